@@ -1,0 +1,10 @@
+# A dataset's base sets `dataset`; these three uses of it differ only in their split.
+# To choose settings without touching the test split: --cfg-options splits.train=fit splits.test=val
+splits = dict(train="train", test="test")
+
+train_dataloader = dict(batch_size=64, num_workers=0, dataset=dict(split="${splits.train}"))
+evaluation = dict(
+    train=dict(split="${splits.train}"),
+    test=dict(split="${splits.test}"),
+    probes=dict(linear=dict(type="LinearSVMProbe", C=0.01), knn=dict(type="KNNProbe", k=10)),
+)

@@ -1,0 +1,26 @@
+# Every config starts from these values. "${key}" stands for a top-level value, after overrides.
+work_dir = None
+data_root = None
+dataset = None
+pretrained = None
+amp = "auto"
+randomness = dict(seed=0)
+seeds = None  # several seeds repeat the run, in place of randomness.seed
+
+stages = dict()
+output_stage = None  # by default the last
+evaluation = None
+
+param_scheduler = None
+find_unused_parameters = False
+default_hooks = dict(
+    logger=dict(type="LoggerHook", interval=50),
+    checkpoint=dict(type="ResumeStateHook", interval=1),
+    progress=dict(type="ProgressHook"),
+    collapse=dict(type="CollapseHook", samples=256),
+)
+custom_hooks = []
+custom_imports = None
+log_processor = dict(window_size=50)
+visualizer = dict(type="Visualizer", vis_backends=[dict(type="TensorboardVisBackend")])
+env_cfg = dict(cudnn_benchmark=False)

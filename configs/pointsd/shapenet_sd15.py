@@ -1,0 +1,41 @@
+# The paper's recipe at full size. It has not been trained in full: see projects/pointsd/README.md.
+_base_ = [
+    "../_base_/datasets/shapenet55.py",
+    "../_base_/models/transformer.py",
+    "../_base_/schedules/adamw_cosine.py",
+]
+
+model = dict(
+    # Set `folder` to use ULIP's renders, as the paper does.
+    pictures=dict(type="Pictures", size=64, views=[(0, 25)], folder=None),
+    mirror=True,
+    mixing=dict(type="Mixing", probability=0.5),
+    augmentations=[
+        dict(type="RandomPointDropout", max_rate=0.875),
+        dict(type="RandomScale", low=0.8, high=1.25),
+        dict(type="RandomShift", limit=0.1),
+        dict(type="RandomTilt", sigma=0.06, limit=0.18),
+        dict(type="RandomRotate"),
+    ],
+    teacher=dict(
+        type="StableDiffusion", name="stable-diffusion-v1-5/stable-diffusion-v1-5", vae=None
+    ),
+)
+
+stages = dict(
+    stage1=dict(
+        model=dict(
+            type="PointToImage",
+            timesteps=(500, 1000),
+            head=dict(type="TokenProjector", num_tokens=4, loss=dict(type="MSELoss")),
+        ),
+        evaluation=None,
+    ),
+    stage2=dict(
+        model=dict(
+            type="FeatureAlignment",
+            teacher=dict(_delete_=True, type="StageOneTeacher", checkpoint="${stages.stage1}"),
+            head=dict(type="AlignmentProjector", loss=dict(type="MSELoss")),
+        ),
+    ),
+)

@@ -1,0 +1,56 @@
+"""The `pcssl` command. Nothing heavy is imported until a command runs."""
+
+import argparse
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from pcssl import __version__
+from pcssl.errors import PcsslError, first_line
+
+from . import convert, test, train
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(
+        prog="pcssl", description="Self-supervised learning on point clouds."
+    )
+    parser.add_argument("--version", action="version", version=f"pcssl {__version__}")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for module in (train, test, convert):
+        command = commands.add_parser(
+            module.__name__.rpartition(".")[2], help=module.__doc__, description=module.__doc__
+        )
+        module.add_arguments(command)
+        command.add_argument(
+            "--import",
+            dest="imports",
+            action="append",
+            default=[],
+            metavar="MODULE",
+            help="import a module that registers classes of your own",
+        )
+        command.set_defaults(run=module.run)
+    args = parser.parse_args(argv)
+    sys.path.append(os.getcwd())  # where a user's own modules lie
+    try:
+        _import_all(args.imports)
+        args.run(args)
+    except (PcsslError, OSError) as error:
+        print(f"pcssl: error: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("pcssl: interrupted. A training continues with --resume.", file=sys.stderr)
+        return 130
+    return 0
+
+
+def _import_all(modules: Sequence[str]) -> None:
+    for module in modules:
+        try:
+            import_module(module)
+        except ImportError as error:
+            raise PcsslError(
+                f"--import {module} failed ({first_line(error)}). Install it, or add its folder to PYTHONPATH."
+            ) from error

@@ -1,0 +1,14 @@
+"""Import a published checkpoint, recognising its kind from its keys."""
+
+import argparse
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("theirs", help="the published file, such as PointSD's ckpt-stage2.pt")
+    parser.add_argument("ours", help="the file to write")
+
+
+def run(args: argparse.Namespace) -> None:
+    from pcssl.apis import convert
+
+    print(f"Wrote {args.ours}, from {convert(args.theirs, args.ours)}")

@@ -1,0 +1,51 @@
+"""The arguments that `train` and `test` share."""
+
+import argparse
+from collections.abc import Sequence
+from typing import Any
+
+
+class _Overrides(argparse.Action):
+    """MMEngine's KEY=VALUE syntax, imported only when it is used."""
+
+    def __call__(
+        self,
+        parser: argparse.ArgumentParser,
+        namespace: argparse.Namespace,
+        values: Any,
+        option_string: str | None = None,
+    ) -> None:
+        from mmengine import DictAction
+
+        pairs: Sequence[str] = values
+        for pair in pairs:
+            if "=" not in pair:
+                parser.error(f"--cfg-options takes KEY=VALUE, not {pair!r}")
+        DictAction(self.option_strings, self.dest)(parser, namespace, pairs)
+
+
+def add_run_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "config", help="a config file, or a shipped name such as pointsd/quickstart"
+    )
+    parser.add_argument(
+        "--work-dir", metavar="DIR", help="where results go; default: a new folder in work_dirs/"
+    )
+    parser.add_argument("--data", metavar="PATH", help="the data root")
+    parser.add_argument(
+        "--cfg-options",
+        nargs="+",
+        action=_Overrides,
+        metavar="KEY=VALUE",
+        help="override config values, such as train_dataloader.batch_size=32",
+    )
+    parser.add_argument(
+        "--launcher",
+        choices=["none", "pytorch"],
+        default="none",
+        help="pytorch: started by torchrun, which is also detected",
+    )
+
+
+def run_options(args: argparse.Namespace) -> dict[str, Any]:
+    return {name: getattr(args, name) for name in ("work_dir", "data", "cfg_options", "launcher")}

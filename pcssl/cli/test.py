@@ -1,0 +1,16 @@
+"""Score a checkpoint's frozen features beside the untrained control."""
+
+import argparse
+
+from .run_options import add_run_arguments, run_options
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_run_arguments(parser)
+    parser.add_argument("checkpoint", help="a run's final.pth, or a converted checkpoint")
+
+
+def run(args: argparse.Namespace) -> None:
+    from pcssl.apis import test
+
+    test(args.config, args.checkpoint, **run_options(args))

@@ -1,0 +1,48 @@
+"""Train the stages of a config, score the result and write a report."""
+
+import argparse
+
+from .run_options import add_run_arguments, run_options
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_run_arguments(parser)
+    parser.add_argument(
+        "--resume", action="store_true", help="continue the run in the work directory"
+    )
+    parser.add_argument(
+        "--amp",
+        nargs="?",
+        const="auto",
+        choices=["auto", "off", "bf16", "fp16"],
+        help="mixed precision for training; default: auto, which uses it where the hardware has it",
+    )
+    parser.add_argument(
+        "--pretrained", metavar="CHECKPOINT", help="start from this checkpoint's backbone"
+    )
+    parser.add_argument(
+        "--seeds",
+        nargs="+",
+        type=int,
+        metavar="SEED",
+        help="repeat the run at each seed, and report mean and deviation",
+    )
+    parser.add_argument(
+        "--dry-run",
+        action="store_true",
+        help="run a few steps of every stage and of evaluation, and keep nothing",
+    )
+
+
+def run(args: argparse.Namespace) -> None:
+    from pcssl.apis import train
+
+    train(
+        args.config,
+        pretrained=args.pretrained,
+        seeds=args.seeds,
+        amp=args.amp,
+        resume=args.resume,
+        dry_run=args.dry_run,
+        **run_options(args),
+    )

@@ -1,0 +1,101 @@
+"""Clouds of one size, stacked in `train.npz` and `test.npz`."""
+
+from pathlib import Path
+
+import numpy as np
+
+from pcssl.errors import PcsslError
+from pcssl.io.arrays import read_npz
+from pcssl.registry import DATASETS
+from pcssl.structures import PointCloud
+
+from .base import Listing, PointDataset, require_root
+from .transforms import TransformConfigs
+
+
+@DATASETS.register_module()
+class ArrayDataset(PointDataset):
+    """Each file has `points` `[clouds, N, 3]`, and may have `labels`, `classes` and `ids`."""
+
+    def __init__(
+        self,
+        root: str | Path,
+        split: str = "train",
+        preprocessing: TransformConfigs = (),
+        up_axis: str = "z",
+        limit: int | None = None,
+    ) -> None:
+        self.root = require_root(root, "train.npz and test.npz")
+        super().__init__(split, preprocessing, up_axis, limit)
+
+    def list_split(self, split: str) -> Listing:
+        self.path = path = self.root / f"{split}.npz"
+        if not path.is_file():
+            way_out = (
+                ", or train without scores by --cfg-options evaluation=None"
+                if split == "test"
+                else ""
+            )
+            raise PcsslError(
+                f"{path} does not exist. Pass --data PATH, naming the folder that holds it{way_out}."
+            )
+        arrays, names = read_npz(path, ("points", "labels", "classes", "ids"))
+        if "points" not in arrays:
+            raise PcsslError(
+                f"{path} holds {names}, but no 'points'. Store the clouds under that key."
+            )
+        self.points = points = arrays["points"]
+        if (
+            points.ndim != 3
+            or points.shape[2] not in (3, 6)
+            or points.dtype.kind not in "fiu"
+            or not points.size
+        ):
+            raise PcsslError(
+                f"'points' in {path} has shape {list(points.shape)} and type {points.dtype}. Store "
+                "numbers of shape [clouds, points, 3], or [clouds, points, 6] with xyz first."
+            )
+        for key in arrays.keys() & {"labels", "ids"}:
+            if arrays[key].shape not in ((len(points),), (len(points), 1)):
+                raise PcsslError(
+                    f"'{key}' in {path} has shape {list(arrays[key].shape)}. "
+                    f"Store one for each cloud: shape [{len(points)}]."
+                )
+        ids = (
+            _texts(arrays["ids"])
+            if "ids" in arrays
+            else [f"{split}/{row}" for row in range(len(points))]
+        )
+        if "labels" not in arrays:
+            return Listing(ids)
+        return Listing(ids, *self._classes(arrays["labels"].ravel(), arrays.get("classes")))
+
+    def _classes(
+        self, labels: np.ndarray, classes: np.ndarray | None
+    ) -> tuple[np.ndarray, list[str]]:
+        """Labels as indices, and the names that they index."""
+        if labels.dtype.kind == "f" and (labels == labels.round()).all():
+            labels = labels.astype(np.int64)
+        if labels.dtype.kind == "f":
+            raise PcsslError(
+                f"'labels' in {self.path} holds fractions or NaN. Store class numbers or names."
+            )
+        if classes is None or labels.dtype.kind in "US":
+            names, indices = np.unique(labels, return_inverse=True)
+            return indices, _texts(names)
+        if labels.min() < 0 or labels.max() >= classes.size:
+            raise PcsslError(
+                f"'labels' in {self.path} runs from {labels.min()} to {labels.max()}, but 'classes' "
+                f"has {classes.size} names. Number the labels from 0 to {classes.size - 1}."
+            )
+        return labels.astype(np.int64), _texts(classes)
+
+    def read(self, row: int) -> PointCloud:
+        return PointCloud.from_array(self.points[row], f"Cloud {row} of {self.path}")
+
+
+def _texts(values: np.ndarray) -> list[str]:
+    return [
+        value.decode() if isinstance(value, bytes) else str(value)
+        for value in values.ravel().tolist()
+    ]

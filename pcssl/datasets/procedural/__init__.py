@@ -1,0 +1,5 @@
+"""Generated objects, for runs that need no download."""
+
+from .dataset import ProceduralShapes
+
+__all__ = ["ProceduralShapes"]

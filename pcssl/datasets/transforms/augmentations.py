@@ -1,0 +1,110 @@
+"""Random changes to a batch. Each cloud gets its own draw, and a `normal` channel moves along."""
+
+import math
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from pcssl.registry import TRANSFORMS
+from pcssl.runtime.randomness import BatchGenerator
+from pcssl.structures import PointBatch
+
+
+class Augmentation:
+    def __call__(self, batch: PointBatch, generator: BatchGenerator) -> PointBatch:
+        raise NotImplementedError
+
+
+@TRANSFORMS.register_module()
+@dataclass
+class RandomScale(Augmentation):
+    low: float = 0.8
+    high: float = 1.25
+    per_axis: bool = False
+
+    def __call__(self, batch: PointBatch, generator: BatchGenerator) -> PointBatch:
+        factors = generator.uniform(self.low, self.high, 3 if self.per_axis else 1)
+        return _apply(batch, torch.diag_embed(factors.expand(-1, 3)))
+
+
+@TRANSFORMS.register_module()
+@dataclass
+class RandomShift(Augmentation):
+    limit: float = 0.1
+
+    def __call__(self, batch: PointBatch, generator: BatchGenerator) -> PointBatch:
+        shifts = generator.uniform(-self.limit, self.limit, 3)
+        return replace(batch, coords=batch.coords + batch.per_point(shifts))
+
+
+@TRANSFORMS.register_module()
+@dataclass
+class RandomRotate(Augmentation):
+    """A turn about the up axis, of up to `degrees` either way."""
+
+    degrees: float = 180.0
+
+    def __call__(self, batch: PointBatch, generator: BatchGenerator) -> PointBatch:
+        limit = math.radians(self.degrees)
+        return _apply(batch, _rotation(generator.uniform(-limit, limit), axis=2))
+
+
+@TRANSFORMS.register_module()
+@dataclass
+class RandomTilt(Augmentation):
+    """Small turns about all three axes; normal, in radians, and clipped at `limit`."""
+
+    sigma: float = 0.06
+    limit: float = 0.18
+
+    def __call__(self, batch: PointBatch, generator: BatchGenerator) -> PointBatch:
+        angles = (self.sigma * generator.normal(3)).clamp(-self.limit, self.limit)
+        x, y, z = (_rotation(angles[:, axis], axis) for axis in range(3))
+        return _apply(batch, _product(z, _product(y, x)))
+
+
+@TRANSFORMS.register_module()
+@dataclass
+class RandomPointDropout(Augmentation):
+    """Replace points by their cloud's first, at a rate drawn from 0 to `max_rate`."""
+
+    max_rate: float = 0.875
+
+    def __call__(self, batch: PointBatch, generator: BatchGenerator) -> PointBatch:
+        rates = batch.per_point(generator.uniform(0, self.max_rate))
+        dropped = generator.per_point(batch.sizes) < rates
+        rows = torch.arange(len(dropped), device=dropped.device)
+        rows = batch.per_point(batch.offsets[:-1]).where(dropped, rows)
+        channels = {name: values[rows] for name, values in batch.channels.items()}
+        return replace(batch, coords=batch.coords[rows], channels=channels)
+
+
+def _rotation(angles: Tensor, axis: int) -> Tensor:
+    matrices = torch.eye(3, device=angles.device).repeat(len(angles), 1, 1)
+    a, b = (axis + 1) % 3, (axis + 2) % 3
+    matrices[:, a, a] = matrices[:, b, b] = angles.cos()
+    matrices[:, b, a], matrices[:, a, b] = angles.sin(), -angles.sin()
+    return matrices
+
+
+def _product(left: Tensor, right: Tensor) -> Tensor:
+    with torch.autocast(left.device.type, enabled=False):
+        return left @ right
+
+
+def _apply(batch: PointBatch, matrices: Tensor) -> PointBatch:
+    """Map each cloud by its `[3, 3]` matrix, and its normals by the inverse transpose."""
+
+    def move(vectors: Tensor, by: Tensor) -> Tensor:
+        if batch.is_dense:
+            return _product(vectors.unflatten(0, (len(batch), -1)), by.mT).flatten(0, 1)
+        return _product(batch.per_point(by), vectors[..., None])[..., 0]
+
+    channels = dict(batch.channels)
+    if "normal" in channels:
+        channels["normal"] = functional.normalize(
+            move(channels["normal"], matrices.inverse().mT), dim=1
+        )
+    return replace(batch, coords=move(batch.coords, matrices), channels=channels)

@@ -1,0 +1,17 @@
+"""MMEngine's runner, with what exact, safe and staged training needs on top."""
+
+from .hooks import CollapseHook, ProgressHook, ResumeStateHook
+from .loops import TrainLoop
+from .mixed_precision import MixedPrecisionOptimWrapper
+from .muon import MuonAdamW
+from .runner import Runner
+
+__all__ = [
+    "CollapseHook",
+    "MixedPrecisionOptimWrapper",
+    "MuonAdamW",
+    "ProgressHook",
+    "ResumeStateHook",
+    "Runner",
+    "TrainLoop",
+]

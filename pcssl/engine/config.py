@@ -1,0 +1,156 @@
+"""Finding a config, and applying overrides so that none is without effect."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from copy import deepcopy
+from pathlib import Path
+from typing import Any
+
+from mmengine import Config
+
+from pcssl import CONFIGS_DIR
+from pcssl.errors import PcsslError, first_line, suggest
+from pcssl.runtime.progress import logger
+
+Tree = dict[str, Any]
+
+_REQUIRED = ("model", "preprocessing", "train_dataloader", "train_cfg", "optim_wrapper")
+_WHOLE_RUN = ("work_dir", "seeds", "stages", "output_stage", "custom_imports")
+
+
+def find_config(name: str | Path) -> Path:
+    """A path, or the name of a shipped recipe such as `pointsd/quickstart`."""
+    for path in (Path(name), CONFIGS_DIR / name, CONFIGS_DIR / f"{name}.py"):
+        if path.is_file():
+            return path
+    shipped = [f"{path.parent.name}/{path.stem}" for path in CONFIGS_DIR.glob("[!_]*/[!_]*.py")]
+    raise PcsslError(
+        f"{name} is neither a config file nor a shipped recipe. {suggest(str(name), shipped)}"
+    )
+
+
+def load_config(path: Path, overrides: Mapping[str, Any]) -> Tree:
+    """The config over the default runtime, with dotted `overrides` applied."""
+    config = merge(_read(CONFIGS_DIR / "_base_" / "default_runtime.py"), _read(path))
+    for key, value in overrides.items():
+        _check_override(config, key)
+        _assign(config, key, value)
+    for name, overlay in overlays(config).items():
+        if fixed := [key for key in _WHOLE_RUN if key in overlay]:
+            raise PcsslError(
+                f"stages.{name}.{fixed[0]} concerns the whole run. Set it at the top level."
+            )
+        if missing := [key for key in _REQUIRED if merge(config, overlay).get(key) is None]:
+            raise PcsslError(f"{path} does not set {missing[0]}. Add it, or a _base_ that has it.")
+    return config
+
+
+def overlays(config: Mapping[str, Any]) -> dict[str, Tree]:
+    """The stages in order. One set to None is left out; a config without any has one, `main`."""
+    return {name: stage for name, stage in config["stages"].items() if stage is not None} or {
+        "main": {}
+    }
+
+
+def merge(base: Any, overlay: Any) -> Any:
+    """A copy of `overlay` over `base`, by MMEngine's rule: dicts merge, unless `_delete_` is set."""
+    if not isinstance(overlay, Mapping):
+        return deepcopy(overlay)
+    kept = base if isinstance(base, Mapping) and not overlay.get("_delete_") else {}
+    merged = deepcopy(dict(kept))
+    for key, value in overlay.items():
+        if key == "stages" and not kept.get(key):
+            merged[key] = deepcopy(value)  # their own `_delete_` marks apply later
+        elif key != "_delete_":
+            merged[key] = merge(kept.get(key), value)
+    return merged
+
+
+def flatten(tree: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Each dotted key with its plain value."""
+    if children := _children(tree):
+        for key, value in children.items():
+            yield from flatten(value, f"{prefix}{key}.")
+    else:
+        yield prefix[:-1], list(tree) if isinstance(tree, tuple) else tree
+
+
+def _read(path: Path) -> Tree:
+    os.environ.setdefault("PCSSL_CONFIGS", CONFIGS_DIR.as_posix())
+    try:
+        config = Config.fromfile(path, lazy_import=False).to_dict()
+    except Exception as error:  # a config is a program, and can fail in any way
+        cause = error.__cause__ or error
+        raise PcsslError(
+            f"The config {path} cannot be loaded: {type(cause).__name__}: {first_line(cause)}."
+        ) from error
+    return config
+
+
+def _children(node: Any) -> dict[str, Any]:
+    if isinstance(node, list | tuple):
+        return {str(index): item for index, item in enumerate(node)}
+    return dict(node) if isinstance(node, Mapping) else {}
+
+
+def _check_override(config: Tree, key: str) -> None:
+    path, stages = key.split("."), overlays(config)
+    if path[0] == "stages" and len(path) > 2 and path[1] in stages:
+        _check_known([merge(config, stages[path[1]])], path[2:], key)
+        return
+    _check_known([config, *(merge(config, overlay) for overlay in stages.values())], path, key)
+    own_keys = [
+        f"stages.{name}.{key}" for name, overlay in stages.items() if _shadows(overlay, path)
+    ]
+    if len(own_keys) == len(stages):
+        raise PcsslError(
+            f"{key} would have no effect, since every stage sets its own. Override {' or '.join(own_keys)}."
+        )
+    if own_keys:
+        logger.info(
+            f"The override of {key} does not reach {' or '.join(own_keys)}, which a stage sets itself."
+        )
+
+
+def _check_known(nodes: list[Any], path: Sequence[str], key: str) -> None:
+    for depth, name in enumerate(path):
+        # A registered class checks its own settings, also those that the config leaves unset.
+        if depth == len(path) - 1 and any(
+            isinstance(node, Mapping) and "type" in node for node in nodes
+        ):
+            return
+        levels = [_children(node) for node in nodes]
+        nodes = [level[name] for level in levels if name in level]
+        if not nodes:
+            known = {name for level in levels for name in level}
+            hint = suggest(name, known) if known else f"Set {key.rpartition('.')[0]} as a whole."
+            raise PcsslError(f"The config has no key {key}. {hint}")
+
+
+def _shadows(overlay: Any, path: Sequence[str]) -> bool:
+    for name in path:
+        if not isinstance(overlay, Mapping) or overlay.get("_delete_"):
+            return True
+        if name not in overlay:
+            return False
+        overlay = overlay[name]
+    return True
+
+
+def _assign(config: Tree, key: str, value: Any) -> None:
+    *parents, last = key.split(".")
+    node: Any = config
+    with suppress(IndexError, TypeError, ValueError):
+        for name, following in zip(parents, [*parents[1:], last], strict=False):
+            if isinstance(node, list):
+                node = node[int(name)]
+            elif name in node or not following.isdigit():
+                node = node.setdefault(name, {})
+            else:
+                raise IndexError
+        node[int(last) if isinstance(node, list) else last] = value
+        return
+    raise PcsslError(
+        f"{key} cannot be set alone. Set the list or the part that holds it as a whole."
+    )

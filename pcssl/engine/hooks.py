@@ -1,0 +1,90 @@
+"""Hooks that every run has."""
+
+from statistics import fmean
+from typing import Any
+
+import torch
+from mmengine.hooks import Hook
+
+from pcssl.datasets.loading import batches_of
+from pcssl.datasets.transforms.frames import from_z_up
+from pcssl.evaluation import feature_health
+from pcssl.registry import HOOKS
+from pcssl.runtime.devices import default_device
+from pcssl.runtime.progress import Progress, logger
+from pcssl.runtime.randomness import derive_rng
+
+_CURVE_POINTS = 400
+
+
+@HOOKS.register_module()
+class ProgressHook(Hook):
+    """Shows the steps and the time left, and keeps the loss curve for the report."""
+
+    def before_train(self, runner: Any) -> None:
+        self.progress = Progress(runner.stage_name, runner.max_iters, runner.iter)
+        self.window = max(1, runner.max_iters // _CURVE_POINTS)
+
+    def before_train_epoch(self, runner: Any) -> None:
+        self.losses: list[float] = []
+
+    def after_train_iter(
+        self, runner: Any, batch_idx: int, data_batch: Any = None, outputs: Any = None
+    ) -> None:
+        self.losses.append(outputs["loss"].item())
+        recent = fmean(self.losses[-self.window :])
+        if (runner.iter + 1) % self.window == 0:
+            runner.record("loss", runner.iter + 1, recent)
+        self.progress.advance(f"loss {recent:.4f}")
+
+    def after_train_epoch(self, runner: Any) -> None:
+        logger.info(
+            f"{runner.stage_name}: epoch {runner.epoch + 1}/{runner.max_epochs}, loss {fmean(self.losses):.4f}"
+        )
+
+    def after_train(self, runner: Any) -> None:
+        self.progress.close()
+
+
+@HOOKS.register_module()
+class CollapseHook(Hook):
+    """After each epoch, measures the features of a fixed set of training clouds."""
+
+    def __init__(self, samples: int = 256) -> None:
+        self.samples = samples
+
+    def after_train_epoch(self, runner: Any) -> None:
+        if runner.rank != 0:
+            return
+        task, dataset = runner.task, runner.train_dataloader.dataset
+        chosen = derive_rng("collapse").permutation(len(dataset))[: self.samples].tolist()
+        features = [
+            task.backbone.frozen_features(from_z_up(batch.to(default_device()), task.up_axis))
+            for batch in batches_of(dataset, chosen)
+        ]
+        health = feature_health(torch.cat(features).cpu())
+        for name, value in (("spread", health.spread), ("effective_rank", health.effective_rank)):
+            runner.record(name, runner.iter, value)
+            runner.visualizer.add_scalar(f"features/{name}", value, runner.iter)
+        summary = f"{runner.stage_name}: feature spread {health.spread:.3f}, effective rank {health.effective_rank:.1f}"
+        if health.collapsed:
+            logger.warning(
+                f"Warning: {summary}. The features have collapsed and barely tell clouds apart. "
+                "If this lasts, lower the learning rate, and check that the data varies."
+            )
+        else:
+            logger.info(summary)
+
+
+@HOOKS.register_module()
+class ResumeStateHook(Hook):
+    """Saves the resume state every `interval` epochs."""
+
+    priority = "VERY_LOW"
+
+    def __init__(self, interval: int = 1) -> None:
+        self.interval = interval
+
+    def after_train_epoch(self, runner: Any) -> None:
+        if self.every_n_epochs(runner, self.interval):
+            runner.save_resume_state()

@@ -1,0 +1,54 @@
+"""The training loop."""
+
+from dataclasses import replace
+from typing import Any
+
+import torch
+from mmengine.runner import EpochBasedTrainLoop
+
+from pcssl.errors import PcsslError
+from pcssl.registry import LOOPS
+from pcssl.runtime.devices import autocast, default_device
+from pcssl.runtime.randomness import BatchGenerator, derive_seed
+from pcssl.structures import PointBatch
+
+
+@LOOPS.register_module()
+class TrainLoop(EpochBasedTrainLoop):
+    """MMEngine's loop over epochs, with every draw derived from the place in the run."""
+
+    def __init__(self, runner: Any, dataloader: Any, max_epochs: int) -> None:
+        if not isinstance(max_epochs, int) or max_epochs < 1:
+            raise PcsslError(
+                f"train_cfg.max_epochs must be a whole number from 1, not {max_epochs!r}."
+            )
+        super().__init__(runner, dataloader, max_epochs)
+
+    def run(self) -> torch.nn.Module:
+        with autocast(default_device(), self.runner.optim_wrapper.dtype):
+            self.runner.task.prepare(self.dataloader.dataset)
+        return super().run()
+
+    def run_epoch(self) -> None:
+        self.dataloader.batch_sampler.set_epoch(self.epoch)
+        super().run_epoch()
+
+    def run_iter(self, idx: int, data_batch: Any) -> None:
+        runner, task, device = self.runner, self.runner.task, default_device()
+        batch: PointBatch = data_batch if task.uses_labels else replace(data_batch, labels=None)
+        generator = BatchGenerator(runner.stage_seed, batch.indices, self.epoch, self.iter, device)
+        data = {"batch": batch.to(device), "generator": generator}
+        # Dropout and drop path draw from torch's own generators.
+        torch.manual_seed(derive_seed(runner.stage_seed, "torch", self.iter, runner.rank))
+        task.progress = self.iter / self.max_iters
+
+        runner.call_hook("before_train_iter", batch_idx=idx, data_batch=data)
+        outputs = runner.model.train_step(data, optim_wrapper=runner.optim_wrapper)
+        if not outputs["loss"].isfinite():
+            raise PcsslError(
+                f"The loss is not finite at step {self.iter + 1} of {runner.stage_name}. "
+                "Lower optim_wrapper.optimizer.lr, or pass --amp off."
+            )
+        task.after_step()
+        runner.call_hook("after_train_iter", batch_idx=idx, data_batch=data, outputs=outputs)
+        self._iter += 1

@@ -1,0 +1,21 @@
+"""Errors that a user can mend."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class PcsslError(Exception):
+    """Bad input. The message names the cause and the way out; commands print it alone."""
+
+
+def suggest(name: str, known: Iterable[str]) -> str:
+    """One sentence that offers the valid name nearest to `name`, or else all of them."""
+    names = sorted(known)
+    nearest = get_close_matches(name, names, n=1)
+    return f"Did you mean {nearest[0]!r}?" if nearest else f"Choose from: {', '.join(names)}."
+
+
+def first_line(error: BaseException) -> str:
+    """The gist of a library's error, to quote inside one of ours."""
+    lines = str(error).strip().splitlines()
+    return lines[0].rstrip(". ") if lines else type(error).__name__

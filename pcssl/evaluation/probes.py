@@ -1,0 +1,48 @@
+"""Simple classifiers on frozen features."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from pcssl.registry import PROBES
+
+
+class Probe:
+    def predict(self, train: np.ndarray, labels: np.ndarray, test: np.ndarray) -> np.ndarray:
+        """Fit on `[N, D]` features and their labels, and label `[M, D]` others."""
+        raise NotImplementedError
+
+
+@PROBES.register_module()
+@dataclass
+class LinearSVMProbe(Probe):
+    """Standardised features, and a one-against-one SVM with a linear kernel."""
+
+    C: float = 0.01
+
+    def predict(self, train: np.ndarray, labels: np.ndarray, test: np.ndarray) -> np.ndarray:
+        from sklearn.pipeline import make_pipeline
+        from sklearn.preprocessing import StandardScaler
+        from sklearn.svm import SVC
+
+        return (
+            make_pipeline(StandardScaler(), SVC(kernel="linear", C=self.C))
+            .fit(train, labels)
+            .predict(test)
+        )
+
+
+@PROBES.register_module()
+@dataclass
+class KNNProbe(Probe):
+    """Standardised features; the `k` nearest by cosine distance vote with its inverse."""
+
+    k: int = 10
+
+    def predict(self, train: np.ndarray, labels: np.ndarray, test: np.ndarray) -> np.ndarray:
+        from sklearn.neighbors import KNeighborsClassifier
+        from sklearn.pipeline import make_pipeline
+        from sklearn.preprocessing import StandardScaler
+
+        voters = KNeighborsClassifier(min(self.k, len(train)), weights="distance", metric="cosine")
+        return make_pipeline(StandardScaler(), voters).fit(train, labels).predict(test)

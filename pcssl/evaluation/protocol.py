@@ -1,0 +1,78 @@
+"""Scoring an encoder beside its untrained self."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import torch
+
+from pcssl.checkpoint import Checkpoint
+from pcssl.datasets import PointDataset, build_dataset, ordered_batches
+from pcssl.datasets.transforms import TransformConfigs
+from pcssl.errors import PcsslError
+from pcssl.models import Encoder
+from pcssl.registry import PROBES
+from pcssl.runtime.collectives import join_shares, on_main
+from pcssl.runtime.devices import default_device
+
+from .probes import Probe
+
+
+def extract_features(encoder: Encoder, dataset: PointDataset) -> np.ndarray:
+    """`[len(dataset), width]`, from one pass that the ranks share."""
+    own = [encoder.embed_batch(batch) for batch in ordered_batches(dataset, "features")]
+    return torch.cat(join_shares(own)).numpy()
+
+
+class ProbeProtocol:
+    """Fits each probe on one split and scores it on another. Takes a config's `evaluation`."""
+
+    def __init__(self, config: Mapping[str, Any], preprocessing: TransformConfigs) -> None:
+        self.probes = {
+            name: PROBES.build_as(Probe, probe, f"evaluation.probes.{name}")
+            for name, probe in config["probes"].items()
+            if probe
+        }
+        self.train = build_dataset(config["train"], preprocessing)
+        self.test = None
+        if len(set(_names(self.train))) > 1:
+            self.test = build_dataset(config["test"], preprocessing)
+            if not set(_names(self.test)) & set(_names(self.train)):
+                raise PcsslError(
+                    "The split to score has no labels, or none that the split to fit on has. Label "
+                    "both alike, or train without scores by --cfg-options evaluation=None."
+                )
+
+    def score(self, checkpoint: Checkpoint, source: str) -> dict[str, float]:
+        """Accuracies in percent; none if the data has no classes to tell apart."""
+        if self.test is None:
+            return {}
+        scores = {}
+        for key, trained in (("accuracy", True), ("untrained_accuracy", False)):
+            encoder = Encoder(checkpoint, source, trained).to(default_device())
+            train, test = (
+                extract_features(encoder, self.train),
+                extract_features(encoder, self.test),
+            )
+            if not (np.isfinite(train).all() and np.isfinite(test).all()):
+                raise PcsslError(
+                    f"{source} gives features that are not finite. Train again, with a lower learning rate."
+                )
+            scores |= self._accuracies(key, train, test, _names(self.test))
+        return dict(sorted(scores.items()))
+
+    def _accuracies(
+        self, key: str, train: np.ndarray, test: np.ndarray, truth: np.ndarray
+    ) -> dict[str, float]:
+        def accuracy(probe: Probe) -> float:
+            predicted = probe.predict(train, np.asarray(self.train.labels), test)
+            return 100 * float(np.mean(np.array(self.train.classes)[predicted] == truth))
+
+        return on_main(
+            lambda: {f"{name}/{key}": accuracy(probe) for name, probe in self.probes.items()}
+        )
+
+
+def _names(dataset: PointDataset) -> np.ndarray:
+    """Each sample's class by name, since two splits need not number their classes alike."""
+    return np.array([] if dataset.labels is None else np.array(dataset.classes)[dataset.labels])

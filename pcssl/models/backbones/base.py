@@ -1,0 +1,106 @@
+"""The contract between backbones and everything that uses them."""
+
+from collections.abc import Collection, Mapping
+from typing import Any, ClassVar
+
+import torch
+from torch import Tensor, nn
+
+from pcssl import ops
+from pcssl.errors import PcsslError
+from pcssl.ops.neighbors import gather
+from pcssl.registry import MODELS
+from pcssl.runtime.devices import autocast
+from pcssl.structures import BackboneOutput, Patches, PointBatch
+
+
+class Backbone(nn.Module):
+    """Maps a `PointBatch` to a `BackboneOutput`, and declares what it takes and gives."""
+
+    # Settings that a recipe may choose anew for stored weights.
+    free_settings: ClassVar[tuple[str, ...]] = ()
+    # Tensors that a task may add to stored weights, or leave unused.
+    optional_tensors: ClassVar[tuple[str, ...]] = ()
+
+    pooled_width: int
+    level_widths: tuple[int, ...] = ()
+    channels: Mapping[str, int] = {}  # inputs besides xyz: name to width
+    capabilities: frozenset[str] = frozenset({"pooled"})  # also "levels", "patches", "point_map"
+
+    def forward(self, batch: PointBatch) -> BackboneOutput:
+        raise NotImplementedError
+
+    @torch.no_grad()
+    def frozen_features(self, batch: PointBatch) -> Tensor:
+        """Pooled features in eval mode and float32, whatever the mode and precision around."""
+        modes = {module: module.training for module in self.modules()}
+        try:
+            with autocast(batch.coords.device, torch.float32):
+                return self.eval()(batch).pooled
+        finally:
+            for module, training in modes.items():
+                module.training = training
+
+    def require(self, needs: Collection[str], user: str) -> None:
+        """Refuse a pairing with a `user` that needs more than this backbone offers."""
+        if missing := sorted(set(needs) - self.capabilities):
+            raise PcsslError(
+                f"{user} needs a backbone that offers {' and '.join(missing)}, but "
+                f"{type(self).__name__} offers only {', '.join(sorted(self.capabilities))}. "
+                f"Choose another model.backbone, or replace {user}."
+            )
+
+    def inputs(self, batch: PointBatch) -> Tensor:
+        """`[points, C]`: xyz, then the declared channels."""
+        for name, width in self.channels.items():
+            if name not in batch.channels or batch.channels[name].shape[1] != width:
+                raise PcsslError(
+                    f"The backbone reads {width} columns of {name!r}, which these clouds lack. "
+                    "Use data that has them, or change model.backbone.channels."
+                )
+        return torch.cat([batch.coords, *(batch.channels[name] for name in self.channels)], dim=1)
+
+
+class PatchBackbone(Backbone):
+    """A backbone in three steps, between which a method can mask or mix patches."""
+
+    capabilities = frozenset({"pooled", "levels", "patches"})
+    num_patches: int
+    patch_size: int
+
+    def group(self, batch: PointBatch, start: Tensor | int = 0) -> Patches:
+        """Cut patches around farthest points, the first of which is point `start` of each cloud."""
+        values = self.inputs(batch)
+        if batch.is_dense:
+            points = batch.dense()
+            centers = gather(points, ops.farthest_point_sample(points, self.num_patches, start))
+            members = ops.knn_indices(centers, points, self.patch_size)
+            neighbors = gather(values.unflatten(0, points.shape[:2]), members)
+        else:
+            points, offsets = batch.coords, batch.offsets
+            centers = points[ops.farthest_point_sample(points, self.num_patches, start, offsets)]
+            center_offsets = torch.arange(len(offsets), device=points.device) * self.num_patches
+            members = ops.knn_indices(
+                centers.flatten(0, 1), points, self.patch_size, center_offsets, offsets
+            )
+            neighbors = values[members].unflatten(0, centers.shape[:2])
+        origins = nn.functional.pad(centers, (0, values.shape[1] - 3))
+        return Patches(centers, neighbors - origins[:, :, None])
+
+    def embed(self, neighbors: Tensor) -> Tensor:
+        """`[B, G, K, C]` patches to `[B, G, width]` tokens."""
+        raise NotImplementedError
+
+    def encode(self, tokens: Tensor, centers: Tensor) -> BackboneOutput:
+        """Relate any number of tokens, given their `[B, G, 3]` centres."""
+        raise NotImplementedError
+
+    def forward_patches(self, patches: Patches) -> BackboneOutput:
+        return self.encode(self.embed(patches.neighbors), patches.centers)
+
+    def forward(self, batch: PointBatch) -> BackboneOutput:
+        return self.forward_patches(self.group(batch))
+
+
+def build_backbone(config: Mapping[str, Any]) -> Backbone:
+    return MODELS.build_as(Backbone, config, "model.backbone")

@@ -1,0 +1,111 @@
+"""The standard Transformer on point patches, as in Point-BERT and Point-MAE."""
+
+from collections.abc import Mapping, Sequence
+
+import torch
+from torch import Tensor, nn
+
+from pcssl.errors import PcsslError, suggest
+from pcssl.registry import MODELS
+from pcssl.structures import BackboneOutput, FeatureLevel
+
+from .base import PatchBackbone
+from .mini_pointnet import MiniPointNet
+
+_VARIANTS = ("point_bert", "point_mae")
+
+
+@MODELS.register_module()
+class PointTransformer(PatchBackbone):
+    """The defaults are the papers' size.
+
+    Args:
+        variant: In `point_mae` the mini-PointNet ends at `width`. In `point_bert` it ends at
+            `embed_widths[1]`, and a linear layer follows.
+        class_token: By default, `point_bert` has one and `point_mae` has none. The pooled vector
+            is the class token (without one, the mean token) ‖ the maximum over patch tokens.
+        embed_widths: The mini-PointNet's three hidden widths.
+        out_blocks: The blocks whose tokens are returned as levels.
+        init_std: Draw every weight at this deviation (the papers' is 0.02), not by its layer's
+            width. In a narrow network that leaves the untrained control needlessly poor.
+    """
+
+    free_settings = ("num_patches", "patch_size", "drop_path", "class_token", "out_blocks")
+    optional_tensors = ("class_token", "class_position")
+
+    def __init__(
+        self,
+        variant: str = "point_bert",
+        width: int = 384,
+        depth: int = 12,
+        num_heads: int = 6,
+        mlp_ratio: float = 4.0,
+        embed_widths: Sequence[int] = (128, 256, 512),
+        num_patches: int = 64,
+        patch_size: int = 32,
+        drop_path: float = 0.1,
+        class_token: bool | None = None,
+        out_blocks: Sequence[int] = (-1,),
+        channels: Mapping[str, int] | None = None,
+        init_std: float | None = None,
+    ) -> None:
+        from timm.models.vision_transformer import Block
+
+        super().__init__()
+        if variant not in _VARIANTS:
+            raise PcsslError(
+                f"PointTransformer has no variant {variant!r}. {suggest(variant, _VARIANTS)}"
+            )
+        if width % num_heads:
+            raise PcsslError(
+                f"The backbone's width ({width}) must be a multiple of num_heads ({num_heads})."
+            )
+        if not all(-depth <= block < depth for block in out_blocks):
+            raise PcsslError(
+                f"The backbone's out_blocks {list(out_blocks)} must lie within its depth, {depth}."
+            )
+        self.num_patches, self.patch_size = num_patches, patch_size
+        self.channels = dict(channels or {})
+        self.out_blocks = {block % depth for block in out_blocks}
+        self.pooled_width = 2 * width
+        self.level_widths = (width,) * len(self.out_blocks)
+
+        bert = variant == "point_bert"
+        token_width = embed_widths[1] if bert else width
+        self.patch_net = MiniPointNet(3 + sum(self.channels.values()), embed_widths, token_width)
+        self.widen = nn.Linear(token_width, width) if bert else nn.Identity()
+        self.position = nn.Sequential(nn.Linear(3, 128), nn.GELU(), nn.Linear(128, width))
+        self.blocks = nn.ModuleList(
+            Block(width, num_heads, mlp_ratio, drop_path=rate, norm_layer=nn.LayerNorm)
+            for rate in torch.linspace(0, drop_path, depth).tolist()
+        )
+        self.norm = nn.LayerNorm(width)
+        self.has_class_token = bert if class_token is None else class_token
+        if self.has_class_token:
+            self.class_token = nn.Parameter(0.02 * torch.randn(1, 1, width))
+            self.class_position = nn.Parameter(0.02 * torch.randn(1, 1, width))
+        for layer in self.modules():
+            if init_std is not None and isinstance(layer, nn.Linear):
+                nn.init.trunc_normal_(layer.weight, std=init_std)
+                if layer.bias is not None:
+                    nn.init.zeros_(layer.bias)
+
+    def embed(self, neighbors: Tensor) -> Tensor:
+        return self.widen(self.patch_net(neighbors))
+
+    def encode(self, tokens: Tensor, centers: Tensor) -> BackboneOutput:
+        clouds, patches = centers.shape[:2]
+        positions = self.position(centers)
+        tokens = tokens.float()  # the residual stream stays float32 under mixed precision
+        if self.has_class_token:
+            tokens = torch.cat([self.class_token.expand(clouds, -1, -1), tokens], dim=1)
+            positions = torch.cat([self.class_position.expand(clouds, -1, -1), positions], dim=1)
+        levels = []
+        for index, block in enumerate(self.blocks):
+            tokens = block(tokens + positions)
+            if index in self.out_blocks:
+                local = self.norm(tokens[:, -patches:]).flatten(0, 1)
+                levels.append(FeatureLevel(centers.flatten(0, 1), local, (patches,) * clouds))
+        tokens = self.norm(tokens)
+        summary = tokens[:, 0] if self.has_class_token else tokens.mean(dim=1)
+        return BackboneOutput(torch.cat([summary, tokens[:, -patches:].amax(dim=1)], dim=1), levels)

@@ -1,0 +1,71 @@
+"""A trained backbone with the preprocessing that it expects."""
+
+from collections.abc import Iterable
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from pcssl import io
+from pcssl.checkpoint import Checkpoint, load_strictly
+from pcssl.datasets.transforms import Preprocessing
+from pcssl.datasets.transforms.frames import from_z_up
+from pcssl.runtime.randomness import torch_seed
+from pcssl.structures import PointBatch, PointCloud
+
+from .backbones import build_backbone
+
+Cloud = PointCloud | np.ndarray | Tensor | str | Path
+
+
+class Encoder(nn.Module):
+    """Clouds to float32 feature vectors of `width` numbers. Starts in eval mode.
+
+    Args:
+        trained: If false, the weights are those from which training started: the control.
+    """
+
+    def __init__(
+        self, checkpoint: Checkpoint, source: str = "the checkpoint", trained: bool = True
+    ) -> None:
+        super().__init__()
+        with torch_seed(checkpoint.init_seed):
+            self.backbone = build_backbone(checkpoint.model["backbone"])
+        if trained:
+            load_strictly(self.backbone, checkpoint.part("backbone"), source)
+        self.preprocessing = Preprocessing(checkpoint.preprocessing)
+        self.up_axis = checkpoint.up_axis
+        self.width = self.backbone.pooled_width
+        self.eval()
+
+    def forward(self, points: Tensor) -> Tensor:
+        """The bare network: `[B, N, C]`, already in its frame and scale, to `[B, width]`."""
+        return self.backbone(PointBatch.from_dense(points, self.backbone.channels)).pooled
+
+    def embed(self, clouds: Cloud | Iterable[Cloud], batch_size: int = 64) -> Tensor:
+        """`[clouds, width]` on the CPU, for raw z-up clouds of any size and place, or their paths."""
+        single = isinstance(clouds, PointCloud | str | Path) or getattr(clouds, "ndim", None) == 2
+        remaining = iter([clouds] if single else clouds)  # type: ignore[arg-type]
+        features = [torch.empty(0, self.width)]
+        while chunk := [
+            self.preprocessing(_as_cloud(each)) for each in islice(remaining, batch_size)
+        ]:
+            features.append(self.embed_batch(PointBatch.from_clouds(chunk)))
+        return torch.cat(features)
+
+    def embed_batch(self, batch: PointBatch) -> Tensor:
+        """The same for a batch that is preprocessed already."""
+        device = next(self.parameters()).device
+        return self.backbone.frozen_features(from_z_up(batch.to(device), self.up_axis)).cpu()
+
+
+def _as_cloud(cloud: object) -> PointCloud:
+    if isinstance(cloud, PointCloud):
+        return cloud
+    if isinstance(cloud, str | Path):
+        return io.read(cloud)
+    return PointCloud.from_array(
+        np.asarray(cloud.detach().cpu().double() if isinstance(cloud, Tensor) else cloud)
+    )

@@ -1,0 +1,18 @@
+"""The contract for heads."""
+
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+from torch import nn
+
+from pcssl.registry import MODELS
+
+
+class Head(nn.Module):
+    """Declares what it `needs` of a backbone, and holds its `loss` (by default `MSELoss`)."""
+
+    needs: ClassVar[tuple[str, ...]] = ("pooled",)
+
+    def __init__(self, loss: Mapping[str, Any] | None = None) -> None:
+        super().__init__()
+        self.loss = MODELS.build(loss or {"type": "MSELoss"})

@@ -1,0 +1,5 @@
+"""Whole trainable models."""
+
+from .base import Task
+
+__all__ = ["Task"]

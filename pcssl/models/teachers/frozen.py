@@ -1,0 +1,60 @@
+"""Pretrained networks that training neither changes nor stores."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from typing import Any, Generic, TypeVar
+
+from torch import Tensor, nn
+
+from pcssl.errors import PcsslError, first_line
+from pcssl.runtime.cache import fingerprint
+
+M = TypeVar("M", bound=nn.Module)
+
+
+class Frozen(nn.Module, Generic[M]):
+    """Holds a network that can be reloaded from a named source, outside the module tree.
+
+    It follows its owner between devices, and nothing else reaches it: not `train`, not an
+    optimiser, not DDP, not a checkpoint.
+    """
+
+    def __init__(self, network: M) -> None:
+        super().__init__()
+        self._held = (network.eval().requires_grad_(False),)
+
+    @property
+    def network(self) -> M:
+        return self._held[0]
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Changes whenever a weight does."""
+        return fingerprint(*self.network.state_dict().values())
+
+    def forward(self, *args: Any, **kwargs: Any) -> Any:
+        return self.network(*args, **kwargs)
+
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> "Frozen[M]":
+        self.network._apply(fn, recurse)
+        return self
+
+
+@contextmanager
+def loading_pretrained(name: str, key: str) -> Iterator[None]:
+    """Turn any failure to load the model `name`, set at config `key`, into one message."""
+    try:
+        yield
+    except Exception as error:  # hub clients and loaders share no base class of error
+        raise PcsslError(
+            f"The pretrained model {name!r} could not be loaded ({first_line(error)}). Check the "
+            f"name and the connection, or download it elsewhere and set {key} to its folder."
+        ) from error
+
+
+def require_all_weights(loading_info: dict[str, Any]) -> None:
+    """Hugging Face's loaders only warn when they fill gaps with random weights."""
+    gaps = [*loading_info["missing_keys"], *loading_info["mismatched_keys"]]
+    if gaps:
+        raise ValueError(f"its files lack {len(gaps)} tensors, such as {gaps[0]}")

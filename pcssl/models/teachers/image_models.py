@@ -1,0 +1,164 @@
+"""Pretrained image models as frozen feature extractors."""
+
+import inspect
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from pcssl.errors import PcsslError, suggest
+from pcssl.registry import MODELS
+from pcssl.runtime.cache import fingerprint
+
+from .frozen import Frozen, loading_pretrained, require_all_weights
+
+_CONFIG_KEY = "model.teacher.name"
+_IMAGENET = {"image_mean": (0.485, 0.456, 0.406), "image_std": (0.229, 0.224, 0.225)}
+
+
+class ImageModel(nn.Module):
+    """`[B, 3, H, W]` pictures from 0 to 1, to `[B, D]`. Pictures are normalised, never cropped.
+
+    Args:
+        settings: Everything besides weights and normalisation that changes the features.
+    """
+
+    mean: Tensor
+    std: Tensor
+
+    def __init__(
+        self, network: nn.Module, mean: Sequence[float], std: Sequence[float], settings: str
+    ) -> None:
+        super().__init__()
+        self.frozen = Frozen(network)
+        self.settings = settings
+        self.register_buffer("mean", torch.tensor(mean).view(-1, 1, 1), persistent=False)
+        self.register_buffer("std", torch.tensor(std).view(-1, 1, 1), persistent=False)
+
+    @property
+    def fingerprint(self) -> str:
+        return fingerprint(
+            type(self).__name__, self.settings, self.mean, self.std, self.frozen.fingerprint
+        )
+
+    @torch.no_grad()
+    def forward(self, pictures: Tensor) -> Tensor:
+        return self.extract((pictures - self.mean) / self.std).float()
+
+    def extract(self, pixels: Tensor) -> Tensor:
+        raise NotImplementedError
+
+
+@MODELS.register_module()
+class TimmModel(ImageModel):
+    """The pooled feature of a timm model, given by timm's name, its hub name or a folder."""
+
+    def __init__(self, name: str) -> None:
+        import timm
+
+        source = name
+        if Path(name).is_dir():
+            source = f"local-dir:{name}"
+        elif "/" in name and ":" not in name:
+            source = f"hf-hub:{name}"
+        with loading_pretrained(name, _CONFIG_KEY):
+            network: Any = timm.create_model(source, pretrained=True, num_classes=0)
+        config = network.pretrained_cfg
+        super().__init__(
+            network,
+            config["mean"],
+            config["std"],
+            f"{timm.__version__} {config['input_size']} {network}",
+        )
+        self.fixed_size = config["input_size"][1:] if config.get("fixed_input_size") else None
+
+    def extract(self, pixels: Tensor) -> Tensor:
+        if self.fixed_size:
+            pixels = nn.functional.interpolate(
+                pixels, self.fixed_size, mode="bilinear", antialias=True
+            )
+        return self.frozen(pixels)
+
+
+@MODELS.register_module()
+class TransformersModel(ImageModel):
+    """An image model of the transformers library, by hub name or folder; of CLIP, the image tower.
+
+    Args:
+        pool: `class` takes the first token and `mean` averages the others. A convolutional
+            network is always averaged over positions.
+        blocks: Run only this many of a Transformer's blocks.
+    """
+
+    def __init__(self, name: str, pool: str = "class", blocks: int | None = None) -> None:
+        import transformers
+
+        if pool not in ("class", "mean"):
+            raise PcsslError(f"pool cannot be {pool!r}. {suggest(pool, ['class', 'mean'])}")
+        with loading_pretrained(name, _CONFIG_KEY):
+            config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
+        config = getattr(config, "vision_config", config)
+        if blocks is not None:
+            depth = getattr(config, "num_hidden_layers", 0)
+            if not 1 <= blocks <= depth:
+                raise PcsslError(
+                    f"{name} has {depth} Transformer blocks, not {blocks}. Set blocks=None to run all of it."
+                )
+            config.num_hidden_layers = blocks
+        if config.model_type == "vit_mae":
+            config.mask_ratio = 0.0
+        with loading_pretrained(name, _CONFIG_KEY):
+            network, statistics = _load(name, config), _pixel_statistics(name)
+        settings = f"{pool} {config.to_json_string()}"
+        super().__init__(network, statistics["image_mean"], statistics["image_std"], settings)
+        self.pool = pool
+        self.accepts = inspect.signature(network.forward).parameters.keys()
+        self.patch_size = getattr(config, "patch_size", 1)
+
+    def extract(self, pixels: Tensor) -> Tensor:
+        options: dict[str, Any] = {}
+        if "interpolate_pos_encoding" in self.accepts:
+            options["interpolate_pos_encoding"] = True
+        if "noise" in self.accepts:  # without it, MAE shuffles its patches
+            patches = (pixels.shape[2] // self.patch_size) * (pixels.shape[3] // self.patch_size)
+            options["noise"] = torch.arange(patches, device=pixels.device).expand(len(pixels), -1)
+        states = self.frozen(pixel_values=pixels, **options).last_hidden_state
+        if states.ndim == 4:
+            return states.mean(dim=(2, 3))
+        return states[:, 0] if self.pool == "class" else states[:, 1:].mean(dim=1)
+
+
+def _load(name: str, config: Any) -> nn.Module:
+    from transformers import AutoModel, logging
+
+    verbosity = logging.get_verbosity()
+    logging.set_verbosity_error()  # it would list every tensor of the blocks left out
+    logging.disable_progress_bar()
+    try:
+        network, info = AutoModel.from_pretrained(
+            name,
+            config=config,
+            dtype=torch.float32,
+            trust_remote_code=False,
+            output_loading_info=True,
+        )
+    finally:
+        logging.set_verbosity(verbosity)
+    if network.main_input_name != "pixel_values":
+        raise ValueError("it is not an image model")
+    used = [key for key in info["missing_keys"] if not key.startswith("pooler.")]
+    require_all_weights({**info, "missing_keys": used})
+    if getattr(network, "pooler", None) is not None and len(used) < len(info["missing_keys"]):
+        network.pooler = None  # random weights would change the cache's key on every run
+    return network
+
+
+def _pixel_statistics(name: str) -> dict[str, Any]:
+    """The image processor's normalisation; ImageNet's for a folder that was saved without one."""
+    from transformers import ImageProcessingMixin
+
+    if Path(name).is_dir() and not any(Path(name).glob("*processor_config.json")):
+        return _IMAGENET
+    return {**_IMAGENET, **ImageProcessingMixin.get_image_processor_dict(name)[0]}

@@ -1,0 +1,165 @@
+"""The Numba kernels. Each handles clouds `first` to `end` of a packed batch.
+
+Distances are compared through their bits: non-negative floats order as their int32 patterns do,
+and integer reductions vectorise without fast-math, so results equal PyTorch's exactly.
+"""
+
+import numpy as np
+from numba import njit
+
+_kernel = njit(cache=True, nogil=True, error_model="numpy")
+_inline = njit(inline="always")
+_FARTHEST = np.int32(np.iinfo(np.int32).max)
+
+
+@_inline
+def _as_rows(points: np.ndarray) -> np.ndarray:
+    return np.ascontiguousarray(points.T)
+
+
+@_inline
+def _measure(rows: np.ndarray, origin: np.ndarray, out: np.ndarray) -> None:
+    xs, ys, zs = rows[0], rows[1], rows[2]
+    x, y, z = origin[0], origin[1], origin[2]
+    for i in range(len(out)):
+        dx, dy, dz = x - xs[i], y - ys[i], z - zs[i]
+        out[i] = dx * dx + dy * dy + dz * dz
+
+
+@_inline
+def _first_equal(bits: np.ndarray, value: np.int32) -> np.int32:
+    found = _FARTHEST
+    for i in range(len(bits)):
+        found = min(found, np.int32(i) if bits[i] == value else _FARTHEST)
+    return found
+
+
+@_kernel
+def farthest_points(
+    first: int,
+    end: int,
+    points: np.ndarray,
+    offsets: np.ndarray,
+    start: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    for cloud in range(first, end):
+        own = points[offsets[cloud] : offsets[cloud + 1]]
+        rows = _as_rows(own)
+        distances = np.empty(len(own), np.float32)
+        bits = distances.view(np.int32)
+        to_chosen = np.full(len(own), _FARTHEST, np.int32)
+        chosen = start[cloud]
+        for slot in range(out.shape[1]):
+            out[cloud, slot] = chosen
+            _measure(rows, own[chosen], distances)
+            largest = ~_FARTHEST
+            for i in range(len(own)):
+                nearest = min(to_chosen[i], bits[i])
+                to_chosen[i] = nearest
+                largest = max(largest, nearest)
+            chosen = _first_equal(to_chosen, largest)
+
+
+@_inline
+def _kth_bound(bits: np.ndarray, minima: np.ndarray, k: int) -> np.int32:
+    """A value that at least k entries do not exceed: the k-th least minimum of strided groups."""
+    groups = len(minima)
+    if len(bits) < 2 * groups:
+        return _FARTHEST
+    minima[:] = _FARTHEST
+    for base in range(0, len(bits) - groups + 1, groups):
+        block = bits[base : base + groups]
+        for i in range(groups):
+            minima[i] = min(minima[i], block[i])
+    bound = _FARTHEST
+    for i in range(groups):
+        value = minima[i]
+        within = np.int32(0)
+        for j in range(groups):
+            within = np.int32(within + (minima[j] <= value))
+        bound = min(bound, value if within >= k else _FARTHEST)
+    return bound
+
+
+@_inline
+def _least_first(keys: np.ndarray, out: np.ndarray) -> None:
+    """Write the indices held by the least keys; spare slots repeat the last."""
+    if len(keys) > 256:
+        keys.sort()
+        for i in range(min(len(keys), len(out))):
+            out[i] = keys[i] & 0xFFFFFFFF
+    else:
+        for i in range(len(keys)):
+            key = keys[i]
+            rank = 0
+            for j in range(len(keys)):
+                rank += keys[j] < key
+            if rank < len(out):
+                out[rank] = key & 0xFFFFFFFF
+    for i in range(len(keys), len(out)):
+        out[i] = out[i - 1]
+
+
+@_kernel
+def nearest_neighbors(
+    first: int,
+    end: int,
+    query: np.ndarray,
+    query_offsets: np.ndarray,
+    points: np.ndarray,
+    offsets: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    k = out.shape[1]
+    minima = np.empty(max(2 * k, 32), np.int32)
+    for cloud in range(first, end):
+        rows = _as_rows(points[offsets[cloud] : offsets[cloud + 1]])
+        distances = np.empty(rows.shape[1], np.float32)
+        bits = distances.view(np.int32)
+        keys = np.empty(len(bits), np.int64)
+        for row in range(query_offsets[cloud], query_offsets[cloud + 1]):
+            _measure(rows, query[row], distances)
+            if k == 1:
+                least = _FARTHEST
+                for i in range(len(bits)):
+                    least = min(least, bits[i])
+                out[row, 0] = _first_equal(bits, least)
+                continue
+            bound = _kth_bound(bits, minima, k)
+            kept = np.uint64(0)
+            for i in range(len(bits)):
+                keys[kept] = i
+                kept += np.uint64(bits[i] <= bound)
+            candidates = keys[:kept]
+            for i in range(len(candidates)):  # distance above index, so ties go to the lower index
+                candidates[i] |= np.int64(bits[candidates[i]]) << 32
+            _least_first(candidates, out[row])
+
+
+@_kernel
+def draw_splats(
+    first: int,
+    end: int,
+    splats: np.ndarray,
+    offsets: np.ndarray,
+    winner: np.ndarray,
+    depth: np.ndarray,
+) -> None:
+    size = winner.shape[1]
+    centers = np.arange(size).astype(np.float32) + np.float32(0.5)
+    for cloud in range(first, end):
+        for index in range(offsets[cloud + 1] - offsets[cloud]):
+            x, y, z, radius, bulge = splats[offsets[cloud] + index]
+            if not radius > 0:
+                continue
+            left, right = int(max(x - radius - 1, 0)), int(min(x + radius + 1, size))
+            for row in range(int(max(y - radius - 1, 0)), int(min(y + radius + 1, size))):
+                dy = centers[row] - y
+                for column in range(left, right):
+                    dx = centers[column] - x
+                    spread = dx * dx + dy * dy
+                    surface = z + spread * bulge
+                    if (spread <= radius * radius) & (surface < depth[cloud, row, column]):
+                        depth[cloud, row, column] = surface
+                        winner[cloud, row, column] = index

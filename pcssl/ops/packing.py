@@ -1,0 +1,36 @@
+"""The two layouts that ops accept: dense `[B, N, 3]`, and packed `[points, 3]` with offsets."""
+
+from itertools import pairwise
+
+import torch
+from torch import Tensor
+
+
+def pack(points: Tensor, offsets: Tensor | None, name: str = "points") -> tuple[Tensor, Tensor]:
+    """Return packed float32 points and their offsets. Kernels check no bounds, so this does."""
+    if points.ndim != (3 if offsets is None else 2) or points.shape[-1] != 3:
+        raise ValueError(
+            f"{name} must be [B, N, 3], or [points, 3] with offsets, not {list(points.shape)}"
+        )
+    if offsets is None:
+        if points.shape[1] == 0:
+            raise ValueError(f"{name} holds empty clouds")
+        starts = torch.arange(points.shape[0] + 1, device=points.device) * points.shape[1]
+        return points.flatten(0, 1).float(), starts
+    bounds = offsets.tolist()
+    if bounds[0] != 0 or bounds[-1] != len(points) or any(a >= b for a, b in pairwise(bounds)):
+        raise ValueError(f"the offsets of {name} must rise strictly from 0 to {len(points)}")
+    return points.float(), offsets.long()
+
+
+def pad(points: Tensor, offsets: Tensor) -> Tensor:
+    """Packed clouds as `[B, longest, ...]`, the shorter ones repeating their last point."""
+    sizes = offsets.diff()
+    columns = torch.arange(int(sizes.max()), device=points.device)
+    return points[offsets[:-1, None] + columns.minimum(sizes[:, None] - 1)]
+
+
+def squared_distances(query: Tensor, points: Tensor) -> Tensor:
+    """`[B, M, 3]`, `[B, N, 3]` to `[B, M, N]`, rounded step by step as the kernels do."""
+    x, y, z = (query[:, :, None, axis] - points[:, None, :, axis] for axis in range(3))
+    return x * x + y * y + z * z

@@ -1,0 +1,1 @@
+"""Seeds, devices, collectives, atomic files and caches."""

@@ -1,0 +1,71 @@
+"""Random draws that depend on what they concern, never on what was drawn before."""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+from torch import Tensor
+
+
+def derive_seed(*parts: int | str) -> int:
+    """A 63-bit seed that is a function of `parts` alone."""
+    text = "\0".join(str(part) for part in parts)
+    return int.from_bytes(hashlib.blake2b(text.encode(), digest_size=8).digest(), "little") >> 1
+
+
+def derive_rng(*parts: int | str) -> np.random.Generator:
+    return np.random.default_rng(derive_seed(*parts))
+
+
+@contextmanager
+def torch_seed(seed: int) -> Iterator[None]:
+    """Seed torch's CPU generator, which initialises weights, and restore it afterwards."""
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed)
+        yield
+
+
+class BatchGenerator:
+    """One random stream for each sample of a batch, and one, `shared`, for the batch as a whole.
+
+    A sample's draws do not depend on its companions, so neither do they on the number of ranks.
+    Every method returns `[B, *shape]` on `device`.
+    """
+
+    def __init__(
+        self,
+        seed: int,
+        samples: Sequence[int],
+        epoch: int = 0,
+        step: int = 0,
+        device: torch.device | str = "cpu",
+    ) -> None:
+        self.samples = [derive_rng(seed, "sample", epoch, sample) for sample in samples]
+        self.shared = derive_rng(seed, "batch", step)
+        self.device = device
+
+    def uniform(self, low: float, high: float, *shape: int) -> Tensor:
+        return self._stack([rng.uniform(low, high, shape) for rng in self.samples]).float()
+
+    def normal(self, *shape: int) -> Tensor:
+        return self._stack([rng.standard_normal(shape, np.float32) for rng in self.samples])
+
+    def integers(self, low: int, high: int | Sequence[int]) -> Tensor:
+        """`[B]` from `low` to below `high`, which may differ by sample."""
+        limits = np.broadcast_to(high, len(self.samples))
+        return self._stack(
+            [rng.integers(low, limit) for rng, limit in zip(self.samples, limits, strict=True)]
+        )
+
+    def per_point(self, sizes: Sequence[int]) -> Tensor:
+        """`[sum(sizes)]`, uniform from 0 to 1, packed like a `PointBatch`."""
+        draws = [
+            rng.random(size, np.float32) for rng, size in zip(self.samples, sizes, strict=True)
+        ]
+        return torch.from_numpy(np.concatenate(draws)).to(self.device)
+
+    def _stack(self, draws: Sequence[ArrayLike]) -> Tensor:
+        return torch.from_numpy(np.stack(draws)).to(self.device)

@@ -1,0 +1,30 @@
+"""What backbones return."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from torch import Tensor
+
+
+class Patches(NamedTuple):
+    """Clouds cut into G neighbourhoods of K points."""
+
+    centers: Tensor  # [B, G, 3]
+    neighbors: Tensor  # [B, G, K, C]: xyz relative to the centre, then the channels
+
+
+class FeatureLevel(NamedTuple):
+    """Local features, packed like a `PointBatch`."""
+
+    coords: Tensor  # [points, 3]
+    features: Tensor  # [points, width]
+    sizes: tuple[int, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class BackboneOutput:
+    pooled: Tensor  # [B, pooled_width]
+    levels: Sequence[FeatureLevel] = ()  # fine to coarse
+    point_map: Tensor | None = None  # for each input point, its row in levels[0]
+    losses: Mapping[str, Tensor] = field(default_factory=dict)

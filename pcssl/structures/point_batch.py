@@ -1,0 +1,94 @@
+"""Several clouds, packed into one set of tensors."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import accumulate
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pcssl.errors import PcsslError
+
+from .point_cloud import PointCloud
+
+
+@dataclass(frozen=True, eq=False)
+class PointBatch:
+    """Clouds of any sizes. Cloud `i` is `coords[offsets[i]:offsets[i + 1]]`."""
+
+    coords: Tensor  # [points, 3] float32
+    sizes: tuple[int, ...]  # kept on the host, so that asking for a shape never waits for a GPU
+    channels: Mapping[str, Tensor] = field(default_factory=dict)  # each [points, width]
+    ids: tuple[str, ...] = ()
+    indices: tuple[int, ...] = ()  # places in the dataset
+    labels: Tensor | None = None  # [B]
+
+    @classmethod
+    def from_dense(cls, values: Tensor, channels: Mapping[str, int] | None = None) -> "PointBatch":
+        """Wrap `[B, N, C]`: xyz, then the columns of `channels` (name to width) in order."""
+        widths = [3, *(channels or {}).values()]
+        if values.ndim != 3 or values.shape[2] != sum(widths):
+            raise PcsslError(
+                f"Expected clouds of shape [batch, points, {sum(widths)}], "
+                f"not {list(values.shape)}."
+            )
+        coords, *rest = values.flatten(0, 1).float().split(widths, dim=1)
+        sizes = (values.shape[1],) * values.shape[0]
+        return cls(coords, sizes, dict(zip(channels or {}, rest, strict=True)))
+
+    @classmethod
+    def from_clouds(cls, clouds: Sequence[PointCloud]) -> "PointBatch":
+        """Pack clouds, with the fields that all of them have as channels."""
+
+        def pack(arrays: list[np.ndarray]) -> Tensor:
+            packed = np.concatenate(arrays, dtype=np.float32)
+            return torch.from_numpy(packed.reshape(len(packed), -1))
+
+        shared = [
+            name
+            for name, values in clouds[0].fields.items()
+            if all(
+                name in c.fields and c.fields[name].shape[1:] == values.shape[1:] for c in clouds
+            )
+        ]
+        return cls(
+            coords=pack([cloud.points for cloud in clouds]),
+            sizes=tuple(len(cloud) for cloud in clouds),
+            channels={name: pack([cloud.fields[name] for cloud in clouds]) for name in shared},
+        )
+
+    def __len__(self) -> int:
+        return len(self.sizes)
+
+    @property
+    def is_dense(self) -> bool:
+        return all(size == self.sizes[0] for size in self.sizes)
+
+    @cached_property
+    def offsets(self) -> Tensor:
+        """`[B + 1]`: each cloud's first row, then the number of rows."""
+        return torch.tensor([0, *accumulate(self.sizes)], device=self.coords.device)
+
+    def dense(self, channel: str | None = None) -> Tensor:
+        """A `[B, N, C]` view of the coordinates, or of one channel."""
+        if not self.is_dense:
+            raise PcsslError(
+                f"These clouds hold {min(self.sizes)} to {max(self.sizes)} points, but equal sizes "
+                "are needed here. Add SamplePoints to the preprocessing."
+            )
+        values = self.coords if channel is None else self.channels[channel]
+        return values.unflatten(0, (len(self), self.sizes[0]))
+
+    def per_point(self, values: Tensor) -> Tensor:
+        """Repeat `[B, ...]` values to `[points, ...]`."""
+        return values.repeat_interleave(self.offsets.diff(), dim=0, output_size=len(self.coords))
+
+    def to(self, device: torch.device | str) -> "PointBatch":
+        return replace(
+            self,
+            coords=self.coords.to(device),
+            channels={name: values.to(device) for name, values in self.channels.items()},
+            labels=None if self.labels is None else self.labels.to(device),
+        )

@@ -1,0 +1,49 @@
+"""One cloud, as a file holds it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from pcssl.errors import PcsslError
+
+
+@dataclass(frozen=True, eq=False)
+class PointCloud:
+    """Finite `[N, 3]` float64 points, in the order and the coordinates of their source."""
+
+    points: np.ndarray
+    fields: Mapping[str, np.ndarray] = field(default_factory=dict)  # each [N, ...]
+    faces: np.ndarray | None = None
+    header: Mapping[str, Any] = field(default_factory=dict)
+    # The source's row numbers that were left out as not finite.
+    dropped_rows: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))
+
+    @classmethod
+    def from_array(cls, array: ArrayLike, source: str = "The cloud") -> "PointCloud":
+        """Take xyz from an `[N, 3 or more]` array; further columns become the field `extra`."""
+        rows = np.asarray(array)
+        if rows.ndim != 2 or rows.shape[1] < 3 or rows.dtype.kind not in "fiu":
+            raise PcsslError(
+                f"{source} has shape {list(rows.shape)} and type {rows.dtype}. "
+                "Store a cloud as numbers of shape [points, 3], with x, y and z as columns."
+            )
+        finite = np.isfinite(rows[:, :3]).all(axis=1)
+        if not finite.any():
+            raise PcsslError(f"{source} holds no finite point. Remove it, or export it again.")
+        kept = rows if finite.all() else rows[finite]
+        return cls(
+            points=kept[:, :3].astype(np.float64),
+            fields={"extra": kept[:, 3:]} if rows.shape[1] > 3 else {},
+            dropped_rows=np.flatnonzero(~finite),
+        )
+
+    def __len__(self) -> int:
+        return len(self.points)
+
+    def select(self, rows: np.ndarray) -> "PointCloud":
+        """Those rows with their fields. Faces do not survive a selection."""
+        fields = {name: values[rows] for name, values in self.fields.items()}
+        return replace(self, points=self.points[rows], fields=fields, faces=None)

@@ -1,0 +1,8 @@
+"""Pictures, and the page that tells of a run."""
+
+from . import panels
+from .base import Panel, RunView, StageView
+from .figures import picture_grid
+from .report import write_report
+
+__all__ = ["Panel", "RunView", "StageView", "panels", "picture_grid", "write_report"]

@@ -1,0 +1,116 @@
+"""The panels that every report has. A panel that has nothing to show returns None."""
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.figure import Figure
+
+from pcssl.datasets import PointDataset
+from pcssl.datasets.loading import collate
+from pcssl.registry import MODELS, PANELS
+
+from .base import Panel, RunView, StageView
+from .figures import draw_points, picture_grid
+
+_CURVES = {"loss": "loss", "spread": "feature spread", "effective_rank": "effective rank"}
+_MARKERS = "o^sD"
+_MOST_IN_LEGEND = 60
+
+
+def sample_name(dataset: PointDataset, index: int) -> str:
+    return dataset.ids[index] if dataset.labels is None else dataset.classes[dataset.labels[index]]
+
+
+@PANELS.register_module()
+def training_curves(run: RunView, stage: StageView) -> Panel:
+    figure = Figure(figsize=(10.4, 2.4 * len(run.stages)), layout="constrained")
+    grid = figure.subplots(len(run.stages), len(_CURVES), squeeze=False)
+    for row, each in zip(grid, run.stages, strict=True):
+        for axes, (key, label) in zip(row, _CURVES.items(), strict=True):
+            points = np.reshape(each.history.get(key, []), (-1, 2))
+            axes.plot(*points.T, marker="." if len(points) < 50 else "", linewidth=1)
+            axes.set(title=f"{each.name}: {label}", xlabel="step")
+            axes.grid(alpha=0.3)
+    caption = "Spread and effective rank need no labels. If either falls to almost nothing, the features have collapsed."
+    return Panel("Training", caption, figure)
+
+
+@PANELS.register_module()
+def feature_map(run: RunView, stage: StageView) -> Panel | None:
+    from sklearn.manifold import TSNE
+
+    count, dataset = len(run.shown), run.dataset
+    if count < 10 or not all(features.any() for features in run.features.values()):
+        return None
+    labels = np.zeros(count, int) if dataset.labels is None else dataset.labels[run.shown]
+    palette = [colormaps["tab20"](index) for index in (*range(0, 20, 2), *range(1, 20, 2))]
+    figure = Figure(figsize=(10.4, 5.6), layout="constrained")
+    for axes, (name, features) in zip(figure.subplots(1, 2), run.features.items(), strict=True):
+        placed = TSNE(perplexity=min(30, count / 4), max_iter=500, random_state=0).fit_transform(
+            features
+        )
+        marks = [
+            axes.scatter(
+                *placed[labels == label].T,
+                s=9,
+                color=palette[order % 20],
+                marker=_MARKERS[order // 20 % 4],
+            )
+            for order, label in enumerate(np.unique(labels))
+        ]
+        axes.set(title=name, xticks=[], yticks=[])
+    if 1 < len(marks) <= _MOST_IN_LEGEND:
+        names = [dataset.classes[label] for label in np.unique(labels)]
+        figure.legend(
+            marks,
+            names,
+            loc="outside lower center",
+            ncols=10 if len(names) > 12 else 6,
+            fontsize=8,
+            frameon=False,
+            markerscale=1.6,
+            columnspacing=0.8,
+        )
+    return Panel(
+        "Features before and after",
+        f"t-SNE of the standardised features of {count} clouds.",
+        figure,
+    )
+
+
+@PANELS.register_module()
+def clouds_and_pictures(run: RunView, stage: StageView) -> Panel:
+    batch = stage.examples()
+    rows, names = [draw_points(batch)], ["points"]
+    if config := stage.checkpoint.model.get("pictures"):
+        stage.checkpoint.check_config(config, stage.final_file)
+        views = MODELS.build(config)(batch).unbind(dim=1)
+        rows += views
+        names += [f"view {number + 1}" for number in range(len(views))]
+    titles = [[sample_name(stage.dataset, index) for index in batch.indices]]
+    caption = "Training clouds" + (", above the pictures that the teacher sees." if config else ".")
+    return Panel(
+        "Clouds and their pictures" if config else "Clouds",
+        caption,
+        picture_grid(rows, names, titles),
+    )
+
+
+@PANELS.register_module()
+def nearest_neighbors(run: RunView, stage: StageView) -> Panel | None:
+    from sklearn.neighbors import NearestNeighbors
+
+    features = run.features["trained"]
+    if len(features) < 2:
+        return None
+    nearest = (
+        NearestNeighbors(n_neighbors=min(7, len(features) - 1), metric="cosine")
+        .fit(features)
+        .kneighbors()[1]
+    )
+    rows, titles = [], []
+    for query, others in enumerate(nearest[:5]):
+        indices = [run.shown[place] for place in (query, *others)]
+        rows.append(draw_points(collate([run.dataset[index] for index in indices])))
+        titles.append([sample_name(run.dataset, index) for index in indices])
+    caption = "On the left a cloud drawn at random; beside it those with the most similar trained features."
+    return Panel("Nearest neighbours", caption, picture_grid(rows, titles=titles))

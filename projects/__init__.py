@@ -1,0 +1,1 @@
+"""One pretext method a folder. Import them as `pcssl.projects.<name>`."""

@@ -1,0 +1,23 @@
+"""PointSD: a point-cloud encoder taught by a text-to-image diffusion model."""
+
+from . import panels
+from .diffusion import SmallDiffusion, StableDiffusion
+from .mixing import Mixing
+from .projectors import AlignmentProjector, TokenProjector
+from .stage1 import PointToImage
+from .stage2 import FeatureAlignment
+from .targets import StageOneTeacher
+from .whitening import Whitening
+
+__all__ = [
+    "AlignmentProjector",
+    "FeatureAlignment",
+    "Mixing",
+    "PointToImage",
+    "SmallDiffusion",
+    "StableDiffusion",
+    "StageOneTeacher",
+    "TokenProjector",
+    "Whitening",
+    "panels",
+]

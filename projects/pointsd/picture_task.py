@@ -1,0 +1,76 @@
+"""What the two stages share: an augmented cloud and its picture, mixed alike."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from torch import Tensor
+
+from pcssl.datasets import PointDataset
+from pcssl.datasets.transforms import TransformConfigs
+from pcssl.models.backbones import Backbone, PatchBackbone
+from pcssl.models.tasks import Task
+from pcssl.models.teachers import Pictures
+from pcssl.registry import MODELS
+from pcssl.runtime.randomness import BatchGenerator
+from pcssl.structures import Patches, PointBatch
+
+from .album import Album, Viewer
+from .mixing import Mixing
+
+
+class Pair(NamedTuple):
+    """One step's input, the same for the student and the teacher."""
+
+    clouds: PointBatch
+    patches: Patches | None  # of `clouds`, perhaps mixed; None if the backbone has no patches
+    pictures: Tensor  # [B, V, ...], encoded
+
+    def features(self, backbone: Backbone) -> Tensor:
+        if self.patches is not None and isinstance(backbone, PatchBackbone):
+            return backbone.forward_patches(self.patches).pooled
+        return backbone(self.clouds).pooled
+
+
+class PictureTask(Task):
+    """
+    Args:
+        mirror: Flip each picture left to right with probability one half.
+    """
+
+    teacher: Viewer
+
+    def __init__(
+        self,
+        backbone: Mapping[str, Any],
+        augmentations: TransformConfigs,
+        up_axis: str,
+        pictures: Mapping[str, Any],
+        mirror: bool,
+        mixing: Mapping[str, Any] | None,
+    ) -> None:
+        super().__init__(backbone, augmentations, up_axis)
+        self.pictures = MODELS.build_as(Pictures, pictures, "model.pictures")
+        self.mirror = mirror
+        self.mixing = None if mixing is None else MODELS.build_as(Mixing, mixing, "model.mixing")
+        if self.mixing is not None:
+            self.backbone.require(["patches"], "model.mixing")
+
+    def check_data(self, dataset: PointDataset) -> None:
+        self.pictures.check(dataset.ids)
+
+    def prepare(self, dataset: PointDataset) -> None:
+        self.album = Album(
+            dataset, self.pictures, self.teacher, self.mirror, self.mixing is not None
+        )
+
+    def pair(self, batch: PointBatch, generator: BatchGenerator) -> Pair:
+        clouds = self.augment(batch, generator)
+        patches = mix = None
+        if isinstance(self.backbone, PatchBackbone):
+            patches = self.backbone.group(clouds, start=generator.integers(0, clouds.sizes))
+            if self.mixing is not None and (
+                mix := self.mixing.draw(generator, self.backbone.num_patches)
+            ):
+                patches = mix.patches(patches)
+        mirror = generator.uniform(0, 1) < 0.5 if self.mirror else None
+        return Pair(clouds, patches, self.album.look_up(batch, mirror, mix))

@@ -1,0 +1,49 @@
+"""Evening out a teacher's features, so that a few strong directions do not make the whole loss."""
+
+import torch
+from torch import Tensor, nn
+
+from pcssl.errors import PcsslError
+from pcssl.registry import MODELS
+from pcssl.runtime.devices import autocast
+
+
+@MODELS.register_module()
+class Whitening(nn.Module):
+    """Standardises features, then shrinks their principal directions towards equal variance.
+
+    Args:
+        strength: From 0, which only standardises, to 1.
+        floor: Directions with less than this share of the mean variance are hardly enlarged,
+            since they are mostly noise.
+    """
+
+    mean: Tensor
+    matrix: Tensor
+
+    def __init__(self, strength: float = 1.0, floor: float = 0.3) -> None:
+        super().__init__()
+        self.strength, self.floor = strength, floor
+        # Fitted anew, to the same values, when a run resumes.
+        self.register_buffer("mean", torch.empty(0), persistent=False)
+        self.register_buffer("matrix", torch.empty(0), persistent=False)
+
+    def fit(self, features: Tensor) -> None:
+        """Choose the map that gives `[N, D]` features a mean variance of 1."""
+        features = features.double()
+        mean, deviation = features.mean(dim=0), features.std(dim=0, correction=0)
+        if not deviation.any():
+            raise PcsslError(
+                "The teacher gives every cloud the same target. Check that the clouds and their pictures differ."
+            )
+        deviation = deviation.clamp(min=1e-3 * float(deviation.mean()))
+        standard = (features - mean) / deviation
+        variances, directions = torch.linalg.eigh(standard.T @ standard / len(standard))
+        gains = (variances.clamp(min=0) + self.floor * variances.mean()) ** (-self.strength / 2)
+        gains /= (variances * gains**2).mean().sqrt()
+        self.mean = mean.to(self.mean)
+        self.matrix = (directions * gains / deviation[:, None]).to(self.matrix)
+
+    def forward(self, features: Tensor) -> Tensor:
+        with autocast(features.device, torch.float32):
+            return (features.float() - self.mean) @ self.matrix
