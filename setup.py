@@ -1,4 +1,4 @@
-"""Installs `projects/` and `configs/` inside the package, as `pcssl.projects` and `pcssl.configs`."""
+"""Installs `projects/` and `configs/` as `pcssl.projects` and `pcssl.configs`."""
 
 from pathlib import Path
 

@@ -11,8 +11,13 @@ class PcsslError(Exception):
 def suggest(name: str, known: Iterable[str]) -> str:
     """One sentence that offers the valid name nearest to `name`, or else all of them."""
     names = sorted(known)
-    nearest = get_close_matches(name, names, n=1)
-    return f"Did you mean {nearest[0]!r}?" if nearest else f"Choose from: {', '.join(names)}."
+    spellings = {each.lower(): each for each in names}
+    nearest = get_close_matches(name.lower(), spellings, n=1)
+    return (
+        f"Did you mean {spellings[nearest[0]]!r}?"
+        if nearest
+        else f"Choose from: {', '.join(names)}."
+    )
 
 
 def first_line(error: BaseException) -> str:

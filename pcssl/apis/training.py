@@ -10,9 +10,10 @@ from typing import Any
 
 from pcssl.checkpoint import Checkpoint
 from pcssl.engine.config import Tree
+from pcssl.engine.preflight import check_stage
 from pcssl.engine.run_folder import check_resumable, choose_folder, record_run
 from pcssl.engine.stages import Stage, combine_metrics, plan_stages, shorten
-from pcssl.engine.training import StageTraining, check_stage, stage_dataset
+from pcssl.engine.training import StageTraining, stage_dataset
 from pcssl.errors import PcsslError
 from pcssl.evaluation import ProbeProtocol
 from pcssl.runtime.collectives import on_main, process_group

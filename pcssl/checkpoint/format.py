@@ -74,7 +74,8 @@ class Checkpoint:
         if isinstance(config, Mapping):
             if "_scope_" in config:
                 raise PcsslError(
-                    f"{source} asks for the scope {config['_scope_']!r}. pcssl writes no such file; do not use it."
+                    f"{source} asks for the scope {config['_scope_']!r}. pcssl writes no such "
+                    "file; do not use it."
                 )
             name = config.get("type")
             if "type" in config and not (
@@ -142,5 +143,6 @@ def to_plain(value: Any) -> Any:
     if value is None or isinstance(value, str | int | float):
         return value
     raise PcsslError(
-        f"A checkpoint cannot store {value!r}. Use numbers, text, lists and dicts, and name classes by string."
+        f"A checkpoint cannot store {value!r}. Use numbers, text, lists and dicts, and name "
+        "classes by string."
     )

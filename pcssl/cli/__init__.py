@@ -52,5 +52,6 @@ def _import_all(modules: Sequence[str]) -> None:
             import_module(module)
         except ImportError as error:
             raise PcsslError(
-                f"--import {module} failed ({first_line(error)}). Install it, or add its folder to PYTHONPATH."
+                f"--import {module} failed ({first_line(error)}). Install it, or add its folder "
+                "to PYTHONPATH."
             ) from error

@@ -37,7 +37,8 @@ class ArrayDataset(PointDataset):
                 else ""
             )
             raise PcsslError(
-                f"{path} does not exist. Pass --data PATH, naming the folder that holds it{way_out}."
+                f"{path} does not exist. Pass --data PATH, naming the folder that holds "
+                f"it{way_out}."
             )
         arrays, names = read_npz(path, ("points", "labels", "classes", "ids"))
         if "points" not in arrays:
@@ -55,6 +56,8 @@ class ArrayDataset(PointDataset):
                 f"'points' in {path} has shape {list(points.shape)} and type {points.dtype}. Store "
                 "numbers of shape [clouds, points, 3], or [clouds, points, 6] with xyz first."
             )
+        for row in np.flatnonzero(~np.isfinite(points[..., :3]).all(axis=2).any(axis=1)):
+            raise PcsslError(f"Cloud {row} of {path} holds no finite point. Remove it.")
         for key in arrays.keys() & {"labels", "ids"}:
             if arrays[key].shape not in ((len(points),), (len(points), 1)):
                 raise PcsslError(
@@ -85,7 +88,8 @@ class ArrayDataset(PointDataset):
             return indices, _texts(names)
         if labels.min() < 0 or labels.max() >= classes.size:
             raise PcsslError(
-                f"'labels' in {self.path} runs from {labels.min()} to {labels.max()}, but 'classes' "
+                f"'labels' in {self.path} runs from {labels.min()} to {labels.max()}, but "
+                "'classes' "
                 f"has {classes.size} names. Number the labels from 0 to {classes.size - 1}."
             )
         return labels.astype(np.int64), _texts(classes)

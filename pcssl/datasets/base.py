@@ -68,7 +68,7 @@ class PointDataset(Dataset[Sample]):
                 f"The {split} split of {type(self).__name__} is empty. Give it samples."
             )
         self.split, self.rows = split, rows
-        self.ids = [str(listing.ids[row]) for row in rows]
+        self.ids = [listing.ids[row] for row in rows.tolist()]
         self.labels = None if listing.labels is None else listing.labels[rows]
         self.classes = [str(name) for name in listing.classes]
 

@@ -36,7 +36,8 @@ class ShapeNet55(PointDataset):
             self.names = listing.read_text(encoding="utf-8-sig").split()
         except OSError as error:
             raise PcsslError(
-                f"{listing} cannot be opened. Pass --data PATH, naming a folder that holds {_LAYOUT}."
+                f"{listing} cannot be opened. Pass --data PATH, naming a folder that holds "
+                f"{_LAYOUT}."
             ) from error
         except UnicodeError as error:
             raise PcsslError(
@@ -46,7 +47,8 @@ class ShapeNet55(PointDataset):
         present = {path.name for path in folder.glob("*.npy")}
         if missing := [name for name in self.names if name not in present]:
             raise PcsslError(
-                f"{folder} lacks {len(missing)} of the {len(self.names)} files in {listing}, such as "
+                f"{folder} lacks {len(missing)} of the {len(self.names)} files in {listing}, such "
+                "as "
                 f"{', '.join(map(repr, missing[:3]))}. Fetch them, or remove those lines."
             )
         ids = [name.removesuffix(".npy") for name in self.names]

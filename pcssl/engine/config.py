@@ -54,7 +54,7 @@ def overlays(config: Mapping[str, Any]) -> dict[str, Tree]:
 
 
 def merge(base: Any, overlay: Any) -> Any:
-    """A copy of `overlay` over `base`, by MMEngine's rule: dicts merge, unless `_delete_` is set."""
+    """`overlay` over `base`, copied. As in MMEngine, dicts merge unless `_delete_` is set."""
     if not isinstance(overlay, Mapping):
         return deepcopy(overlay)
     kept = base if isinstance(base, Mapping) and not overlay.get("_delete_") else {}
@@ -105,11 +105,13 @@ def _check_override(config: Tree, key: str) -> None:
     ]
     if len(own_keys) == len(stages):
         raise PcsslError(
-            f"{key} would have no effect, since every stage sets its own. Override {' or '.join(own_keys)}."
+            f"{key} would have no effect, since every stage sets its own. Override "
+            f"{' or '.join(own_keys)}."
         )
     if own_keys:
         logger.info(
-            f"The override of {key} does not reach {' or '.join(own_keys)}, which a stage sets itself."
+            f"The override of {key} does not reach {' or '.join(own_keys)}, which a stage sets "
+            "itself."
         )
 
 
@@ -149,7 +151,7 @@ def _assign(config: Tree, key: str, value: Any) -> None:
                 node = node.setdefault(name, {})
             else:
                 raise IndexError
-        node[int(last) if isinstance(node, list) else last] = value
+        node[int(last) if isinstance(node, list) else last] = deepcopy(value)
         return
     raise PcsslError(
         f"{key} cannot be set alone. Set the list or the part that holds it as a whole."

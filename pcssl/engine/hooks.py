@@ -39,7 +39,8 @@ class ProgressHook(Hook):
 
     def after_train_epoch(self, runner: Any) -> None:
         logger.info(
-            f"{runner.stage_name}: epoch {runner.epoch + 1}/{runner.max_epochs}, loss {fmean(self.losses):.4f}"
+            f"{runner.stage_name}: epoch {runner.epoch + 1}/{runner.max_epochs}, loss "
+            f"{fmean(self.losses):.4f}"
         )
 
     def after_train(self, runner: Any) -> None:
@@ -66,7 +67,10 @@ class CollapseHook(Hook):
         for name, value in (("spread", health.spread), ("effective_rank", health.effective_rank)):
             runner.record(name, runner.iter, value)
             runner.visualizer.add_scalar(f"features/{name}", value, runner.iter)
-        summary = f"{runner.stage_name}: feature spread {health.spread:.3f}, effective rank {health.effective_rank:.1f}"
+        summary = (
+            f"{runner.stage_name}: feature spread {health.spread:.3f}, effective rank "
+            f"{health.effective_rank:.1f}"
+        )
         if health.collapsed:
             logger.warning(
                 f"Warning: {summary}. The features have collapsed and barely tell clouds apart. "

@@ -18,10 +18,6 @@ class TrainLoop(EpochBasedTrainLoop):
     """MMEngine's loop over epochs, with every draw derived from the place in the run."""
 
     def __init__(self, runner: Any, dataloader: Any, max_epochs: int) -> None:
-        if not isinstance(max_epochs, int) or max_epochs < 1:
-            raise PcsslError(
-                f"train_cfg.max_epochs must be a whole number from 1, not {max_epochs!r}."
-            )
         super().__init__(runner, dataloader, max_epochs)
 
     def run(self) -> torch.nn.Module:

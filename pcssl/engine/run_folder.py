@@ -48,7 +48,8 @@ def choose_folder(given: str | Path | None, name: str, resume: bool = False) -> 
     if _is_taken(folder) and not (resume and (folder / RECORD).is_file()):
         way_out = ", or continue its training with --resume" if (folder / RECORD).is_file() else ""
         raise PcsslError(
-            f"{folder} already exists, and is never overwritten. Choose another --work-dir{way_out}."
+            f"{folder} already exists, and is never overwritten. Choose another "
+            f"--work-dir{way_out}."
         )
     return folder
 

@@ -68,6 +68,13 @@ class Runner(mmengine.runner.Runner):
         built.handlers[0] = ConsoleHandler(logging.WARNING)
         return built
 
+    def train(self) -> nn.Module:
+        try:
+            return super().train()
+        finally:  # MMEngine would go on sending its later lines to this stage's log
+            while len(self.logger.handlers) > 1:
+                self.logger.handlers.pop().close()
+
     def wrap_model(self, model_wrapper_cfg: Any, model: nn.Module) -> nn.Module:
         device = default_device()
         model = model.to(device)
@@ -112,7 +119,8 @@ class Runner(mmengine.runner.Runner):
             state.get(key) != value for key, value in _RESUME_FORMAT.items()
         ):
             raise PcsslError(
-                f"{self.resume_file} is no resume state of this pcssl. Resume with the version in run.json."
+                f"{self.resume_file} is no resume state of this pcssl. Resume with the version in "
+                "run.json."
             )
         self.call_hook("after_load_checkpoint", checkpoint=state)
         load_strictly(self.task, state["state_dict"], str(self.resume_file))

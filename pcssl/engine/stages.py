@@ -109,7 +109,8 @@ def _resolve(node: Any, scope: Tree) -> Any:
     for name in reference[1].split("."):
         if not isinstance(value, Mapping) or name not in value:
             raise PcsslError(
-                f"{node} names neither a key of the config nor an earlier stage. Define it, or remove the reference."
+                f"{node} names neither a key of the config nor an earlier stage. Define it, or "
+                "remove the reference."
             )
         value = value[name]
     return value
@@ -125,7 +126,7 @@ def shorten(stage: Stage, steps: int = 3) -> Stage:
 
 
 def combine_metrics(results: Mapping[Stage, Mapping[str, float]]) -> dict[str, float]:
-    """The output stage's keys plain and the others' under their stage's name; over seeds, the mean."""
+    """Means over seeds: the output stage's under plain keys, the others' under their stage."""
     repeats: dict[str, list[float]] = {}
     for stage, metrics in results.items():
         for key, value in metrics.items():

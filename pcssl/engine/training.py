@@ -7,13 +7,7 @@ from pcssl.checkpoint import Checkpoint, load_strictly
 from pcssl.datasets import PointDataset, build_dataset, training_loader
 from pcssl.models.tasks import Task
 from pcssl.registry import (
-    HOOKS,
-    LOOPS,
     MODELS,
-    OPTIM_WRAPPERS,
-    OPTIMIZERS,
-    PARAM_SCHEDULERS,
-    TRANSFORMS,
 )
 from pcssl.runtime.collectives import on_main
 from pcssl.runtime.files import write_json
@@ -22,49 +16,6 @@ from pcssl.runtime.randomness import torch_seed
 
 from .runner import Runner
 from .stages import Stage
-
-
-def check_stage(stage: Stage) -> None:
-    """Look up every class that the stage names, so that a slip shows before earlier stages run."""
-    config = stage.config
-    _check_model(config["model"])
-    if issubclass(task := MODELS.resolve(config["model"]), Task):
-        task.check_config(config["model"])
-    wrapper = {
-        key: value
-        for key, value in config["optim_wrapper"].items()
-        if key not in ("constructor", "paramwise_cfg")
-    }
-    for registry, parts in (
-        (LOOPS, [config["train_cfg"]]),
-        (OPTIM_WRAPPERS, [wrapper]),
-        (OPTIMIZERS, [wrapper.get("optimizer")]),
-        (
-            PARAM_SCHEDULERS,
-            [{"type": each.get("type")} for each in config["param_scheduler"] or ()],
-        ),
-        (
-            HOOKS,
-            [
-                {"type": each.get("type")}
-                for each in (*config["default_hooks"].values(), *config["custom_hooks"])
-                if each
-            ],
-        ),
-    ):
-        for part in parts:
-            registry.resolve(part)
-
-
-def _check_model(node: Any, key: str = "") -> None:
-    if isinstance(node, Mapping):
-        if "type" in node:
-            (TRANSFORMS if key == "augmentations" else MODELS).resolve(node)
-        for name, value in node.items():
-            _check_model(value, name)
-    elif isinstance(node, list | tuple):
-        for value in node:
-            _check_model(value, key)
 
 
 def stage_dataset(stage: Stage) -> PointDataset:

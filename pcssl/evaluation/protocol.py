@@ -47,7 +47,7 @@ class ProbeProtocol:
         """Accuracies in percent; none if the data has no classes to tell apart."""
         if self.test is None:
             return {}
-        scores = {}
+        scores: dict[str, float] = {}
         for key, trained in (("accuracy", True), ("untrained_accuracy", False)):
             encoder = Encoder(checkpoint, source, trained).to(default_device())
             train, test = (
@@ -56,7 +56,8 @@ class ProbeProtocol:
             )
             if not (np.isfinite(train).all() and np.isfinite(test).all()):
                 raise PcsslError(
-                    f"{source} gives features that are not finite. Train again, with a lower learning rate."
+                    f"{source} gives features that are not finite. Train again, with a lower "
+                    "learning rate."
                 )
             scores |= self._accuracies(key, train, test, _names(self.test))
         return dict(sorted(scores.items()))

@@ -45,7 +45,7 @@ class Encoder(nn.Module):
         return self.backbone(PointBatch.from_dense(points, self.backbone.channels)).pooled
 
     def embed(self, clouds: Cloud | Iterable[Cloud], batch_size: int = 64) -> Tensor:
-        """`[clouds, width]` on the CPU, for raw z-up clouds of any size and place, or their paths."""
+        """`[clouds, width]` on the CPU, for raw z-up clouds of any size, or their paths."""
         single = isinstance(clouds, PointCloud | str | Path) or getattr(clouds, "ndim", None) == 2
         remaining = iter([clouds] if single else clouds)  # type: ignore[arg-type]
         features = [torch.empty(0, self.width)]

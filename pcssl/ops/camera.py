@@ -25,7 +25,7 @@ class Camera:
     def orbit(
         cls, azimuth: float, elevation: float, distance: float = 4.0, fov: float = 28.0
     ) -> "Camera":
-        """Look at the origin; angles in degrees, from +x towards +y. The defaults frame the unit ball."""
+        """Frame the unit ball. Angles are in degrees; the azimuth runs from +x towards +y."""
         turn, rise = math.radians(azimuth), math.radians(elevation)
         x, y, z = math.cos(turn), math.sin(turn), math.sin(rise)
         flat = math.cos(rise)

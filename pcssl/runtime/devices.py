@@ -14,7 +14,7 @@ def default_device() -> torch.device:
 
 
 def training_dtype(amp: str, device: torch.device) -> torch.dtype:
-    """The type to autocast to. `auto` takes a reduced one only where the hardware computes in it."""
+    """The type to autocast to. `auto` takes a reduced one only where the hardware has it."""
     if amp in _DTYPES:
         return _DTYPES[amp]
     if amp != "auto":

@@ -30,7 +30,10 @@ def training_curves(run: RunView, stage: StageView) -> Panel:
             axes.plot(*points.T, marker="." if len(points) < 50 else "", linewidth=1)
             axes.set(title=f"{each.name}: {label}", xlabel="step")
             axes.grid(alpha=0.3)
-    caption = "Spread and effective rank need no labels. If either falls to almost nothing, the features have collapsed."
+    caption = (
+        "Spread and effective rank need no labels. If either falls to almost nothing, the "
+        "features have collapsed."
+    )
     return Panel("Training", caption, figure)
 
 
@@ -112,5 +115,8 @@ def nearest_neighbors(run: RunView, stage: StageView) -> Panel | None:
         indices = [run.shown[place] for place in (query, *others)]
         rows.append(draw_points(collate([run.dataset[index] for index in indices])))
         titles.append([sample_name(run.dataset, index) for index in indices])
-    caption = "On the left a cloud drawn at random; beside it those with the most similar trained features."
+    caption = (
+        "On the left a cloud drawn at random; beside it those with the most similar trained "
+        "features."
+    )
     return Panel("Nearest neighbours", caption, picture_grid(rows, titles=titles))

@@ -27,7 +27,8 @@ class Diffusion(nn.Module):
         super().__init__()
         if picture_size % space.stride:
             raise PcsslError(
-                f"model.pictures.size ({picture_size}) must be a multiple of the latents' stride, {space.stride}."
+                f"model.pictures.size ({picture_size}) must be a multiple of the latents' stride, "
+                f"{space.stride}."
             )
         self.space, self.scheduler, self.joint_views = space, scheduler, joint_views
         side = picture_size // space.stride
@@ -132,7 +133,8 @@ class StableDiffusion(Diffusion):
             or config.in_channels != space.channels
         ):
             raise PcsslError(
-                f"The UNet of {name} needs more than latents and a prompt. Set {key} to a Stable Diffusion 1.x or 2.x."
+                f"The UNet of {name} needs more than latents and a prompt. Set {key} to a Stable "
+                "Diffusion 1.x or 2.x."
             )
         self.adapter = Adapter(self.unet)
 
@@ -170,7 +172,8 @@ class SmallDiffusion(Diffusion):
             )
         if prediction not in ("sample", "epsilon", "v_prediction"):
             raise PcsslError(
-                f"model.teacher.prediction must be sample, epsilon or v_prediction, not {prediction!r}."
+                "model.teacher.prediction must be sample, epsilon or v_prediction, not "
+                f"{prediction!r}."
             )
         scheduler = DDPMScheduler(1000, 0.00085, 0.012, "scaled_linear", prediction_type=prediction)
         space = PixelLatents(stride) if vae is None else VaeLatents(vae, "model.teacher.vae")

@@ -23,5 +23,8 @@ def point_to_image(run: RunView, stage: StageView) -> Panel:
         rows += [true[:, view], drawn[:, view]]
         names += [f"view {view + 1}", "drawn"]
     titles = [[sample_name(stage.dataset, index) for index in batch.indices]]
-    caption = "Under each true picture, what the diffusion model makes of pure noise and the cloud's tokens."
+    caption = (
+        "Under each true picture, what the diffusion model makes of pure noise and the cloud's "
+        "tokens."
+    )
     return Panel("What stage I draws", caption, picture_grid(rows, names, titles))

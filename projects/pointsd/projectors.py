@@ -33,7 +33,7 @@ class TokenProjector(Head):
 
 @MODELS.register_module()
 class AlignmentProjector(Head):
-    """A learned query reads a cloud's feature through `depth` layers, and gives `[B, out_width]`."""
+    """A learned query reads a cloud's feature in `depth` layers, and gives `[B, out_width]`."""
 
     def __init__(
         self,

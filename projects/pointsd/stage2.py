@@ -63,7 +63,8 @@ class FeatureAlignment(PictureTask):
     def check_config(cls, config: Mapping[str, Any]) -> None:
         if config.get("fixed_targets") and (config.get("mirror") or config.get("mixing")):
             raise PcsslError(
-                "Fixed targets cannot follow mirrored or mixed pictures. Set stage II's model.fixed_targets=False."
+                "Fixed targets cannot follow mirrored or mixed pictures. Set stage II's "
+                "model.fixed_targets=False."
             )
 
     def prepare(self, dataset: PointDataset) -> None:

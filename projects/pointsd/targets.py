@@ -81,7 +81,8 @@ class StageOneTeacher(Teacher):
         ):
             if own != theirs:
                 raise PcsslError(
-                    f"model.{key} comes to {own} in stage II, but {theirs} in its teacher. Make them agree."
+                    f"model.{key} comes to {own} in stage II, but {theirs} in its teacher. Make "
+                    "them agree."
                 )
         if student.mixing is not None:
             stage.backbone.require(["patches"], "model.mixing")

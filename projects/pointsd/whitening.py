@@ -34,7 +34,8 @@ class Whitening(nn.Module):
         mean, deviation = features.mean(dim=0), features.std(dim=0, correction=0)
         if not deviation.any():
             raise PcsslError(
-                "The teacher gives every cloud the same target. Check that the clouds and their pictures differ."
+                "The teacher gives every cloud the same target. Check that the clouds and their "
+                "pictures differ."
             )
         deviation = deviation.clamp(min=1e-3 * float(deviation.mean()))
         standard = (features - mean) / deviation

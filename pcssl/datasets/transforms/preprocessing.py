@@ -23,7 +23,8 @@ class Preprocessing:
         for transform in self.transforms:
             if isinstance(transform, Augmentation):
                 raise PcsslError(
-                    f"{type(transform).__name__} acts on batches. Move it from preprocessing to model.augmentations."
+                    f"{type(transform).__name__} acts on batches. Move it from preprocessing to "
+                    "model.augmentations."
                 )
 
     def __call__(self, cloud: PointCloud, seed: int = 0) -> PointCloud:

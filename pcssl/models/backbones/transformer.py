@@ -77,7 +77,7 @@ class PointTransformer(PatchBackbone):
         self.position = nn.Sequential(nn.Linear(3, 128), nn.GELU(), nn.Linear(128, width))
         self.blocks = nn.ModuleList(
             Block(width, num_heads, mlp_ratio, drop_path=rate, norm_layer=nn.LayerNorm)
-            for rate in torch.linspace(0, drop_path, depth).tolist()
+            for rate in torch.linspace(0, drop_path, depth, device="cpu").tolist()
         )
         self.norm = nn.LayerNorm(width)
         self.has_class_token = bert if class_token is None else class_token

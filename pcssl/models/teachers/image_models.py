@@ -64,7 +64,9 @@ class TimmModel(ImageModel):
         elif "/" in name and ":" not in name:
             source = f"hf-hub:{name}"
         with loading_pretrained(name, _CONFIG_KEY):
-            network: Any = timm.create_model(source, pretrained=True, num_classes=0)
+            network: Any = timm.create_model(source, pretrained=True)
+        # Asking for no classes above would make timm overlook missing tensors.
+        network.reset_classifier(0)
         config = network.pretrained_cfg
         super().__init__(
             network,
@@ -104,7 +106,8 @@ class TransformersModel(ImageModel):
             depth = getattr(config, "num_hidden_layers", 0)
             if not 1 <= blocks <= depth:
                 raise PcsslError(
-                    f"{name} has {depth} Transformer blocks, not {blocks}. Set blocks=None to run all of it."
+                    f"{name} has {depth} Transformer blocks, not {blocks}. Set blocks=None to run "
+                    "all of it."
                 )
             config.num_hidden_layers = blocks
         if config.model_type == "vit_mae":

@@ -1,0 +1,217 @@
+from itertools import accumulate
+
+import numpy as np
+import pytest
+import torch
+from scipy.spatial import cKDTree
+from scipy.spatial.distance import cdist
+
+from pcssl import ops
+from pcssl.ops import backend
+
+KINDS = ["random", "ties", "repeated", "identical"]
+
+
+def cloud(rng, size, kind):
+    if kind == "ties":
+        points = rng.integers(-2, 3, (size, 3)) / 4
+    elif kind == "repeated":
+        points = rng.normal(size=(max(1, size // 4), 3))[rng.integers(0, max(1, size // 4), size)]
+    else:
+        points = rng.normal(size=(size, 3)) if kind == "random" else np.ones((size, 3))
+    return torch.tensor(points, dtype=torch.float32)
+
+
+def ragged(rng, kind, sizes):
+    return torch.cat([cloud(rng, size, kind) for size in sizes]), torch.tensor(
+        [0, *accumulate(sizes)]
+    )
+
+
+def assert_twins_agree(op, *args, **kwargs):
+    kernel = op(*args, **kwargs)
+    with ops.use_torch_backend():
+        twin = op(*args, **kwargs)
+    torch.testing.assert_close(kernel, twin, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("seed", range(5))
+def test_kernels_equal_their_twins_on_dense_batches(kind, seed):
+    rng = np.random.default_rng(seed)
+    for size in (1, 2, 7, 65, int(rng.integers(100, 700))):
+        points = torch.stack([cloud(rng, size, kind) for _ in range(3)])
+        query = torch.stack([cloud(rng, 9, kind) for _ in range(3)])
+        start = torch.tensor(rng.integers(0, size, 3))
+        assert_twins_agree(ops.farthest_point_sample, points, int(rng.integers(1, 40)), start)
+        for k in (1, 2, int(rng.integers(3, 70)), 300):
+            assert_twins_agree(ops.knn, query, points, k)
+        assert_twins_agree(ops.chamfer_distance, query, points)
+        camera = ops.Camera(tuple(rng.normal(size=3) * 3), fov=rng.uniform(20, 100))
+        assert_twins_agree(ops.render, points / 2, camera, int(rng.integers(2, 40)))
+        assert_twins_agree(
+            ops.render,
+            points / 2,
+            camera,
+            24,
+            radius=0.2,
+            solid=False,
+            colors=torch.rand(3, size, 3),
+        )
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("seed", range(5))
+def test_kernels_equal_their_twins_on_ragged_batches(kind, seed):
+    rng = np.random.default_rng(seed)
+    points, offsets = ragged(rng, kind, rng.permutation([1, 3, 40, int(rng.integers(130, 400))]))
+    query, query_offsets = ragged(rng, kind, rng.integers(1, 20, 4))
+    assert_twins_agree(ops.farthest_point_sample, points, 12, offsets.diff() - 1, offsets)
+    for k in (1, 5, 33):
+        assert_twins_agree(ops.knn, query, points, k, query_offsets, offsets)
+    assert_twins_agree(ops.chamfer_distance, query, points, query_offsets, offsets)
+    assert_twins_agree(
+        ops.render, points / 2, ops.Camera.orbit(*rng.uniform(-90, 90, 2)), 20, offsets=offsets
+    )
+
+
+def test_a_ragged_batch_gives_each_cloud_its_own_result():
+    points, offsets = ragged(np.random.default_rng(0), "random", [30, 5, 200])
+    chosen = ops.farthest_point_sample(points, 5, offsets=offsets)
+    _, neighbors = ops.knn(points, points, 4, offsets, offsets)
+    pictures = ops.render(points / 3, ops.Camera.orbit(10, 20), 48, offsets=offsets)
+    for index, own in enumerate(points.split([30, 5, 200])):
+        first = offsets[index]
+        assert chosen[index].equal(ops.farthest_point_sample(own[None], 5)[0] + first)
+        assert neighbors[first : first + len(own)].equal(
+            ops.knn(own[None], own[None], 4)[1][0] + first
+        )
+        torch.testing.assert_close(
+            pictures[index], ops.render(own[None] / 3, ops.Camera.orbit(10, 20), 48)[0]
+        )
+
+
+def test_each_sampled_point_is_the_farthest_from_those_before():
+    points = cloud(np.random.default_rng(1), 300, "random")
+    chosen = ops.farthest_point_sample(points[None], 40)[0].tolist()
+    assert chosen[0] == 0
+    for step in range(1, 40):
+        assert chosen[step] == cdist(points, points[chosen[:step]]).min(axis=1).argmax()
+
+
+def test_knn_agrees_with_a_kd_tree():
+    rng = np.random.default_rng(2)
+    query, points = cloud(rng, 50, "random"), cloud(rng, 1000, "random")
+    distances, indices = ops.knn(query[None], points[None], 32)
+    expected_distances, expected_indices = cKDTree(points).query(query, 32)
+    np.testing.assert_array_equal(indices[0], expected_indices)
+    np.testing.assert_allclose(distances[0], expected_distances, rtol=1e-5)
+
+
+def test_knn_in_a_small_cloud_repeats_the_farthest():
+    points = torch.tensor([[[3.0, 0, 0], [1, 0, 0]]])
+    distances, indices = ops.knn(torch.zeros(1, 1, 3), points, 4)
+    assert (distances.tolist(), indices.tolist()) == ([[[1, 3, 3, 3]]], [[[1, 0, 0, 0]]])
+
+
+def test_chamfer_and_its_gradient_agree_with_the_full_matrix():
+    torch.manual_seed(0)
+    a, b = torch.randn(3, 40, 3, requires_grad=True), torch.randn(3, 25, 3, requires_grad=True)
+    squared = (a[:, :, None] - b[:, None]).square().sum(dim=-1)
+    expected = squared.amin(dim=1).mean() + squared.amin(dim=2).mean()
+    gradients = torch.autograd.grad(expected, (a, b))
+    packed = ops.chamfer_distance(
+        a.flatten(0, 1), b.flatten(0, 1), torch.arange(4) * 40, torch.arange(4) * 25
+    )
+    for actual in (ops.chamfer_distance(a, b), packed):
+        torch.testing.assert_close(actual, expected)
+        torch.testing.assert_close(torch.autograd.grad(actual, (a, b)), gradients)
+
+
+def test_geometry_stays_float32_under_autocast():
+    torch.manual_seed(0)
+    points, camera = torch.randn(2, 100, 3) / 3, ops.Camera.orbit(30, 30)
+
+    def everything():
+        return (
+            ops.knn(points, points, 3),
+            ops.chamfer_distance(points, points.flip(0)),
+            ops.render(points, camera),
+        )
+
+    expected = everything()
+    with torch.autocast("cpu", torch.bfloat16):
+        torch.testing.assert_close(everything(), expected, rtol=0, atol=0)
+
+
+def test_the_cpu_uses_the_kernels_unless_told_otherwise():
+    def custom_ops():
+        points = torch.rand(1, 20, 3)
+        with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
+            ops.farthest_point_sample(points, 3)
+            ops.render(points, ops.Camera.orbit(0, 0), 8)
+        return {event.name for event in profile.events() if event.name.startswith("pcssl::")}
+
+    assert custom_ops() == {"pcssl::farthest_point_sample", "pcssl::knn", "pcssl::rasterize"}
+    with ops.use_torch_backend():
+        assert custom_ops() == set()
+
+
+def test_threads_do_not_change_the_result(monkeypatch):
+    monkeypatch.setattr(backend, "_WORK_PER_THREAD", 1)
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 3)
+    points = torch.randn(7, 90, 3, generator=torch.Generator().manual_seed(0))
+    assert_twins_agree(ops.farthest_point_sample, points, 10)
+    assert_twins_agree(ops.knn, points, points, 6)
+    assert_twins_agree(ops.render, points / 3, ops.Camera.orbit(0, 0))
+
+
+def sample_five(clouds):
+    return ops.farthest_point_sample(torch.stack(clouds), 5)
+
+
+def test_kernels_run_in_loader_workers():
+    points = torch.randn(4, 50, 3, generator=torch.Generator().manual_seed(0))
+    expected = ops.farthest_point_sample(points, 5)
+    loader = torch.utils.data.DataLoader(
+        points, batch_size=2, num_workers=2, collate_fn=sample_five, timeout=120
+    )
+    assert torch.cat(list(loader)).equal(expected)
+
+
+def test_values_that_are_not_finite_give_indices_within_the_cloud():
+    points = torch.randn(2, 200, 3, generator=torch.Generator().manual_seed(0))
+    points[0, ::3], points[1, ::2] = torch.nan, torch.inf
+    for indices in (
+        ops.farthest_point_sample(points, 9),
+        *(ops.knn_indices(points, points, k) for k in (1, 9)),
+    ):
+        assert indices.min() >= 0 and indices.max() < 200
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda p: ops.farthest_point_sample(p[0], 2),
+        lambda p: ops.farthest_point_sample(p, 0),
+        lambda p: ops.farthest_point_sample(p, 2, start=5),
+        lambda p: ops.farthest_point_sample(p[:, :0], 2),
+        lambda p: ops.farthest_point_sample(p[0], 2, offsets=torch.tensor([0, 9])),
+        lambda p: ops.knn(p[:1], p, 2),
+        lambda p: ops.knn(p[..., :2], p, 2),
+    ],
+)
+def test_bad_arguments_are_refused(call):
+    with pytest.raises(ValueError):
+        call(torch.zeros(2, 5, 3))
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+def test_the_gpu_agrees_with_the_cpu():
+    points = torch.stack([cloud(np.random.default_rng(seed), 300, "ties") for seed in range(3)])
+    for op in (lambda p: ops.farthest_point_sample(p, 16), lambda p: ops.knn_indices(p, p, 8)):
+        assert op(points.cuda()).cpu().equal(op(points))
+    camera = ops.Camera.orbit(33, 21)
+    assert (
+        ops.render(points.cuda(), camera).cpu() - ops.render(points, camera)
+    ).abs().mean() < 1e-3

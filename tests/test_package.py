@@ -1,0 +1,50 @@
+import shutil
+
+import pytest
+from support import ROOT, python
+
+
+@pytest.fixture
+def checkout(tmp_path):
+    for folder in ("pcssl", "projects", "configs", "requirements", ".ci"):
+        shutil.copytree(
+            ROOT / folder, tmp_path / folder, ignore=shutil.ignore_patterns("__pycache__")
+        )
+    for name in ("pyproject.toml", "setup.py", "README.md"):
+        shutil.copy(ROOT / name, tmp_path)
+    return tmp_path
+
+
+def add_project(checkout, source):
+    (checkout / "projects" / "other").mkdir()
+    (checkout / "projects" / "other" / "__init__.py").write_text(source)
+
+
+def test_help_imports_nothing_heavy():
+    result = python("-X", "importtime", "-m", "pcssl", "train", "--help")
+    imported = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
+    assert "--cfg-options" in result.stdout and "pcssl.cli" in imported
+    assert not imported & {"torch", "numpy", "mmengine"}
+
+
+def test_a_project_is_imported_when_named_and_a_broken_one_harms_no_other(checkout):
+    add_project(checkout, "raise RuntimeError")
+    program = (
+        "import sys; from pcssl.registry import MODELS; MODELS.get('PointTransformer');"
+        "print('pcssl.projects.pointsd' in sys.modules, MODELS.get('Mixing').__module__, "
+        "MODELS.get('Absent'))"
+    )
+    assert python("-c", program, cwd=checkout).stdout.split() == [
+        "False",
+        "pcssl.projects.pointsd.mixing",
+        "None",
+    ]
+
+
+def test_the_import_linter_sees_projects(checkout):
+    add_project(checkout, "from pcssl.projects.pointsd import mixing")
+    (checkout / "pcssl" / "ops" / "planted.py").write_text("import pcssl.projects.pointsd")
+    result = python(checkout / ".ci" / "lint_imports.py")
+    assert result.returncode == 1
+    assert "pcssl.projects.other -> pcssl.projects.pointsd.mixing" in result.stdout
+    assert "pcssl.ops.planted -> pcssl.projects.pointsd" in result.stdout

@@ -1,0 +1,72 @@
+import math
+
+import numpy as np
+import pytest
+import torch
+
+from pcssl import ops
+
+FROM_X = ops.Camera((4, 0, 0), fov=2 * math.degrees(math.atan(0.25)))  # spans -1 to 1 at x = 0
+
+
+def ink(picture):
+    return (picture < 1).any(dim=0)
+
+
+def test_a_point_lands_where_perspective_puts_it_as_a_disc_on_white():
+    picture = ops.render(torch.tensor([[[0, 0.5, 0.25]]]), FROM_X, 200, radius=0.1, solid=False)[0]
+    rows, columns = ink(picture).nonzero().float().T + 0.5
+    assert (columns.mean(), rows.mean()) == pytest.approx((150, 75), abs=0.05)  # +y right, +z up
+    assert len(rows) == pytest.approx(math.pi * 10**2, rel=0.03)
+    assert picture[:, ink(picture)].std() > 0.01  # shaded
+
+
+@pytest.mark.parametrize("order", [[0, 1], [1, 0]])
+def test_the_nearer_point_hides_the_farther(order):
+    points, colors = (
+        torch.tensor([[0.5, 0, 0], [-0.5, 0, 0]]),
+        torch.tensor([[1.0, 0, 0], [0, 0, 1]]),
+    )
+    picture = ops.render(
+        points[None, order], FROM_X, 32, radius=0.2, solid=False, colors=colors[None, order]
+    )[0]
+    assert picture[0, 16, 16] > 0.4 and picture[2, ink(picture)].max() == 0
+
+
+def test_points_behind_the_camera_or_out_of_view_are_not_drawn():
+    points = torch.tensor([[[5.0, 0, 0], [4, 0, 0], [0, 1e30, 0], [0, 0, -3]]])
+    assert (ops.render(points, FROM_X, 16, radius=0.1) == 1).all()
+
+
+def test_a_sparse_square_becomes_a_solid_one_of_nearly_its_own_size():
+    points = torch.tensor(np.random.default_rng(0).uniform(-0.5, 0.5, (1, 400, 3)) * (0, 1, 1))
+    covered = ink(ops.render(points, FROM_X, 100)[0])
+    assert covered[29:71, 29:71].float().mean() > 0.98
+    assert covered.sum() == pytest.approx(50 * 50, rel=0.15)
+
+
+@pytest.mark.parametrize(
+    "camera", [ops.Camera((0, 0, 4)), ops.Camera.orbit(0, 90), ops.Camera.orbit(40, -90)]
+)
+def test_a_camera_may_look_along_the_up_axis(camera):
+    np.testing.assert_allclose(camera.axes() @ camera.axes().T, np.eye(3), atol=1e-12)
+    assert ink(ops.render(torch.zeros(1, 1, 3), camera, 16, radius=0.2, solid=False)[0])[8, 8]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_rasterize_agrees_with_testing_every_pixel_against_every_splat(seed):
+    rng = np.random.default_rng(seed)
+    splats = (
+        rng.integers((-8, -8, 0, 0, 0), (56, 56, 4, 20, 3), (30, 5)) / 4
+    )  # exact, with many ties
+    x, y, z, radius, bulge = splats.T[:, :, None, None]
+    spread = (np.arange(12) + 0.5 - x) ** 2 + (np.arange(12)[:, None] + 0.5 - y) ** 2
+    depths = np.where((spread <= radius**2) & (radius > 0), z + spread * bulge, np.inf)
+    arguments = torch.tensor(splats), torch.tensor([0, 30]), 12
+    with ops.use_torch_backend():
+        twin = ops.rasterize(*arguments)
+    for winner, depth in (ops.rasterize(*arguments), twin):
+        np.testing.assert_array_equal(depth[0], depths.min(axis=0))
+        np.testing.assert_array_equal(
+            winner[0], np.where(np.isinf(depths).all(axis=0), -1, depths.argmin(axis=0))
+        )
