@@ -4,8 +4,8 @@ _base_ = ["../_base_/models/transformer_small.py", "../_base_/schedules/muon_cos
 model = dict(
     pictures=dict(type="Pictures", size=32, views=[(35, 25), (0, 0), (90, 0), (0, 90)], relief=0.0),
     augmentations=[
-        dict(type="RandomScale", low=0.9, high=1.1, per_axis=True),
-        dict(type="RandomShift", limit=0.03),
+        dict(type="RandomScale", low=0.93, high=1.07, per_axis=True),
+        dict(type="RandomShift", limit=0.025),
     ],
     teacher=dict(type="SmallDiffusion", widths=(32, 64, 128), vae=None),
 )

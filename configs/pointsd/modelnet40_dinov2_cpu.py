@@ -11,12 +11,12 @@ model = dict(
         type="Pictures", size=84, views=[(35, 25), (125, 25), (0, 0), (90, 0), (0, 90)], relief=0.0
     ),
     augmentations=[
-        dict(type="RandomScale", low=0.9, high=1.1, per_axis=True),
-        dict(type="RandomShift", limit=0.03),
+        dict(type="RandomScale", low=0.93, high=1.07, per_axis=True),
+        dict(type="RandomShift", limit=0.025),
     ],
     # On depth pictures, the middle blocks' patch tokens tell shapes apart better than the last.
     teacher=dict(type="TransformersModel", name="facebook/dinov2-small", blocks=7, pool="mean"),
     whitening=dict(type="Whitening", strength=0.7),
     head=dict(type="MLPProjector", loss=dict(type="MSELoss")),
 )
-train_cfg = dict(max_epochs=20)
+train_cfg = dict(max_epochs=17)

@@ -22,7 +22,7 @@ class MuonAdamW(torch.optim.Optimizer):
 
     Args:
         lr: For both: Muon's steps are scaled to AdamW's usual size.
-        sides: Muon takes the matrices whose sides both lie in this range. Thinner ones gain
+        sides: Muon takes the matrices whose shorter side lies in this range. Thinner ones gain
             nothing from it, and larger ones cost too much.
     """
 
@@ -32,7 +32,7 @@ class MuonAdamW(torch.optim.Optimizer):
         lr: float = 2e-3,
         weight_decay: float = 0.05,
         momentum: float = 0.9,
-        sides: tuple[int, int] = (16, 1024),
+        sides: tuple[int, int] = (16, 384),
     ) -> None:
         super().__init__(
             params, {"lr": lr, "weight_decay": weight_decay, "momentum": momentum, "sides": sides}
@@ -46,7 +46,7 @@ class MuonAdamW(torch.optim.Optimizer):
             for weight in group["params"]:
                 if weight.grad is None:
                     continue
-                if weight.ndim == 2 and least <= min(weight.shape) and max(weight.shape) <= most:
+                if weight.ndim == 2 and least <= min(weight.shape) <= most:
                     matrices[weight.shape].append(weight)
                 else:
                     others.append(weight)

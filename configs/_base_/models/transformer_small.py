@@ -2,8 +2,8 @@
 model = dict(
     backbone=dict(
         type="PointTransformer",
-        variant="point_bert",
-        width=128,
+        variant="point_mae",
+        width=192,
         depth=3,
         num_heads=4,
         mlp_ratio=2,
