@@ -80,14 +80,20 @@ class Registry(root.Registry):
                     )
         return super().build(cfg, *args, **kwargs)
 
-    def build_as(self, kind: type[T], cfg: Mapping[str, Any], key: str, **given: Any) -> T:
-        """Build the part at config `key`, which must be a `kind`. `given` comes from its owner."""
+    def require(self, kind: type, cfg: Mapping[str, Any], key: str) -> None:
+        """Refuse the part at config `key` unless it is a `kind`."""
         if not issubclass(self.resolve(cfg), kind):
             fitting = [name for name, cls in self.module_dict.items() if issubclass(cls, kind)]
             raise PcsslError(
                 f"{key} must be a {kind.__name__}, which {cfg['type']} is not. "
                 f"Choose from: {', '.join(sorted(fitting))}."
             )
+
+    def build_as(self, kind: type[T], cfg: Mapping[str, Any], key: str, **given: Any) -> T:
+        """Build the part at config `key`, which must be a `kind`. `given` comes from its owner."""
+        self.require(kind, cfg, key)
+        for name in given.keys() & cfg.keys():
+            raise PcsslError(f"{key}.{name} follows from the rest of the config. Remove it.")
         return self.build({**cfg, **given})
 
 

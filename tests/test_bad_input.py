@@ -42,7 +42,7 @@ class PerPointHead(MLPProjector):
                 "model.backbone.num_heads=5": "multiple of num_heads",
                 "stages.stage2.model.head.type=MlpProjector": "Did you mean 'MLPProjector'",
                 "stages.stage2.model.head.type=PerPointHead": "PerPointHead needs .* point_map",
-                "stages.stage1.model.head.type=MSELoss": "model.head must be a Head|no setting",
+                "stages.stage1.model.head.type=MSELoss": "MSELoss has no setting 'loss'",
                 "stages.stage2.model.fixed_targets=True": "fixed_targets=False",
                 "model.augmentations.0.type=RandomScal": "Did you mean 'RandomScale'",
                 "optim_wrapper.optimizer.type=Adamw": "Did you mean 'AdamW'",
@@ -50,6 +50,9 @@ class PerPointHead(MLPProjector):
                 "dataset.type=Shapes": "No dataset is registered as 'Shapes'",
                 "splits.test=validation": "no split 'validation'",
                 "stages.stage2.train_cfg.max_epochs=0": "max_epochs must be a whole number",
+                "optim_wrapper.type=OptimWrapper": "must be a MixedPrecisionOptimWrapper",
+                "train_cfg.type=EpochBasedTrainLoop": "must be a TrainLoop",
+                "stages.stage1.model.head.in_width=3": "follows from the rest",
                 "amp=fast": "amp cannot be 'fast'",
             }.items()
         ),
@@ -62,6 +65,11 @@ def test_a_bad_run_is_refused_before_anything_is_written(
     monkeypatch.chdir(tmp_path)
     assert re.search(message, refusal(capsys, "train", *arguments))
     assert not list(tmp_path.iterdir())
+
+
+def test_a_loader_setting_that_pcssl_decides_itself_is_refused(capsys, tmp_path):
+    (tmp_path / "config.py").write_text(TINY.read_text() + "train_dataloader['shuffle'] = True\n")
+    assert "no setting 'shuffle'" in refusal(capsys, "train", tmp_path / "config.py", "--dry-run")
 
 
 def test_a_wrong_array_shape_is_named(capsys, tmp_path):

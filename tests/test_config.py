@@ -4,6 +4,7 @@ import pytest
 from support import TINY
 
 from pcssl import CONFIGS_DIR
+from pcssl.apis.options import configure
 from pcssl.engine.config import find_config, load_config
 from pcssl.engine.preflight import check_stage
 from pcssl.engine.stages import plan_stages
@@ -73,6 +74,17 @@ def test_overrides_reach_references_and_list_items():
 def test_an_override_that_would_do_nothing_is_refused(key, message):
     with pytest.raises(PcsslError, match=message):
         plan({key: 1})
+
+
+def test_a_variable_that_python_has_already_used_cannot_be_overridden(tmp_path):
+    config = tmp_path / "mine.py"
+    config.write_text(
+        TINY.read_text() + "data_root = 'a'\ndataset = dict(type='ArrayDataset', root=data_root)\n"
+    )
+    with pytest.raises(PcsslError, match="data_root would have no effect"):
+        configure(config, {"data_root": "b"}, None)
+    with pytest.raises(PcsslError, match="--data would have no effect"):
+        configure(config, {}, "b")
 
 
 def test_a_stage_cannot_use_a_later_stages_result():

@@ -3,6 +3,7 @@ import pytest
 import torch
 from pcssl.projects.pointsd import Mixing, SmallDiffusion, Whitening
 from pcssl.projects.pointsd.latents import VaeLatents
+from PIL import Image
 from support import SMALL_BACKBONE, TINY, assert_same_tensors, weights
 from teachers import save_stable_diffusion, save_timm_model
 
@@ -10,7 +11,7 @@ from pcssl.apis import train
 from pcssl.datasets import ProceduralShapes
 from pcssl.datasets.loading import batches_of
 from pcssl.engine import Runner
-from pcssl.models.teachers import Frozen
+from pcssl.models.teachers import Frozen, Pictures
 from pcssl.registry import MODELS
 from pcssl.runtime.randomness import BatchGenerator
 from pcssl.structures import Patches
@@ -197,3 +198,34 @@ def test_a_small_unet_can_work_on_a_given_vaes_latents(tmp_path, no_report):
     stored = weights(tmp_path / "run" / "stage1" / "final.pth")
     assert stored["teacher.network.conv_in.weight"].shape[1] == 2 * 4  # views × the VAE's channels
     assert not any("vae" in key for key in stored)
+
+
+def test_the_papers_recipe_runs_on_shapenets_layout_with_real_renders(tmp_path, monkeypatch):
+    for folder in ("ShapeNet-55", "shapenet_pc"):
+        (tmp_path / folder).mkdir()
+    rng = np.random.default_rng(0)
+    for split in ("train", "test"):
+        names = [f"0{number % 2}-{split}{number}" for number in range(5)]
+        (tmp_path / "ShapeNet-55" / f"{split}.txt").write_text("".join(f"{n}.npy\n" for n in names))
+        for name in names:
+            np.save(tmp_path / "shapenet_pc" / f"{name}.npy", rng.normal(size=(2000, 3)))
+            (tmp_path / "renders" / name).mkdir(parents=True)
+            picture = Image.fromarray(rng.integers(0, 256, (20, 20, 4), np.uint8))
+            picture.save(tmp_path / "renders" / name / f"{name}_r_000.png")
+    options = {
+        "model.backbone": SMALL_BACKBONE,
+        "model.pictures.size": 16,
+        "model.pictures.folder": str(tmp_path / "renders"),
+        "model.teacher.name": str(save_stable_diffusion(tmp_path / "sd")),
+        "stages.stage2.model.head.width": 24,
+        "train_cfg.max_epochs": 3,
+    }
+    read, original = set(), Pictures._read
+    monkeypatch.setattr(
+        Pictures, "_read", lambda self, path: read.add(path.name) or original(self, path)
+    )
+    metrics = train(
+        "pointsd/shapenet_sd15", work_dir=tmp_path / "run", data=tmp_path, cfg_options=options
+    )
+    assert read == {f"0{number % 2}-train{number}_r_000.png" for number in range(5)}
+    assert "linear/accuracy" in metrics

@@ -93,6 +93,16 @@ def test_default_folders_are_numbered_and_resuming_takes_the_newest(
     ]
 
 
+def test_resume_may_name_the_run_or_a_file_in_it(tiny_run, tmp_path, monkeypatch, no_report):
+    stop(monkeypatch, "stage2", 7, work_dir=tmp_path / "run")
+    with pytest.raises(PcsslError, match="not part of a run folder"):
+        train(TINY, resume=tmp_path)
+    with pytest.raises(PcsslError, match="its own folder"):
+        train(TINY, resume=tmp_path / "run", work_dir=tmp_path / "other")
+    train(TINY, resume=tmp_path / "run" / "stage2" / "resume.pth")
+    assert_same_run(tmp_path / "run", tiny_run)
+
+
 def test_a_failed_write_leaves_the_old_file(tmp_path):
     (tmp_path / "state").write_bytes(b"old")
     with pytest.raises(OSError), atomic_write(tmp_path / "state") as stream:

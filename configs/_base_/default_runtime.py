@@ -1,6 +1,5 @@
 # Every config starts from these values. "${key}" stands for a top-level value, after overrides.
 work_dir = None
-data_root = None
 dataset = None
 pretrained = None
 amp = "auto"
@@ -11,6 +10,8 @@ stages = dict()
 output_stage = None  # by default the last
 evaluation = None
 
+train_cfg = dict(type="TrainLoop")
+optim_wrapper = dict(type="MixedPrecisionOptimWrapper")
 param_scheduler = None
 find_unused_parameters = False
 default_hooks = dict(

@@ -13,6 +13,8 @@ from pcssl.visualization.report import scores_with_controls
 
 
 def log_scores(metrics: Mapping[str, float]) -> None:
+    if not metrics:
+        logger.info("Nothing was scored: the data has no labels, or evaluation is off.")
     for score in scores_with_controls(metrics):
         logger.info(f"{score.key}: {score.trained}, untrained {score.untrained} ({score.gain})")
 

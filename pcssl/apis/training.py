@@ -11,7 +11,7 @@ from typing import Any
 from pcssl.checkpoint import Checkpoint
 from pcssl.engine.config import Tree
 from pcssl.engine.preflight import check_stage
-from pcssl.engine.run_folder import check_resumable, choose_folder, record_run
+from pcssl.engine.run_folder import check_resumable, choose_folder, record_run, run_holding
 from pcssl.engine.stages import Stage, combine_metrics, plan_stages, shorten
 from pcssl.engine.training import StageTraining, stage_dataset
 from pcssl.errors import PcsslError
@@ -34,7 +34,7 @@ def train(
     pretrained: str | Path | None = None,
     seeds: Sequence[int] | None = None,
     amp: str | None = None,
-    resume: bool = False,
+    resume: bool | str | Path = False,
     dry_run: bool = False,
     launcher: str = "none",
 ) -> dict[str, float]:
@@ -58,7 +58,10 @@ def train(
                 "The dry run passed: a few steps of every stage, and evaluation. Nothing was kept."
             )
             return {}
-        folder = on_main(lambda: choose_folder(work_dir or tree["work_dir"], name, resume))
+        wanted = work_dir or tree["work_dir"]
+        if not isinstance(resume, bool) and resume != "auto":
+            wanted = run_holding(Path(resume), wanted)
+        folder = on_main(lambda: choose_folder(wanted, name, bool(resume)))
         if resume:
             on_main(lambda: check_resumable(folder, tree))
         metrics = _run(tree, name, folder, plan_stages(tree, folder))
@@ -123,17 +126,10 @@ def _run(tree: Tree, name: str, folder: Path, plan: Sequence[Stage]) -> dict[str
 
 
 def _score(stage: Stage, protocol: ProbeProtocol | None) -> dict[str, float]:
-    if protocol is None:
+    if protocol is None or protocol.test is None:
         return {}
     if not on_main(stage.metrics_file.exists):
-        logger.info(
-            f"{stage.name}: "
-            + (
-                "no labels, so no scores"
-                if protocol.test is None
-                else f"scoring on {protocol.test}"
-            )
-        )
+        logger.info(f"{stage.name}: scoring on {protocol.test}")
         metrics = protocol.score(Checkpoint.load(stage.final_file), str(stage.final_file))
         on_main(lambda: write_json(stage.metrics_file, metrics))
     return on_main(lambda: read_json(stage.metrics_file))

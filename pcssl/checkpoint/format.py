@@ -65,6 +65,8 @@ class Checkpoint:
             raise PcsslError(
                 f"{path} lacks {', '.join(missing)}. Copy it again from its run folder."
             )
+        if not all(isinstance(contents[key], dict) for key in ("model", "state_dict")):
+            raise PcsslError(f"{path} is damaged. Copy it again from its run folder.")
         checkpoint = cls(**{each.name: contents[each.name] for each in fields(cls)})
         checkpoint.check_config([checkpoint.model.get("backbone"), checkpoint.preprocessing], path)
         return checkpoint

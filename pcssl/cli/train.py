@@ -8,7 +8,12 @@ from .run_options import add_run_arguments, run_options
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_run_arguments(parser)
     parser.add_argument(
-        "--resume", action="store_true", help="continue the run in the work directory"
+        "--resume",
+        nargs="?",
+        const=True,
+        default=False,
+        metavar="RUN",
+        help="continue the run in the work directory, or the one that holds this path",
     )
     parser.add_argument(
         "--amp",

@@ -99,10 +99,6 @@ class PointDataset(Dataset[Sample]):
 
 
 def build_dataset(config: Mapping[str, Any], preprocessing: TransformConfigs) -> PointDataset:
-    if "preprocessing" in config:
-        raise PcsslError(
-            "A dataset's preprocessing is the config's top-level `preprocessing`. Set it there."
-        )
     return DATASETS.build_as(PointDataset, config, "dataset", preprocessing=preprocessing)
 
 

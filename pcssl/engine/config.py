@@ -15,7 +15,7 @@ from pcssl.runtime.progress import logger
 
 Tree = dict[str, Any]
 
-_REQUIRED = ("model", "preprocessing", "train_dataloader", "train_cfg", "optim_wrapper")
+_REQUIRED = ("model", "preprocessing", "train_dataloader")
 _WHOLE_RUN = ("work_dir", "seeds", "stages", "output_stage", "custom_imports")
 
 
@@ -32,8 +32,15 @@ def find_config(name: str | Path) -> Path:
 
 def load_config(path: Path, overrides: Mapping[str, Any]) -> Tree:
     """The config over the default runtime, with dotted `overrides` applied."""
-    config = merge(_read(CONFIGS_DIR / "_base_" / "default_runtime.py"), _read(path))
+    defaults = _read(CONFIGS_DIR / "_base_" / "default_runtime.py")
+    config = merge(defaults, _read(path))
     for key, value in overrides.items():
+        top = key.partition(".")[0]
+        if top in config.keys() - {*defaults, *_REQUIRED} and not refers_to(config, top):
+            raise PcsslError(
+                f"{key} would have no effect, since nothing in the config refers to it as "
+                f'"${{{top}}}". Override the setting that holds its value.'
+            )
         _check_override(config, key)
         _assign(config, key, value)
     for name, overlay in overlays(config).items():
@@ -48,9 +55,14 @@ def load_config(path: Path, overrides: Mapping[str, Any]) -> Tree:
 
 def overlays(config: Mapping[str, Any]) -> dict[str, Tree]:
     """The stages in order. One set to None is left out; a config without any has one, `main`."""
-    return {name: stage for name, stage in config["stages"].items() if stage is not None} or {
-        "main": {}
-    }
+    stages = {name: stage for name, stage in config["stages"].items() if stage is not None}
+    return stages or {"main": {}}
+
+
+def refers_to(config: Tree, name: str) -> bool:
+    """Whether some value is "${name}" or "${name.part}"."""
+    starts = (f"${{{name}}}", f"${{{name}.")
+    return any(isinstance(value, str) and value.startswith(starts) for _, value in flatten(config))
 
 
 def merge(base: Any, overlay: Any) -> Any:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from pcssl.errors import PcsslError
+from pcssl.errors import PcsslError, suggest
 from pcssl.models.backbones import build_backbone
 from pcssl.models.tasks import Task
 from pcssl.registry import (
@@ -17,7 +17,11 @@ from pcssl.registry import (
 )
 from pcssl.runtime.devices import default_device, training_dtype
 
+from .loops import TrainLoop
+from .mixed_precision import MixedPrecisionOptimWrapper
 from .stages import Stage
+
+_LOADER_KEYS = {"dataset", "batch_size", "num_workers", "persistent_workers", "prefetch_factor"}
 
 
 def check_stage(stage: Stage) -> None:
@@ -25,24 +29,33 @@ def check_stage(stage: Stage) -> None:
     _check_training(stage.config)
     model = stage.config["model"]
     _check_names(model)
-    if issubclass(task := MODELS.resolve(model), Task):
-        task.check_config(model)
+    MODELS.require(Task, model, "model")
+    MODELS.resolve(model).check_config(model)
     if model.get("backbone") and model.get("head") and stage.config["pretrained"] is None:
         needs = getattr(MODELS.resolve(model["head"]), "needs", ())
         build_backbone(model["backbone"]).require(needs, model["head"]["type"])
 
 
 def _check_training(config: Mapping[str, Any]) -> None:
-    LOOPS.resolve(config["train_cfg"])
+    LOOPS.require(TrainLoop, config["train_cfg"], "train_cfg")
     epochs = config["train_cfg"].get("max_epochs")
     if not isinstance(epochs, int) or epochs < 1:
         raise PcsslError(f"train_cfg.max_epochs must be a whole number from 1, not {epochs!r}.")
+    loader = config["train_dataloader"]
+    for key in loader.keys() - _LOADER_KEYS:
+        raise PcsslError(f"train_dataloader has no setting {key!r}. {suggest(key, _LOADER_KEYS)}")
+    for key in {"dataset", "batch_size"} - loader.keys():
+        raise PcsslError(f"train_dataloader needs the setting {key!r}. Add it to the config.")
     training_dtype(config["amp"], default_device())
 
     wrapper = dict(config["optim_wrapper"])
     for key in ("constructor", "paramwise_cfg"):  # which MMEngine takes for itself
         wrapper.pop(key, None)
-    OPTIM_WRAPPERS.resolve(wrapper)
+    OPTIM_WRAPPERS.require(MixedPrecisionOptimWrapper, wrapper, "optim_wrapper")
+    if "amp" in wrapper:
+        raise PcsslError(
+            "optim_wrapper.amp would have no effect. Set the top-level amp, or pass --amp."
+        )
     OPTIMIZERS.resolve(wrapper.get("optimizer", {}))
     schedulers = config["param_scheduler"] or []
     for scheduler in [schedulers] if isinstance(schedulers, Mapping) else schedulers:

@@ -30,7 +30,7 @@ _LIBRARIES = (
     "transformers",
 )
 # These change where or how fast a run goes, not its result.
-_FREE_ON_RESUME = ("work_dir", "num_workers", "persistent_workers", "pin_memory")
+_FREE_ON_RESUME = ("work_dir", "num_workers", "persistent_workers", "prefetch_factor")
 
 
 def choose_folder(given: str | Path | None, name: str, resume: bool = False) -> Path:
@@ -51,6 +51,19 @@ def choose_folder(given: str | Path | None, name: str, resume: bool = False) -> 
             f"{folder} already exists, and is never overwritten. Choose another "
             f"--work-dir{way_out}."
         )
+    return folder
+
+
+def run_holding(path: Path, work_dir: str | Path | None) -> Path:
+    """The run folder that is, or holds, `path`. It must be `work_dir` if that is given."""
+    path = path.expanduser().resolve()
+    folder = next((each for each in (path, *path.parents) if (each / RECORD).is_file()), None)
+    if folder is None:
+        raise PcsslError(
+            f"{path} is not part of a run folder. Pass --resume the folder that holds {RECORD}."
+        )
+    if work_dir is not None and Path(work_dir).expanduser().resolve() != folder:
+        raise PcsslError(f"A run resumes in its own folder, {folder}. Leave out --work-dir.")
     return folder
 
 

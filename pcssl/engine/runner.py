@@ -41,7 +41,7 @@ class Runner(mmengine.runner.Runner):
             work_dir=str(stage.folder),
             train_dataloader=loader,
             train_cfg=config.train_cfg,
-            optim_wrapper=config.optim_wrapper,
+            optim_wrapper={**config.optim_wrapper, "amp": config.amp},
             param_scheduler=config.param_scheduler,
             default_hooks={**config.default_hooks, "sampler_seed": None},  # the loop sets the epoch
             custom_hooks=config.custom_hooks,

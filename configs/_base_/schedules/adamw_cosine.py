@@ -1,7 +1,6 @@
 train_cfg = dict(type="TrainLoop", max_epochs=300)
 optim_wrapper = dict(
     type="MixedPrecisionOptimWrapper",
-    amp="${amp}",
     optimizer=dict(type="AdamW", lr=1.25e-4, weight_decay=0.01, fused=True),
     clip_grad=dict(max_norm=1.0),
 )

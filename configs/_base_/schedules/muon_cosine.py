@@ -2,7 +2,6 @@
 train_cfg = dict(type="TrainLoop", max_epochs=20)
 optim_wrapper = dict(
     type="MixedPrecisionOptimWrapper",
-    amp="${amp}",
     optimizer=dict(type="MuonAdamW", lr=6e-3, weight_decay=0.05),
     clip_grad=dict(max_norm=1.0),
 )

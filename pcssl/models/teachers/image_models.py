@@ -1,6 +1,7 @@
 """Pretrained image models as frozen feature extractors."""
 
 import inspect
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -138,7 +139,8 @@ def _load(name: str, config: Any) -> nn.Module:
 
     verbosity = logging.get_verbosity()
     logging.set_verbosity_error()  # it would list every tensor of the blocks left out
-    logging.disable_progress_bar()
+    if not sys.stderr.isatty():
+        logging.disable_progress_bar()
     try:
         network, info = AutoModel.from_pretrained(
             name,
