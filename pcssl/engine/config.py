@@ -112,19 +112,15 @@ def _check_override(config: Tree, key: str) -> None:
         _check_known([merge(config, stages[path[1]])], path[2:], key)
         return
     _check_known([config, *(merge(config, overlay) for overlay in stages.values())], path, key)
-    own_keys = [
-        f"stages.{name}.{key}" for name, overlay in stages.items() if _shadows(overlay, path)
-    ]
-    if len(own_keys) == len(stages):
+    shadowing = [name for name, overlay in stages.items() if _shadows(overlay, path)]
+    if len(shadowing) == len(stages):
+        own_keys = " or ".join(f"stages.{name}.{key}" for name in shadowing)
         raise PcsslError(
-            f"{key} would have no effect, since every stage sets its own. Override "
-            f"{' or '.join(own_keys)}."
+            f"{key} would have no effect, since every stage sets its own. Override {own_keys}."
         )
-    if own_keys:
-        logger.info(
-            f"The override of {key} does not reach {' or '.join(own_keys)}, which a stage sets "
-            "itself."
-        )
+    if shadowing:
+        reached = ", ".join(name for name in stages if name not in shadowing)
+        logger.info(f"The override of {key} applies to {reached} alone.")
 
 
 def _check_known(nodes: list[Any], path: Sequence[str], key: str) -> None:
