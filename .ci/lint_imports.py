@@ -12,6 +12,6 @@ with TemporaryDirectory() as staged:
     shutil.copytree(checkout / "pcssl", Path(staged, "pcssl"))
     shutil.copytree(checkout / "projects", Path(staged, "pcssl", "projects"))
     linter = Path(sys.executable).with_name("lint-imports")
-    command = [str(linter), "--no-cache", "--config", str(checkout / "pyproject.toml")]
+    command = [str(linter), "--no-cache", str(checkout / "pyproject.toml")]
     code = subprocess.call(command, cwd=staged, env={**os.environ, "PYTHONPATH": staged})
 sys.exit(code)

@@ -42,7 +42,7 @@ class PerPointHead(MLPProjector):
                 "model.backbone.num_heads=5": "multiple of num_heads",
                 "stages.stage2.model.head.type=MlpProjector": "Did you mean 'MLPProjector'",
                 "stages.stage2.model.head.type=PerPointHead": "PerPointHead needs .* point_map",
-                "stages.stage1.model.head.type=MSELoss": "MSELoss has no setting 'loss'",
+                "stages.stage1.model.head.type=MSELoss": "model.head must be a Head",
                 "stages.stage2.model.fixed_targets=True": "fixed_targets=False",
                 "model.augmentations.0.type=RandomScal": "Did you mean 'RandomScale'",
                 "optim_wrapper.optimizer.type=Adamw": "Did you mean 'AdamW'",
