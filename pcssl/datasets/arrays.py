@@ -89,8 +89,8 @@ class ArrayDataset(PointDataset):
         if labels.min() < 0 or labels.max() >= classes.size:
             raise PcsslError(
                 f"'labels' in {self.path} runs from {labels.min()} to {labels.max()}, but "
-                "'classes' "
-                f"has {classes.size} names. Number the labels from 0 to {classes.size - 1}."
+                f"'classes' has {classes.size} names. "
+                f"Number the labels from 0 to {classes.size - 1}."
             )
         return labels.astype(np.int64), _texts(classes)
 

@@ -47,9 +47,8 @@ class ShapeNet55(PointDataset):
         present = {path.name for path in folder.glob("*.npy")}
         if missing := [name for name in self.names if name not in present]:
             raise PcsslError(
-                f"{folder} lacks {len(missing)} of the {len(self.names)} files in {listing}, such "
-                "as "
-                f"{', '.join(map(repr, missing[:3]))}. Fetch them, or remove those lines."
+                f"{folder} lacks {len(missing)} of the {len(self.names)} files in {listing}, "
+                f"such as {', '.join(map(repr, missing[:3]))}. Fetch them, or remove those lines."
             )
         ids = [name.removesuffix(".npy") for name in self.names]
         classes, labels = np.unique([name.partition("-")[0] for name in ids], return_inverse=True)

@@ -18,6 +18,7 @@ class TrainLoop(EpochBasedTrainLoop):
     """MMEngine's loop over epochs, with every draw derived from the place in the run."""
 
     def __init__(self, runner: Any, dataloader: Any, max_epochs: int) -> None:
+        """Narrower than the parent's, so that its unused validation settings are refused."""
         super().__init__(runner, dataloader, max_epochs)
 
     def run(self) -> torch.nn.Module:

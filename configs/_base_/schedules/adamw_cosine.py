@@ -1,6 +1,5 @@
-train_cfg = dict(type="TrainLoop", max_epochs=300)
+train_cfg = dict(max_epochs=300)
 optim_wrapper = dict(
-    type="MixedPrecisionOptimWrapper",
     optimizer=dict(type="AdamW", lr=1.25e-4, weight_decay=0.01, fused=True),
     clip_grad=dict(max_norm=1.0),
 )

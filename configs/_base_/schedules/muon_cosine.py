@@ -1,7 +1,6 @@
 # For trainings of a few thousand steps.
-train_cfg = dict(type="TrainLoop", max_epochs=20)
+train_cfg = dict(max_epochs=20)
 optim_wrapper = dict(
-    type="MixedPrecisionOptimWrapper",
     optimizer=dict(type="MuonAdamW", lr=6e-3, weight_decay=0.05),
     clip_grad=dict(max_norm=1.0),
 )
