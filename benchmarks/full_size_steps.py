@@ -29,7 +29,7 @@ def write_shapes(root: Path) -> None:
     for folder in ("ShapeNet-55", "shapenet_pc"):
         (root / folder).mkdir(parents=True)
     for split in ("train", "test"):
-        shapes = ProceduralShapes(split, train_size=192, test_size=64, num_points=8192)
+        shapes = ProceduralShapes(split=split, train_size=192, test_size=64, num_points=8192)
         names = []
         for sample in (shapes[index] for index in range(len(shapes))):
             names.append(f"{sample.label:08d}-{split}{sample.place}.npy")

@@ -29,6 +29,15 @@ def _project_classes() -> dict[str, str]:
     }
 
 
+def _parameters(cls: Any) -> dict[str, inspect.Parameter]:
+    """A class's settings. Its `**inherited` stands for those of its parent."""
+    parameters = dict(inspect.signature(cls).parameters)
+    if parameters.pop("inherited", None) is None:
+        return parameters
+    owner = next(each for each in cls.__mro__ if "__init__" in vars(each))
+    return _parameters(owner.__mro__[1]) | parameters
+
+
 class Registry(root.Registry):
     """A registry that imports a shipped project when one of its classes is first named."""
 
@@ -62,7 +71,7 @@ class Registry(root.Registry):
                 f"No {self.name} is registered as {name!r}. {suggest(name, known)} "
                 "For a class of your own, list its module in the config's custom_imports."
             )
-        parameters = inspect.signature(cls).parameters
+        parameters = _parameters(cls)
         if not any(each.kind is each.VAR_KEYWORD for each in parameters.values()):
             for key in cfg.keys() - {"type", "_scope_", *parameters}:
                 raise PcsslError(f"{name} has no setting {key!r}. {suggest(key, parameters)}")
@@ -71,8 +80,8 @@ class Registry(root.Registry):
     def build(self, cfg: Mapping[str, Any], *args: Any, **kwargs: Any) -> Any:
         cls = self.resolve(cfg)
         settings = {**(kwargs.get("default_args") or {}), **cfg}
-        if self in (DATASETS, MODELS, TRANSFORMS):
-            for name, each in inspect.signature(cls).parameters.items():
+        if self in (DATASETS, MODELS, PROTOCOLS, TRANSFORMS):
+            for name, each in _parameters(cls).items():
                 named = each.kind in (each.POSITIONAL_OR_KEYWORD, each.KEYWORD_ONLY)
                 if named and each.default is each.empty and name not in settings:
                     raise PcsslError(
@@ -101,6 +110,7 @@ DATASETS = Registry(root.DATASETS, "pcssl.datasets")
 TRANSFORMS = Registry(root.TRANSFORMS, "pcssl.datasets.transforms")
 MODELS = Registry(root.MODELS, "pcssl.models")
 PROBES = Registry("probe", "pcssl.evaluation")
+PROTOCOLS = Registry("evaluation protocol", "pcssl.evaluation")
 PANELS = Registry("report panel", "pcssl.visualization")
 IMPORTERS = Registry("checkpoint importer", "pcssl.checkpoint")
 

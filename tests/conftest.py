@@ -52,4 +52,4 @@ def log(caplog):
 @pytest.fixture
 def no_report(monkeypatch):
     """For tests of training, in which drawing would take most of the time."""
-    monkeypatch.setattr("pcssl.apis.training.report_run", lambda *args: None)
+    monkeypatch.setattr("pcssl.apis.running.report_run", lambda *args: None)

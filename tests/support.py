@@ -1,5 +1,6 @@
 """Helpers that several test files use."""
 
+import json
 import os
 import subprocess
 import sys
@@ -16,6 +17,49 @@ SMALL_BACKBONE = dict(
     num_patches=8,
     patch_size=8,
 )
+SMALL_BACKBONES = {
+    "transformer": SMALL_BACKBONE,
+    "pointnet": dict(type="PointNet", widths=(8, 16, 32)),
+    "pointnet2": dict(
+        type="PointNet2",
+        scales=[[(0.5, 8, (8, 16))], [(0.9, 4, (16, 16))]],
+        num_centers=(16, 4),
+        global_widths=(16, 32),
+    ),
+    "pointnet2_multi": dict(
+        type="PointNet2",
+        scales=[[(0.3, 4, (8, 8)), (0.6, 8, (8, 8))], [(0.6, 4, (8, 8)), (1.2, 8, (8, 16))]],
+        num_centers=(16, 4),
+        global_widths=(16, 32),
+    ),
+    "dgcnn": dict(type="DGCNN", k=4, widths=((8,), (8, 16)), embed_width=16),
+    "pointnext": dict(type="PointNeXt", width=8, depth=2, radius=0.5, k=8),
+}
+CLASSIFY, SEGMENT = (ROOT / "tests" / "configs" / f"{name}.py" for name in ("classify", "segment"))
+
+
+def read(path):
+    return json.loads(path.read_text())
+
+
+def golden(shared, name):
+    import numpy as np
+    import torch
+
+    arrays = np.load(shared / "golden" / "expected" / f"{name}.npz")
+    return {key: torch.from_numpy(value) for key, value in arrays.items()}
+
+
+def assert_agrees(actual, expected, tolerance=1e-4):
+    assert actual.shape == expected.shape
+    assert (actual - expected).abs().max() <= tolerance * expected.abs().max()
+
+
+def two_ranks(*args, cwd=ROOT / "tests"):
+    launch = ["-m", "torch.distributed.run", "--nproc-per-node=2", "--rdzv-backend=c10d"]
+    launch += ["--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
+    result = python(*launch, *args, cwd=cwd, GLOO_SOCKET_IFNAME="lo", CUDA_VISIBLE_DEVICES="")
+    assert result.returncode == 0, result.stderr
 
 
 def python(*args, cwd=ROOT, **env):

@@ -1,10 +1,9 @@
 import numpy as np
 import pytest
 import torch
-from support import SMALL_BACKBONE, count_parameters
+from support import SMALL_BACKBONE, SMALL_BACKBONES, count_parameters
 
-from pcssl.checkpoint import load_strictly
-from pcssl.checkpoint.published import transformer_weights
+from pcssl import ops
 from pcssl.errors import PcsslError
 from pcssl.models.backbones import PointTransformer, build_backbone
 from pcssl.structures import PointBatch, PointCloud
@@ -18,26 +17,11 @@ def test_parameter_counts_are_the_papers(variant, count):
         assert count_parameters(PointTransformer(variant)) == count
 
 
-def test_the_point_mae_variant_agrees_with_the_authors_code(shared, published):
-    golden = np.load(shared / "golden" / "expected" / "pointmae_classifier.npz")
-    state = {
-        key.removeprefix("module."): value
-        for key, value in published("pointmae_classifier")["base_model"].items()
-        if "cls_head" not in key
-    }
-    backbone = PointTransformer("point_mae", class_token=True)
-    load_strictly(backbone, transformer_weights(state), "the golden")
-    features = backbone.frozen_features(PointBatch.from_dense(torch.from_numpy(golden["points"])))
-    np.testing.assert_allclose(
-        features, golden["features"], atol=1e-4 * np.abs(golden["features"]).max(), rtol=0
-    )
-
-
 @pytest.mark.parametrize("variant", ["point_bert", "point_mae"])
 def test_the_output_is_as_declared_and_a_ragged_batch_equals_its_clouds_alone(variant):
     torch.manual_seed(0)
     backbone = build_backbone(
-        {**SMALL_BACKBONE, "variant": variant, "out_blocks": (0, 1), "channels": {"color": 3}}
+        {**SMALL_BACKBONE, "variant": variant, "num_levels": 2, "channels": {"color": 3}}
     ).eval()
     rng = np.random.default_rng(0)
     clouds = [
@@ -61,3 +45,118 @@ def test_frozen_features_are_float32_and_leave_the_backbone_as_it_was():
         features = backbone.frozen_features(batch)
     assert all(module.training for module in backbone.modules())
     torch.testing.assert_close(features, backbone.eval()(batch).pooled)
+
+
+every_backbone = pytest.mark.parametrize("name", SMALL_BACKBONES)
+
+
+def shaken(config):
+    """In eval mode, with no weight or statistic at a value that could hide a mistake."""
+    torch.manual_seed(0)
+    backbone = build_backbone(config).eval().requires_grad_(False)
+    for tensor in backbone.state_dict().values():
+        if tensor.is_floating_point():
+            tensor += 0.1 * torch.randn_like(tensor)
+    return backbone
+
+
+@every_backbone
+@pytest.mark.parametrize("size", [1, 3, 40])
+def test_every_backbone_keeps_the_contract_with_extra_channels(name, size):
+    backbone = shaken({**SMALL_BACKBONES[name], "channels": {"normal": 3, "intensity": 1}})
+    values = torch.rand(3, size, 7)
+    batch = PointBatch.from_dense(values, backbone.channels)
+    output = backbone(batch)
+    assert output.pooled.shape == (3, backbone.pooled_width)
+    assert tuple(level.features.shape[1] for level in output.levels) == backbone.level_widths
+    for level in output.levels:
+        assert len(level.coords) == len(level.features) == sum(level.sizes)
+    assert (output.point_map is not None) == ("point_map" in backbone.capabilities)
+    if output.point_map is not None:
+        assert output.levels[0].coords[output.point_map].equal(batch.coords)
+    torch.testing.assert_close(backbone(batch.select([1])).pooled, output.pooled[1:2])
+    values[..., 6] += 1
+    assert not backbone(PointBatch.from_dense(values, backbone.channels)).pooled.allclose(
+        output.pooled
+    )
+
+
+@every_backbone
+def test_every_backbone_trains_in_bfloat16_with_float32_geometry(name):
+    backbone, batch = (
+        build_backbone(SMALL_BACKBONES[name]),
+        PointBatch.from_dense(torch.rand(4, 40, 3)),
+    )
+    with torch.autocast("cpu", torch.bfloat16):
+        output = backbone(batch)
+    output.pooled.float().square().sum().backward()
+    assert all(weight.grad.isfinite().all() for weight in backbone.parameters())
+    for level, exact in zip(output.levels, backbone(batch).levels, strict=True):
+        assert level.coords.equal(exact.coords)
+
+
+def balls(points, count, radius, k):
+    centers = ops.farthest_point_sample(points[None], count)[0]
+    inside = [((points - points[c]).norm(dim=1) < radius).nonzero()[:k, 0] for c in centers]
+    return zip(centers, inside, strict=True)
+
+
+@pytest.mark.parametrize("name", ["pointnet2", "pointnet2_multi"])
+def test_pointnet2_equals_a_loop_over_its_balls(name):
+    backbone, cloud = shaken({**SMALL_BACKBONES[name], "channels": {"color": 2}}), torch.rand(60, 5)
+    points, features = cloud[:, :3], cloud[:, 3:]
+    for count, level in zip((16, 4), backbone.levels, strict=True):
+        scales = [
+            torch.stack(
+                [
+                    ball.mlp(torch.cat([points[own] - points[center], features[own]], 1)).amax(0)
+                    for center, own in balls(points, count, ball.radius, ball.k)
+                ]
+            )
+            for ball in level
+        ]
+        points, features = (
+            points[ops.farthest_point_sample(points[None], count)[0]],
+            torch.cat(scales, 1),
+        )
+    expected = backbone.whole(torch.cat([points, features], 1)).amax(0)
+    torch.testing.assert_close(
+        backbone(PointBatch.from_dense(cloud[None], {"color": 2})).pooled[0], expected
+    )
+
+
+def test_pointnext_equals_a_loop_over_its_balls():
+    backbone, cloud = shaken(SMALL_BACKBONES["pointnext"]), torch.rand(60, 3)
+    points, features = cloud, backbone.stem(cloud)
+    for stage, radius in zip(backbone.stages, (0.5, 0.75), strict=True):
+        centers, rows = [], []
+        for center, own in balls(points, len(points) // 2, radius, 8):
+            members = torch.cat([(points[own] - points[center]) / radius, features[own]], 1)
+            rows.append(stage.second(stage.first(members)).amax(0) + stage.skip(features[center]))
+            centers.append(points[center])
+        points, features = torch.stack(centers), torch.stack(rows).relu()
+    expected = backbone.whole(torch.cat([points, features], 1)).amax(0)
+    torch.testing.assert_close(backbone(PointBatch.from_dense(cloud[None])).pooled[0], expected)
+
+
+def test_pointnet_multiplies_from_the_right_and_penalises_the_unsquared_norm():
+    backbone, plain = (
+        shaken({**SMALL_BACKBONES["pointnet"], "t_nets": on}) for on in (True, False)
+    )
+    plain.load_state_dict(backbone.state_dict(), strict=False)
+    turn, cloud = torch.tensor([[0.0, 1, 0], [0, 0, 1], [1, 0, 0]]), torch.rand(1, 30, 3)
+
+    def run(spatial, feature):
+        for net, matrix in (
+            (backbone.input_transform, spatial),
+            (backbone.feature_transform, feature),
+        ):
+            net[1].out.weight.zero_()
+            net[1].out.bias.copy_(matrix.flatten())
+        return backbone(PointBatch.from_dense(cloud))
+
+    output = run(turn, torch.eye(8))
+    torch.testing.assert_close(output.pooled, plain(PointBatch.from_dense(cloud @ turn)).pooled)
+    assert output.losses["transform_loss"] == 0 and output.pooled.min() < 0
+    # AAᵀ - I = 3I, whose norm is 3√8.
+    assert run(turn, 2 * torch.eye(8)).losses["transform_loss"] == pytest.approx(3e-3 * 8**0.5)

@@ -30,7 +30,7 @@ class PerPointHead(MLPProjector):
     [
         (["pointsd/quikstart"], "Did you mean 'pointsd/quickstart'"),
         (["pointsd/modelnet40_cpu", "--data", "absent"], "absent does not exist. Pass --data"),
-        (["pointsd/shapenet_sd15", "--data", "."], "train.txt cannot be opened. Pass --data"),
+        (["pointsd/shapenet_sd15", "--data", "."], "train.txt does not exist. Pass --data"),
         ([TINY, "--data", "."], "reads no data folder"),
         ([TINY, "--pretrained", "absent.pth"], "absent.pth does not exist"),
         ([TINY, "--seeds", "1", "1"], "different whole numbers"),

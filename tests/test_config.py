@@ -7,7 +7,7 @@ from pcssl import CONFIGS_DIR
 from pcssl.apis.options import configure
 from pcssl.engine.config import find_config, load_config
 from pcssl.engine.preflight import check_stage
-from pcssl.engine.stages import plan_stages
+from pcssl.engine.stages import plan_stages, shorten
 from pcssl.errors import PcsslError
 
 
@@ -23,7 +23,7 @@ def plan(overrides, config=TINY):
 )
 def test_each_shipped_recipe_is_found_by_name_and_names_real_classes(path):
     assert find_config(f"{path.parent.name}/{path.stem}") == path
-    for stage in plan_stages(load_config(path, {}), Path("/run")):
+    for stage in shorten(plan_stages(load_config(path, {}), Path("/run"))):
         check_stage(stage)
         assert stage.config["train_dataloader"]["dataset"]["split"] == "train"
 
@@ -51,10 +51,8 @@ def test_overrides_reach_references_and_list_items():
         "model.augmentations.1.limit": 0.5,
     }
     config = plan(overrides, "pointsd/modelnet40_cpu")[1]
-    assert config["train_dataloader"]["dataset"] == dict(
-        type="ArrayDataset", root="/else", split="fit"
-    )
-    assert config["evaluation"]["test"] == dict(type="ArrayDataset", root="/else", split="val")
+    assert config["train_dataloader"]["dataset"] == dict(type="ModelNet", root="/else", split="fit")
+    assert config["evaluation"]["test"] == dict(type="ModelNet", root="/else", split="val")
     assert config["model"]["augmentations"][1]["limit"] == 0.5
 
 

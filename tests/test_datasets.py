@@ -64,7 +64,9 @@ def test_labels_read_alike_however_they_were_saved(tmp_path, labelling):
 
 
 def test_fit_and_val_divide_train_by_class():
-    train, fit, val = (ProceduralShapes(split, train_size=120) for split in ("train", "fit", "val"))
+    train, fit, val = (
+        ProceduralShapes(split=split, train_size=120) for split in ("train", "fit", "val")
+    )
     assert sorted(fit.ids + val.ids) == sorted(train.ids)
     assert np.bincount(val.labels).tolist() == [2] * 12
     np.testing.assert_array_equal(
@@ -74,7 +76,7 @@ def test_fit_and_val_divide_train_by_class():
 
 def test_procedural_shapes_are_all_different_and_repeatable():
     def clouds(split, size):
-        dataset = ProceduralShapes(split, train_size=size, test_size=size, num_points=32)
+        dataset = ProceduralShapes(split=split, train_size=size, test_size=size, num_points=32)
         return np.stack([dataset[index].cloud.points for index in range(size)])
 
     train = clouds("train", 36)
@@ -87,10 +89,10 @@ def test_procedural_shapes_are_all_different_and_repeatable():
 
 def test_surfaces_are_sampled_by_area():
     rng = np.random.default_rng(0)
-    cone = surfaces.sample_surfaces(surfaces.lathe((1, 0), (0, 1)), 20000, rng)
+    cone = surfaces.sample_surfaces(surfaces.lathe((1, 0), (0, 1)), 20000, rng)[0]
     assert np.mean(cone[:, 2] > 0.5) == pytest.approx(0.25, abs=0.01)
     np.testing.assert_allclose(np.hypot(cone[:, 0], cone[:, 1]), 1 - cone[:, 2], atol=1e-5)
-    box = surfaces.sample_surfaces(surfaces.box((0, 0, 0), (1, 2, 4)), 20000, rng)
+    box = surfaces.sample_surfaces(surfaces.box((0, 0, 0), (1, 2, 4)), 20000, rng)[0]
     np.testing.assert_allclose(
         (np.abs(box) == (0.5, 1, 2)).mean(axis=0), np.array([8, 4, 2]) / 14, atol=0.01
     )
@@ -145,7 +147,9 @@ def test_ranks_share_the_batches_of_a_single_process(monkeypatch):
 def test_modelnet40_loads_and_preprocessing_leaves_it_as_stored(shared):
     root = shared / "data" / "modelnet40"
     dataset = ArrayDataset(
-        root, "test", [dict(type="NormalizeToUnitBall"), dict(type="SamplePoints", count=1024)]
+        root,
+        split="test",
+        preprocessing=[dict(type="NormalizeToUnitBall"), dict(type="SamplePoints", count=1024)],
     )
     assert (len(dataset), len(dataset.classes)) == (2468, 40)
     loaded = np.stack([dataset[index].cloud.points for index in range(len(dataset))])

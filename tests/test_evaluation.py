@@ -36,8 +36,12 @@ def test_splits_are_matched_by_class_name_not_by_number(tiny_run, tmp_path):
     config = {
         split: dict(type="ArrayDataset", root=tmp_path, split=split) for split in ("train", "test")
     }
-    protocol = ProbeProtocol({**config, "probes": dict(knn=dict(type="KNNProbe", k=1))}, [])
-    assert protocol.score(Checkpoint.load(tiny_run / "final.pth"), "")["knn/accuracy"] == 100
+    protocol = ProbeProtocol(
+        **config, probes=dict(knn=dict(type="KNNProbe", k=1)), preprocessing=[]
+    )
+    assert (
+        protocol.score(Checkpoint.load(tiny_run / "final.pth"), "").metrics["knn/accuracy"] == 100
+    )
 
 
 def test_embedding_takes_raw_clouds_and_paths_in_any_company(tiny_run, tmp_path):

@@ -28,11 +28,11 @@ def ragged(rng, kind, sizes):
     )
 
 
-def assert_twins_agree(op, *args, **kwargs):
+def assert_twins_agree(op, *args, atol=0, **kwargs):
     kernel = op(*args, **kwargs)
     with ops.use_torch_backend():
         twin = op(*args, **kwargs)
-    torch.testing.assert_close(kernel, twin, rtol=0, atol=0)
+    torch.testing.assert_close(kernel, twin, rtol=0, atol=atol)
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -46,7 +46,9 @@ def test_kernels_equal_their_twins_on_dense_batches(kind, seed):
         assert_twins_agree(ops.farthest_point_sample, points, int(rng.integers(1, 40)), start)
         for k in (1, 2, int(rng.integers(3, 70)), 300):
             assert_twins_agree(ops.knn, query, points, k)
+            assert_twins_agree(ops.ball_query, query, points, rng.choice([0.25, 0.5, 1.3]), k)
         assert_twins_agree(ops.chamfer_distance, query, points)
+        assert_twins_agree(ops.interpolate, query, points, torch.rand(3, size, 4), atol=1e-6)
         camera = ops.Camera(tuple(rng.normal(size=3) * 3), fov=rng.uniform(20, 100))
         assert_twins_agree(ops.render, points / 2, camera, int(rng.integers(2, 40)))
         assert_twins_agree(
@@ -69,7 +71,10 @@ def test_kernels_equal_their_twins_on_ragged_batches(kind, seed):
     assert_twins_agree(ops.farthest_point_sample, points, 12, offsets.diff() - 1, offsets)
     for k in (1, 5, 33):
         assert_twins_agree(ops.knn, query, points, k, query_offsets, offsets)
+        assert_twins_agree(ops.ball_query, query, points, 0.5, k, query_offsets, offsets)
     assert_twins_agree(ops.chamfer_distance, query, points, query_offsets, offsets)
+    features = torch.rand(len(points), 4)
+    assert_twins_agree(ops.interpolate, query, points, features, query_offsets, offsets, atol=1e-6)
     assert_twins_agree(
         ops.render, points / 2, ops.Camera.orbit(*rng.uniform(-90, 90, 2)), 20, offsets=offsets
     )
@@ -112,6 +117,43 @@ def test_knn_in_a_small_cloud_repeats_the_farthest():
     points = torch.tensor([[[3.0, 0, 0], [1, 0, 0]]])
     distances, indices = ops.knn(torch.zeros(1, 1, 3), points, 4)
     assert (distances.tolist(), indices.tolist()) == ([[[1, 3, 3, 3]]], [[[1, 0, 0, 0]]])
+
+
+def test_a_ball_holds_the_first_points_strictly_within_it():
+    points = torch.tensor([[[9.0, 0, 0], [0.4, 0, 0], [0.5, 0, 0], [0.1, 0, 0], [0.0, 0, 0]]])
+    query = torch.tensor([[[0.0, 0, 0], [5.0, 0, 0]]])
+    assert ops.ball_query(query, points, 0.5, 2).tolist() == [[[1, 3], [0, 0]]]
+    assert ops.ball_query(query, points, 0.5, 5)[0, 0].tolist() == [1, 3, 4, 1, 1]
+
+
+def test_ball_query_agrees_with_a_kd_tree():
+    points = cloud(np.random.default_rng(0), 500, "random")
+    balls = cKDTree(points).query_ball_point(points[:40], 0.6, return_sorted=True)
+    expected = [(ball + ball[:1] * 16)[:16] for ball in balls]
+    assert ops.ball_query(points[None, :40], points[None], 0.6, 16)[0].tolist() == expected
+
+
+@pytest.mark.parametrize("size", [1, 2, 50])
+@pytest.mark.parametrize("power", [1, 2])
+def test_interpolation_and_its_gradient_are_inverse_distance_weighting(size, power):
+    rng = np.random.default_rng(size)
+    query, points = cloud(rng, 30, "random"), cloud(rng, size, "random")
+    features = torch.rand(size, 5, requires_grad=True)
+    distances = cdist(query, points)
+    third = np.sort(distances, axis=1)[:, min(2, size - 1), None]
+    matrix = np.where(distances <= third, 1 / (distances**power + 1e-8), 0)
+    matrix = torch.tensor(matrix / matrix.sum(axis=1, keepdims=True)).float()
+    blended = ops.interpolate(query[None], points[None], features[None], squared=power == 2)[0]
+    torch.testing.assert_close(blended, matrix @ features)
+    torch.testing.assert_close(torch.autograd.grad(blended.sum(), features)[0][:, 0], matrix.sum(0))
+
+
+def test_feature_neighbors_agree_with_a_kd_tree_also_under_autocast():
+    features = torch.tensor(np.random.default_rng(0).normal(size=(2, 60, 9))).float()
+    with torch.autocast("cpu", torch.bfloat16):
+        found = ops.feature_neighbors(features, 6)
+    assert found.tolist() == [cKDTree(each).query(each, 6)[1].tolist() for each in features]
+    assert ops.feature_neighbors(features[:1, :2], 3).tolist() == [[[0, 1, 1], [1, 0, 0]]]
 
 
 def test_chamfer_and_its_gradient_agree_with_the_full_matrix():

@@ -3,19 +3,19 @@
 import json
 import re
 
-import numpy as np
 import pytest
 import torch
 from diffusers import UNet2DConditionModel
 from pcssl.projects.pointsd import AlignmentProjector, StageOneTeacher, TokenProjector
 from pcssl.projects.pointsd.adapter import Adapter
-from support import count_parameters
+from support import assert_agrees, count_parameters, golden
 from teachers import save_stable_diffusion
 
 import pcssl
 from pcssl.checkpoint import Checkpoint, load_strictly
-from pcssl.checkpoint.published import transformer_weights
+from pcssl.checkpoint.published import rename
 from pcssl.cli import main
+from pcssl.models.published import transformer_names
 from pcssl.registry import MODELS
 from pcssl.structures import PointBatch
 
@@ -26,19 +26,6 @@ ALIGNMENT_NAMES = {
     r"(layers\.\d)\.0\.": r"\1.",
     r"(layers\.\d)\.1\.": r"\1.mlp.",
 }
-
-
-def assert_agrees(actual, expected):
-    np.testing.assert_allclose(
-        actual.detach(), expected, rtol=0, atol=1e-4 * float(expected.abs().max())
-    )
-
-
-def golden(shared, name):
-    return {
-        key: torch.from_numpy(value)
-        for key, value in np.load(shared / "golden" / "expected" / f"{name}.npz").items()
-    }
 
 
 @pytest.mark.parametrize("prefix", ["", "module."])
@@ -75,7 +62,8 @@ def test_both_stages_agree_with_the_authors_code(shared, published, tmp_path):
         pictures=dict(type="Pictures"),
     )
     task = MODELS.build(config).eval()
-    load_strictly(task.backbone, transformer_weights(published("pointsd_encoder")), "the encoder")
+    encoder = Checkpoint({}, rename(published("pointsd_encoder"), transformer_names()), [])
+    load_strictly(task.backbone, encoder.part("backbone"), "the encoder")
     load_strictly(task.head, published("pointsd_token_projector"), "the projector")
     layers = json.loads((shared / "golden" / "manifests" / "pointsd_adapter.json").read_text())[
         "layers"

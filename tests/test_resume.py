@@ -1,7 +1,7 @@
 import json
 
 import pytest
-from support import ROOT, TINY, assert_same_tensors, python, weights
+from support import ROOT, TINY, assert_same_tensors, two_ranks, weights
 
 from pcssl import apis
 from pcssl.apis import train
@@ -118,14 +118,6 @@ def test_two_ranks_complete_both_stages_in_step_and_score_as_one_process_does(tm
         + "custom_imports = dict(imports=['rank_hook'])\n"
         + "custom_hooks = [dict(type='SaveOwnWeights')]\n"
     )
-    launch = [
-        "-m",
-        "torch.distributed.run",
-        "--nproc-per-node=2",
-        "--rdzv-backend=c10d",
-        "--rdzv-endpoint=127.0.0.1:0",
-        "--local-addr=127.0.0.1",
-    ]
     options = [
         "--work-dir",
         tmp_path / "run",
@@ -134,16 +126,7 @@ def test_two_ranks_complete_both_stages_in_step_and_score_as_one_process_does(tm
         "--cfg-options",
         "dataset.test_size=140",
     ]
-    result = python(
-        *launch,
-        ROOT / "tools" / "train.py",
-        config,
-        *options,
-        cwd=ROOT / "tests",
-        GLOO_SOCKET_IFNAME="lo",
-        CUDA_VISIBLE_DEVICES="",
-    )
-    assert result.returncode == 0, result.stderr
+    two_ranks(ROOT / "tools" / "train.py", config, *options)
     for stage in ("stage1", "stage2"):
         assert_same_tensors(
             *(weights(tmp_path / "run" / stage / f"rank{rank}.pth") for rank in (0, 1))

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 import torch
 from pcssl.projects.pointsd import StableDiffusion
-from pcssl.projects.pointsd.album import Album
 from pcssl.projects.pointsd.targets import ImageTeacher
 from PIL import Image
 from safetensors.torch import load_file, save_file
@@ -13,7 +12,7 @@ from teachers import save_stable_diffusion, save_timm_model, save_transformers_m
 from pcssl.datasets import ProceduralShapes
 from pcssl.datasets.loading import batches_of
 from pcssl.errors import PcsslError
-from pcssl.models.teachers import Pictures, TimmModel, TransformersModel
+from pcssl.models.teachers import Album, Pictures, TimmModel, TransformersModel
 from pcssl.structures import PointBatch
 
 PICTURES = torch.rand(2, 3, 16, 16, generator=torch.Generator().manual_seed(0))
@@ -88,7 +87,7 @@ def test_features_are_cached_until_anything_behind_them_changes(tmp_path, monkey
         )
         batch = next(batches_of(dataset, [2, 0]))
         with torch.autocast("cpu", dtype, enabled=dtype is not None):
-            album = Album(dataset, pictures, ImageTeacher(model), mirrored=True, mixed=False)
+            album = Album(dataset, pictures, ImageTeacher(model), mirrored=True)
         computed = bool(calls)
         own = pictures(batch)[:, 0] / 255
         expected = model(torch.stack([own[0], own[1].flip(-1)]))

@@ -1,4 +1,3 @@
-import json
 import os
 import pty
 import re
@@ -15,7 +14,7 @@ from mmengine.hooks import Hook
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
-from support import ROOT, SMALL_BACKBONE, TINY, assert_same_tensors, python, weights
+from support import ROOT, SMALL_BACKBONE, TINY, assert_same_tensors, python, read, weights
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import pcssl
@@ -27,10 +26,6 @@ from pcssl.errors import PcsslError
 from pcssl.models import Encoder
 from pcssl.models.tasks import Task
 from pcssl.registry import HOOKS, MODELS
-
-
-def read(path):
-    return json.loads(path.read_text())
 
 
 @MODELS.register_module()
@@ -50,7 +45,12 @@ class PredictHeight(Task):
         start = {key: value.clone() for key, value in self.backbone.state_dict().items()}
         prediction = self.head(self.backbone(self.augment(batch, generator)).pooled)
         self.notes.append(
-            dict(progress=self.progress, labels=batch.labels, dtype=prediction.dtype, weights=start)
+            dict(
+                progress=self.progress,
+                labels=(batch.labels, batch.point_labels, batch.channels),
+                dtype=prediction.dtype,
+                weights=start,
+            )
         )
         return {"loss": self.scale * self.head.loss(prediction, batch.dense()[..., 2:].amax(dim=1))}
 
@@ -91,19 +91,17 @@ def test_the_report_stands_alone_and_begins_with_the_scores(tiny_run):
     page = (tiny_run / "report.html").read_text()
     assert re.findall("<h2>(.*)</h2>", page) == [
         "Scores",
+        "What stage I draws",
         "Training",
         "Features before and after",
         "Clouds and their pictures",
         "Nearest neighbours",
-        "What stage I draws",
         "The run",
     ]
     assert set(re.findall(r'(?:src|href)="([^,"]*)', page)) == {"data:image/png;base64"}
     metrics = read(tiny_run / "metrics.json")
-    assert (
-        f"<strong>{metrics['linear/accuracy']:.1f}</strong></td><td>{metrics['linear/untrained_accuracy']:.1f}"
-        in page
-    )
+    trained, untrained = metrics["linear/accuracy"], metrics["linear/untrained_accuracy"]
+    assert f"<strong>{trained:.1f}</strong></td><td>untrained {untrained:.1f}" in page
 
 
 def test_the_test_tool_reproduces_the_metrics(tiny_run, tmp_path):
@@ -115,7 +113,9 @@ def test_the_test_tool_reproduces_the_metrics(tiny_run, tmp_path):
 def save_arrays(folder, labelled=True, classes=None):
     splits = {}
     for split in ("train", "test") if labelled else ("train",):
-        dataset = ProceduralShapes(split, 96, 96, 64, [dict(type="NormalizeToUnitBall")])
+        dataset = ProceduralShapes(
+            96, 96, 64, split=split, preprocessing=[dict(type="NormalizeToUnitBall")]
+        )
         splits[split] = dict(
             points=np.stack([sample.cloud.points for sample in dataset]).astype(np.float16)
         )
@@ -165,7 +165,7 @@ def test_a_task_gets_progress_and_no_labels_and_the_control_is_its_starting_poin
     train(TINY, work_dir=tmp_path, cfg_options=simple)
     notes = PredictHeight.notes
     assert [note["progress"] for note in notes] == [step / 6 for step in range(6)]
-    assert all(note["labels"] is None and note["stepped"] for note in notes)
+    assert all(note["labels"] == (None, None, {}) and note["stepped"] for note in notes)
     control = Encoder(Checkpoint.load(tmp_path / "final.pth"), trained=False)
     assert_same_tensors(control.backbone.state_dict(), notes[0]["weights"])
 
@@ -181,11 +181,11 @@ def test_amp_sets_the_precision_of_training_only(tmp_path, simple, amp, dtype):
 
 def test_seeds_give_mean_and_deviation_and_the_first_gives_the_model(tmp_path, simple):
     control = {
-        "stages": dict(main={}, scratch=dict(train_cfg=dict(max_epochs=1))),
+        "stages": dict(main={}, short=dict(train_cfg=dict(max_epochs=1))),
         "output_stage": "main",
     }
     metrics = train(TINY, work_dir=tmp_path, cfg_options=simple | control, seeds=[5, 3, 4])
-    for stage, prefix in (("main", ""), ("scratch", "scratch/")):
+    for stage, prefix in (("main", ""), ("short", "short/")):
         scores = [
             read(tmp_path / f"seed{seed}" / stage / "metrics.json")["knn/accuracy"]
             for seed in (5, 3, 4)

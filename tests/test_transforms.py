@@ -7,6 +7,7 @@ import torch
 from pcssl.datasets import transforms as T
 from pcssl.datasets.transforms.frames import from_z_up, to_z_up
 from pcssl.errors import PcsslError
+from pcssl.registry import TRANSFORMS
 from pcssl.runtime.randomness import BatchGenerator
 from pcssl.structures import PointBatch, PointCloud
 
@@ -117,3 +118,34 @@ def test_sampling_draws_from_the_whole_cloud_and_fills_a_small_one():
     np.testing.assert_array_equal(drawn.points[:, 0], drawn.fields["row"])
     filled = sample(plane(0, 30))
     assert len(filled) == 100 and len(np.unique(filled.points, axis=0)) == 30
+
+
+def test_shuffling_and_dropout_keep_each_points_label_within_its_cloud():
+    coords = torch.arange(12.0)[:, None].repeat(1, 3)
+    batch = PointBatch(coords, (5, 7), {"color": coords + 1}, point_labels=torch.arange(12))
+    for name in ("RandomPointDropout", "ShufflePoints"):
+        view = TRANSFORMS.build(dict(type=name))(batch, BatchGenerator(3, range(2)))
+        assert view.coords[:, 0].equal(view.point_labels.float()) and not view.coords.equal(coords)
+        assert view.channels["color"].equal(view.coords + 1)
+        assert view.point_labels[:5].max() < 5 <= view.point_labels[5:].min()
+    assert sorted(view.point_labels.tolist()) == list(range(12))
+
+
+def test_jitter_is_clipped_and_a_relative_shift_follows_the_extent():
+    batch = PointBatch.from_dense(torch.tensor([[0.0, 0, 0], [10, 1, 0]]).repeat(500, 1, 1))
+
+    def moves(**config):
+        return TRANSFORMS.build(config)(batch, BatchGenerator(0, range(500))).coords - batch.coords
+
+    noise = moves(type="RandomJitter", sigma=0.1, limit=0.2)
+    assert noise.abs().max() == pytest.approx(0.2, abs=1e-5) and 0.09 < noise.std() < 0.1
+    reach = moves(type="RandomShift", limit=0.5, relative=True).abs().amax(dim=0)
+    assert reach.tolist() == pytest.approx([5, 0.5, 0], rel=0.03)
+
+
+def test_farthest_points_are_fixed_for_scoring_and_drawn_from_a_pool_for_training():
+    line = PointCloud(np.arange(101.0)[:, None] * (1, 0, 0) + (1e8, 0, 0))
+    sample = T.Preprocessing([dict(type="SampleFarthestPoints", count=3, pool=5)])
+    assert (sample(line).points[:, 0] - 1e8).tolist() == [0, 100, 50]
+    drawn = [np.sort(sample(line, seed).points[:, 0]) for seed in range(30)]
+    assert len({tuple(each) for each in drawn}) > 20 and np.diff(drawn).min() >= 12

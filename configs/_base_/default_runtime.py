@@ -7,7 +7,10 @@ randomness = dict(seed=0)
 seeds = None  # several seeds repeat the run, in place of randomness.seed
 
 stages = dict()
-output_stage = None  # by default the last
+output_stage = None  # by default the last, but never the control
+cases = dict()  # overlays that each repeat the run, and are scored under their own name
+folds = None  # repeat the run this often, with "${fold}" counting from 0
+keep_repeats = True  # if false, only the first case, seed and fold keeps its weights
 evaluation = None
 
 train_cfg = dict(type="TrainLoop")

@@ -1,5 +1,9 @@
 # Both stages, with a small UNet that stage I trains from scratch on four views.
-_base_ = ["../_base_/models/transformer_small.py", "../_base_/schedules/muon_cosine.py"]
+_base_ = [
+    "../_base_/models/transformer_small.py",
+    "../_base_/schedules/muon_cosine.py",
+    "../_base_/protocols/probes.py",
+]
 
 model = dict(
     pictures=dict(type="Pictures", size=32, views=[(35, 25), (0, 0), (90, 0), (0, 90)], relief=0.0),

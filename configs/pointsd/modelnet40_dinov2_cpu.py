@@ -3,6 +3,7 @@ _base_ = [
     "../_base_/datasets/modelnet40.py",
     "../_base_/models/transformer_small.py",
     "../_base_/schedules/muon_cosine.py",
+    "../_base_/protocols/probes.py",
 ]
 
 model = dict(

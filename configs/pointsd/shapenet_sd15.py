@@ -3,6 +3,7 @@ _base_ = [
     "../_base_/datasets/shapenet55.py",
     "../_base_/models/transformer.py",
     "../_base_/schedules/adamw_cosine.py",
+    "../_base_/protocols/probes.py",
 ]
 
 model = dict(
@@ -22,6 +23,7 @@ model = dict(
     ),
 )
 
+train_dataloader = dict(num_workers=2)
 stages = dict(
     stage1=dict(
         model=dict(

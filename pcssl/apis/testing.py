@@ -5,16 +5,16 @@ from pathlib import Path
 from typing import Any
 
 from pcssl.checkpoint import Checkpoint
-from pcssl.engine.run_folder import choose_folder
+from pcssl.engine.run_folder import TESTED, choose_folder, record_run
 from pcssl.engine.stages import plan_stages
 from pcssl.errors import PcsslError
-from pcssl.evaluation import ProbeProtocol
+from pcssl.evaluation import SupervisedProtocol, build_protocol
 from pcssl.runtime.collectives import on_main, process_group
 from pcssl.runtime.files import write_json
 from pcssl.runtime.progress import logger
 
-from .options import configure
-from .summary import log_scores
+from .options import absolute, configure
+from .summary import describe_seen, log_scores
 
 
 def test(
@@ -28,7 +28,8 @@ def test(
 ) -> dict[str, float]:
     """Score `checkpoint` by the config's `evaluation`, and write `metrics.json` to a new folder.
 
-    The encoder and its preprocessing are the checkpoint's, whatever model the config names.
+    The model and its preprocessing are the checkpoint's, whatever the config names. Of several
+    cases, seeds or folds, the first is scored.
     """
     with process_group(launcher):
         tree, name = configure(config, cfg_options, data)
@@ -37,13 +38,31 @@ def test(
         stage = next(stage for stage in plan_stages(tree, folder) if stage.is_output)
         if not stage.config["evaluation"]:
             raise PcsslError(f"{config} has no evaluation. Use a config with labelled data.")
-        protocol = ProbeProtocol(stage.config["evaluation"], stored.preprocessing)
+        protocol = build_protocol(stage.config["evaluation"], stored.preprocessing)
         if protocol.test is None:
             raise PcsslError(
                 "The data has no classes to tell apart. Pass --data PATH with labelled data."
             )
-        metrics = protocol.score(stored, str(checkpoint))
-        on_main(lambda: write_json(folder / "metrics.json", metrics))
-        log_scores(metrics)
+        if isinstance(protocol, SupervisedProtocol) and (
+            protocol.best_on_test or protocol.selection
+        ):
+            raise PcsslError(
+                "evaluation.best_on_test and evaluation.select_on compare the epochs of a "
+                "training, and a checkpoint is only one. Turn them off."
+            )
+        seen = protocol.count_seen()
+        if seen:
+            logger.warning(f"Warning: {describe_seen(seen, protocol.test)}.")
+        logger.info(f"Scoring on {protocol.test}{stage.trial.case and f', of {stage.trial.case}'}")
+        scores = protocol.score(stored, str(checkpoint))
+
+        def write() -> None:
+            used = {"preprocessing": stored.preprocessing, TESTED: absolute(checkpoint)}
+            record_run(folder, tree | used)
+            write_json(folder / "details.json", scores.details)
+            write_json(folder / "metrics.json", scores.metrics)
+
+        on_main(write)
+        log_scores(scores.metrics)
         logger.info(f"Wrote {folder / 'metrics.json'}")
-        return metrics
+        return scores.metrics

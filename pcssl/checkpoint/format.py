@@ -17,14 +17,23 @@ from pcssl.runtime.files import atomic_write
 
 FORMAT_VERSION = 1
 _FORMAT = "pcssl.model"
+# Published files keep their scores as NumPy's numbers, under the names of NumPy 1 or 2.
+_NUMPY_SCALARS: list[Any] = [
+    *(
+        (np.float64().__reduce__()[0], f"numpy.{core}.multiarray.scalar")
+        for core in ("core", "_core")
+    ),
+    np.dtype,
+    *(type(np.dtype(code)) for code in "fdil"),
+]
 
 
 @dataclass(frozen=True, eq=False)
 class Checkpoint:
     """
     Args:
-        model: The task's config, with its `backbone` and `head`. An imported encoder has only
-            the `backbone`.
+        model: The task's config, with its `backbone` and `head`. An imported encoder has
+            no `type`.
         state_dict: The task's tensors, less those that a named source can supply.
         preprocessing: The transforms that lead from a raw cloud to the backbone's input.
         up_axis: Of the backbone's input. Clouds are turned to it last.
@@ -109,7 +118,8 @@ def read_tensors(path: Path) -> Any:
         fault = "is a folder" if path.is_dir() else "does not exist"
         raise PcsslError(f"The checkpoint {path} {fault}. Pass a file, such as a run's final.pth.")
     try:
-        return torch.load(path, map_location="cpu", weights_only=True)
+        with torch.serialization.safe_globals(_NUMPY_SCALARS):
+            return torch.load(path, map_location="cpu", weights_only=True)
     except pickle.UnpicklingError as error:
         raise PcsslError(
             f"{path} is not a checkpoint of plain tensors, and loading anything else could run "

@@ -15,13 +15,15 @@ from pcssl.runtime.progress import logger
 
 from .format import Checkpoint, read_tensors
 
+_CONTAINERS = ("base_model", "model", "model_state_dict")
+
 
 class Importer(Protocol):
     description: str
 
-    def recognises(self, contents: Mapping[str, Any]) -> bool: ...
+    def recognises(self, state: Mapping[str, Tensor]) -> bool: ...
 
-    def convert(self, contents: Mapping[str, Any]) -> Checkpoint: ...
+    def convert(self, state: Mapping[str, Tensor]) -> Checkpoint: ...
 
 
 def import_published(path: Path) -> tuple[Checkpoint, str]:
@@ -34,36 +36,45 @@ def import_published(path: Path) -> tuple[Checkpoint, str]:
             except Exception as error:  # a broken project must not hide the others' importers
                 logger.warning(f"The importers of {project} are unavailable: {first_line(error)}.")
     importers: list[Importer] = [cls() for cls in IMPORTERS.module_dict.values()]
-    if isinstance(contents, Mapping) and all(isinstance(key, str) for key in contents):
-        if "format_version" in contents and "pcssl_version" in contents:
-            raise PcsslError(f"{path} is in pcssl's format already. Use it as it is.")
-        contents = {key.removeprefix("module."): value for key, value in contents.items()}
-        for importer in importers:
-            if importer.recognises(contents):
-                return importer.convert(contents), importer.description
+    if isinstance(contents, Mapping) and "pcssl_version" in contents:
+        raise PcsslError(f"{path} is in pcssl's format already. Use it as it is.")
+    state = _state_in(contents)
+    for importer in importers:
+        if importer.recognises(state):
+            return importer.convert(state), importer.description
     known = "; ".join(importer.description for importer in importers)
     raise PcsslError(f"{path} is no published checkpoint that pcssl knows. Pass one of: {known}.")
 
 
-_TRANSFORMER_NAMES = {
-    r"encoder\.first_conv\.": "patch_net.first.",
-    r"encoder\.second_conv\.0\.": "patch_net.join.",
-    r"encoder\.second_conv\.1\.": "patch_net.second.0.",
-    r"encoder\.second_conv\.3\.": "patch_net.second.2.",
-    r"reduce_dim\.": "widen.",
-    r"pos_embed\.": "position.",
-    r"blocks\.blocks\.": "blocks.",
-    r"cls_token$": "class_token",
-    r"cls_pos$": "class_position",
-}
+def _state_in(contents: Any) -> dict[str, Tensor]:
+    """The weights, out of their container and without DDP's prefix. Empty if there are none."""
+    if not isinstance(contents, Mapping):
+        return {}
+    state = next((contents[key] for key in _CONTAINERS if key in contents), contents)
+    if not isinstance(state, Mapping) or not all(
+        isinstance(key, str) and isinstance(value, Tensor) for key, value in state.items()
+    ):
+        return {}
+    return {key.removeprefix("module."): value for key, value in state.items()}
 
 
-def transformer_weights(state: Mapping[str, Tensor]) -> dict[str, Tensor]:
-    """Rename the tensors of Point-BERT's Transformer and its descendants for `PointTransformer`."""
+def rename(state: Mapping[str, Tensor], rules: Mapping[str, str]) -> dict[str, Tensor]:
+    """Apply to each name the first rule whose pattern starts it; 1×1 convolutions become linear.
+
+    A name that no rule fits is kept, for strict loading to refuse.
+    """
     renamed = {}
     for key, tensor in state.items():
-        is_convolution = "_conv." in key and tensor.ndim == 3
-        for theirs, ours in _TRANSFORMER_NAMES.items():
-            key = re.sub(f"^{theirs}", ours, key)
-        renamed[key] = tensor.squeeze(-1) if is_convolution else tensor
+        pattern = next((each for each in rules if re.match(each, key)), None)
+        name = key if pattern is None else re.sub(pattern, rules[pattern], key, count=1)
+        renamed[name] = tensor.flatten(1) if key.endswith(".weight") and tensor.ndim > 2 else tensor
     return renamed
+
+
+def imported_encoder(model: dict[str, Any], weights: dict[str, Tensor]) -> Checkpoint:
+    """A model in the papers' usual frame: 1,024 points in the unit ball, with y up."""
+    preprocessing: list[dict[str, Any]] = [
+        {"type": "NormalizeToUnitBall"},
+        {"type": "SamplePoints", "count": 1024},
+    ]
+    return Checkpoint(model, weights, preprocessing, up_axis="y")

@@ -24,6 +24,7 @@ def load_strictly(
     if found := [f"{len(keys)} {kind} ({keys[0]})" for kind, keys in faults.items() if keys]:
         raise PcsslError(
             f"The tensors of {source} do not fit {type(module).__name__}: {'; '.join(found)}. "
-            "Use the settings that the weights were trained with, or another checkpoint."
+            "Use the model.backbone settings that the weights were trained with, or another "
+            "checkpoint (--pretrained)."
         )
     module.load_state_dict({key: state[key] for key in own if key in state}, strict=False)

@@ -9,7 +9,7 @@ from importlib import import_module
 from pcssl import __version__
 from pcssl.errors import PcsslError, first_line
 
-from . import convert, test, train
+_COMMANDS = ("train", "test", "convert", "compare", "list")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -18,10 +18,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     )
     parser.add_argument("--version", action="version", version=f"pcssl {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for module in (train, test, convert):
-        command = commands.add_parser(
-            module.__name__.rpartition(".")[2], help=module.__doc__, description=module.__doc__
-        )
+    for name in _COMMANDS:
+        module = import_module(f"{__name__}.{name}")
+        command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
         module.add_arguments(command)
         command.add_argument(
             "--import",

@@ -1,4 +1,4 @@
-"""Score a checkpoint's frozen features beside the untrained control."""
+"""Score a checkpoint: its frozen features beside their control, or its own head."""
 
 import argparse
 

@@ -1,17 +1,27 @@
 """Layouts on disk, as samples. z is up in all of them."""
 
 from .arrays import ArrayDataset
-from .base import PointDataset, build_dataset
+from .base import PointDataset
+from .building import build_dataset, reusing_datasets
 from .loading import ordered_batches, training_loader
+from .modelnet import ModelNet, ModelNetFewShot
 from .procedural import ProceduralShapes
-from .shapenet55 import ShapeNet55
+from .scanobjectnn import ScanObjectNN
+from .shapenet import CrossPointShapeNet, ShapeNet55
+from .shapenet_part import ShapeNetPart
 
 __all__ = [
     "ArrayDataset",
+    "CrossPointShapeNet",
+    "ModelNet",
+    "ModelNetFewShot",
     "PointDataset",
     "ProceduralShapes",
+    "ScanObjectNN",
     "ShapeNet55",
+    "ShapeNetPart",
     "build_dataset",
     "ordered_batches",
+    "reusing_datasets",
     "training_loader",
 ]

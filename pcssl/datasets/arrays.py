@@ -1,6 +1,7 @@
 """Clouds of one size, stacked in `train.npz` and `test.npz`."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -9,24 +10,20 @@ from pcssl.io.arrays import read_npz
 from pcssl.registry import DATASETS
 from pcssl.structures import PointCloud
 
-from .base import Listing, PointDataset, require_root
-from .transforms import TransformConfigs
+from .base import Listing, PointDataset
+from .layout import require_root
 
 
 @DATASETS.register_module()
 class ArrayDataset(PointDataset):
-    """Each file has `points` `[clouds, N, 3]`, and may have `labels`, `classes` and `ids`."""
+    """Your own clouds, stacked in train.npz and test.npz.
 
-    def __init__(
-        self,
-        root: str | Path,
-        split: str = "train",
-        preprocessing: TransformConfigs = (),
-        up_axis: str = "z",
-        limit: int | None = None,
-    ) -> None:
+    Each file has `points` `[clouds, N, 3]`, and may have `labels`, `classes` and `ids`.
+    """
+
+    def __init__(self, root: str | Path, **inherited: Any) -> None:
         self.root = require_root(root, "train.npz and test.npz")
-        super().__init__(split, preprocessing, up_axis, limit)
+        super().__init__(**inherited)
 
     def list_split(self, split: str) -> Listing:
         self.path = path = self.root / f"{split}.npz"

@@ -1,20 +1,20 @@
 """What every dataset shares: splits, the up axis and preprocessing."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from pathlib import Path
-from typing import Any, NamedTuple
+import hashlib
+from collections.abc import Sequence
+from copy import copy
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from torch.utils.data import Dataset
 
 from pcssl.errors import PcsslError, suggest
-from pcssl.registry import DATASETS
-from pcssl.runtime.randomness import derive_rng
+from pcssl.runtime.progress import track
 from pcssl.structures import PointCloud
 
 from .transforms import Preprocessing, TransformConfigs
-from .transforms.frames import check_up_axis, to_z_up
+from .transforms.frames import check_up_axis, cloud_to_z_up
 
 _SPLITS = ("train", "test", "fit", "val")
 _VALIDATION_SHARE = 0.2
@@ -34,6 +34,7 @@ class Listing:
     ids: Sequence[str]
     labels: np.ndarray | None = None
     classes: Sequence[str] = ()
+    held_out: np.ndarray | None = None  # true for `val`, where the publishers chose one
 
 
 class PointDataset(Dataset[Sample]):
@@ -43,15 +44,16 @@ class PointDataset(Dataset[Sample]):
         split: `train` or `test`; or `fit` and `val`, a fixed, stratified 80:20 division of `train`.
         preprocessing: Configs of the transforms that each cloud passes.
         up_axis: Of the stored clouds.
-        limit: Keep this many samples, drawn at random once and for all.
     """
+
+    # If points have part labels: for each class, the numbers of its parts.
+    parts: Sequence[Sequence[int]] = ()
 
     def __init__(
         self,
         split: str = "train",
         preprocessing: TransformConfigs = (),
         up_axis: str = "z",
-        limit: int | None = None,
     ) -> None:
         if split not in _SPLITS:
             raise PcsslError(f"There is no split {split!r}. {suggest(split, _SPLITS)}")
@@ -61,8 +63,6 @@ class PointDataset(Dataset[Sample]):
         rows = np.arange(len(listing.ids))
         if split in ("fit", "val"):
             rows = rows[_held_out(listing) == (split == "val")]
-        if limit is not None:
-            rows = np.sort(derive_rng("limit").permutation(rows)[:limit])
         if not len(rows):
             raise PcsslError(
                 f"The {split} split of {type(self).__name__} is empty. Give it samples."
@@ -71,6 +71,7 @@ class PointDataset(Dataset[Sample]):
         self.ids = [listing.ids[row] for row in rows.tolist()]
         self.labels = None if listing.labels is None else listing.labels[rows]
         self.classes = [str(name) for name in listing.classes]
+        self._digests: dict[int, bytes] = {}
 
     def list_split(self, split: str) -> Listing:
         raise NotImplementedError
@@ -78,6 +79,26 @@ class PointDataset(Dataset[Sample]):
     def read(self, row: int) -> PointCloud:
         """The stored cloud at `row` of the listing."""
         raise NotImplementedError
+
+    def subset(self, indices: np.ndarray) -> Self:
+        """Those samples, as a dataset that shares this one's storage."""
+        part = copy(self)
+        part.rows, part.ids = self.rows[indices], [self.ids[index] for index in indices.tolist()]
+        part.labels = None if self.labels is None else self.labels[indices]
+        return part
+
+    def class_names(self) -> np.ndarray:
+        """Each sample's class by name, since two splits need not number their classes alike."""
+        return np.array([] if self.labels is None else np.array(self.classes)[self.labels])
+
+    def digests(self) -> list[bytes]:
+        """For each sample, a digest of its stored points that ignores their order."""
+        new = [row for row in self.rows.tolist() if row not in self._digests]
+        for row in track(new, f"reading the {self.split} split", len(new)):
+            points = self.read(row).points + 0.0  # which makes -0 equal to 0
+            mixed = points[:, 0] + np.pi * points[:, 1] + np.e * points[:, 2]
+            self._digests[row] = hashlib.sha256(np.sort(mixed).data).digest()
+        return [self._digests[row] for row in self.rows.tolist()]
 
     @property
     def metainfo(self) -> dict[str, Any]:
@@ -91,18 +112,15 @@ class PointDataset(Dataset[Sample]):
 
     def __getitem__(self, key: int | tuple[int, int]) -> Sample:
         """An index gives the sample as it is evaluated; (index, seed) draws its points anew."""
-        index, seed = key if isinstance(key, tuple) else (key, 0)
-        cloud = self.read(int(self.rows[index]))
-        cloud = replace(cloud, points=to_z_up(cloud.points, self.up_axis))
+        index, seed = key if isinstance(key, tuple) else (key, None)
+        cloud = cloud_to_z_up(self.read(int(self.rows[index])), self.up_axis)
         label = None if self.labels is None else int(self.labels[index])
         return Sample(self.preprocessing(cloud, seed), self.ids[index], index, label)
 
 
-def build_dataset(config: Mapping[str, Any], preprocessing: TransformConfigs) -> PointDataset:
-    return DATASETS.build_as(PointDataset, config, "dataset", preprocessing=preprocessing)
-
-
 def _held_out(listing: Listing) -> np.ndarray:
+    if listing.held_out is not None:
+        return listing.held_out
     labels = np.zeros(len(listing.ids)) if listing.labels is None else listing.labels
     held = np.zeros(len(labels), bool)
     rng = np.random.default_rng(0)
@@ -110,13 +128,3 @@ def _held_out(listing: Listing) -> np.ndarray:
         members = rng.permutation(np.flatnonzero(labels == label))
         held[members[: round(len(members) * _VALIDATION_SHARE)]] = True
     return held
-
-
-def require_root(root: str | Path, layout: str) -> Path:
-    path = Path(root).expanduser()
-    if not path.is_dir():
-        fault = "is not a folder" if path.exists() else "does not exist"
-        raise PcsslError(
-            f"The data root {path} {fault}. Pass --data PATH, naming a folder that holds {layout}."
-        )
-    return path

@@ -11,12 +11,15 @@ from mmengine import Config
 
 from pcssl import CONFIGS_DIR
 from pcssl.errors import PcsslError, first_line, suggest
+from pcssl.evaluation.repeats import CONTROL
 from pcssl.runtime.progress import logger
 
 Tree = dict[str, Any]
 
 _REQUIRED = ("model", "preprocessing", "train_dataloader")
-_WHOLE_RUN = ("work_dir", "seeds", "stages", "output_stage", "custom_imports")
+_WHOLE_RUN = ("work_dir", "seeds", "folds", "cases", "keep_repeats", "custom_imports")
+_NEW_BACKBONE = "model.backbone.type"
+_WHOLE_TRIAL = ("stages", "output_stage")
 
 
 def find_config(name: str | Path) -> Path:
@@ -34,7 +37,9 @@ def load_config(path: Path, overrides: Mapping[str, Any]) -> Tree:
     """The config over the default runtime, with dotted `overrides` applied."""
     defaults = _read(CONFIGS_DIR / "_base_" / "default_runtime.py")
     config = merge(defaults, _read(path))
-    for key, value in overrides.items():
+    # This one decides which stages run, and so what the other overrides reach.
+    config["pretrained"] = overrides.get("pretrained", config["pretrained"])
+    for key, value in sorted(overrides.items(), key=lambda item: item[0] != _NEW_BACKBONE):
         top = key.partition(".")[0]
         if top in config.keys() - {*defaults, *_REQUIRED} and not refers_to(config, top):
             raise PcsslError(
@@ -42,21 +47,49 @@ def load_config(path: Path, overrides: Mapping[str, Any]) -> Tree:
                 f'"${{{top}}}". Override the setting that holds its value.'
             )
         _check_override(config, key)
+        if key == _NEW_BACKBONE and config["model"]["backbone"].get("type") != value:
+            config["model"]["backbone"] = {}  # another network's sizes mean nothing to this one
         _assign(config, key, value)
-    for name, overlay in overlays(config).items():
-        if fixed := [key for key in _WHOLE_RUN if key in overlay]:
-            raise PcsslError(
-                f"stages.{name}.{fixed[0]} concerns the whole run. Set it at the top level."
-            )
-        if missing := [key for key in _REQUIRED if merge(config, overlay).get(key) is None]:
+    for group, fixed in (("cases", _WHOLE_RUN), ("stages", _WHOLE_RUN + _WHOLE_TRIAL)):
+        for name, overlay in (config[group] or {}).items():
+            for key in sorted(set(fixed) & set(overlay or ())):
+                raise PcsslError(
+                    f"{group}.{name}.{key} concerns the whole run. Set it at the top level."
+                )
+    for view in _views(config):
+        if missing := [key for key in _REQUIRED if view.get(key) is None]:
             raise PcsslError(f"{path} does not set {missing[0]}. Add it, or a _base_ that has it.")
     return config
 
 
+def cases(config: Tree) -> dict[str, Tree]:
+    """The whole config in each case. One set to None is left out; without any, one is unnamed."""
+    named = {name: merge(config, case) for name, case in _present(config["cases"]).items()}
+    if config["cases"] and not named:
+        raise PcsslError("Every one of the config's cases is set to None. Leave one in.")
+    return named or {"": config}
+
+
 def overlays(config: Mapping[str, Any]) -> dict[str, Tree]:
-    """The stages in order. One set to None is left out; a config without any has one, `main`."""
-    stages = {name: stage for name, stage in config["stages"].items() if stage is not None}
+    """The stages in order. One set to None is left out; a config without any has one, `main`.
+
+    With nothing pre-trained to compare it to, the control is the only stage.
+    """
+    stages = _present(config["stages"])
+    if CONTROL in stages and not any(each.get("pretrained") for each in (config, *stages.values())):
+        return {CONTROL: stages[CONTROL]}
     return stages or {"main": {}}
+
+
+def _present(group: Mapping[str, Tree | None] | None) -> dict[str, Tree]:
+    return {name: overlay for name, overlay in (group or {}).items() if overlay is not None}
+
+
+def _views(config: Tree) -> list[Tree]:
+    """The config as each stage of each case sees it."""
+    return [
+        merge(case, stage) for case in cases(config).values() for stage in overlays(case).values()
+    ]
 
 
 def refers_to(config: Tree, name: str) -> bool:
@@ -72,7 +105,7 @@ def merge(base: Any, overlay: Any) -> Any:
     kept = base if isinstance(base, Mapping) and not overlay.get("_delete_") else {}
     merged = deepcopy(dict(kept))
     for key, value in overlay.items():
-        if key == "stages" and not kept.get(key):
+        if key in ("stages", "cases") and not kept.get(key):
             merged[key] = deepcopy(value)  # their own `_delete_` marks apply later
         elif key != "_delete_":
             merged[key] = merge(kept.get(key), value)
@@ -108,19 +141,26 @@ def _children(node: Any) -> dict[str, Any]:
 
 def _check_override(config: Tree, key: str) -> None:
     path, stages = key.split("."), overlays(config)
-    if path[0] == "stages" and len(path) > 2 and path[1] in stages:
-        _check_known([merge(config, stages[path[1]])], path[2:], key)
+    groups = {"stages": stages, "cases": _present(config["cases"])}
+    if path[0] in groups and len(path) > 2 and path[1] in groups[path[0]]:
+        _check_known([merge(config, groups[path[0]][path[1]])], path[2:], key)
         return
-    _check_known([config, *(merge(config, overlay) for overlay in stages.values())], path, key)
-    shadowing = [name for name, overlay in stages.items() if _shadows(overlay, path)]
-    if len(shadowing) == len(stages):
-        own_keys = " or ".join(f"stages.{name}.{key}" for name in shadowing)
+    if path[0] == "stages" and len(path) > 2 and path[1] in _present(config["stages"]):
         raise PcsslError(
-            f"{key} would have no effect, since every stage sets its own. Override {own_keys}."
+            f"{key} would have no effect, since without --pretrained only the stage {CONTROL} runs."
         )
-    if shadowing:
-        reached = ", ".join(name for name in stages if name not in shadowing)
-        logger.info(f"The override of {key} applies to {reached} alone.")
+    _check_known([config, *_views(config)], path, key)
+    for group, members in groups.items():
+        shadowing = [name for name, overlay in members.items() if _shadows(overlay, path)]
+        if shadowing and len(shadowing) == len(members):
+            own_keys = " or ".join(f"{group}.{name}.{key}" for name in shadowing)
+            raise PcsslError(
+                f"{key} would have no effect, since every {group[:-1]} sets its own. "
+                f"Override {own_keys}."
+            )
+        if shadowing:
+            reached = ", ".join(name for name in members if name not in shadowing)
+            logger.info(f"The override of {key} applies to {reached} alone.")
 
 
 def _check_known(nodes: list[Any], path: Sequence[str], key: str) -> None:

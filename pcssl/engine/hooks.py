@@ -1,5 +1,6 @@
 """Hooks that every run has."""
 
+import time
 from statistics import fmean
 from typing import Any
 
@@ -15,6 +16,7 @@ from pcssl.runtime.progress import Progress, logger
 from pcssl.runtime.randomness import derive_rng
 
 _CURVE_POINTS = 400
+_SECONDS_BETWEEN_EPOCH_LINES = 5
 
 
 @HOOKS.register_module()
@@ -23,6 +25,7 @@ class ProgressHook(Hook):
 
     def before_train(self, runner: Any) -> None:
         self.progress = Progress(runner.stage_name, runner.max_iters, runner.iter)
+        self.last_line = time.monotonic()
         self.window = max(1, runner.max_iters // _CURVE_POINTS)
 
     def before_train_epoch(self, runner: Any) -> None:
@@ -38,6 +41,12 @@ class ProgressHook(Hook):
         self.progress.advance(f"loss {recent:.4f}")
 
     def after_train_epoch(self, runner: Any) -> None:
+        now = time.monotonic()
+        if now - self.last_line < _SECONDS_BETWEEN_EPOCH_LINES and not self.is_last_train_epoch(
+            runner
+        ):
+            return
+        self.last_line = now
         logger.info(
             f"{runner.stage_name}: epoch {runner.epoch + 1}/{runner.max_epochs}, loss "
             f"{fmean(self.losses):.4f}"

@@ -1,6 +1,5 @@
 """The training loop."""
 
-from dataclasses import replace
 from typing import Any
 
 import torch
@@ -32,7 +31,7 @@ class TrainLoop(EpochBasedTrainLoop):
 
     def run_iter(self, idx: int, data_batch: Any) -> None:
         runner, task, device = self.runner, self.runner.task, default_device()
-        batch: PointBatch = data_batch if task.uses_labels else replace(data_batch, labels=None)
+        batch: PointBatch = data_batch if task.uses_labels else data_batch.without_labels()
         generator = BatchGenerator(runner.stage_seed, batch.indices, self.epoch, self.iter, device)
         data = {"batch": batch.to(device), "generator": generator}
         # Dropout and drop path draw from torch's own generators.

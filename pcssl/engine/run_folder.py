@@ -19,6 +19,8 @@ from pcssl.runtime.progress import logger
 from .config import Tree, flatten
 
 RECORD = "run.json"
+# The config key under which `pcssl test` records its checkpoint.
+TESTED = "tested_checkpoint"
 _LIBRARIES = (
     "torch",
     "numpy",
@@ -82,6 +84,8 @@ def check_resumable(folder: Path, config: Tree) -> None:
         dict(flatten(read_json(folder / RECORD)["config"])),
         dict(flatten(to_plain(config))),
     )
+    if TESTED in stored:
+        raise PcsslError(f"{folder} holds scores, and no training. Choose another --work-dir.")
     for key in sorted(stored.keys() | current.keys()):
         if stored.get(key) != current.get(key) and key.rpartition(".")[2] not in _FREE_ON_RESUME:
             raise PcsslError(

@@ -21,6 +21,8 @@ from pcssl.runtime.progress import ConsoleHandler, logger
 
 from .stages import Stage
 
+# MMEngine adds these unless they are None, and accepts None for no others.
+_STOCK_HOOKS = ("runtime_info", "timer", "sampler_seed", "logger", "param_scheduler", "checkpoint")
 _RESUME_FORMAT = {"format": "pcssl.resume", "format_version": 1}
 
 
@@ -30,12 +32,13 @@ class Runner(mmengine.runner.Runner):
     def __init__(self, stage: Stage, task: Task, loader: DataLoader[Any]) -> None:
         self.task = task
         self.stage_name, self.stage_seed, self.resume_file = (
-            stage.name,
+            stage.title,
             stage.seed,
             stage.resume_file,
         )
         self.history: dict[str, list[tuple[int, float]]] = {}
         config = Config(stage.config)
+        hooks = {**config.default_hooks, "sampler_seed": None}  # the loop sets the epoch
         super().__init__(
             model=task,
             work_dir=str(stage.folder),
@@ -43,7 +46,9 @@ class Runner(mmengine.runner.Runner):
             train_cfg=config.train_cfg,
             optim_wrapper={**config.optim_wrapper, "amp": config.amp},
             param_scheduler=config.param_scheduler,
-            default_hooks={**config.default_hooks, "sampler_seed": None},  # the loop sets the epoch
+            default_hooks={
+                name: hook for name, hook in hooks.items() if hook or name in _STOCK_HOOKS
+            },
             custom_hooks=config.custom_hooks,
             launcher="pytorch" if is_distributed() else "none",
             env_cfg=config.env_cfg,

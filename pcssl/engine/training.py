@@ -1,20 +1,20 @@
 """One stage, from its config to its checkpoint."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Collection
 
-from pcssl.checkpoint import Checkpoint, load_strictly
+from pcssl.checkpoint import Checkpoint
 from pcssl.datasets import PointDataset, build_dataset, training_loader
+from pcssl.evaluation import Protocol, SupervisedProtocol
 from pcssl.models.tasks import Task
-from pcssl.registry import (
-    MODELS,
-)
+from pcssl.registry import MODELS
 from pcssl.runtime.collectives import on_main
 from pcssl.runtime.files import write_json
 from pcssl.runtime.progress import logger
 from pcssl.runtime.randomness import torch_seed
 
+from .pretrained import around_pretrained, load_backbone
 from .runner import Runner
+from .selection import EpochScoresHook
 from .stages import Stage
 
 
@@ -23,29 +23,43 @@ def stage_dataset(stage: Stage) -> PointDataset:
 
 
 class StageTraining:
-    """Builds a stage's task and loader, which writes nothing; `run` trains them."""
+    """Builds a stage's task and loader, which writes nothing; `run` trains them.
 
-    def __init__(self, stage: Stage, dataset: PointDataset) -> None:
+    Args:
+        overridden: The config keys that the command line set.
+    """
+
+    def __init__(
+        self, stage: Stage, dataset: PointDataset, overridden: Collection[str] = ()
+    ) -> None:
         self.stage, self.dataset = stage, dataset
         self.loader = training_loader(
             **{**stage.config["train_dataloader"], "dataset": dataset}, seed=stage.seed
         )
-        self.model_config, source = stage.config["model"], stage.config["pretrained"]
+        model, source = stage.config["model"], stage.config["pretrained"]
         pretrained = None if source is None else Checkpoint.load(source)
         if pretrained is not None:
-            self.model_config = _around_pretrained(self.model_config, pretrained)
+            paths = [key.removeprefix(f"stages.{stage.name}.").split(".") for key in overridden]
+            insisted = [path[2] for path in paths if path[:2] == ["model", "backbone"] and path[2:]]
+            model = around_pretrained(model, pretrained, source, insisted)
+        self.model_config = MODELS.resolve(model).complete_config(model, dataset)
         with torch_seed(stage.init_seed):
             self.task = MODELS.build_as(Task, self.model_config, "model")
-        if pretrained is not None:
-            backbone = self.task.backbone
-            load_strictly(backbone, pretrained.part("backbone"), source, backbone.optional_tensors)
-            logger.info(f"{stage.name}: the backbone's architecture and weights come from {source}")
+        self.origin = "random weights"
+        if pretrained is not None and stage.is_control:
+            self.origin = f"random weights, in the architecture of {source}"
+        elif pretrained is not None:
+            self.origin = load_backbone(self.task, pretrained, source)
         self.task.check_data(dataset)
 
-    def run(self) -> None:
+    def run(self, protocol: Protocol | None) -> None:
         """Train to the last epoch, and leave the stage's `final.pth`."""
         stage, task = self.stage, self.task
+        logger.info(f"{stage.title}: {self.dataset}, in {stage.folder}")
+        logger.info(f"{stage.title}: {type(task.backbone).__name__}, {self.origin}")
         runner = Runner(stage, task, self.loader)
+        if isinstance(protocol, SupervisedProtocol):
+            runner.register_hook(EpochScoresHook(protocol, self.dataset.classes))
         runner.train()
         imports = (stage.config["custom_imports"] or {}).get("imports", [])
         checkpoint = Checkpoint(
@@ -65,11 +79,3 @@ class StageTraining:
             stage.resume_file.unlink(missing_ok=True)
 
         on_main(save)
-
-
-def _around_pretrained(config: Mapping[str, Any], pretrained: Checkpoint) -> dict[str, Any]:
-    """The checkpoint's backbone and frame, with the recipe's choice of the free settings."""
-    stored, recipe = pretrained.model["backbone"], config["backbone"]
-    free = MODELS.resolve(stored).free_settings if stored["type"] == recipe["type"] else ()
-    backbone = {**stored, **{key: recipe[key] for key in free if key in recipe}}
-    return {**config, "backbone": backbone, "up_axis": pretrained.up_axis}

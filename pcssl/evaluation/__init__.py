@@ -1,15 +1,26 @@
-"""Scores for frozen features."""
+"""Scores for frozen features and for trained heads."""
 
+from .base import Protocol, Scores, build_protocol
+from .classification import ClassificationProtocol
 from .collapse import FeatureHealth, feature_health
+from .part_segmentation import HeightBaseline, PartSegmentationProtocol
 from .probes import KNNProbe, LinearSVMProbe, Probe
-from .protocol import ProbeProtocol, extract_features
+from .probing import ProbeProtocol, extract_features
+from .supervised import SupervisedProtocol
 
 __all__ = [
+    "ClassificationProtocol",
     "FeatureHealth",
+    "HeightBaseline",
     "KNNProbe",
     "LinearSVMProbe",
+    "PartSegmentationProtocol",
     "Probe",
     "ProbeProtocol",
+    "Protocol",
+    "Scores",
+    "SupervisedProtocol",
+    "build_protocol",
     "extract_features",
     "feature_health",
 ]

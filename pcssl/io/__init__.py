@@ -6,10 +6,11 @@ from pcssl.errors import PcsslError
 from pcssl.structures import PointCloud
 
 from .arrays import read_npy
+from .meshes import read_off, read_ply
 
 __all__ = ["read"]
 
-_READERS = {".npy": read_npy}
+_READERS = {".npy": read_npy, ".off": read_off, ".ply": read_ply}
 
 
 def read(path: str | Path) -> PointCloud:

@@ -1,17 +1,22 @@
 """Geometry on tensors. Each op has a PyTorch form for any device and a Numba kernel for the CPU."""
 
 from .backend import use_torch_backend
+from .ball import ball_query
 from .camera import Camera
 from .chamfer import chamfer_distance
-from .neighbors import knn, knn_indices
+from .interpolation import interpolate
+from .neighbors import feature_neighbors, knn, knn_indices
 from .rasterize import rasterize
 from .render import render
 from .sampling import farthest_point_sample
 
 __all__ = [
     "Camera",
+    "ball_query",
     "chamfer_distance",
     "farthest_point_sample",
+    "feature_neighbors",
+    "interpolate",
     "knn",
     "knn_indices",
     "rasterize",

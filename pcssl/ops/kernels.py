@@ -138,6 +138,32 @@ def nearest_neighbors(
 
 
 @_kernel
+def points_in_balls(
+    first: int,
+    end: int,
+    query: np.ndarray,
+    query_offsets: np.ndarray,
+    points: np.ndarray,
+    offsets: np.ndarray,
+    squared_radius: float,
+    out: np.ndarray,
+) -> None:
+    k, limit = out.shape[1], np.float32(squared_radius)
+    for cloud in range(first, end):
+        rows = _as_rows(points[offsets[cloud] : offsets[cloud + 1]])
+        distances = np.empty(rows.shape[1], np.float32)
+        for row in range(query_offsets[cloud], query_offsets[cloud + 1]):
+            _measure(rows, query[row], distances)
+            found = 0
+            for i in range(len(distances)):
+                out[row, found] = i
+                found += distances[i] < limit
+                if found == k:
+                    break
+            out[row, found:] = out[row, 0] if found else 0
+
+
+@_kernel
 def draw_splats(
     first: int,
     end: int,

@@ -1,15 +1,13 @@
 """Exact nearest neighbours."""
 
-from itertools import pairwise
-
 import torch
 from torch import Tensor
 
-from .backend import launch, uses_numba
-from .packing import pack, squared_distances
+from pcssl.runtime.devices import autocast
 
-# The PyTorch form holds this many distances at a time.
-_BLOCK = 1 << 24
+from .backend import launch
+from .packing import squared_distances
+from .searching import BLOCK, allocate_indices, search
 
 
 def knn(
@@ -43,27 +41,22 @@ def knn_indices(
     Returns:
         `[B, M, k]` indices within each cloud, or for packed input `[queries, k]` rows of `points`.
     """
-    packed_query, query_bounds = pack(query.detach(), query_offsets, "query")
-    packed, bounds = pack(points.detach(), offsets)
-    if query.ndim != points.ndim or query_bounds.shape != bounds.shape:
-        raise ValueError("query and points must hold as many clouds, both dense or both packed")
-    if k < 1:
-        raise ValueError(f"k must be at least 1, not {k}")
-    if uses_numba(points):
-        indices = _search_numba(packed_query, query_bounds, packed, bounds, k)
-    elif offsets is None:
-        return _search_torch(query.detach().float(), points.detach().float(), k)
-    else:
-        spans = zip(pairwise(query_bounds.tolist()), pairwise(bounds.tolist()), strict=True)
-        indices = torch.cat(
-            [
-                _search_torch(packed_query[None, a:b], packed[None, c:d], k)[0]
-                for (a, b), (c, d) in spans
-            ]
-        )
-    if offsets is None:
-        return indices.view(*query.shape[:2], k)
-    return indices + bounds[:-1].repeat_interleave(query_bounds.diff())[:, None]
+    return search(query, points, k, query_offsets, offsets, _search_numba, _search_torch)
+
+
+def feature_neighbors(features: Tensor, k: int) -> Tensor:
+    """`[B, N, k]`: for each row of `[B, N, C]`, its cloud's nearest rows, itself included.
+
+    This ranks by matrix products, so unlike `knn_indices` it may order near ties either way.
+    """
+    size = features.shape[1]
+    with autocast(features.device, torch.float32):
+        blocks = []
+        for block in features.detach().float().split(max(1, BLOCK // (4 * size * size))):
+            half_norms = block.square().sum(dim=2)[:, None] / 2
+            closeness = torch.baddbmm(half_norms, block, block.mT, beta=-1)
+            blocks.append(closeness.topk(min(k, size), dim=2).indices)
+    return torch.cat(blocks)[..., torch.arange(k, device=features.device).clamp(max=size - 1)]
 
 
 def gather(values: Tensor, indices: Tensor) -> Tensor:
@@ -75,7 +68,7 @@ def gather(values: Tensor, indices: Tensor) -> Tensor:
 def _search_torch(query: Tensor, points: Tensor, k: int) -> Tensor:
     clouds, size = points.shape[:2]
     blocks = []
-    for block in query.split(max(1, _BLOCK // max(1, clouds * size)), dim=1):
+    for block in query.split(max(1, BLOCK // max(1, clouds * size)), dim=1):
         distances = squared_distances(block, points)
         if k == 1:
             blocks.append(distances.argmin(dim=-1, keepdim=True))
@@ -91,17 +84,11 @@ def _search_numba(
 ) -> Tensor:
     from .kernels import nearest_neighbors
 
-    indices = _allocate(query, query_offsets, points, offsets, k)
+    indices = allocate_indices(query, query_offsets, points, offsets, k)
     clouds = len(offsets) - 1
     work = len(query) * len(points) // max(1, clouds)
     launch(nearest_neighbors, clouds, work, query, query_offsets, points, offsets, indices)
     return indices
 
 
-def _allocate(
-    query: Tensor, query_offsets: Tensor, points: Tensor, offsets: Tensor, k: int
-) -> Tensor:
-    return offsets.new_empty(query.shape[0], k)
-
-
-_search_numba.register_fake(_allocate)
+_search_numba.register_fake(allocate_indices)

@@ -29,6 +29,14 @@ def fingerprint(*parts: Tensor | str) -> str:
     return digest.hexdigest()
 
 
+def file_fingerprint(path: Path) -> str:
+    """Changes whenever the file is written, and needs no reading."""
+    status = path.stat()
+    return fingerprint(
+        str(path.resolve()), f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+    )
+
+
 def cached(key: str, compute: Callable[[], Tensor]) -> Tensor:
     """The float32 CPU tensor stored under `key`, which is computed if absent or damaged."""
     path = cache_dir() / key[:2] / f"{key}.npy"

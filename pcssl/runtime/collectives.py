@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 import torch
 from mmengine import dist
+from torch import Tensor
 
 from pcssl.errors import PcsslError
 
@@ -65,3 +66,25 @@ def join_shares(own: Sequence[T]) -> list[T]:
     shares: list[Any] = [None] * ranks
     torch.distributed.all_gather_object(shares, list(own))
     return [shares[index % ranks][index // ranks] for index in range(sum(map(len, shares)))]
+
+
+def gather_rows(own: Tensor) -> Tensor:
+    """Every rank's equally many rows, in the order of the ranks.
+
+    The gradient that any rank's loss gives a row returns to the rank that made it.
+    """
+    return own if dist.get_world_size() == 1 else _GatherRows.apply(own)
+
+
+class _GatherRows(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, own: Tensor) -> Tensor:
+        parts = [own.new_empty(own.shape) for _ in range(dist.get_world_size())]
+        torch.distributed.all_gather(parts, own.contiguous())
+        return torch.cat(parts)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> Tensor:
+        total = gradient.clone(memory_format=torch.contiguous_format)
+        torch.distributed.all_reduce(total)
+        return total.chunk(dist.get_world_size())[dist.get_rank()]

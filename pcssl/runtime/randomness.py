@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import accumulate
 
 import numpy as np
 import torch
@@ -64,6 +65,23 @@ class BatchGenerator:
         """`[sum(sizes)]`, uniform from 0 to 1, packed like a `PointBatch`."""
         draws = [
             rng.random(size, np.float32) for rng, size in zip(self.samples, sizes, strict=True)
+        ]
+        return torch.from_numpy(np.concatenate(draws)).to(self.device)
+
+    def normal_per_point(self, sizes: Sequence[int], width: int) -> Tensor:
+        """`[sum(sizes), width]`, packed likewise."""
+        draws = [
+            rng.standard_normal((size, width), np.float32)
+            for rng, size in zip(self.samples, sizes, strict=True)
+        ]
+        return torch.from_numpy(np.concatenate(draws)).to(self.device)
+
+    def shuffled_rows(self, sizes: Sequence[int]) -> Tensor:
+        """`[sum(sizes)]`: the rows of a packed batch, in a random order within each cloud."""
+        firsts = accumulate(sizes, initial=0)
+        draws = [
+            first + rng.permutation(size)
+            for rng, size, first in zip(self.samples, sizes, firsts, strict=False)
         ]
         return torch.from_numpy(np.concatenate(draws)).to(self.device)
 

@@ -2,6 +2,6 @@
 
 from .backbone_output import BackboneOutput, FeatureLevel, Patches
 from .point_batch import PointBatch
-from .point_cloud import PointCloud
+from .point_cloud import POINT_LABELS, PointCloud
 
-__all__ = ["BackboneOutput", "FeatureLevel", "Patches", "PointBatch", "PointCloud"]
+__all__ = ["POINT_LABELS", "BackboneOutput", "FeatureLevel", "Patches", "PointBatch", "PointCloud"]

@@ -21,6 +21,15 @@ class FeatureLevel(NamedTuple):
     features: Tensor  # [points, width]
     sizes: tuple[int, ...]
 
+    @classmethod
+    def from_dense(cls, coords: Tensor, features: Tensor) -> "FeatureLevel":
+        """Pack `[B, N, 3]` coordinates and their `[B, N, width]` features."""
+        return cls(coords.flatten(0, 1), features.flatten(0, 1), (coords.shape[1],) * len(coords))
+
+    def dense(self) -> Tensor:
+        """The features of equally large clouds, as `[B, N, width]`."""
+        return self.features.unflatten(0, (len(self.sizes), self.sizes[0]))
+
 
 @dataclass(frozen=True, eq=False)
 class BackboneOutput:

@@ -1,9 +1,10 @@
 """Several clouds, packed into one set of tensors."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import accumulate
+from typing import TypeVar
 
 import numpy as np
 import torch
@@ -11,7 +12,9 @@ from torch import Tensor
 
 from pcssl.errors import PcsslError
 
-from .point_cloud import PointCloud
+from .point_cloud import POINT_LABELS, PointCloud
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +27,7 @@ class PointBatch:
     ids: tuple[str, ...] = ()
     indices: tuple[int, ...] = ()  # places in the dataset
     labels: Tensor | None = None  # [B]
+    point_labels: Tensor | None = None  # [points]
 
     @classmethod
     def from_dense(cls, values: Tensor, channels: Mapping[str, int] | None = None) -> "PointBatch":
@@ -53,10 +57,13 @@ class PointBatch:
                 name in c.fields and c.fields[name].shape[1:] == values.shape[1:] for c in clouds
             )
         ]
+        channels = {name: pack([cloud.fields[name] for cloud in clouds]) for name in shared}
+        point_labels = channels.pop(POINT_LABELS, None)
         return cls(
             coords=pack([cloud.points for cloud in clouds]),
             sizes=tuple(len(cloud) for cloud in clouds),
-            channels={name: pack([cloud.fields[name] for cloud in clouds]) for name in shared},
+            channels=channels,
+            point_labels=None if point_labels is None else point_labels[:, 0].long(),
         )
 
     def __len__(self) -> int:
@@ -85,10 +92,35 @@ class PointBatch:
         """Repeat `[B, ...]` values to `[points, ...]`."""
         return values.repeat_interleave(self.offsets.diff(), dim=0, output_size=len(self.coords))
 
+    def take(self, rows: Tensor) -> "PointBatch":
+        """The points at `rows`, with all that belongs to them, in place of the present ones."""
+        return self._map_points(lambda values: values[rows])
+
+    def select(self, places: Sequence[int]) -> "PointBatch":
+        """Those of the clouds."""
+        return replace(
+            self._map_points(lambda values: torch.cat(_pick(values.split(self.sizes), places))),
+            sizes=_pick(self.sizes, places),
+            ids=self.ids and _pick(self.ids, places),
+            indices=self.indices and _pick(self.indices, places),
+            labels=None if self.labels is None else self.labels[list(places)],
+        )
+
+    def without_labels(self) -> "PointBatch":
+        return replace(self, labels=None, point_labels=None)
+
     def to(self, device: torch.device | str) -> "PointBatch":
+        moved = self._map_points(lambda values: values.to(device))
+        return replace(moved, labels=None if self.labels is None else self.labels.to(device))
+
+    def _map_points(self, change: Callable[[Tensor], Tensor]) -> "PointBatch":
         return replace(
             self,
-            coords=self.coords.to(device),
-            channels={name: values.to(device) for name, values in self.channels.items()},
-            labels=None if self.labels is None else self.labels.to(device),
+            coords=change(self.coords),
+            channels={name: change(values) for name, values in self.channels.items()},
+            point_labels=None if self.point_labels is None else change(self.point_labels),
         )
+
+
+def _pick(items: Sequence[T], places: Sequence[int]) -> tuple[T, ...]:
+    return tuple(items[place] for place in places)

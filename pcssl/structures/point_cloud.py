@@ -9,6 +9,9 @@ from numpy.typing import ArrayLike
 
 from pcssl.errors import PcsslError
 
+# The field that holds a class number for each point.
+POINT_LABELS = "label"
+
 
 @dataclass(frozen=True, eq=False)
 class PointCloud:

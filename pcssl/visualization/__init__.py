@@ -1,8 +1,8 @@
 """Pictures, and the page that tells of a run."""
 
-from . import panels
+from . import panels, task_panels
 from .base import Panel, RunView, StageView
 from .figures import picture_grid
 from .report import write_report
 
-__all__ = ["Panel", "RunView", "StageView", "panels", "picture_grid", "write_report"]
+__all__ = ["Panel", "RunView", "StageView", "panels", "picture_grid", "task_panels", "write_report"]

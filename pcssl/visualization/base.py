@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -32,7 +32,9 @@ class StageView:
     name: str
     final_file: Path
     history: Mapping[str, Sequence[Sequence[float]]]  # curve name to (step, value) pairs
+    details: Mapping[str, Any]  # of its scores
     dataset: PointDataset  # what the stage trained on
+    is_control: bool = False
 
     @cached_property
     def checkpoint(self) -> Checkpoint:
@@ -46,7 +48,7 @@ class StageView:
 
 @dataclass(frozen=True, eq=False)
 class RunView:
-    """A finished run, at its first seed."""
+    """A finished run, in its first trial."""
 
     name: str
     metrics: Mapping[str, float]

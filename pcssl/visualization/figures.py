@@ -11,9 +11,11 @@ from pcssl import ops
 from pcssl.structures import PointBatch
 
 
-def draw_points(batch: PointBatch, size: int = 192) -> Tensor:
-    """`[B, 3, size, size]`: the clouds as separate points, coloured by height."""
-    colors = torch.from_numpy(colormaps["viridis"]((batch.coords[:, 2].numpy() + 1) / 2)[:, :3])
+def draw_points(batch: PointBatch, size: int = 192, colors: Tensor | None = None) -> Tensor:
+    """`[B, 3, size, size]`: the clouds as separate points, by default coloured by height."""
+    if colors is None:
+        heights = (batch.coords[:, 2].numpy() + 1) / 2
+        colors = torch.from_numpy(colormaps["viridis"](heights)[:, :3])
     camera = ops.Camera.orbit(35, 25)
     return ops.render(
         batch.coords, camera, size, radius=0.022, solid=False, colors=colors, offsets=batch.offsets
@@ -32,6 +34,8 @@ def picture_grid(
     )
     grid = figure.subplots(len(rows), columns, squeeze=False)
     for number, row in enumerate(rows):
+        for axes in grid[number, len(row) :]:
+            axes.set_axis_off()
         for column, picture in enumerate(row):
             axes = grid[number, column]
             axes.imshow(picture.cpu().permute(1, 2, 0).numpy())

@@ -11,9 +11,16 @@ from pcssl.registry import MODELS, PANELS
 from .base import Panel, RunView, StageView
 from .figures import draw_points, picture_grid
 
-_CURVES = {"loss": "loss", "spread": "feature spread", "effective_rank": "effective rank"}
+_CURVES = {
+    "loss": "loss",
+    "spread": "feature spread",
+    "effective_rank": "effective rank",
+    "val": "score on val",
+    "test": "score on test",
+}
 _MARKERS = "o^sD"
 _MOST_IN_LEGEND = 60
+_MOST_VIEWS = 5
 
 
 def sample_name(dataset: PointDataset, index: int) -> str:
@@ -21,11 +28,16 @@ def sample_name(dataset: PointDataset, index: int) -> str:
 
 
 @PANELS.register_module()
-def training_curves(run: RunView, stage: StageView) -> Panel:
+def training_curves(run: RunView, stage: StageView) -> Panel | None:
+    curves = {
+        key: label for key, label in _CURVES.items() if any(key in s.history for s in run.stages)
+    }
+    if not curves:
+        return None
     figure = Figure(figsize=(10.4, 2.4 * len(run.stages)), layout="constrained")
-    grid = figure.subplots(len(run.stages), len(_CURVES), squeeze=False)
+    grid = figure.subplots(len(run.stages), len(curves), squeeze=False)
     for row, each in zip(grid, run.stages, strict=True):
-        for axes, (key, label) in zip(row, _CURVES.items(), strict=True):
+        for axes, (key, label) in zip(row, curves.items(), strict=True):
             points = np.reshape(each.history.get(key, []), (-1, 2))
             axes.plot(*points.T, marker="." if len(points) < 50 else "", linewidth=1)
             axes.set(title=f"{each.name}: {label}", xlabel="step")
@@ -34,7 +46,7 @@ def training_curves(run: RunView, stage: StageView) -> Panel:
         "Spread and effective rank need no labels. If either falls to almost nothing, the "
         "features have collapsed."
     )
-    return Panel("Training", caption, figure)
+    return Panel("Training", caption if "spread" in curves else "", figure)
 
 
 @PANELS.register_module()
@@ -86,7 +98,7 @@ def clouds_and_pictures(run: RunView, stage: StageView) -> Panel:
     rows, names = [draw_points(batch)], ["points"]
     if config := stage.checkpoint.model.get("pictures"):
         stage.checkpoint.check_config(config, stage.final_file)
-        views = MODELS.build(config)(batch).unbind(dim=1)
+        views = MODELS.build(config)(batch).unbind(dim=1)[:_MOST_VIEWS]
         rows += views
         names += [f"view {number + 1}" for number in range(len(views))]
     titles = [[sample_name(stage.dataset, index) for index in batch.indices]]

@@ -9,12 +9,11 @@ from pcssl.datasets import PointDataset
 from pcssl.datasets.transforms import TransformConfigs
 from pcssl.models.backbones import Backbone, PatchBackbone
 from pcssl.models.tasks import Task
-from pcssl.models.teachers import Pictures
+from pcssl.models.teachers import Album, Pictures, Viewer
 from pcssl.registry import MODELS
 from pcssl.runtime.randomness import BatchGenerator
 from pcssl.structures import Patches, PointBatch
 
-from .album import Album, Viewer
 from .mixing import Mixing
 
 
@@ -73,4 +72,6 @@ class PictureTask(Task):
             ):
                 patches = mix.patches(patches)
         mirror = generator.uniform(0, 1) < 0.5 if self.mirror else None
-        return Pair(clouds, patches, self.album.look_up(batch, mirror, mix))
+        return Pair(
+            clouds, patches, self.album.look_up(batch, mirror, mix.pictures if mix else None)
+        )

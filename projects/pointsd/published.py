@@ -1,12 +1,12 @@
 """The authors' checkpoints."""
 
 from collections.abc import Mapping
-from typing import Any
 
 from torch import Tensor
 
 from pcssl.checkpoint import Checkpoint
-from pcssl.checkpoint.published import transformer_weights
+from pcssl.checkpoint.published import imported_encoder, rename
+from pcssl.models import published
 from pcssl.registry import IMPORTERS
 
 
@@ -16,22 +16,29 @@ class PointSDEncoder:
 
     description = "PointSD's encoder (ckpt-stage1.pt or ckpt-stage2.pt)"
 
-    def recognises(self, contents: Mapping[str, Any]) -> bool:
-        bare = all(isinstance(value, Tensor) for value in contents.values())
-        return (
-            bare
-            and {"cls_token", "reduce_dim.weight", "encoder.first_conv.0.weight"} <= contents.keys()
-        )
+    def recognises(self, state: Mapping[str, Tensor]) -> bool:
+        has_head = any(key.startswith("cls_head") for key in state)
+        needed = {"cls_token", "reduce_dim.weight", "encoder.first_conv.0.weight"}
+        return needed <= state.keys() and not has_head and not published.is_part_segmenter(state)
 
-    def convert(self, contents: Mapping[str, Any]) -> Checkpoint:
-        return Checkpoint(
-            model={"backbone": {"type": "PointTransformer", "variant": "point_bert"}},
-            state_dict={
-                f"backbone.{key}": value for key, value in transformer_weights(contents).items()
-            },
-            preprocessing=[
-                {"type": "NormalizeToUnitBall"},
-                {"type": "SamplePoints", "count": 1024},
-            ],
-            up_axis="y",
-        )
+    def convert(self, state: Mapping[str, Tensor]) -> Checkpoint:
+        model = {"backbone": {"type": "PointTransformer", "variant": "point_bert"}}
+        return imported_encoder(model, rename(state, published.transformer_names()))
+
+
+@IMPORTERS.register_module()
+class PointSDClassifier:
+    description = "a classifier fine-tuned from PointSD"
+    convert = staticmethod(published.import_classifier)
+
+    def recognises(self, state: Mapping[str, Tensor]) -> bool:
+        return published.is_classifier(state) and published.variant_of(state) == "point_bert"
+
+
+@IMPORTERS.register_module()
+class PointSDPartSegmenter:
+    description = "a part segmenter fine-tuned from PointSD"
+    convert = staticmethod(published.import_part_segmenter)
+
+    def recognises(self, state: Mapping[str, Tensor]) -> bool:
+        return published.is_part_segmenter(state) and published.variant_of(state) == "point_bert"

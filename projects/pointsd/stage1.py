@@ -6,9 +6,10 @@ from typing import Any
 
 from torch import Tensor
 
-from pcssl.checkpoint import Checkpoint, load_strictly
+from pcssl.checkpoint import Checkpoint
 from pcssl.datasets.transforms import TransformConfigs
 from pcssl.errors import PcsslError
+from pcssl.models.tasks import load_task
 from pcssl.registry import MODELS
 from pcssl.runtime.randomness import BatchGenerator
 from pcssl.structures import PointBatch
@@ -71,14 +72,4 @@ class PointToImage(PictureTask):
 
 def load_stage_one(path: str | Path) -> PointToImage:
     """A finished stage I, in eval mode, with its frozen parts fetched again by name."""
-    checkpoint = Checkpoint.load(path)
-    checkpoint.check_config(checkpoint.model, path)
-    if "type" not in checkpoint.model or not issubclass(
-        MODELS.resolve(checkpoint.model), PointToImage
-    ):
-        raise PcsslError(
-            f"{path} does not hold the whole of a stage I. Pass a run's stage1/final.pth."
-        )
-    task = MODELS.build(checkpoint.model)
-    load_strictly(task, checkpoint.state_dict, str(path))
-    return task.eval()
+    return load_task(Checkpoint.load(path), path, PointToImage)

@@ -43,7 +43,7 @@ class ImageTeacher(Teacher):
         return self.model(pictures)
 
     def target_width(self, student: PictureTask) -> int:
-        size, views = student.pictures.size, len(student.pictures.views)
+        size, views = student.pictures.size, len(student.pictures)
         return self.encode(torch.ones(1, 3, size, size)).shape[1] * views
 
     def forward(self, pair: Pair, generator: BatchGenerator) -> Tensor:
@@ -76,7 +76,7 @@ class StageOneTeacher(Teacher):
         stage = self.frozen.network
         for key, own, theirs in (
             ("pictures.size", student.pictures.size, stage.pictures.size),
-            ("pictures.views", len(student.pictures.views), len(stage.pictures.views)),
+            ("pictures.views", len(student.pictures), len(stage.pictures)),
             ("up_axis", student.up_axis, stage.up_axis),
         ):
             if own != theirs:

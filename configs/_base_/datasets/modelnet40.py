@@ -1,5 +1,3 @@
-_base_ = "_probes.py"
-
 data_root = "data/modelnet40"
-dataset = dict(type="ArrayDataset", root="${data_root}")
+dataset = dict(type="ModelNet", root="${data_root}")
 preprocessing = [dict(type="NormalizeToUnitBall"), dict(type="SamplePoints", count=1024)]

@@ -1,43 +1,54 @@
 """The procedural objects as a dataset."""
 
+from itertools import count
+from typing import Any
+
 import numpy as np
 from scipy.spatial.transform import Rotation
 
 from pcssl.datasets.base import Listing, PointDataset
-from pcssl.datasets.transforms import TransformConfigs
 from pcssl.registry import DATASETS
 from pcssl.runtime.randomness import derive_rng
-from pcssl.structures import PointCloud
+from pcssl.structures import POINT_LABELS, PointCloud
 
 from .objects import OBJECTS
 from .surfaces import sample_surfaces
 
 _CLASSES = list(OBJECTS)
-_MAX_TILT_DEGREES = 60
 _MAX_STRETCH = 1.3
-_MAX_NOISE = 0.03
 
 
 @DATASETS.register_module()
 class ProceduralShapes(PointDataset):
-    """Twelve classes of composed shapes, each stretched, turned, tilted and made noisy.
+    """Generated objects of twelve classes, with part labels.
 
-    A shape is a function of its split and row alone, so the splits share none.
+    Each is stretched, turned, tilted and made noisy. A shape is a function of its split and row
+    alone, so the splits share none.
+
+    Args:
+        max_tilt: In degrees, about x and about y.
+        max_noise: The largest deviation of the noise, as a share of the radius.
     """
 
     def __init__(
         self,
-        split: str = "train",
         train_size: int = 2400,
         test_size: int = 1200,
         num_points: int = 512,
-        preprocessing: TransformConfigs = (),
-        limit: int | None = None,
+        max_tilt: float = 60.0,
+        max_noise: float = 0.03,
+        **inherited: Any,
     ) -> None:
         self.sizes = {"train": train_size, "test": test_size}
-        self.num_points = num_points
+        self.num_points, self.max_tilt, self.max_noise = num_points, max_tilt, max_noise
+        # Every shape of a class has the same parts, whatever its proportions.
+        self._part_names = [
+            sorted({side.part for side in build(min)}) for build in OBJECTS.values()
+        ]
+        numbers = count()
+        self.parts = [[next(numbers) for _ in names] for names in self._part_names]
         self._made: dict[int, PointCloud] = {}
-        super().__init__(split, preprocessing, limit=limit)
+        super().__init__(**inherited)
 
     def list_split(self, split: str) -> Listing:
         self.source = split
@@ -48,15 +59,16 @@ class ProceduralShapes(PointDataset):
     def read(self, row: int) -> PointCloud:
         if row not in self._made:
             rng = derive_rng("procedural", self.source, row)
-            surfaces = OBJECTS[_CLASSES[row % len(_CLASSES)]](rng.uniform)
-            points = sample_surfaces(surfaces, self.num_points, rng)
+            label = row % len(_CLASSES)
+            surfaces = OBJECTS[_CLASSES[label]](rng.uniform)
+            points, names = sample_surfaces(surfaces, self.num_points, rng)
             points *= _MAX_STRETCH ** rng.uniform(-1, 1, 3)
-            angles = [rng.uniform(0, 360), *rng.uniform(-_MAX_TILT_DEGREES, _MAX_TILT_DEGREES, 2)]
+            angles = [rng.uniform(0, 360), *rng.uniform(-self.max_tilt, self.max_tilt, 2)]
             points = Rotation.from_euler("zyx", angles, degrees=True).apply(
                 points - points.mean(axis=0)
             )
             points /= np.linalg.norm(points, axis=1).max()
-            self._made[row] = PointCloud(
-                points + rng.normal(0, rng.uniform(0, _MAX_NOISE), points.shape)
-            )
+            points += rng.normal(0, rng.uniform(0, self.max_noise), points.shape)
+            parts = self.parts[label][0] + np.searchsorted(self._part_names[label], names)
+            self._made[row] = PointCloud(points, {POINT_LABELS: parts})
         return self._made[row]

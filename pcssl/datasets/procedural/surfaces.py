@@ -11,6 +11,11 @@ from numpy.typing import ArrayLike
 class Surface(NamedTuple):
     area: float
     draw: Callable[[np.random.Generator, int], np.ndarray]  # count to [count, 3]
+    part: str = ""
+
+
+def part(name: str, surfaces: Sequence[Surface]) -> list[Surface]:
+    return [surface._replace(part=name) for surface in surfaces]
 
 
 def box(center: ArrayLike, size: ArrayLike) -> list[Surface]:
@@ -63,9 +68,10 @@ def pipe(path: Sequence[ArrayLike], radius: float) -> list[Surface]:
 
 def sample_surfaces(
     surfaces: Sequence[Surface], count: int, rng: np.random.Generator
-) -> np.ndarray:
+) -> tuple[np.ndarray, np.ndarray]:
+    """`[count, 3]` points in a random order, and the name of each one's part."""
     areas = np.array([surface.area for surface in surfaces])
     counts = rng.multinomial(count, areas / areas.sum())
-    return rng.permutation(
-        np.concatenate([s.draw(rng, n) for s, n in zip(surfaces, counts, strict=True)])
-    )
+    points = np.concatenate([s.draw(rng, n) for s, n in zip(surfaces, counts, strict=True)])
+    order = rng.permutation(count)
+    return points[order], np.repeat([surface.part for surface in surfaces], counts)[order]

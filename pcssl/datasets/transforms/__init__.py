@@ -2,23 +2,38 @@
 
 from .augmentations import (
     Augmentation,
+    RandomJitter,
     RandomPointDropout,
     RandomRotate,
     RandomScale,
     RandomShift,
     RandomTilt,
+    ShufflePoints,
 )
-from .preprocessing import NormalizeToUnitBall, Preprocessing, SamplePoints, TransformConfigs
+from .preprocessing import (
+    CloudTransform,
+    NormalizeToUnitBall,
+    Preprocessing,
+    SampleFarthestPoints,
+    SamplePoints,
+    SampleSurface,
+    TransformConfigs,
+)
 
 __all__ = [
     "Augmentation",
+    "CloudTransform",
     "NormalizeToUnitBall",
     "Preprocessing",
+    "RandomJitter",
     "RandomPointDropout",
     "RandomRotate",
     "RandomScale",
     "RandomShift",
     "RandomTilt",
+    "SampleFarthestPoints",
     "SamplePoints",
+    "SampleSurface",
+    "ShufflePoints",
     "TransformConfigs",
 ]

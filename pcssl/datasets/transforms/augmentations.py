@@ -32,11 +32,42 @@ class RandomScale(Augmentation):
 @TRANSFORMS.register_module()
 @dataclass
 class RandomShift(Augmentation):
+    """By up to `limit` along each axis; if `relative`, times the cloud's extent along it."""
+
     limit: float = 0.1
+    relative: bool = False
 
     def __call__(self, batch: PointBatch, generator: BatchGenerator) -> PointBatch:
         shifts = generator.uniform(-self.limit, self.limit, 3)
+        if self.relative:
+            low, high = (
+                torch.segment_reduce(batch.coords, end, offsets=batch.offsets)
+                for end in ("min", "max")
+            )
+            shifts = shifts * (high - low)
         return replace(batch, coords=batch.coords + batch.per_point(shifts))
+
+
+@TRANSFORMS.register_module()
+@dataclass
+class RandomJitter(Augmentation):
+    """Normal noise on every coordinate, clipped at `limit`."""
+
+    sigma: float = 0.01
+    limit: float = 0.05
+
+    def __call__(self, batch: PointBatch, generator: BatchGenerator) -> PointBatch:
+        noise = self.sigma * generator.normal_per_point(batch.sizes, 3)
+        return replace(batch, coords=batch.coords + noise.clamp(-self.limit, self.limit))
+
+
+@TRANSFORMS.register_module()
+@dataclass
+class ShufflePoints(Augmentation):
+    """A new order, and with it other farthest points and other members of each ball."""
+
+    def __call__(self, batch: PointBatch, generator: BatchGenerator) -> PointBatch:
+        return batch.take(generator.shuffled_rows(batch.sizes))
 
 
 @TRANSFORMS.register_module()
@@ -76,9 +107,7 @@ class RandomPointDropout(Augmentation):
         rates = batch.per_point(generator.uniform(0, self.max_rate))
         dropped = generator.per_point(batch.sizes) < rates
         rows = torch.arange(len(dropped), device=dropped.device)
-        rows = batch.per_point(batch.offsets[:-1]).where(dropped, rows)
-        channels = {name: values[rows] for name, values in batch.channels.items()}
-        return replace(batch, coords=batch.coords[rows], channels=channels)
+        return batch.take(batch.per_point(batch.offsets[:-1]).where(dropped, rows))
 
 
 def _rotation(angles: Tensor, axis: int) -> Tensor:

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from pcssl.errors import PcsslError
-from pcssl.structures import PointBatch
+from pcssl.structures import PointBatch, PointCloud
 
 
 def check_up_axis(up_axis: str) -> str:
@@ -18,7 +18,17 @@ def check_up_axis(up_axis: str) -> str:
 
 def to_z_up(points: np.ndarray, up_axis: str) -> np.ndarray:
     """From y up, (x, y, z) becomes (x, -z, y)."""
-    return points if up_axis == "z" else points[:, [0, 2, 1]] * (1, -1, 1)
+    return points if up_axis == "z" else points[:, [0, 2, 1]] * np.array([1, -1, 1], np.int8)
+
+
+def cloud_to_z_up(cloud: PointCloud, up_axis: str) -> PointCloud:
+    if up_axis == "z":
+        return cloud
+    fields = {
+        name: to_z_up(values, up_axis) if name == "normal" else values
+        for name, values in cloud.fields.items()
+    }
+    return replace(cloud, points=to_z_up(cloud.points, up_axis), fields=fields)
 
 
 def from_z_up(batch: PointBatch, up_axis: str) -> PointBatch:

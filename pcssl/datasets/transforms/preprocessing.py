@@ -5,7 +5,9 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import torch
 
+from pcssl import ops
 from pcssl.errors import PcsslError
 from pcssl.registry import TRANSFORMS
 from pcssl.structures import PointCloud
@@ -15,28 +17,39 @@ from .augmentations import Augmentation
 TransformConfigs = Sequence[Mapping[str, Any]]
 
 
+class CloudTransform:
+    def __call__(self, cloud: PointCloud, rng: np.random.Generator) -> PointCloud:
+        raise NotImplementedError
+
+    def evaluate(self, cloud: PointCloud, rng: np.random.Generator) -> PointCloud:
+        """The form for scoring and embedding, where that differs from training's."""
+        return self(cloud, rng)
+
+
 class Preprocessing:
-    """A chain of cloud transforms. With the default seed, a cloud always gives the same result."""
+    """A chain of cloud transforms. Without a seed, a cloud always gives the same result."""
 
     def __init__(self, configs: TransformConfigs) -> None:
-        self.transforms = [TRANSFORMS.build(config) for config in configs]
-        for transform in self.transforms:
-            if isinstance(transform, Augmentation):
+        for config in configs:
+            if issubclass(TRANSFORMS.resolve(config), Augmentation):
                 raise PcsslError(
-                    f"{type(transform).__name__} acts on batches. Move it from preprocessing to "
+                    f"{config['type']} acts on batches. Move it from preprocessing to "
                     "model.augmentations."
                 )
+        self.transforms = [
+            TRANSFORMS.build_as(CloudTransform, config, "preprocessing") for config in configs
+        ]
 
-    def __call__(self, cloud: PointCloud, seed: int = 0) -> PointCloud:
-        rng = np.random.default_rng(seed)
+    def __call__(self, cloud: PointCloud, seed: int | None = None) -> PointCloud:
+        rng = np.random.default_rng(seed or 0)
         for transform in self.transforms:
-            cloud = transform(cloud, rng)
+            cloud = transform.evaluate(cloud, rng) if seed is None else transform(cloud, rng)
         return cloud
 
 
 @TRANSFORMS.register_module()
 @dataclass
-class NormalizeToUnitBall:
+class NormalizeToUnitBall(CloudTransform):
     """Move the mean to the origin, and the farthest point to distance 1.
 
     A cloud that is within `tolerance` of that stays exactly as it is, so that data stored
@@ -56,16 +69,61 @@ class NormalizeToUnitBall:
 
 @TRANSFORMS.register_module()
 @dataclass
-class SamplePoints:
-    """Draw `count` of all the points. A smaller cloud repeats some; one of that size is kept."""
+class SamplePoints(CloudTransform):
+    """Draw `count` of all the points. A smaller cloud repeats some; one of that size is kept.
+
+    Args:
+        replace: Always draw, and with replacement, as the ShapeNetPart protocol does.
+    """
+
+    count: int
+    replace: bool = False
+
+    def __call__(self, cloud: PointCloud, rng: np.random.Generator) -> PointCloud:
+        if self.replace:
+            return cloud.select(rng.integers(len(cloud), size=self.count))
+        if len(cloud) == self.count:
+            return cloud
+        drawn = rng.choice(len(cloud), min(len(cloud), self.count), replace=False)
+        return cloud.select(np.resize(drawn, self.count))
+
+
+@TRANSFORMS.register_module()
+@dataclass
+class SampleFarthestPoints(CloudTransform):
+    """The `count` farthest points. Training draws them from the `pool` farthest, from any start."""
+
+    count: int
+    pool: int | None = None
+
+    def __call__(self, cloud: PointCloud, rng: np.random.Generator) -> PointCloud:
+        start = int(rng.integers(len(cloud)))
+        return SamplePoints(self.count)(_farthest(cloud, self.pool or self.count, start), rng)
+
+    def evaluate(self, cloud: PointCloud, rng: np.random.Generator) -> PointCloud:
+        return SamplePoints(self.count)(_farthest(cloud, self.count, 0), rng)
+
+
+def _farthest(cloud: PointCloud, count: int, start: int) -> PointCloud:
+    if len(cloud) <= count:
+        return cloud
+    points = torch.from_numpy(cloud.points - cloud.points[0])[None]  # float32 suits offsets
+    return cloud.select(ops.farthest_point_sample(points, count, start)[0].numpy())
+
+
+@TRANSFORMS.register_module()
+@dataclass
+class SampleSurface(CloudTransform):
+    """Draw `count` points of a mesh evenly by area, each with its face's `normal`."""
 
     count: int
 
     def __call__(self, cloud: PointCloud, rng: np.random.Generator) -> PointCloud:
-        if len(cloud) == self.count:
-            return cloud
-        return cloud.select(
-            np.resize(
-                rng.choice(len(cloud), min(len(cloud), self.count), replace=False), self.count
-            )
-        )
+        from trimesh import Trimesh
+        from trimesh.sample import sample_surface
+
+        mesh = Trimesh(cloud.points, cloud.faces, process=False)
+        if not mesh.area > 0:
+            raise PcsslError("SampleSurface needs a mesh with faces that have an area.")
+        points, faces = sample_surface(mesh, self.count, seed=int(rng.integers(2**32)))[:2]
+        return PointCloud(np.asarray(points), {"normal": mesh.face_normals[faces]})

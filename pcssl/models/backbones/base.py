@@ -21,11 +21,17 @@ class Backbone(nn.Module):
     free_settings: ClassVar[tuple[str, ...]] = ()
     # Tensors that a task may add to stored weights, or leave unused.
     optional_tensors: ClassVar[tuple[str, ...]] = ()
+    # Whether the pooled vector only summarises the levels, with no layers of its own after them.
+    pools_levels: ClassVar[bool] = False
 
     pooled_width: int
     level_widths: tuple[int, ...] = ()
-    channels: Mapping[str, int] = {}  # inputs besides xyz: name to width
     capabilities: frozenset[str] = frozenset({"pooled"})  # also "levels", "patches", "point_map"
+
+    def __init__(self, channels: Mapping[str, int] | None = None) -> None:
+        super().__init__()
+        self.channels = dict(channels or {})  # inputs besides xyz: name to width
+        self.in_width = 3 + sum(self.channels.values())
 
     def forward(self, batch: PointBatch) -> BackboneOutput:
         raise NotImplementedError
@@ -59,6 +65,10 @@ class Backbone(nn.Module):
                     "Use data that has them, or change model.backbone.channels."
                 )
         return torch.cat([batch.coords, *(batch.channels[name] for name in self.channels)], dim=1)
+
+    def dense_inputs(self, batch: PointBatch) -> Tensor:
+        """The same as `[B, N, C]`, for equally large clouds."""
+        return self.inputs(batch).unflatten(0, batch.dense().shape[:2])
 
 
 class PatchBackbone(Backbone):

@@ -15,9 +15,25 @@ from .mini_pointnet import MiniPointNet
 _VARIANTS = ("point_bert", "point_mae")
 
 
+def position_mlp(width: int) -> nn.Module:
+    return nn.Sequential(nn.Linear(3, 128), nn.GELU(), nn.Linear(128, width))
+
+
+def transformer_blocks(
+    width: int, depth: int, num_heads: int, mlp_ratio: float, drop_path: float
+) -> nn.ModuleList:
+    """Pre-norm blocks, whose drop path rises from 0 to `drop_path`."""
+    from timm.models.vision_transformer import Block
+
+    return nn.ModuleList(
+        Block(width, num_heads, mlp_ratio, drop_path=rate, norm_layer=nn.LayerNorm)
+        for rate in torch.linspace(0, drop_path, depth, device="cpu").tolist()
+    )
+
+
 @MODELS.register_module()
 class PointTransformer(PatchBackbone):
-    """The defaults are the papers' size.
+    """The standard Transformer on patches. The defaults are the papers' size.
 
     Args:
         variant: In `point_mae` the mini-PointNet ends at `width`. In `point_bert` it ends at
@@ -25,13 +41,14 @@ class PointTransformer(PatchBackbone):
         class_token: By default, `point_bert` has one and `point_mae` has none. The pooled vector
             is the class token (without one, the mean token) ‖ the maximum over patch tokens.
         embed_widths: The mini-PointNet's three hidden widths.
-        out_blocks: The blocks whose tokens are returned as levels.
+        num_levels: Return the tokens of this many evenly spaced blocks, the last among them.
         init_std: Draw every weight at this deviation (the papers' is 0.02), not by its layer's
             width. In a narrow network that leaves the untrained control needlessly poor.
     """
 
-    free_settings = ("num_patches", "patch_size", "drop_path", "class_token", "out_blocks")
+    free_settings = ("num_patches", "patch_size", "drop_path", "class_token", "num_levels")
     optional_tensors = ("class_token", "class_position")
+    pools_levels = True
 
     def __init__(
         self,
@@ -45,13 +62,11 @@ class PointTransformer(PatchBackbone):
         patch_size: int = 32,
         drop_path: float = 0.1,
         class_token: bool | None = None,
-        out_blocks: Sequence[int] = (-1,),
+        num_levels: int = 1,
         channels: Mapping[str, int] | None = None,
         init_std: float | None = None,
     ) -> None:
-        from timm.models.vision_transformer import Block
-
-        super().__init__()
+        super().__init__(channels)
         if variant not in _VARIANTS:
             raise PcsslError(
                 f"PointTransformer has no variant {variant!r}. {suggest(variant, _VARIANTS)}"
@@ -60,25 +75,19 @@ class PointTransformer(PatchBackbone):
             raise PcsslError(
                 f"The backbone's width ({width}) must be a multiple of num_heads ({num_heads})."
             )
-        if not all(-depth <= block < depth for block in out_blocks):
-            raise PcsslError(
-                f"The backbone's out_blocks {list(out_blocks)} must lie within its depth, {depth}."
-            )
+        if min(depth, num_levels) < 1:
+            raise PcsslError("The backbone's depth and num_levels must be at least 1.")
         self.num_patches, self.patch_size = num_patches, patch_size
-        self.channels = dict(channels or {})
-        self.out_blocks = {block % depth for block in out_blocks}
+        self.out_blocks = {depth - 1 - depth * level // num_levels for level in range(num_levels)}
         self.pooled_width = 2 * width
         self.level_widths = (width,) * len(self.out_blocks)
 
         bert = variant == "point_bert"
         token_width = embed_widths[1] if bert else width
-        self.patch_net = MiniPointNet(3 + sum(self.channels.values()), embed_widths, token_width)
+        self.patch_net = MiniPointNet(self.in_width, embed_widths, token_width)
         self.widen = nn.Linear(token_width, width) if bert else nn.Identity()
-        self.position = nn.Sequential(nn.Linear(3, 128), nn.GELU(), nn.Linear(128, width))
-        self.blocks = nn.ModuleList(
-            Block(width, num_heads, mlp_ratio, drop_path=rate, norm_layer=nn.LayerNorm)
-            for rate in torch.linspace(0, drop_path, depth, device="cpu").tolist()
-        )
+        self.position = position_mlp(width)
+        self.blocks = transformer_blocks(width, depth, num_heads, mlp_ratio, drop_path)
         self.norm = nn.LayerNorm(width)
         self.has_class_token = bert if class_token is None else class_token
         if self.has_class_token:
@@ -104,8 +113,7 @@ class PointTransformer(PatchBackbone):
         for index, block in enumerate(self.blocks):
             tokens = block(tokens + positions)
             if index in self.out_blocks:
-                local = self.norm(tokens[:, -patches:]).flatten(0, 1)
-                levels.append(FeatureLevel(centers.flatten(0, 1), local, (patches,) * clouds))
+                levels.append(FeatureLevel.from_dense(centers, self.norm(tokens[:, -patches:])))
         tokens = self.norm(tokens)
         summary = tokens[:, 0] if self.has_class_token else tokens.mean(dim=1)
         return BackboneOutput(torch.cat([summary, tokens[:, -patches:].amax(dim=1)], dim=1), levels)

@@ -1,6 +1,8 @@
 """What sits between a backbone's features and a loss."""
 
 from .base import Head
+from .classifier import ClassifierHead
 from .mlp import MLPProjector
+from .parts import PartHead, PartMLPHead, PropagationHead
 
-__all__ = ["Head", "MLPProjector"]
+__all__ = ["ClassifierHead", "Head", "MLPProjector", "PartHead", "PartMLPHead", "PropagationHead"]

@@ -5,6 +5,7 @@ from typing import Any, ClassVar
 
 from torch import nn
 
+from pcssl.models.backbones import Backbone
 from pcssl.registry import MODELS
 
 
@@ -16,3 +17,8 @@ class Head(nn.Module):
     def __init__(self, loss: Mapping[str, Any] | None = None) -> None:
         super().__init__()
         self.loss = MODELS.build(loss or {"type": "MSELoss"})
+
+    @classmethod
+    def sizes_for(cls, backbone: Backbone) -> dict[str, Any]:
+        """The settings that follow from the backbone."""
+        return {"in_width": backbone.pooled_width}

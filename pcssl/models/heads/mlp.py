@@ -5,6 +5,7 @@ from typing import Any
 
 from torch import Tensor, nn
 
+from pcssl.models.layers import activation_layer
 from pcssl.registry import MODELS
 
 from .base import Head
@@ -19,13 +20,17 @@ class MLPProjector(Head):
         in_width: int,
         out_width: int,
         hidden_width: int = 512,
+        activation: str = "gelu",
+        bias: bool = True,
         loss: Mapping[str, Any] | None = None,
     ) -> None:
         super().__init__(loss)
         self.hidden = nn.Sequential(
-            nn.Linear(in_width, hidden_width), nn.BatchNorm1d(hidden_width), nn.GELU()
+            nn.Linear(in_width, hidden_width, bias),
+            nn.BatchNorm1d(hidden_width),
+            activation_layer(activation),
         )
-        self.out = nn.Linear(hidden_width, out_width)
+        self.out = nn.Linear(hidden_width, out_width, bias)
 
     def forward(self, features: Tensor) -> Tensor:
         return self.out(self.hidden(features))

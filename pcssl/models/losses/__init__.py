@@ -1,5 +1,7 @@
 """Losses. Each reduces in float32, whatever the precision of its inputs."""
 
-from .regression import MSELoss
+from .classification import CrossEntropyLoss
+from .contrastive import NTXentLoss, SymmetricInfoNCELoss
+from .regression import ChamferLoss, MSELoss
 
-__all__ = ["MSELoss"]
+__all__ = ["ChamferLoss", "CrossEntropyLoss", "MSELoss", "NTXentLoss", "SymmetricInfoNCELoss"]

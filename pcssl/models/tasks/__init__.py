@@ -1,5 +1,6 @@
 """Whole trainable models."""
 
-from .base import Task
+from .base import Task, load_task
+from .supervised import Classification, PartSegmentation, SupervisedTask
 
-__all__ = ["Task"]
+__all__ = ["Classification", "PartSegmentation", "SupervisedTask", "Task", "load_task"]

@@ -1,19 +1,26 @@
 """The contract between a method and the training loop."""
 
+from collections import defaultdict
 from collections.abc import Mapping
-from typing import Any, ClassVar
+from pathlib import Path
+from typing import Any, ClassVar, TypeVar
 
+import torch
 from mmengine.model import BaseModel
 from torch import Tensor
 
+from pcssl.checkpoint import Checkpoint, load_strictly
 from pcssl.datasets import PointDataset
 from pcssl.datasets.transforms import Augmentation, TransformConfigs
 from pcssl.datasets.transforms.frames import check_up_axis, from_z_up
+from pcssl.errors import PcsslError
 from pcssl.models.backbones import build_backbone
 from pcssl.models.heads import Head
 from pcssl.registry import MODELS, TRANSFORMS
-from pcssl.runtime.randomness import BatchGenerator
-from pcssl.structures import PointBatch
+from pcssl.runtime.randomness import BatchGenerator, torch_seed
+from pcssl.structures import BackboneOutput, PointBatch
+
+T = TypeVar("T", bound="Task")
 
 
 class Task(BaseModel):
@@ -45,11 +52,11 @@ class Task(BaseModel):
         self.up_axis = check_up_axis(up_axis)
         self.progress = 0.0  # the share of the stage's steps that are done
 
-    def build_head(self, config: Mapping[str, Any], **sizes: int) -> Head:
-        self.backbone.require(getattr(MODELS.resolve(config), "needs", ()), config["type"])
-        return MODELS.build_as(
-            Head, config, "model.head", in_width=self.backbone.pooled_width, **sizes
-        )
+    def build_head(self, config: Mapping[str, Any], kind: type[Head] = Head, **sizes: int) -> Head:
+        MODELS.require(kind, config, "model.head")
+        head = MODELS.resolve(config)
+        self.backbone.require(head.needs, head.__name__)
+        return MODELS.build_as(kind, config, "model.head", **head.sizes_for(self.backbone), **sizes)
 
     def augment(self, batch: PointBatch, generator: BatchGenerator) -> PointBatch:
         """A new random view of the batch, in the backbone's frame."""
@@ -60,6 +67,11 @@ class Task(BaseModel):
     @classmethod
     def check_config(cls, config: Mapping[str, Any]) -> None:
         """Refuse settings that contradict each other. Runs before the first stage starts."""
+
+    @classmethod
+    def complete_config(cls, config: Mapping[str, Any], dataset: PointDataset) -> dict[str, Any]:
+        """The config with the settings that follow from the data, such as the number of classes."""
+        return dict(config)
 
     def check_data(self, dataset: PointDataset) -> None:
         """Refuse data that the method cannot use. Runs before anything is written."""
@@ -77,7 +89,31 @@ class Task(BaseModel):
     def forward(
         self, batch: PointBatch, generator: BatchGenerator, mode: str = "loss"
     ) -> dict[str, Tensor]:
-        return self.loss(batch, generator)
+        """The task's losses, and the mean of each that the backbone gave on the way."""
+        given: defaultdict[str, list[Tensor]] = defaultdict(list)
+
+        def collect(backbone: Any, inputs: Any, output: BackboneOutput) -> None:
+            for name, value in output.losses.items():
+                given[name].append(value)
+
+        with self.backbone.register_forward_hook(collect):
+            losses = self.loss(batch, generator)
+        return losses | {name: torch.stack(values).mean() for name, values in given.items()}
 
     def init_weights(self) -> None:
         """Parts are ready once built. MMEngine's pass would re-randomise pretrained timm models."""
+
+
+def load_task(checkpoint: Checkpoint, source: str | Path, kind: type[T]) -> T:
+    """The whole stored model, which must be a `kind`, on the CPU and in eval mode."""
+    checkpoint.check_config(checkpoint.model, source)
+    name = checkpoint.model.get("type")
+    if name is None or not issubclass(MODELS.resolve(checkpoint.model), kind):
+        raise PcsslError(
+            f"{source} holds {f'a {name}' if name else 'an encoder alone'}, not a {kind.__name__}. "
+            f"Pass the final.pth of a stage that trained a {kind.__name__}."
+        )
+    with torch_seed(checkpoint.init_seed):
+        task = MODELS.build({**checkpoint.model, "up_axis": checkpoint.up_axis})
+    load_strictly(task, checkpoint.state_dict, str(source))
+    return task.eval()

@@ -1,14 +1,18 @@
 """Pictures of clouds, and the pretrained image models that look at them."""
 
+from .album import Album, Viewer
 from .frozen import Frozen, loading_pretrained
-from .image_models import ImageModel, TimmModel, TransformersModel
+from .image_models import CLIPImageTower, ImageModel, TimmModel, TransformersModel
 from .pictures import Pictures
 
 __all__ = [
+    "Album",
+    "CLIPImageTower",
     "Frozen",
     "ImageModel",
     "Pictures",
     "TimmModel",
     "TransformersModel",
+    "Viewer",
     "loading_pretrained",
 ]

@@ -44,6 +44,9 @@ class ImageModel(nn.Module):
             type(self).__name__, self.settings, self.mean, self.std, self.frozen.fingerprint
         )
 
+    def encode(self, pictures: Tensor) -> Tensor:
+        return self(pictures)
+
     @torch.no_grad()
     def forward(self, pictures: Tensor) -> Tensor:
         return self.extract((pictures - self.mean) / self.std).float()
@@ -114,7 +117,8 @@ class TransformersModel(ImageModel):
         if config.model_type == "vit_mae":
             config.mask_ratio = 0.0
         with loading_pretrained(name, _CONFIG_KEY):
-            network, statistics = _load(name, config), _pixel_statistics(name)
+            network = _load(transformers.AutoModel, name, config)
+            statistics = _pixel_statistics(name)
         settings = f"{pool} {config.to_json_string()}"
         super().__init__(network, statistics["image_mean"], statistics["image_std"], settings)
         self.pool = pool
@@ -134,15 +138,42 @@ class TransformersModel(ImageModel):
         return states[:, 0] if self.pool == "class" else states[:, 1:].mean(dim=1)
 
 
-def _load(name: str, config: Any) -> nn.Module:
-    from transformers import AutoModel, logging
+@MODELS.register_module()
+class CLIPImageTower(ImageModel):
+    """CLIP's embedding, in the space that it shares with text. `name` holds CLIP, or this tower."""
+
+    def __init__(self, name: str) -> None:
+        import transformers
+
+        with loading_pretrained(name, _CONFIG_KEY):
+            whole = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
+        config = getattr(whole, "vision_config", whole)
+        if config.model_type != "clip_vision_model":
+            raise PcsslError(
+                f"{name} is a {whole.model_type}, not CLIP. Set "
+                "model.teacher.type=TransformersModel."
+            )
+        config.projection_dim = whole.projection_dim  # the tower's own copy may be a stale default
+        with loading_pretrained(name, _CONFIG_KEY):
+            network = _load(transformers.CLIPVisionModelWithProjection, name, config)
+            statistics = _pixel_statistics(name)
+        super().__init__(
+            network, statistics["image_mean"], statistics["image_std"], config.to_json_string()
+        )
+
+    def extract(self, pixels: Tensor) -> Tensor:
+        return self.frozen(pixel_values=pixels, interpolate_pos_encoding=True).image_embeds
+
+
+def _load(kind: Any, name: str, config: Any) -> nn.Module:
+    from transformers import logging
 
     verbosity = logging.get_verbosity()
     logging.set_verbosity_error()  # it would list every tensor of the blocks left out
     if not sys.stderr.isatty():
         logging.disable_progress_bar()
     try:
-        network, info = AutoModel.from_pretrained(
+        network, info = kind.from_pretrained(
             name,
             config=config,
             dtype=torch.float32,

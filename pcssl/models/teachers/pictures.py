@@ -49,26 +49,31 @@ class Pictures:
                 "model.pictures.folder=None to draw all pictures from the points."
             )
 
+    def __len__(self) -> int:
+        return len(self.views)
+
     def __call__(self, batch: PointBatch) -> Tensor:
         """`[B, views, 3, size, size]` uint8, on the batch's device."""
+        views = [self.pick(batch, [view] * len(batch)) for view in range(len(self))]
+        return torch.stack(views, dim=1)
+
+    def pick(self, batch: PointBatch, views: Sequence[int]) -> Tensor:
+        """`[B, 3, size, size]` uint8: of each cloud, the view with that number."""
         if self.folder is not None:
-            stored = np.array(
-                [[self._read(path) for path in self._paths(name)] for name in batch.ids]
+            stored = [
+                self._read(self._paths(name)[view])
+                for name, view in zip(batch.ids, views, strict=True)
+            ]
+            pictures = torch.from_numpy(np.array(stored)).permute(0, 3, 1, 2)
+            return pictures.contiguous().to(batch.coords.device)
+        drawn = batch.coords.new_empty(len(batch), 3, self.size, self.size)
+        for view in set(views):
+            places = [place for place, chosen in enumerate(views) if chosen == view]
+            clouds, camera = batch.select(places), ops.Camera.orbit(*self.views[view])
+            drawn[places] = ops.render(
+                clouds.coords, camera, self.size, relief=self.relief, offsets=clouds.offsets
             )
-            return (
-                torch.from_numpy(stored).permute(0, 1, 4, 2, 3).contiguous().to(batch.coords.device)
-            )
-        drawn = [
-            ops.render(
-                batch.coords,
-                ops.Camera.orbit(*view),
-                self.size,
-                relief=self.relief,
-                offsets=batch.offsets,
-            )
-            for view in self.views
-        ]
-        return (torch.stack(drawn, dim=1) * 255).round().byte()
+        return (drawn * 255).round().byte()
 
     def _paths(self, name: str) -> list[Path]:
         if self.folder is None:
@@ -82,14 +87,14 @@ class Pictures:
     def _read(self, path: Path) -> np.ndarray:
         try:
             with Image.open(path) as stored:
-                picture = Image.alpha_composite(
-                    Image.new("RGBA", stored.size, "white"), stored.convert("RGBA")
-                )
+                picture = self._opaque(stored)
         except OSError as error:
             raise PcsslError(
                 f"The render {path} cannot be read ({first_line(error)}). Fetch it again."
             ) from error
         square = (self.size, self.size)
-        return np.asarray(
-            ImageOps.pad(picture.convert("RGB"), square, Image.Resampling.BILINEAR, "white")
-        )
+        return np.asarray(ImageOps.pad(picture, square, Image.Resampling.BILINEAR, "white"))
+
+    def _opaque(self, stored: Image.Image) -> Image.Image:
+        white = Image.new("RGBA", stored.size, "white")
+        return Image.alpha_composite(white, stored.convert("RGBA")).convert("RGB")

@@ -11,10 +11,11 @@ from pcssl.datasets import PointDataset, build_dataset, ordered_batches
 from pcssl.datasets.transforms import TransformConfigs
 from pcssl.errors import PcsslError
 from pcssl.models import Encoder
-from pcssl.registry import PROBES
+from pcssl.registry import PROBES, PROTOCOLS
 from pcssl.runtime.collectives import join_shares, on_main
 from pcssl.runtime.devices import default_device
 
+from .base import Protocol, Scores
 from .probes import Probe
 
 
@@ -24,29 +25,36 @@ def extract_features(encoder: Encoder, dataset: PointDataset) -> np.ndarray:
     return torch.cat(join_shares(own)).numpy()
 
 
-class ProbeProtocol:
-    """Fits each probe on one split and scores it on another. Takes a config's `evaluation`."""
+@PROTOCOLS.register_module()
+class ProbeProtocol(Protocol):
+    """Fits each probe on one split and scores it on another."""
 
-    def __init__(self, config: Mapping[str, Any], preprocessing: TransformConfigs) -> None:
+    def __init__(
+        self,
+        train: Mapping[str, Any],
+        test: Mapping[str, Any],
+        probes: Mapping[str, Any],
+        preprocessing: TransformConfigs,
+    ) -> None:
         self.probes = {
             name: PROBES.build_as(Probe, probe, f"evaluation.probes.{name}")
-            for name, probe in config["probes"].items()
+            for name, probe in probes.items()
             if probe
         }
-        self.train = build_dataset(config["train"], preprocessing)
-        self.test = None
-        if len(set(_names(self.train))) > 1:
-            self.test = build_dataset(config["test"], preprocessing)
-            if not set(_names(self.test)) & set(_names(self.train)):
+        self.train = build_dataset(train, preprocessing)
+        self.test, self.fitted_on = None, [self.train]
+        if len(set(self.train.class_names())) > 1:
+            self.test = build_dataset(test, preprocessing)
+            if not set(self.test.class_names()) & set(self.train.class_names()):
                 raise PcsslError(
                     "The split to score has no labels, or none that the split to fit on has. Label "
                     "both alike, or train without scores by --cfg-options evaluation=None."
                 )
 
-    def score(self, checkpoint: Checkpoint, source: str) -> dict[str, float]:
+    def score(self, checkpoint: Checkpoint, source: str) -> Scores:
         """Accuracies in percent; none if the data has no classes to tell apart."""
         if self.test is None:
-            return {}
+            return Scores()
         scores: dict[str, float] = {}
         for key, trained in (("accuracy", True), ("untrained_accuracy", False)):
             encoder = Encoder(checkpoint, source, trained).to(default_device())
@@ -59,8 +67,15 @@ class ProbeProtocol:
                     f"{source} gives features that are not finite. Train again, with a lower "
                     "learning rate."
                 )
-            scores |= self._accuracies(key, train, test, _names(self.test))
-        return dict(sorted(scores.items()))
+            scores |= self._accuracies(key, train, test, self.test.class_names())
+        return Scores(
+            {
+                key: scores[key]
+                for name in self.probes
+                for key in scores
+                if key.startswith(f"{name}/")
+            }
+        )
 
     def _accuracies(
         self, key: str, train: np.ndarray, test: np.ndarray, truth: np.ndarray
@@ -72,8 +87,3 @@ class ProbeProtocol:
         return on_main(
             lambda: {f"{name}/{key}": accuracy(probe) for name, probe in self.probes.items()}
         )
-
-
-def _names(dataset: PointDataset) -> np.ndarray:
-    """Each sample's class by name, since two splits need not number their classes alike."""
-    return np.array([] if dataset.labels is None else np.array(dataset.classes)[dataset.labels])

@@ -1,18 +1,18 @@
 """A dataset's pictures, and what a frozen network makes of each."""
 
+from collections.abc import Callable
 from typing import Protocol
 
 import torch
 from torch import Tensor
 
 from pcssl.datasets import PointDataset, ordered_batches
-from pcssl.models.teachers import Pictures
 from pcssl.runtime.cache import cached, fingerprint
 from pcssl.runtime.collectives import join_shares
 from pcssl.runtime.devices import current_dtype, default_device
 from pcssl.structures import PointBatch
 
-from .mixing import Mix
+from .pictures import Pictures
 
 _PICTURES_AT_ONCE = 64
 
@@ -29,44 +29,55 @@ class Viewer(Protocol):
 
 
 class Album:
-    """Draws and encodes each picture once. Only mixed pictures are encoded during training.
+    """Draws and encodes each picture once. Only edited pictures are encoded during training.
 
     Encodings are cached on disk under the pictures' own bytes, so no change of data, camera or
     renderer can meet a stale one.
+
+    Args:
+        mirrored, edited: Whether `look_up` will be given a `mirror`, and an `edit`.
     """
 
     def __init__(
-        self, dataset: PointDataset, pictures: Pictures, viewer: Viewer, mirrored: bool, mixed: bool
+        self,
+        dataset: PointDataset,
+        pictures: Pictures,
+        viewer: Viewer,
+        mirrored: bool = False,
+        edited: bool = False,
     ) -> None:
         self.viewer = viewer
         key, device = viewer.fingerprint, default_device()
         drawn, encoded = [], []
         for batch in ordered_batches(dataset, "pictures"):
             own = pictures(batch.to(device))
-            if key is None or mixed:
+            if key is None or edited:
                 drawn.append(own.cpu())
             if key is not None:
                 sides = (own, own.flip(-1)) if mirrored else (own,)
                 encoded.append(torch.stack([self._cached(key, side) for side in sides], dim=1))
         self.pictures = (
-            torch.cat(join_shares(drawn)) if key is None or mixed else None
+            torch.cat(join_shares(drawn)) if key is None or edited else None
         )  # [N, V, 3, S, S]
         self.encoded = (
             None if key is None else torch.cat(join_shares(encoded))
         )  # [N, sides, V, ...]
 
     def look_up(
-        self, batch: PointBatch, mirror: Tensor | None = None, mix: Mix | None = None
+        self,
+        batch: PointBatch,
+        mirror: Tensor | None = None,
+        edit: Callable[[Tensor], Tensor] | None = None,
     ) -> Tensor:
-        """`[B, V, ...]`: the encoded pictures, mirrored where `mirror` `[B]` is set, then mixed."""
+        """`[B, V, ...]`: the encodings, of pictures mirrored where `mirror` is set, then edited."""
         rows, device = torch.tensor(batch.indices), batch.coords.device
-        if mix is None and self.encoded is not None:
+        if edit is None and self.encoded is not None:
             return self.encoded[rows, 0 if mirror is None else mirror.long().cpu()].to(device)
         assert self.pictures is not None
         pictures = self.pictures[rows].to(device)
         if mirror is not None:
             pictures = pictures.flip(-1).where(mirror.view(-1, 1, 1, 1, 1), pictures)
-        return self._encode(pictures if mix is None else mix.pictures(pictures))
+        return self._encode(pictures if edit is None else edit(pictures))
 
     def _cached(self, key: str, pictures: Tensor) -> Tensor:
         arithmetic = f"{pictures.device.type} {current_dtype(pictures.device)}"

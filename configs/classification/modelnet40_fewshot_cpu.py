@@ -1,0 +1,9 @@
+# Few-shot fine-tuning on seeded episodes of ModelNet40, in a few epochs each.
+_base_ = ["../_base_/datasets/modelnet40.py", "_small.py", "../_base_/protocols/few_shot.py"]
+
+dataset = dict(
+    episode=dict(ways="${episode.ways}", shots="${episode.shots}", queries=20, fold="${fold}"),
+    seed="${randomness.seed}",
+)
+train_dataloader = dict(batch_size=25)
+train_cfg = dict(max_epochs=10)

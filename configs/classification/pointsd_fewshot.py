@@ -1,0 +1,19 @@
+# PointSD's few-shot fine-tuning, on the published episodes. The control keeps AdamW.
+_base_ = "modelnet40_fewshot_published.py"
+
+model = dict(
+    augmentations=[
+        dict(type="ShufflePoints"),
+        dict(type="RandomScale", low=0.9, high=1.1),
+        dict(type="RandomRotate"),
+    ]
+)
+stages = dict(
+    pretrained=dict(
+        optim_wrapper=dict(
+            optimizer=dict(
+                _delete_=True, type="SGD", lr=0.05, momentum=0.9, nesterov=True, weight_decay=1e-4
+            )
+        )
+    )
+)

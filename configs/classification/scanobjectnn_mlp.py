@@ -1,0 +1,8 @@
+# A three-layer head on the frozen encoder, on ScanObjectNN.
+_base_ = "scanobjectnn.py"
+
+model = dict(
+    frozen=True,
+    backbone=dict(_delete_=True, type="PointTransformer"),  # every setting is the checkpoint's
+    head=dict(standardize=True),
+)

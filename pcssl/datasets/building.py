@@ -1,0 +1,57 @@
+"""A dataset from its config, with the choices that any dataset allows."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import fields
+from typing import Any
+
+from pcssl.errors import PcsslError, suggest
+from pcssl.registry import DATASETS
+
+from .base import PointDataset
+from .subsets import Episode, limited, stratified_fraction
+from .transforms import TransformConfigs
+
+_BUILT: ContextVar[dict[str, PointDataset]] = ContextVar("built")
+
+
+@contextmanager
+def reusing_datasets() -> Iterator[None]:
+    """Read each stored split once, however many stages, folds and seeds use it."""
+    token = _BUILT.set({})
+    try:
+        yield
+    finally:
+        _BUILT.reset(token)
+
+
+def build_dataset(config: Mapping[str, Any], preprocessing: TransformConfigs) -> PointDataset:
+    """Besides its type's settings, a config may give `episode`, `fraction`, `limit` and `seed`."""
+    own = dict(config)
+    episode, fraction, limit = (own.pop(key, None) for key in ("episode", "fraction", "limit"))
+    seed = own.pop("seed", 0)
+    dataset = _whole(own, preprocessing)
+    if episode is not None:
+        splits = ("fit", "val") if dataset.split in ("fit", "val") else ("train", "test")
+        support, query = (_whole({**own, "split": split}, preprocessing) for split in splits)
+        dataset = _episode(episode).draw(support, query, seed)[splits.index(dataset.split)]
+    if fraction is not None:
+        dataset = stratified_fraction(dataset, fraction, seed)
+    return dataset if limit is None else limited(dataset, limit)
+
+
+def _whole(config: Mapping[str, Any], preprocessing: TransformConfigs) -> PointDataset:
+    built, key = _BUILT.get({}), repr((sorted(config.items()), preprocessing))
+    if key not in built:
+        built[key] = DATASETS.build_as(PointDataset, config, "dataset", preprocessing=preprocessing)
+    return built[key]
+
+
+def _episode(config: Mapping[str, Any]) -> Episode:
+    known = [each.name for each in fields(Episode)]
+    for key in config.keys() - known:
+        raise PcsslError(f"dataset.episode has no setting {key!r}. {suggest(key, known)}")
+    for key in {"ways", "shots"} - config.keys():
+        raise PcsslError(f"dataset.episode needs the setting {key!r}. Add it to the config.")
+    return Episode(**config)

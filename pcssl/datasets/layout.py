@@ -1,0 +1,61 @@
+"""Checking a download against the layout that it should have."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from pcssl.errors import PcsslError
+from pcssl.runtime.progress import logger
+
+_MOST_NAMED = 10
+
+
+def require_root(root: str | Path, layout: str) -> Path:
+    path = Path(root).expanduser()
+    if not path.is_dir():
+        fault = "is not a folder" if path.exists() else "does not exist"
+        raise PcsslError(f"The data root {path} {fault}. {_pass_data(layout)}")
+    return path
+
+
+def require_file(path: Path, layout: str) -> Path:
+    if not path.is_file():
+        raise PcsslError(f"{path} does not exist. {_pass_data(layout)}")
+    return path
+
+
+def require_match(folder: Path, pattern: str, layout: str) -> list[Path]:
+    """The files that match, in order. Hidden ones, such as macOS's `._*`, do not count."""
+    if found := matching(folder, pattern):
+        return found
+    raise PcsslError(f"{folder} holds no {pattern}. {_pass_data(layout)}")
+
+
+def matching(folder: Path, pattern: str) -> list[Path]:
+    return sorted(path for path in folder.glob(pattern) if not path.name.startswith("."))
+
+
+def _pass_data(layout: str) -> str:
+    return f"Pass --data PATH, naming a folder that holds {layout}."
+
+
+def describe_missing(folder: Path, missing: Sequence[str], total: int) -> str:
+    more = f", and {len(missing) - _MOST_NAMED} more" if len(missing) > _MOST_NAMED else ""
+    named = ", ".join(map(repr, missing[:_MOST_NAMED]))
+    return f"{folder} lacks {len(missing)} of the {total} files that it needs: {named}{more}."
+
+
+def listed_files(folder: Path, names: Sequence[str], layout: str, skip_missing: bool) -> list[str]:
+    """The files that a split's list names, each once. Absent ones are refused, or skipped."""
+    distinct = list(dict.fromkeys(names))
+    if repeats := len(names) - len(distinct):
+        logger.warning(f"Warning: a split of {folder} repeats {repeats} entries. Each counts once.")
+    missing = [name for name in distinct if not (folder / name).is_file()]
+    if missing and not skip_missing:
+        raise PcsslError(
+            f"{describe_missing(folder, missing, len(distinct))} Expected {layout}. Fetch them, "
+            "or go on without them by --cfg-options dataset.skip_missing=True."
+        )
+    if missing:
+        logger.warning(f"Warning: {describe_missing(folder, missing, len(distinct))} Skipped.")
+    absent = set(missing)
+    return [name for name in distinct if name not in absent]

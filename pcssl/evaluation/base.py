@@ -1,0 +1,38 @@
+"""The contract for ways of scoring a checkpoint. A config's `evaluation` names one."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from pcssl.checkpoint import Checkpoint
+from pcssl.datasets import PointDataset
+from pcssl.datasets.subsets import count_shared
+from pcssl.datasets.transforms import TransformConfigs
+from pcssl.registry import PROTOCOLS
+from pcssl.runtime.collectives import on_main
+
+
+@dataclass(frozen=True)
+class Scores:
+    metrics: dict[str, float] = field(default_factory=dict)  # in percent
+    details: dict[str, Any] = field(default_factory=dict)  # by class, for the report
+
+
+class Protocol:
+    test: PointDataset | None  # None if the data has nothing to score
+    fitted_on: Sequence[PointDataset] = ()  # what the protocol itself learns from
+
+    def check(self, model: Mapping[str, Any], trained_on: PointDataset) -> None:
+        """Refuse, before it is trained, a model that could not be scored."""
+
+    def score(self, checkpoint: Checkpoint, source: str) -> Scores:
+        raise NotImplementedError
+
+    def count_seen(self, *trained_on: PointDataset) -> int:
+        """How many of the scored clouds are also among those that were learned from."""
+        test, seen = self.test, [*self.fitted_on, *trained_on]
+        return on_main(lambda: count_shared(test, *seen)) if test is not None and seen else 0
+
+
+def build_protocol(config: Mapping[str, Any], preprocessing: TransformConfigs) -> Protocol:
+    return PROTOCOLS.build_as(Protocol, config, "evaluation", preprocessing=preprocessing)

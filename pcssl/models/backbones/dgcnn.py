@@ -1,0 +1,89 @@
+"""DGCNN (Wang et al., 2019)."""
+
+from collections.abc import Mapping, Sequence
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from pcssl import ops
+from pcssl.models.layers import MLP, Dense
+from pcssl.ops.neighbors import gather
+from pcssl.registry import MODELS
+from pcssl.structures import BackboneOutput, FeatureLevel, PointBatch
+
+from .base import Backbone
+from .pointnet import MatrixHead, turn_xyz
+
+
+class EdgeConv(nn.Module):
+    """An MLP on (neighbour - point ‖ point), then the maximum over each point's neighbours."""
+
+    def __init__(self, in_width: int, widths: Sequence[int]) -> None:
+        super().__init__()
+        self.mlp = MLP((2 * in_width, *widths), "leaky_relu", bias=False)
+
+    def forward(self, features: Tensor, neighbors: Tensor) -> Tensor:
+        """`[B, N, C]` and `[B, N, k]` indices to `[B, N, width]`."""
+        # W₁(xⱼ - xᵢ) + W₂xᵢ = W₁xⱼ + (W₂ - W₁)xᵢ: a product for each point, not for each edge.
+        of_edge, of_point = self.mlp.first.weight.chunk(2, dim=1)
+        edges = gather(functional.linear(features, of_edge), neighbors)
+        edges = edges + functional.linear(features, of_point - of_edge)[:, :, None]
+        return self.mlp.finish(edges).max(dim=2).values
+
+
+@MODELS.register_module()
+class DGCNN(Backbone):
+    """EdgeConvs on graphs that are built anew in each layer's features.
+
+    Its one level holds the outputs of all of them.
+
+    Args:
+        widths: For each EdgeConv, the widths of its MLP.
+        mean_pool: Pool by the mean as well as by the maximum.
+        transform_net: Learn a transform of the input, as the part-segmentation form does.
+    """
+
+    capabilities = frozenset({"pooled", "levels", "point_map"})
+    free_settings = ("k",)
+
+    def __init__(
+        self,
+        k: int = 20,
+        widths: Sequence[Sequence[int]] = ((64,), (64,), (128,), (256,)),
+        embed_width: int = 1024,
+        mean_pool: bool = True,
+        transform_net: bool = False,
+        channels: Mapping[str, int] | None = None,
+    ) -> None:
+        super().__init__(channels)
+        self.k, self.mean_pool = k, mean_pool
+        outputs = [each[-1] for each in widths]
+        self.level_widths = (sum(outputs),)
+        self.pooled_width = embed_width * (2 if mean_pool else 1)
+        self.convs = nn.ModuleList(map(EdgeConv, (self.in_width, *outputs), widths))
+        self.embed = Dense(sum(outputs), embed_width, "leaky_relu", bias=False)
+        self.transform_conv = self.transform = None
+        if transform_net:
+            self.transform_conv = EdgeConv(self.in_width, (64, 128))
+            self.transform = MatrixHead(128, 3, 1024, "leaky_relu", bias=False)
+
+    def forward(self, batch: PointBatch) -> BackboneOutput:
+        values = self.dense_inputs(batch)
+        if self.transform is not None and self.transform_conv is not None:
+            matrices = self.transform(self.transform_conv(values, self._graph_in_space(values)))
+            values = turn_xyz(values, matrices)
+        hidden = [self.convs[0](values, self._graph_in_space(values))]
+        for conv in self.convs[1:]:
+            hidden.append(conv(hidden[-1], ops.feature_neighbors(hidden[-1], self.k)))
+        local = torch.cat(hidden, dim=2)
+        embedded = self.embed(local)
+        pooled = embedded.max(dim=1).values
+        return BackboneOutput(
+            torch.cat([pooled, embedded.mean(dim=1)], dim=1) if self.mean_pool else pooled,
+            [FeatureLevel.from_dense(batch.dense(), local)],
+            torch.arange(len(batch.coords), device=values.device),
+        )
+
+    def _graph_in_space(self, values: Tensor) -> Tensor:
+        return ops.knn_indices(values[..., :3], values[..., :3], self.k)

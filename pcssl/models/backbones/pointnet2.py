@@ -1,0 +1,110 @@
+"""PointNet++ (Qi et al., 2017), with one scale or several at each level."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from pcssl import ops
+from pcssl.errors import PcsslError, suggest
+from pcssl.models.layers import MLP
+from pcssl.ops.neighbors import gather
+from pcssl.registry import MODELS
+from pcssl.structures import BackboneOutput, FeatureLevel, PointBatch
+
+from .base import Backbone
+
+# For each level, its balls as (radius, neighbours, MLP widths).
+_SCALES: dict[str, Sequence[Sequence[Sequence[Any]]]] = {
+    "single": ([(0.2, 32, (64, 64, 128))], [(0.4, 64, (128, 128, 256))]),
+    "multi": (
+        [(0.1, 16, (32, 32, 64)), (0.2, 32, (64, 64, 128)), (0.4, 128, (64, 96, 128))],
+        [(0.2, 32, (64, 64, 128)), (0.4, 64, (128, 128, 256)), (0.8, 128, (128, 128, 256))],
+    ),
+}
+
+
+def linear_in_balls(
+    linear: nn.Linear,
+    centers: Tensor,
+    points: Tensor,
+    features: Tensor,
+    radius: float,
+    k: int,
+    unit: float = 1.0,
+) -> Tensor:
+    """`[B, M, k, width]`: the layer on each member's (offset / `unit` ‖ feature)."""
+    members = ops.ball_query(centers, points, radius, k)
+    offsets = (gather(points, members) - centers[:, :, None]) / unit
+    grouped = functional.linear(offsets, linear.weight[:, :3], linear.bias)
+    if not features.shape[2]:
+        return grouped
+    # A point is in many balls, and its feature's share is the same in all of them.
+    return grouped + gather(functional.linear(features, linear.weight[:, 3:]), members)
+
+
+class _Ball(nn.Module):
+    def __init__(self, in_width: int, radius: float, k: int, widths: Sequence[int]) -> None:
+        super().__init__()
+        self.radius, self.k = radius, k
+        self.mlp = MLP((3 + in_width, *widths))
+
+    def forward(self, centers: Tensor, points: Tensor, features: Tensor) -> Tensor:
+        grouped = linear_in_balls(self.mlp.first, centers, points, features, self.radius, self.k)
+        return self.mlp.finish(grouped).max(dim=2).values
+
+
+@MODELS.register_module()
+class PointNet2(Backbone):
+    """PointNet++: small PointNets in balls around ever fewer centres, then one over all of them.
+
+    Args:
+        scales: `single` or `multi` for the paper's networks; or for each level a list of balls,
+            each (radius, neighbours, MLP widths).
+        num_centers: Of each level.
+        absolute_xyz: Give the first level the coordinates as features too.
+    """
+
+    capabilities = frozenset({"pooled", "levels"})
+    free_settings = ("num_centers",)
+
+    def __init__(
+        self,
+        scales: str | Sequence[Sequence[Sequence[Any]]] = "single",
+        num_centers: Sequence[int] = (512, 128),
+        global_widths: Sequence[int] = (256, 512, 1024),
+        absolute_xyz: bool = False,
+        channels: Mapping[str, int] | None = None,
+    ) -> None:
+        super().__init__(channels)
+        if isinstance(scales, str) and scales not in _SCALES:
+            raise PcsslError(f"PointNet2 has no scales {scales!r}. {suggest(scales, _SCALES)}")
+        levels = _SCALES[scales] if isinstance(scales, str) else scales
+        if len(levels) != len(num_centers):
+            raise PcsslError(
+                f"The backbone has scales for {len(levels)} levels, but num_centers for "
+                f"{len(num_centers)}. Make them agree."
+            )
+        self.num_centers = num_centers
+        self.first_feature = 0 if absolute_xyz else 3
+        self.level_widths = tuple(sum(ball[2][-1] for ball in balls) for balls in levels)
+        in_widths = (self.in_width - self.first_feature, *self.level_widths)
+        self.levels = nn.ModuleList(
+            nn.ModuleList(_Ball(width, *ball) for ball in balls)
+            for width, balls in zip(in_widths, levels, strict=False)
+        )
+        self.whole = MLP((3 + self.level_widths[-1], *global_widths))
+        self.pooled_width = self.whole.out_width
+
+    def forward(self, batch: PointBatch) -> BackboneOutput:
+        points, features = batch.dense(), self.dense_inputs(batch)[..., self.first_feature :]
+        levels = []
+        for count, balls in zip(self.num_centers, self.levels, strict=True):
+            centers = gather(points, ops.farthest_point_sample(points, min(count, points.shape[1])))
+            scales = [ball(centers, points, features) for ball in balls.children()]
+            points, features = centers, torch.cat(scales, dim=2)
+            levels.append(FeatureLevel.from_dense(points, features))
+        pooled = self.whole(torch.cat([points, features], dim=2)).max(dim=1).values
+        return BackboneOutput(pooled, levels)

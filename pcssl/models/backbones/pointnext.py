@@ -1,0 +1,77 @@
+"""PointNeXt-S (Qian et al., 2022)."""
+
+from collections.abc import Mapping
+
+import torch
+from torch import Tensor, nn
+
+from pcssl import ops
+from pcssl.models.layers import MLP, Dense
+from pcssl.ops.neighbors import gather
+from pcssl.registry import MODELS
+from pcssl.structures import BackboneOutput, FeatureLevel, PointBatch
+
+from .base import Backbone
+from .pointnet2 import linear_in_balls
+
+
+class _ResidualAbstraction(nn.Module):
+    """Halves the points and doubles the width."""
+
+    def __init__(self, width: int, radius: float, k: int) -> None:
+        super().__init__()
+        self.radius, self.k = radius, k
+        self.first = Dense(3 + width, width, bias=False)
+        self.second = Dense(width, 2 * width, activation=None, bias=False)
+        self.skip = nn.Linear(width, 2 * width)
+
+    def forward(self, points: Tensor, features: Tensor) -> tuple[Tensor, Tensor]:
+        chosen = ops.farthest_point_sample(points, max(1, points.shape[1] // 2))
+        centers = gather(points, chosen)
+        grouped = linear_in_balls(
+            self.first.linear, centers, points, features, self.radius, self.k, unit=self.radius
+        )
+        pooled = self.second(self.first.finish(grouped)).max(dim=2).values
+        return centers, (pooled + self.skip(gather(features, chosen))).relu()
+
+
+@MODELS.register_module()
+class PointNeXt(Backbone):
+    """PointNeXt-S: a linear stem, residual set abstractions, then a PointNet over what is left.
+
+    Args:
+        width: Of the stem.
+        depth: The number of set abstractions.
+        radius: Of the first one's balls. It grows by `radius_scaling` from each to the next.
+    """
+
+    capabilities = frozenset({"pooled", "levels", "point_map"})
+    free_settings = ("k",)
+
+    def __init__(
+        self,
+        width: int = 32,
+        depth: int = 4,
+        radius: float = 0.15,
+        radius_scaling: float = 1.5,
+        k: int = 32,
+        channels: Mapping[str, int] | None = None,
+    ) -> None:
+        super().__init__(channels)
+        self.level_widths = tuple(width << level for level in range(depth + 1))
+        self.pooled_width = last = self.level_widths[-1]
+        self.stem = nn.Linear(self.in_width, width)
+        self.stages = nn.ModuleList(
+            _ResidualAbstraction(width << level, radius * radius_scaling**level, k)
+            for level in range(depth)
+        )
+        self.whole = MLP((3 + last, last, last), bias=False)
+
+    def forward(self, batch: PointBatch) -> BackboneOutput:
+        points, features = batch.dense(), self.stem(self.dense_inputs(batch))
+        levels = [FeatureLevel.from_dense(points, features)]
+        for stage in self.stages:
+            points, features = stage(points, features)
+            levels.append(FeatureLevel.from_dense(points, features))
+        pooled = self.whole(torch.cat([points, features], dim=2)).max(dim=1).values
+        return BackboneOutput(pooled, levels, torch.arange(len(batch.coords), device=points.device))

@@ -1,0 +1,46 @@
+"""Class scores for whole clouds."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from torch import Tensor, nn
+
+from pcssl.models.layers import MLP
+from pcssl.registry import MODELS
+
+from .base import Head
+
+
+@MODELS.register_module()
+class ClassifierHead(Head):
+    """`[B, in_width]` to `[B, out_width]` logits. The defaults are Point-MAE's three layers.
+
+    Args:
+        hidden_widths: None of them gives a linear head.
+        dropout, bias: Of the hidden layers; one value, or one for each.
+        standardize: Bring each input to mean 0 and variance 1 first, so that one learning rate
+            suits frozen features of any scale. A linear head stays linear.
+    """
+
+    def __init__(
+        self,
+        in_width: int,
+        out_width: int,
+        hidden_widths: Sequence[int] = (256, 256),
+        dropout: float | Sequence[float] = 0.5,
+        activation: str = "relu",
+        bias: bool | Sequence[bool] = True,
+        norm: bool = True,
+        standardize: bool = False,
+        loss: Mapping[str, Any] | None = None,
+    ) -> None:
+        super().__init__(loss or {"type": "CrossEntropyLoss"})
+        self.standardize: nn.Module = nn.Identity()
+        if standardize:
+            # An untrained network's features can vary by less than the usual epsilon.
+            self.standardize = nn.BatchNorm1d(in_width, eps=1e-12, momentum=None, affine=False)
+        self.hidden = MLP((in_width, *hidden_widths), activation, bias, norm, dropout)
+        self.out = nn.Linear(self.hidden.out_width, out_width)
+
+    def forward(self, features: Tensor) -> Tensor:
+        return self.out(self.hidden(self.standardize(features)))

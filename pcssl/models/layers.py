@@ -1,0 +1,95 @@
+"""The per-point layers that backbones and heads share."""
+
+from collections.abc import Callable, Sequence
+from itertools import pairwise
+from typing import TypeVar
+
+from torch import Tensor, nn
+
+from pcssl.errors import PcsslError, suggest
+
+T = TypeVar("T")
+
+_ACTIVATIONS: dict[str, Callable[[], nn.Module]] = {
+    "relu": lambda: nn.ReLU(inplace=True),
+    "leaky_relu": lambda: nn.LeakyReLU(0.2, inplace=True),
+    "gelu": nn.GELU,
+}
+
+
+def activation_layer(name: str) -> nn.Module:
+    if name not in _ACTIVATIONS:
+        raise PcsslError(f"There is no activation {name!r}. {suggest(name, _ACTIVATIONS)}")
+    return _ACTIVATIONS[name]()
+
+
+class Dense(nn.Module):
+    """A linear layer, batch normalisation, an activation and dropout, on the last axis."""
+
+    def __init__(
+        self,
+        in_width: int,
+        out_width: int,
+        activation: str | None = "relu",
+        bias: bool = True,
+        norm: bool = True,
+        dropout: float = 0.0,
+    ) -> None:
+        super().__init__()
+        self.linear = nn.Linear(in_width, out_width, bias)
+        self.norm = nn.BatchNorm1d(out_width) if norm else nn.Identity()
+        self.activation = activation_layer(activation) if activation else nn.Identity()
+        self.dropout = nn.Dropout(dropout) if dropout else nn.Identity()
+
+    def forward(self, values: Tensor) -> Tensor:
+        return self.finish(self.linear(values))
+
+    def finish(self, values: Tensor) -> Tensor:
+        """All but the linear layer, for callers that have a cheaper way to apply that."""
+        return self.dropout(self.activation(self.norm(values.flatten(0, -2)))).view(values.shape)
+
+
+class MLP(nn.Module):
+    """`Dense` layers from `widths[0]` to `widths[-1]`. Two settings may differ by layer."""
+
+    def __init__(
+        self,
+        widths: Sequence[int],
+        activation: str = "relu",
+        bias: bool | Sequence[bool] = True,
+        norm: bool = True,
+        dropout: float | Sequence[float] = 0.0,
+    ) -> None:
+        super().__init__()
+        count = len(widths) - 1
+        settings = zip(_each(bias, count, "bias"), _each(dropout, count, "dropout"), strict=True)
+        self.layers = nn.Sequential(
+            *(
+                Dense(in_width, out_width, activation, has_bias, norm, rate)
+                for (in_width, out_width), (has_bias, rate) in zip(
+                    pairwise(widths), settings, strict=True
+                )
+            )
+        )
+        self.out_width = widths[-1]
+
+    def forward(self, values: Tensor) -> Tensor:
+        return self.layers(values)
+
+    @property
+    def first(self) -> nn.Linear:
+        return self.layers[0].linear  # type: ignore[return-value]
+
+    def finish(self, values: Tensor) -> Tensor:
+        """All that follows the `first` linear layer."""
+        return self.layers[1:](self.layers[0].finish(values))  # type: ignore[operator]
+
+
+def _each(setting: T | Sequence[T], count: int, name: str) -> Sequence[T]:
+    if not isinstance(setting, Sequence):
+        return [setting] * count
+    if len(setting) != count:
+        raise PcsslError(
+            f"{name}={list(setting)} does not fit {count} layers. Give one value, or one for each."
+        )
+    return setting

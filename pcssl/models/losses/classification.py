@@ -1,0 +1,24 @@
+"""Losses on class scores."""
+
+from torch import Tensor, nn
+
+from pcssl.registry import MODELS
+
+
+@MODELS.register_module()
+class CrossEntropyLoss(nn.Module):
+    """`[N, classes]` logits against `[N]` labels.
+
+    Args:
+        smoothing: The probability that the wrong classes share, as in Point-BERT and DGCNN.
+    """
+
+    def __init__(self, smoothing: float = 0.0) -> None:
+        super().__init__()
+        self.smoothing = smoothing
+
+    def forward(self, logits: Tensor, labels: Tensor) -> Tensor:
+        classes = logits.shape[1]
+        # torch spreads its share over the true class too.
+        spread = min(1.0, self.smoothing * classes / max(1, classes - 1))
+        return nn.functional.cross_entropy(logits.float(), labels, label_smoothing=spread)

@@ -1,0 +1,99 @@
+"""The files of Point-MAE's code, with which several methods fine-tune their Transformers."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from torch import Tensor
+
+from pcssl.checkpoint import Checkpoint
+from pcssl.checkpoint.published import rename
+from pcssl.datasets.modelnet import MODELNET10, MODELNET40
+from pcssl.datasets.scanobjectnn import SCANOBJECTNN
+from pcssl.datasets.shapenet_part import CATEGORIES, PARTS
+
+_TRANSFORMER = {
+    r"encoder\.first_conv\.": "patch_net.first.",
+    r"encoder\.second_conv\.0\.": "patch_net.join.",
+    r"encoder\.second_conv\.1\.": "patch_net.second.0.",
+    r"encoder\.second_conv\.3\.": "patch_net.second.2.",
+    r"reduce_dim\.": "widen.",
+    r"pos_embed\.": "position.",
+    r"blocks\.blocks\.": "blocks.",
+    r"norm\.": "norm.",
+    r"cls_token$": "class_token",
+    r"cls_pos$": "class_position",
+}
+_CLASSIFIER = {
+    r"cls_head_finetune\.0\.": "head.hidden.layers.0.linear.",
+    r"cls_head_finetune\.1\.": "head.hidden.layers.0.norm.",
+    r"cls_head_finetune\.4\.": "head.hidden.layers.1.linear.",
+    r"cls_head_finetune\.5\.": "head.hidden.layers.1.norm.",
+    r"cls_head_finetune\.8\.": "head.out.",
+}
+_SEGMENTER = {
+    r"label_conv\.0\.": "head.category.linear.",
+    r"label_conv\.1\.": "head.category.norm.",
+    r"propagation_0\.mlp_convs\.(\d)\.": r"head.local.layers.\1.linear.",
+    r"propagation_0\.mlp_bns\.(\d)\.": r"head.local.layers.\1.norm.",
+    r"convs1\.": "head.joint.layers.0.linear.",
+    r"bns1\.": "head.joint.layers.0.norm.",
+    r"convs2\.": "head.joint.layers.1.linear.",
+    r"bns2\.": "head.joint.layers.1.norm.",
+    r"convs3\.": "head.out.",
+}
+_UNIT_BALL: dict[str, Any] = {"type": "NormalizeToUnitBall"}
+
+
+def transformer_names(prefix: str = "") -> dict[str, str]:
+    """Rules for `rename`, from the Transformer under `prefix` to a task's backbone."""
+    return {prefix + theirs: f"backbone.{ours}" for theirs, ours in _TRANSFORMER.items()}
+
+
+def is_classifier(state: Mapping[str, Tensor]) -> bool:
+    return {"cls_token", "cls_head_finetune.8.weight"} <= state.keys()
+
+
+def is_part_segmenter(state: Mapping[str, Tensor]) -> bool:
+    return {"propagation_0.mlp_convs.0.weight", "pos_embed.0.weight"} <= state.keys()
+
+
+def variant_of(state: Mapping[str, Tensor]) -> str:
+    return "point_bert" if "reduce_dim.weight" in state else "point_mae"
+
+
+def import_classifier(state: Mapping[str, Tensor]) -> Checkpoint:
+    """The file does not name its data, so the number of classes stands for it."""
+    count = len(state["cls_head_finetune.8.weight"])
+    scanned = count == len(SCANOBJECTNN)
+    preprocessing: list[dict[str, Any]] = [{"type": "SampleFarthestPoints", "count": 2048}]
+    if not scanned:
+        preprocessing = [_UNIT_BALL, {"type": "SampleFarthestPoints", "count": 1024, "pool": 1200}]
+    model = {
+        "type": "Classification",
+        "backbone": _backbone(state, num_patches=128 if scanned else 64, class_token=True),
+        "head": {"type": "ClassifierHead"},
+        "num_classes": count,
+        "augmentations": [  # for voting
+            {"type": "RandomScale", "low": 2 / 3, "high": 3 / 2, "per_axis": True},
+            {"type": "RandomShift", "limit": 0.2},
+        ],
+    }
+    known = {len(names): names for names in (MODELNET10, MODELNET40, SCANOBJECTNN)}
+    weights = rename(state, transformer_names() | _CLASSIFIER)
+    return Checkpoint(model, weights, preprocessing, up_axis="y", classes=known.get(count, []))
+
+
+def import_part_segmenter(state: Mapping[str, Tensor]) -> Checkpoint:
+    model = {
+        "type": "PartSegmentation",
+        "backbone": _backbone(state, num_patches=128, class_token=False, num_levels=3),
+        "head": {"type": "PartMLPHead"},
+        "parts": PARTS,
+    }
+    preprocessing = [_UNIT_BALL, {"type": "SamplePoints", "count": 2048, "replace": True}]
+    weights = rename(state, transformer_names() | _SEGMENTER)
+    return Checkpoint(model, weights, preprocessing, up_axis="y", classes=CATEGORIES)
+
+
+def _backbone(state: Mapping[str, Tensor], **settings: Any) -> dict[str, Any]:
+    return {"type": "PointTransformer", "variant": variant_of(state), **settings}

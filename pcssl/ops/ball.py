@@ -1,0 +1,68 @@
+"""PointNet++'s ball query."""
+
+import torch
+from torch import Tensor
+
+from .backend import launch
+from .packing import squared_distances
+from .searching import BLOCK, allocate_indices, search
+
+
+def ball_query(
+    query: Tensor,
+    points: Tensor,
+    radius: float,
+    k: int,
+    query_offsets: Tensor | None = None,
+    offsets: Tensor | None = None,
+) -> Tensor:
+    """The first `k` points, in index order, that lie strictly within `radius` of each query.
+
+    Spare slots repeat the first hit, and an empty ball holds its cloud's first point. Layouts are
+    those of `knn_indices`.
+    """
+    if not radius > 0:
+        raise ValueError(f"radius must be positive, not {radius}")
+    return search(
+        query,
+        points,
+        k,
+        query_offsets,
+        offsets,
+        lambda *packed: _query_numba(*packed, radius**2),
+        lambda query, points, k: _query_torch(query, points, k, radius**2),
+    )
+
+
+def _query_torch(query: Tensor, points: Tensor, k: int, squared_radius: float) -> Tensor:
+    clouds, size = points.shape[:2]
+    places = torch.arange(size, device=points.device)
+    blocks = []
+    for block in query.split(max(1, BLOCK // max(1, clouds * size)), dim=1):
+        hits = places.where(squared_distances(block, points) < squared_radius, size)
+        hits = torch.nn.functional.pad(hits, (0, max(0, k - size)), value=size)
+        hits = hits.topk(k, dim=2, largest=False).values
+        blocks.append(hits.where(hits < size, hits[..., :1] % size))
+    return torch.cat(blocks, dim=1)
+
+
+@torch.library.custom_op("pcssl::ball_query", mutates_args=(), device_types="cpu")
+def _query_numba(
+    query: Tensor,
+    query_offsets: Tensor,
+    points: Tensor,
+    offsets: Tensor,
+    k: int,
+    squared_radius: float,
+) -> Tensor:
+    from .kernels import points_in_balls
+
+    indices = allocate_indices(query, query_offsets, points, offsets, k)
+    clouds = len(offsets) - 1
+    work = len(query) * len(points) // max(1, clouds)
+    packed = (query, query_offsets, points, offsets)
+    launch(points_in_balls, clouds, work, *packed, squared_radius, indices)
+    return indices
+
+
+_query_numba.register_fake(allocate_indices)

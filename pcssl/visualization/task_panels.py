@@ -1,0 +1,102 @@
+"""The panels of the tasks that learn from labels."""
+
+import numpy as np
+import torch
+from matplotlib import colormaps
+from matplotlib.figure import Figure
+from torch import Tensor
+
+from pcssl.datasets.loading import collate
+from pcssl.datasets.transforms.frames import from_z_up
+from pcssl.models.tasks import PartSegmentation, load_task
+from pcssl.registry import PANELS
+
+from .base import Panel, RunView, StageView
+from .figures import draw_points, picture_grid
+from .panels import sample_name
+
+_MOST_NAMED_CLASSES = 60
+
+
+@PANELS.register_module()
+def confusion_matrix(run: RunView, stage: StageView) -> Panel | None:
+    if "confusion" not in stage.details:
+        return None
+    counts, classes = np.array(stage.details["confusion"]), stage.details["classes"]
+    shares = 100 * counts / counts.sum(axis=1, keepdims=True).clip(min=1)
+    side = min(9.4, 4 + 0.2 * len(classes))
+    figure = Figure(figsize=(side + 1, side), layout="constrained")
+    axes = figure.subplots()
+    shown = axes.imshow(shares, cmap="Blues", vmin=0, vmax=100)
+    figure.colorbar(shown, label="percent of the true class", shrink=0.7)
+    axes.set(xlabel="predicted", ylabel="true")
+    if len(classes) <= _MOST_NAMED_CLASSES:
+        size = 9 if len(classes) <= 20 else 6.5
+        axes.set_xticks(range(len(classes)), classes, rotation=90, fontsize=size + 1)
+        axes.set_yticks(range(len(classes)), classes, fontsize=size + 1)
+        for row, column in np.argwhere(counts):
+            ink = "white" if shares[row, column] > 55 else "black"
+            axes.text(
+                column,
+                row,
+                str(counts[row, column]),
+                ha="center",
+                va="center",
+                color=ink,
+                size=size,
+            )
+    caption = f"The {counts.sum()} scored clouds, counted by their true and their predicted class."
+    return Panel("Confusion matrix", caption, figure)
+
+
+@PANELS.register_module()
+def predicted_parts(run: RunView, stage: StageView) -> Panel:
+    dataset = run.dataset
+    firsts = np.unique(np.asarray(dataset.labels)[run.shown], return_index=True)[1]
+    batch = collate([dataset[run.shown[place]] for place in firsts[:16]])
+    task = load_task(stage.checkpoint, stage.final_file, PartSegmentation).requires_grad_(False)
+    assert batch.labels is not None and batch.point_labels is not None
+    lowest = batch.per_point(torch.tensor([min(own) for own in dataset.parts])[batch.labels])
+
+    def drawn(parts: Tensor) -> tuple[Tensor, ...]:
+        colors = torch.from_numpy(colormaps["tab10"](((parts - lowest) % 10).numpy())[:, :3])
+        return draw_points(batch, colors=colors).split(8)
+
+    true, predicted = drawn(batch.point_labels), drawn(task.predict(from_z_up(batch, task.up_axis)))
+    names = [sample_name(dataset, index) for index in batch.indices]
+    rows: list[Tensor] = []
+    titles = []
+    for line, pair in enumerate(zip(true, predicted, strict=True)):
+        rows += pair
+        titles += [names[8 * line :], [""] * 8]
+    return Panel(
+        "Parts",
+        "One shape of each category, drawn at random.",
+        picture_grid(rows, ["true", "predicted"] * len(true), titles),
+    )
+
+
+@PANELS.register_module()
+def category_scores(run: RunView, stage: StageView) -> Panel | None:
+    bars = {
+        label: stage.details[key]
+        for key, label in (
+            ("category_mIoU", "model"),
+            ("baseline_category_mIoU", "height baseline"),
+        )
+        if key in stage.details
+    }
+    if not bars:
+        return None
+    figure = Figure(figsize=(10.4, 3.2), layout="constrained")
+    axes, width = figure.subplots(), 0.8 / len(bars)
+    places = np.arange(len(bars["model"]))
+    for number, (label, means) in enumerate(bars.items()):
+        drawn = axes.bar(
+            places - 0.4 + (number + 0.5) * width, list(means.values()), width, label=label
+        )
+        axes.bar_label(drawn, fmt="%.0f", fontsize=8)
+    axes.set_xticks(places, list(bars["model"]))
+    axes.set(ylabel="mIoU", ylim=(0, 108))
+    figure.legend(loc="outside lower center", ncols=2, frameon=False)
+    return Panel("Scores by category", "The mean IoU of each category's scored shapes.", figure)

@@ -1,0 +1,9 @@
+"""CrossPoint: a cloud's feature agrees with that of another view of it, and of its picture."""
+
+from . import panels
+from .frozen_tower import CrossPointCLIP
+from .image_tower import PictureJitter, ResNet
+from .joint import CrossPoint
+from .renders import ShapeNetRenders
+
+__all__ = ["CrossPoint", "CrossPointCLIP", "PictureJitter", "ResNet", "ShapeNetRenders", "panels"]

@@ -1,0 +1,63 @@
+"""The paper's form, in which the image network learns along."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from torch import Tensor
+
+from pcssl.datasets.transforms import TransformConfigs
+from pcssl.models.heads import Head
+from pcssl.registry import MODELS
+from pcssl.runtime.randomness import BatchGenerator
+from pcssl.structures import PointBatch
+
+from .image_tower import ImageTower, PictureJitter
+from .paired_task import PairedTask
+
+
+@MODELS.register_module()
+class CrossPoint(PairedTask):
+    """Two views of a cloud are contrasted with each other, and their mean with a random picture.
+
+    Args:
+        head: Projects the cloud's feature. Its loss compares the two views.
+        image_head: Projects the picture's feature. Its loss compares clouds with pictures.
+        width: Of the space in which they meet.
+    """
+
+    def __init__(
+        self,
+        backbone: Mapping[str, Any],
+        head: Mapping[str, Any],
+        image_tower: Mapping[str, Any],
+        image_head: Mapping[str, Any],
+        pictures: Mapping[str, Any],
+        width: int = 256,
+        picture_jitter: Mapping[str, Any] | None = None,
+        augmentations: TransformConfigs = (),
+        up_axis: str = "z",
+    ) -> None:
+        super().__init__(backbone, pictures, augmentations, up_axis)
+        self.head = self.build_head(head, out_width=width)
+        self.image_tower = MODELS.build_as(ImageTower, image_tower, "model.image_tower")
+        self.image_head = MODELS.build_as(
+            Head, image_head, "model.image_head", in_width=self.image_tower.width, out_width=width
+        )
+        self.jitter = None
+        if picture_jitter is not None:
+            self.jitter = MODELS.build_as(PictureJitter, picture_jitter, "model.picture_jitter")
+
+    def project_pictures(self, pictures: Tensor) -> Tensor:
+        return self.image_head(self.image_tower(pictures))
+
+    def loss(self, batch: PointBatch, generator: BatchGenerator) -> dict[str, Tensor]:
+        first, second = (self.project_clouds(self.augment(batch, generator)) for _ in range(2))
+        views = generator.integers(0, len(self.pictures)).tolist()
+        pictures = self.pictures.pick(batch, views) / 255
+        if self.jitter is not None:
+            pictures = self.jitter(pictures, generator)
+        clouds = (first.float() + second.float()) / 2
+        return {
+            "within_loss": self.head.loss(first, second),
+            "across_loss": self.image_head.loss(clouds, self.project_pictures(pictures)),
+        }
