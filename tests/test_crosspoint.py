@@ -13,10 +13,12 @@ from teachers import save_transformers_model
 from torchvision.transforms import functional as vision
 
 from pcssl.apis import train
+from pcssl.checkpoint import Checkpoint
 from pcssl.datasets import ProceduralShapes
 from pcssl.datasets.loading import collate
 from pcssl.errors import PcsslError
 from pcssl.models.losses import NTXentLoss, SymmetricInfoNCELoss
+from pcssl.models.tasks import Task, load_task
 from pcssl.models.teachers import CLIPImageTower
 from pcssl.registry import MODELS
 from pcssl.runtime.randomness import BatchGenerator
@@ -137,3 +139,32 @@ def test_the_clip_recipe_learns_and_stores_no_teacher(shapenet, tmp_path):
     stored = weights(tmp_path / "run/final.pth")
     assert abs(stored["head.loss.log_scale"] + math.log(0.07)) > 1e-3
     assert not [key for key in stored if key.startswith("teacher")]
+
+
+def test_with_a_real_teacher_unseen_clouds_find_their_own_pictures(tmp_path, no_report):
+    from huggingface_hub import hf_hub_download
+
+    try:
+        hf_hub_download("facebook/dinov2-small", "config.json")
+    except Exception as error:
+        pytest.skip(f"the teacher cannot be downloaded: {type(error).__name__}")
+    shapes = dict(train_size=192, test_size=48, num_points=128, max_tilt=0)
+    options = {
+        "dataset": dict(type="ProceduralShapes", **shapes),
+        "preprocessing": [dict(type="NormalizeToUnitBall")],
+        "model.backbone": dict(type="PointNet", widths=(32, 128), t_nets=False),
+        "model.pictures": dict(type="Pictures", size=42, relief=0.0),
+        "model.teacher.blocks": 3,
+        "train_dataloader.batch_size": 32,
+        "train_cfg.max_epochs": 20,
+        "default_hooks.collapse": None,
+        "evaluation": None,
+    }
+    train("crosspoint/modelnet40_dinov2_cpu", work_dir=tmp_path, cfg_options=options)
+    task = load_task(Checkpoint.load(tmp_path / "final.pth"), "", Task)
+    batch = collate(
+        list(ProceduralShapes(**shapes, split="test", preprocessing=options["preprocessing"]))
+    )
+    pictures = task.project_pictures(task.pictures(batch)[:, 0] / 255)
+    nearest = torch.cosine_similarity(task.project_clouds(batch)[:, None], pictures, 2).argmax(1)
+    assert (nearest == torch.arange(48)).float().mean() > 0.3  # by chance, 0.02

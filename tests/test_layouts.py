@@ -11,11 +11,12 @@ from scipy.spatial import cKDTree
 from support import read
 
 from pcssl import io
-from pcssl.apis import train
+from pcssl.apis import load_encoder, train
 from pcssl.datasets import CrossPointShapeNet, ModelNet, ModelNetFewShot, ScanObjectNN, ShapeNetPart
 from pcssl.datasets.modelnet import MODELNET10, MODELNET40
 from pcssl.errors import PcsslError
 from pcssl.io.pickles import read_pickle
+from pcssl.io.text import read_table
 
 PART = "shapenetcore_partanno_segmentation_benchmark_v0_normal"
 TRIANGLES = "4 2 0\n0 0 0\n2 0 0\n0 1 0\n0 0 3\n3 0 1 2\n3 0 1 3\n"
@@ -127,6 +128,12 @@ def test_a_mesh_is_sampled_by_area_and_read_again_when_it_changes(tmp_path, text
     assert ModelNet(tmp_path)[0].cloud.points.max() > 8
 
 
+def test_a_mesh_is_embedded_by_its_surface(layouts, tiny_run):
+    encoder, dataset = load_encoder(tiny_run / "final.pth"), ModelNet(layouts / "ModelNet40")
+    by_path = encoder.embed(layouts / "ModelNet40/bathtub/train/bathtub_0001.off")
+    np.testing.assert_allclose(by_path, encoder.embed(dataset[0].cloud), atol=1e-4)
+
+
 def test_a_parsed_file_is_not_parsed_again(layouts, monkeypatch):
     first = ModelNet(layouts / "ModelNet40")[0].cloud.points
     monkeypatch.setattr(io, "read", None)
@@ -152,6 +159,16 @@ def test_a_damaged_mesh_is_named(tmp_path, name, contents, message):
     (tmp_path / name).write_text(contents)
     with pytest.raises(PcsslError, match=f"{name}.*{message}"):
         io.read(tmp_path / name)
+
+
+def test_a_table_reads_alike_from_windows_and_no_row_is_lost_silently(tmp_path):
+    path = tmp_path / "a.txt"
+    path.write_bytes(b"\xef\xbb\xbf1,2\r\n \r\n3,4")
+    assert read_table(path, 2, ",").tolist() == [[1, 2], [3, 4]]
+    for text, message in (("#N/A,2\n3,4", "#N/A"), ("1,2,3", "its rows hold 3"), ("", "empty")):
+        path.write_text(text)
+        with pytest.raises(PcsslError, match=rf"a\.txt.*{message}"):
+            read_table(path, 2, ",")
 
 
 def test_modelnet_hdf5(tmp_path):

@@ -241,6 +241,17 @@ def test_a_new_class_token_is_not_counted_as_loaded(tmp_path, log, no_report):
     )
 
 
+@pytest.mark.parametrize("scale", [1e-5, 1, 1e3])
+def test_a_standardising_head_suits_any_scale_and_survives_a_silent_channel(scale):
+    head = MODELS.build(dict(type="ClassifierHead", in_width=3, out_width=2, standardize=True))
+    torch.manual_seed(0)
+    features = (torch.randn(500, 3) + 7) * torch.tensor([scale, scale, 0])
+    head(features)
+    standard = head.eval().standardize(features + torch.tensor([0, 0, scale / 10]))
+    assert standard[:, :2].std(dim=0).tolist() == pytest.approx([1, 1], abs=0.01)
+    assert standard.abs().max() < 5
+
+
 def test_a_backbones_own_loss_joins_any_task():
     task = MODELS.build(
         dict(
@@ -323,3 +334,5 @@ def test_two_ranks_score_as_one_process_does(encoder, tmp_path, config, options)
         config, tmp_path / "run/final.pth", work_dir=tmp_path / "test", cfg_options=options
     )
     assert read(tmp_path / "run/metrics.json").items() >= alone.items()
+    last = read(tmp_path / "run/pretrained/history.json")["test"][-1][1]
+    assert last == alone.get("accuracy", alone.get("instance_mIoU"))

@@ -11,6 +11,7 @@ from typing import Any
 
 from tabulate import LATEX_ESCAPE_RULES, tabulate
 
+from pcssl.engine.config import default_config, merge
 from pcssl.engine.run_folder import RECORD, TESTED
 from pcssl.engine.stages import plan_stages
 from pcssl.errors import PcsslError, suggest
@@ -98,7 +99,7 @@ def _read_run(folder: Path) -> tuple[dict[str, float], dict[str, Any], dict[str,
     with reading(folder, "a run folder", "Copy it again."):
         metrics = {key: float(value) for key, value in read_json(folder / "metrics.json").items()}
         record = read_json(folder / RECORD)
-        plan = plan_stages(record["config"], Path("/"))
+        plan = plan_stages(merge(default_config(), record["config"]), Path("/"))
     first = [stage for stage in plan if stage.trial == plan[0].trial]
     output = next(stage for stage in first if stage.is_output).config
     evaluation = dict(output["evaluation"] or {})

@@ -31,7 +31,6 @@ _MESHES = "<class>/{train,test}/*.off"
 _RESAMPLED = "modelnet40_shape_names.txt, modelnet40_{train,test}.txt and <class>/<id>.txt"
 _HDF5 = "ply_data_{train,test}*.h5"
 _LAYOUTS = f"{_MESHES}; or {_RESAMPLED}; or {_HDF5}; or train.npz and test.npz"
-_MESH_POINTS = 8192
 
 
 @DATASETS.register_module()
@@ -57,7 +56,7 @@ class ModelNet(PointDataset):
         self.root = require_root(root, _LAYOUTS)
         self.size, self.skip_missing = subset, skip_missing
         layouts = {
-            "*.npz": (self._arrays, "z"),
+            "train.npz": (self._arrays, "z"),
             "modelnet[14]0_*.*": (self._resampled, "y"),
             "ply_data_*.h5": (self._hdf5, "y"),
             "*/t*/*.off": (self._meshes, "z"),
@@ -184,7 +183,7 @@ def _parse_text(path: Path) -> np.ndarray:
 def _sample_mesh(path: Path) -> np.ndarray:
     mesh = io.read(path)
     try:
-        cloud = SampleSurface(_MESH_POINTS)(mesh, np.random.default_rng(0))
+        cloud = SampleSurface()(mesh, np.random.default_rng(0))
     except PcsslError as error:
         raise PcsslError(f"{path} has no surface to sample. Fetch it again.") from error
     return np.hstack([cloud.points, cloud.fields["normal"]])

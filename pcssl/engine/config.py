@@ -33,9 +33,13 @@ def find_config(name: str | Path) -> Path:
     )
 
 
+def default_config() -> Tree:
+    return _read(CONFIGS_DIR / "_base_" / "default_runtime.py")
+
+
 def load_config(path: Path, overrides: Mapping[str, Any]) -> Tree:
     """The config over the default runtime, with dotted `overrides` applied."""
-    defaults = _read(CONFIGS_DIR / "_base_" / "default_runtime.py")
+    defaults = default_config()
     config = merge(defaults, _read(path))
     # This one decides which stages run, and so what the other overrides reach.
     config["pretrained"] = overrides.get("pretrained", config["pretrained"])

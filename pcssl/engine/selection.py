@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
+from mmengine.dist import broadcast
 from mmengine.hooks import Hook
 from torch import Tensor
 
@@ -31,6 +32,9 @@ class EpochScoresHook(Hook):
 
     @torch.no_grad()
     def _measure(self, runner: Any, curve: str, dataset: PointDataset) -> float:
+        for statistic in runner.task.buffers():  # it is rank 0's that the checkpoint will hold
+            if statistic.is_floating_point():
+                broadcast(statistic)
         scores = self.protocol.measure(runner.task.eval(), self.classes, dataset)
         runner.task.train()
         score = scores.metrics[self.protocol.main_key]

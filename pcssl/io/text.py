@@ -14,7 +14,7 @@ def read_table(path: Path, columns: int, delimiter: str | None = None) -> np.nda
         rows = [line for line in _text(path).splitlines() if line.strip()]
         if not rows:
             raise ValueError("it is empty")
-        table = np.loadtxt(rows, delimiter=delimiter, ndmin=2)
+        table = np.loadtxt(rows, delimiter=delimiter, comments=None, ndmin=2)
         if table.shape[1] != columns:
             raise ValueError(f"its rows hold {table.shape[1]}")
         return table

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from pcssl import io
 from pcssl.checkpoint import Checkpoint, load_strictly
-from pcssl.datasets.transforms import Preprocessing
+from pcssl.datasets.transforms import Preprocessing, SampleSurface
 from pcssl.datasets.transforms.frames import from_z_up
 from pcssl.runtime.randomness import torch_seed
 from pcssl.structures import PointBatch, PointCloud
@@ -62,10 +62,11 @@ class Encoder(nn.Module):
 
 
 def _as_cloud(cloud: object) -> PointCloud:
-    if isinstance(cloud, PointCloud):
-        return cloud
     if isinstance(cloud, str | Path):
-        return io.read(cloud)
+        cloud = io.read(cloud)
+    if isinstance(cloud, PointCloud):
+        # A mesh's vertices are only its corners.
+        return cloud if cloud.faces is None else SampleSurface()(cloud, np.random.default_rng(0))
     return PointCloud.from_array(
         np.asarray(cloud.detach().cpu().double() if isinstance(cloud, Tensor) else cloud)
     )

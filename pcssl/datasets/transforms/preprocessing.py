@@ -116,7 +116,7 @@ def _farthest(cloud: PointCloud, count: int, start: int) -> PointCloud:
 class SampleSurface(CloudTransform):
     """Draw `count` points of a mesh evenly by area, each with its face's `normal`."""
 
-    count: int
+    count: int = 8192
 
     def __call__(self, cloud: PointCloud, rng: np.random.Generator) -> PointCloud:
         from trimesh import Trimesh
