@@ -24,3 +24,15 @@ def first_line(error: BaseException) -> str:
     """The gist of a library's error, to quote inside one of ours."""
     lines = str(error).strip().splitlines()
     return lines[0].rstrip(". ") if lines else type(error).__name__
+
+
+def require_positive(**settings: float) -> None:
+    for name, value in settings.items():
+        if not value > 0:
+            raise PcsslError(f"{name} must be above 0, not {value!r}.")
+
+
+def require_share(**settings: float) -> None:
+    for name, value in settings.items():
+        if not 0 <= value < 1:
+            raise PcsslError(f"{name} must be from 0 to below 1, not {value!r}.")

@@ -1,6 +1,5 @@
 """The MMEngine registries of scope "pcssl"."""
 
-import inspect
 import re
 from collections.abc import Mapping
 from importlib import import_module
@@ -10,6 +9,7 @@ from mmengine import registry as root
 
 from pcssl import PROJECTS_DIR
 from pcssl.errors import PcsslError, suggest
+from pcssl.settings import check_kinds, settings_of
 
 T = TypeVar("T")
 
@@ -27,15 +27,6 @@ def _project_classes() -> dict[str, str]:
         for path in (PROJECTS_DIR / project).rglob("*.py")
         for name in pattern.findall(path.read_text(encoding="utf-8"))
     }
-
-
-def _parameters(cls: Any) -> dict[str, inspect.Parameter]:
-    """A class's settings. Its `**inherited` stands for those of its parent."""
-    parameters = dict(inspect.signature(cls).parameters)
-    if parameters.pop("inherited", None) is None:
-        return parameters
-    owner = next(each for each in cls.__mro__ if "__init__" in vars(each))
-    return _parameters(owner.__mro__[1]) | parameters
 
 
 class Registry(root.Registry):
@@ -71,17 +62,19 @@ class Registry(root.Registry):
                 f"No {self.name} is registered as {name!r}. {suggest(name, known)} "
                 "For a class of your own, list its module in the config's custom_imports."
             )
-        parameters = _parameters(cls)
+        parameters = settings_of(cls)
         if not any(each.kind is each.VAR_KEYWORD for each in parameters.values()):
             for key in cfg.keys() - {"type", "_scope_", *parameters}:
                 raise PcsslError(f"{name} has no setting {key!r}. {suggest(key, parameters)}")
+        if cls.__module__.startswith("pcssl."):
+            check_kinds(cls, cfg)
         return cls
 
     def build(self, cfg: Mapping[str, Any], *args: Any, **kwargs: Any) -> Any:
         cls = self.resolve(cfg)
         settings = {**(kwargs.get("default_args") or {}), **cfg}
         if self in (DATASETS, MODELS, PROTOCOLS, TRANSFORMS):
-            for name, each in _parameters(cls).items():
+            for name, each in settings_of(cls).items():
                 named = each.kind in (each.POSITIONAL_OR_KEYWORD, each.KEYWORD_ONLY)
                 if named and each.default is each.empty and name not in settings:
                     raise PcsslError(

@@ -73,6 +73,14 @@ def test_other_kinds_of_run_compare_too(runs, tiny_run, tmp_path):
     assert "checkpoint" in apis.compare(tmp_path / "copy", tmp_path / "scored").recipe
 
 
+def test_a_difference_in_a_later_case_is_found(tmp_path, no_report):
+    for name, fraction in (("one", 0.5), ("two", 1.0)):
+        cases = dict(a={}, b=dict(label_fraction=fraction))
+        apis.train(CLASSIFY, work_dir=tmp_path / name, cfg_options={"cases": cases})
+    found = apis.compare(tmp_path / "one", tmp_path / "two")
+    assert (found.protocol, found.recipe) == ({"cases.b.label_fraction": [0.5, 1.0]}, {})
+
+
 def test_a_folder_without_results_is_refused(runs, capsys, tmp_path):
     assert "is not a run folder" in refusal(capsys, "compare", tmp_path)
     shutil.copy(runs / "plain/run.json", tmp_path)

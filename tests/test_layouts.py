@@ -174,6 +174,7 @@ def test_a_table_reads_alike_from_windows_and_no_row_is_lost_silently(tmp_path):
 def test_modelnet_hdf5(tmp_path):
     save_h5(tmp_path / "ply_data_train0.h5", data=clouds(2), label=np.uint8([[39], [2]]))
     save_h5(tmp_path / "ply_data_train1.h5", data=clouds(1), label=np.uint8([[8]]))
+    (tmp_path / "modelnet40_ply_hdf5_2048.zip").touch()
     dataset = ModelNet(tmp_path)
     assert dataset.class_names().tolist() == ["xbox", "bed", "chair"]
     assert (dataset[2].cloud.points == z_up(clouds(1)[0])).all()
@@ -258,6 +259,18 @@ def test_shapenetpart_hdf5_keeps_the_official_val(tmp_path):
     assert splits["val"][0].cloud.fields["label"].tolist() == [47] * 5
     with pytest.raises(PcsslError, match="has the part 0, but a Bag has the parts 4 to 5"):
         splits["test"].digests()
+    (tmp_path / "train_hdf5_file_list.txt").write_text("ply_data_train0.h5\nply_data_train1.h5\n")
+    with pytest.raises(PcsslError, match=r"lacks 1 of the 2 files .*train1"):
+        ShapeNetPart(tmp_path)
+
+
+def test_a_class_of_meshes_that_one_split_lacks_is_reported(tmp_path):
+    for name in ("bed/train", "bed/test", "sofa/test"):
+        (tmp_path / name).mkdir(parents=True)
+        (tmp_path / name / "a.off").write_text(f"OFF{TRIANGLES}")
+    with pytest.raises(PcsslError, match=r"sofa/train/\*\.off"):
+        ModelNet(tmp_path)
+    assert len(ModelNet(tmp_path, skip_missing=True)) == 1
 
 
 @pytest.mark.parametrize("encoding", ["ascii", "binary"])

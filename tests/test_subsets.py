@@ -38,6 +38,10 @@ def test_an_episode_has_the_same_classes_on_both_sides_and_differs_by_fold(split
                 set(dataset.ids) <= set(shapes(split=split).ids)
                 and len(set(dataset.ids)) == 4 * count
             )
+            assert all(
+                set(sample.cloud.fields["label"]) <= set(dataset.parts[sample.label])
+                for sample in dataset
+            )
             assert all(f"/{dataset.classes[sample.label]}_" in sample.id for sample in dataset)
         seen.add(tuple(support.classes))
     assert len(seen) > 3

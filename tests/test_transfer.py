@@ -24,6 +24,9 @@ from pcssl.checkpoint import Checkpoint
 from pcssl.datasets import ProceduralShapes
 from pcssl.datasets.loading import collate
 from pcssl.engine import TrainLoop
+from pcssl.engine.config import load_config
+from pcssl.engine.stages import plan_stages
+from pcssl.evaluation import ClassificationProtocol, Scores, build_protocol
 from pcssl.models.tasks import SupervisedTask, load_task
 from pcssl.registry import MODELS
 from pcssl.runtime.randomness import BatchGenerator
@@ -130,6 +133,18 @@ def test_the_control_has_the_same_views_and_head_but_its_own_weights_and_rate(
     )
 
 
+def test_a_short_run_ends_with_the_true_batch_statistics(tmp_path, no_report):
+    options = {"model.augmentations": [], "dataset.num_points": 40}
+    train(CLASSIFY, work_dir=tmp_path, cfg_options=options)
+    task = scored_batch(tmp_path)[0]
+    batch = collate(
+        list(ProceduralShapes(24, num_points=40, preprocessing=[dict(type="NormalizeToUnitBall")]))
+    )
+    linear, norm = task.backbone.patch_net.first[:2]
+    true = linear(task.backbone.group(batch).neighbors).flatten(0, 2).var(dim=0)
+    torch.testing.assert_close(norm.running_var, true, rtol=0.02, atol=0)
+
+
 def test_changing_test_labels_cannot_change_the_chosen_checkpoint(tmp_path, no_report):
     options = {
         "splits.train": "fit",
@@ -167,8 +182,6 @@ def test_the_papers_extras_change_neither_the_weights_nor_the_plain_scores(tmp_p
 def test_selection_keeps_the_best_epoch_on_val_also_across_a_resume(
     tmp_path, monkeypatch, no_report
 ):
-    from pcssl.evaluation import ClassificationProtocol, Scores
-
     options = {"splits.train": "fit", "evaluation.select_on": "val", "train_cfg.max_epochs": 4}
     options |= arrays(tmp_path / "data")
     scores, states, original = iter([10.0, 30.0, 20.0, 5.0, 0.0]), [], TrainLoop.run_epoch
@@ -205,7 +218,7 @@ def test_few_shot_runs_every_case_and_fold_and_keeps_one_model(encoder, tmp_path
     )
     metrics = train("classification/modelnet40_fewshot_cpu", **run)
     for ways in (2, 3):
-        for stage, prefix in (("pretrained", ""), ("scratch", "scratch/")):
+        for stage, prefix in (("main", ""), ("scratch", "scratch/")):
             folders = [tmp_path / f"run/{ways}way/fold{fold}/{stage}" for fold in (0, 1)]
             scores = [read(folder / "metrics.json")["accuracy"] for folder in folders]
             assert metrics[f"{ways}way/{prefix}accuracy"] == pytest.approx(np.mean(scores))
@@ -276,12 +289,24 @@ def test_a_backbones_own_loss_joins_any_task():
         ("model.backbone.depth=3", "model.backbone.depth is 3, but the PointTransformer .* has 2"),
         ("model.backbone.type=DGCNN", "model.backbone.type is 'DGCNN'"),
         ("label_fraction=5", "label_fraction must be above 0 and at most 1"),
-        ("stages.pretrained.train_cfg.max_epochs=9", "max_epochs is 9 in pretrained, but 2 in its"),
+        ("stages.main.train_cfg.max_epochs=9", "max_epochs is 9 in main, but 2 in its"),
         ("output_stage=scratch", "only a control"),
         ("evaluation.select_on=test", "must be 'val' or None"),
         ("evaluation.select_on=val", "names clouds that are trained on"),
         ("evaluation.vote=3", "Did you mean 'votes'"),
         ("evaluation.type=PartSegmentationProtocol", "has no setting 'votes'"),
+        ("stages.scratch.model.frozen=True", "model.frozen is None in main, but True in its"),
+        ("stages.scratch.optim_wrapper.optimizer.lr=1e-3x", "lr"),
+        ("dataset.fraction=0.5", "scored data too.* Set label_fraction"),
+        ("dataset.episode=5", "dataset.episode must be"),
+        ("dataset.episode.ways=3", "needs the setting 'shots'"),
+        ("model.backbone.channels.normal=3", "model.backbone.channels is {'normal': 3}"),
+        ("model.frozen=no", "frozen must be True or False, not 'no'"),
+        ("model.head.hidden_widths=16", "hidden_widths must be a list"),
+        ("model.head.dropout=2", "dropout must be from 0"),
+        ("model.head.loss.smoothing=-1", "smoothing must be from 0"),
+        ("evaluation.test=None", "test must be a dict"),
+        ("cases=3", "cases must be a dict"),
         ("folds=0", "folds must be a whole number"),
     ],
 )
@@ -291,6 +316,49 @@ def test_a_bad_setting_is_named_before_the_first_step(capsys, encoder, tmp_path,
         capsys, "train", CLASSIFY, *arguments, "--cfg-options", option, "dataset.train_size=60"
     )
     assert re.search(message, line) and not (tmp_path / "run").exists()
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["model.backbone.type=DGCNN", "model.backbone.widths=[16,16]"], "a list of lists"),
+        (["model.backbone.type=DGCNN", "model.backbone.k=0"], "k must be above 0"),
+        (["model.backbone.type=PointNeXt", "model.backbone.radius=0"], "radius must be above 0"),
+        (["train_dataloader.batch_size=1"], "Raise train_dataloader.batch_size"),
+        (["label_fraction=0.3", "evaluation.select_on=val", "dataset.train_size=60"], "trained on"),
+    ],
+)
+def test_a_bad_setting_without_a_checkpoint_is_named(capsys, tmp_path, options, message):
+    assert message in refusal(
+        capsys, "train", CLASSIFY, "--work-dir", tmp_path, "--cfg-options", *options
+    )
+
+
+def test_cases_that_compare_backbones_take_no_checkpoint(capsys, encoder):
+    line = refusal(capsys, "train", "classification/modelnet40_backbones", "--pretrained", encoder)
+    assert "cases compare backbones" in line
+
+
+def test_the_control_alone_still_starts_from_random_weights(encoder, tmp_path, log, no_report):
+    options = {"stages.main": None, "model.frozen": True}
+    train(CLASSIFY, work_dir=tmp_path, pretrained=encoder, cfg_options=options)
+    assert (weights(tmp_path / "final.pth")["backbone.norm.weight"] == 1).all()
+    assert "loaded" not in log.text
+
+
+def test_selection_uses_no_more_of_vals_labels_than_training_of_its_own():
+    options = {"evaluation.select_on": "val", "label_fraction": 0.5, "dataset.train_size": 120}
+    config = plan_stages(load_config(CLASSIFY, options), ROOT)[0].config
+    protocol = build_protocol(config["evaluation"], [])
+    assert (len(protocol.selection), len(protocol.test)) == (12, 12)
+
+
+def test_the_test_command_counts_shared_clouds_too(tmp_path, log, no_report):
+    options = arrays(tmp_path / "data", shared=2)
+    train(CLASSIFY, work_dir=tmp_path / "run", cfg_options=options)
+    log.clear()
+    apis.test(CLASSIFY, tmp_path / "run/final.pth", work_dir=tmp_path / "test", cfg_options=options)
+    assert "2 of the 20 clouds" in log.text
 
 
 def test_a_checkpoint_that_leaves_a_gap_is_refused(capsys, encoder, tmp_path):
@@ -334,5 +402,5 @@ def test_two_ranks_score_as_one_process_does(encoder, tmp_path, config, options)
         config, tmp_path / "run/final.pth", work_dir=tmp_path / "test", cfg_options=options
     )
     assert read(tmp_path / "run/metrics.json").items() >= alone.items()
-    last = read(tmp_path / "run/pretrained/history.json")["test"][-1][1]
+    last = read(tmp_path / "run/main/history.json")["test"][-1][1]
     assert last == alone.get("accuracy", alone.get("instance_mIoU"))

@@ -20,9 +20,11 @@ model = dict(
     ),
 )
 optim_wrapper = dict(
-    paramwise_cfg=dict(custom_keys=dict(backbone=dict(lr_mult="${backbone_lr_mult}")))
+    optimizer=dict(lr=3e-3),
+    paramwise_cfg=dict(custom_keys=dict(backbone=dict(lr_mult="${backbone_lr_mult}"))),
 )
-backbone_lr_mult = 0.1
+backbone_lr_mult = 0.5
+stages = dict(scratch=dict(backbone_lr_mult=1.0, optim_wrapper=dict(optimizer=dict(lr=3e-3))))
 param_scheduler = [
     dict(type="LinearLR", start_factor=0.1, end=2, by_epoch=True, convert_to_iter_based=True),
     dict(type="CosineAnnealingLR", by_epoch=False),

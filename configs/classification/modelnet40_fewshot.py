@@ -3,7 +3,6 @@ _base_ = ["modelnet40.py", "../_base_/protocols/few_shot.py"]
 
 dataset = dict(
     episode=dict(ways="${episode.ways}", shots="${episode.shots}", queries=20, fold="${fold}"),
-    seed="${randomness.seed}",
 )
 train_dataloader = dict(num_workers=0)
 train_cfg = dict(max_epochs=150)

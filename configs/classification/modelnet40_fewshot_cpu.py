@@ -3,7 +3,6 @@ _base_ = ["../_base_/datasets/modelnet40.py", "_small.py", "../_base_/protocols/
 
 dataset = dict(
     episode=dict(ways="${episode.ways}", shots="${episode.shots}", queries=20, fold="${fold}"),
-    seed="${randomness.seed}",
 )
 train_dataloader = dict(batch_size=25)
 train_cfg = dict(max_epochs=10)

@@ -9,7 +9,7 @@ model = dict(
     ]
 )
 stages = dict(
-    pretrained=dict(
+    main=dict(
         optim_wrapper=dict(
             optimizer=dict(
                 _delete_=True, type="SGD", lr=0.05, momentum=0.9, nesterov=True, weight_decay=1e-4

@@ -2,7 +2,7 @@
 _base_ = "modelnet40.py"
 
 stages = dict(
-    pretrained=dict(
+    main=dict(
         optim_wrapper=dict(
             optimizer=dict(
                 _delete_=True, type="SGD", lr=0.017, momentum=0.9, nesterov=True, weight_decay=1e-4

@@ -9,7 +9,7 @@ model = dict(
     ]
 )
 stages = dict(
-    pretrained=dict(
+    main=dict(
         optim_wrapper=dict(
             optimizer=dict(
                 _delete_=True,

@@ -3,4 +3,3 @@ _base_ = ["../_base_/datasets/procedural.py", "_small.py"]
 
 label_fraction = 0.1
 train_cfg = dict(max_epochs=30)
-stages = dict(scratch=dict(backbone_lr_mult=1.0))

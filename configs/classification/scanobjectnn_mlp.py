@@ -3,6 +3,6 @@ _base_ = "scanobjectnn.py"
 
 model = dict(
     frozen=True,
-    backbone=dict(_delete_=True, type="PointTransformer"),  # every setting is the checkpoint's
+    backbone=dict(_delete_=True, type="PointTransformer", num_patches=128),
     head=dict(standardize=True),
 )

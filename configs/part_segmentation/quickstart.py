@@ -20,3 +20,4 @@ model = dict(
     ),
 )
 train_cfg = dict(max_epochs=6)
+stages = dict(scratch=dict(optim_wrapper=dict(optimizer=dict(lr=6e-3))))

@@ -11,9 +11,9 @@ from typing import Any
 
 from tabulate import LATEX_ESCAPE_RULES, tabulate
 
-from pcssl.engine.config import default_config, merge
+from pcssl.engine.config import Tree, default_config, merge
 from pcssl.engine.run_folder import RECORD, TESTED
-from pcssl.engine.stages import plan_stages
+from pcssl.engine.stages import Stage, plan_stages
 from pcssl.errors import PcsslError, suggest
 from pcssl.evaluation.repeats import mean_and_deviation, score_keys
 from pcssl.io.faults import reading
@@ -100,32 +100,51 @@ def _read_run(folder: Path) -> tuple[dict[str, float], dict[str, Any], dict[str,
         metrics = {key: float(value) for key, value in read_json(folder / "metrics.json").items()}
         record = read_json(folder / RECORD)
         plan = plan_stages(merge(default_config(), record["config"]), Path("/"))
-    first = [stage for stage in plan if stage.trial == plan[0].trial]
-    output = next(stage for stage in first if stage.is_output).config
+    trials = {stage.trial.case: stage.trial for stage in reversed(plan)}
+    first, *others = (
+        _settings([stage for stage in plan if stage.trial == trial], record)
+        for trial in reversed(trials.values())
+    )
+    # Further cases are told by what sets them apart from the first.
+    for case, other in zip(list(reversed(trials))[1:], others, strict=True):
+        for own, theirs in zip(first, other, strict=True):
+            usual = {key: value for key, value in own.items() if key != "cases"}
+            apart = {key: values[1] for key, values in _differing([usual, theirs])}
+            own.setdefault("cases", {})[case] = apart
+    return metrics, *first
+
+
+def _settings(trial: Sequence[Stage], record: Mapping[str, Any]) -> tuple[Tree, Tree]:
+    """The protocol and the recipe of one case."""
+    output = next(stage for stage in trial if stage.is_output).config
     evaluation = dict(output["evaluation"] or {})
+    evaluation.pop("select_fraction", None)  # which repeats label_fraction
     protocol = {
-        "data": evaluation.pop("test", None),
+        "case": trial[0].trial.case or None,
+        "data": _data(evaluation.pop("test", {})),
         "evaluation": evaluation,
         "preprocessing": output["preprocessing"],
     }
     if TESTED in record["config"]:
-        return metrics, protocol, {"checkpoint": record["config"][TESTED]}
+        return protocol, {"checkpoint": record["config"][TESTED]}
     protocol |= {
         "label_fraction": output["train_dataloader"]["dataset"].get("fraction"),
         "seeds": record["seeds"],
         "folds": output["folds"],
-        "cases": list(dict.fromkeys(filter(None, (stage.trial.case for stage in plan)))),
     }
-    others = {stage.name: _recipe(stage.config) for stage in first if not stage.is_output}
-    return metrics, protocol, {**_recipe(output), "stages": others}
+    others = {stage.name: _recipe(stage.config) for stage in trial if not stage.is_output}
+    return protocol, {**_recipe(output), "stages": others}
+
+
+def _data(config: Mapping[str, Any]) -> Tree:
+    return {key: value for key, value in config.items() if key not in ("fraction", "seed")}
 
 
 def _recipe(config: Mapping[str, Any]) -> dict[str, Any]:
     loader = config["train_dataloader"]
-    data = {key: value for key, value in loader["dataset"].items() if key != "fraction"}
     return {key: config[key] for key in _RECIPE} | {
         "batch_size": loader["batch_size"],
-        "trained_on": data,
+        "trained_on": _data(loader["dataset"]),
     }
 
 

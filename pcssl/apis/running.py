@@ -108,7 +108,7 @@ def run_plan(
 
 def _announce(first: Stage, leakiest: _Job) -> None:
     if first.name == CONTROL and first.is_output:
-        logger.info(f"Without --pretrained, only the stage {CONTROL} runs, and it has no control.")
+        logger.info(f"Only the stage {CONTROL} runs, so the plain keys hold scores from scratch.")
     if leakiest.seen:
         logger.warning(f"Warning: {describe_seen(leakiest.seen, leakiest.scored)}.")
 

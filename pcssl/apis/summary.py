@@ -6,7 +6,7 @@ from pathlib import Path
 from pcssl.datasets import PointDataset
 from pcssl.engine.run_folder import RECORD
 from pcssl.engine.stages import Stage
-from pcssl.evaluation.repeats import score_rows
+from pcssl.evaluation.repeats import CONTROL, score_rows
 from pcssl.runtime.files import read_json
 from pcssl.runtime.progress import logger
 from pcssl.visualization import RunView, StageView, write_report
@@ -53,7 +53,8 @@ def report_run(
         facts["Scored on"] = str(scored)
         facts["Shared clouds"] = seen
     first = next(stage for stage in views if stage.is_output)
-    if first.config["pretrained"]:
+    facts["Backbone"] = output.checkpoint.model["backbone"]["type"]
+    if first.config["pretrained"] and first.name != CONTROL:
         facts["Started from"] = Path(first.config["pretrained"]).as_posix()
     selects = (first.config["evaluation"] or {}).get("select_on")
     facts["Weights"] = f"Of the best epoch on {selects}" if selects else "Of the last epoch"

@@ -6,9 +6,10 @@ from typing import Any
 
 from pcssl.checkpoint import Checkpoint
 from pcssl.engine.run_folder import TESTED, choose_folder, record_run
-from pcssl.engine.stages import plan_stages
+from pcssl.engine.stages import Stage, plan_stages
+from pcssl.engine.training import stage_dataset
 from pcssl.errors import PcsslError
-from pcssl.evaluation import SupervisedProtocol, build_protocol
+from pcssl.evaluation import Protocol, SupervisedProtocol, build_protocol
 from pcssl.runtime.collectives import on_main, process_group
 from pcssl.runtime.files import write_json
 from pcssl.runtime.progress import logger
@@ -50,7 +51,7 @@ def test(
                 "evaluation.best_on_test and evaluation.select_on compare the epochs of a "
                 "training, and a checkpoint is only one. Turn them off."
             )
-        seen = protocol.count_seen()
+        seen = _count_seen(protocol, stage)
         if seen:
             logger.warning(f"Warning: {describe_seen(seen, protocol.test)}.")
         logger.info(f"Scoring on {protocol.test}{stage.trial.case and f', of {stage.trial.case}'}")
@@ -66,3 +67,13 @@ def test(
         log_scores(scores.metrics)
         logger.info(f"Wrote {folder / 'metrics.json'}")
         return scores.metrics
+
+
+def _count_seen(protocol: Protocol, stage: Stage) -> int:
+    if protocol.fitted_on:
+        return protocol.count_seen()
+    try:
+        return protocol.count_seen(stage_dataset(stage))
+    except PcsslError as error:  # scoring needs only the test split
+        logger.info(f"Not compared with the training data: {error}")
+        return 0

@@ -49,6 +49,8 @@ def _whole(config: Mapping[str, Any], preprocessing: TransformConfigs) -> PointD
 
 
 def _episode(config: Mapping[str, Any]) -> Episode:
+    if not isinstance(config, Mapping):
+        raise PcsslError(f"dataset.episode must be dict(ways=..., shots=...), not {config!r}.")
     known = [each.name for each in fields(Episode)]
     for key in config.keys() - known:
         raise PcsslError(f"dataset.episode has no setting {key!r}. {suggest(key, known)}")

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from pcssl.errors import PcsslError
+from pcssl.io.text import read_words
 from pcssl.runtime.progress import logger
 
 _MOST_NAMED = 10
@@ -44,18 +45,33 @@ def describe_missing(folder: Path, missing: Sequence[str], total: int) -> str:
     return f"{folder} lacks {len(missing)} of the {total} files that it needs: {named}{more}."
 
 
+def report_missing(
+    folder: Path, missing: Sequence[str], total: int, layout: str, skip_missing: bool
+) -> None:
+    if missing and not skip_missing:
+        raise PcsslError(
+            f"{describe_missing(folder, missing, total)} Expected {layout}. Fetch them, "
+            "or go on without them by --cfg-options dataset.skip_missing=True."
+        )
+    if missing:
+        logger.warning(f"Warning: {describe_missing(folder, missing, total)} Skipped.")
+
+
 def listed_files(folder: Path, names: Sequence[str], layout: str, skip_missing: bool) -> list[str]:
     """The files that a split's list names, each once. Absent ones are refused, or skipped."""
     distinct = list(dict.fromkeys(names))
     if repeats := len(names) - len(distinct):
         logger.warning(f"Warning: a split of {folder} repeats {repeats} entries. Each counts once.")
     missing = [name for name in distinct if not (folder / name).is_file()]
-    if missing and not skip_missing:
-        raise PcsslError(
-            f"{describe_missing(folder, missing, len(distinct))} Expected {layout}. Fetch them, "
-            "or go on without them by --cfg-options dataset.skip_missing=True."
-        )
-    if missing:
-        logger.warning(f"Warning: {describe_missing(folder, missing, len(distinct))} Skipped.")
+    report_missing(folder, missing, len(distinct), layout, skip_missing)
     absent = set(missing)
     return [name for name in distinct if name not in absent]
+
+
+def stack_files(listing: Path, pattern: str, layout: str, skip_missing: bool) -> list[Path]:
+    """The HDF5 files that `listing` names beside itself; if it is absent, those that match."""
+    folder = listing.parent
+    if not listing.is_file():
+        return require_match(folder, pattern, layout)
+    names = [Path(name).name for name in read_words(listing)]  # they start in the authors' folder
+    return [folder / name for name in listed_files(folder, names, layout, skip_missing)]

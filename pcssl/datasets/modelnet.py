@@ -16,7 +16,15 @@ from pcssl.structures import PointCloud
 
 from .arrays import ArrayDataset
 from .base import Listing, PointDataset
-from .layout import listed_files, matching, require_file, require_match, require_root
+from .layout import (
+    listed_files,
+    matching,
+    report_missing,
+    require_file,
+    require_match,
+    require_root,
+    stack_files,
+)
 from .stores import ParsedFiles, Reader, Stacks, Tables, class_numbers
 from .transforms import SampleSurface
 
@@ -57,7 +65,8 @@ class ModelNet(PointDataset):
         self.size, self.skip_missing = subset, skip_missing
         layouts = {
             "train.npz": (self._arrays, "z"),
-            "modelnet[14]0_*.*": (self._resampled, "y"),
+            "modelnet[14]0_*.txt": (self._resampled, "y"),
+            "modelnet[14]0_*.dat": (self._resampled, "y"),
             "ply_data_*.h5": (self._hdf5, "y"),
             "*/t*/*.off": (self._meshes, "z"),
         }
@@ -88,21 +97,17 @@ class ModelNet(PointDataset):
         return Listing(arrays.ids, arrays.labels, arrays.classes), arrays.read
 
     def _hdf5(self, split: str) -> tuple[Listing, Reader]:
-        if (listing := self.root / f"{split}_files.txt").is_file():
-            # Its paths start in the authors' own data folder.
-            names = [Path(name).name for name in read_words(listing)]
-            paths = [
-                self.root / name
-                for name in listed_files(self.root, names, _HDF5, self.skip_missing)
-            ]
-        else:
-            paths = require_match(self.root, f"ply_data_{split}*.h5", _HDF5)
+        listing = self.root / f"{split}_files.txt"
+        paths = stack_files(listing, f"ply_data_{split}*.h5", _HDF5, self.skip_missing)
         stacks = Stacks(paths, len(MODELNET40))
         return Listing(stacks.ids, stacks.labels, MODELNET40), stacks
 
     def _meshes(self, split: str) -> tuple[Listing, Reader]:
         paths = require_match(self.root, f"*/{split}/*.off", _MESHES)
         classes = sorted({path.parents[1].name for path in matching(self.root, "*/t*/*.off")})
+        present = {path.parents[1].name for path in paths}
+        missing = [f"{name}/{split}/*.off" for name in classes if name not in present]
+        report_missing(self.root, missing, len(classes), _MESHES, self.skip_missing)
         if len(classes) < self.size:
             logger.warning(f"Warning: {self.root} holds {len(classes)} of the {self.size} classes.")
         labels = np.searchsorted(classes, [path.parents[1].name for path in paths])

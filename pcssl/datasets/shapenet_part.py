@@ -12,7 +12,7 @@ from pcssl.registry import DATASETS
 from pcssl.structures import POINT_LABELS, PointCloud
 
 from .base import Listing, PointDataset
-from .layout import listed_files, matching, require_file, require_match, require_root
+from .layout import listed_files, matching, require_file, require_root, stack_files
 from .stores import ParsedFiles, Reader, Stacks
 
 # Each category's synset and its number of parts, in the order in which both are numbered.
@@ -69,9 +69,10 @@ class ShapeNetPart(PointDataset):
         if not matching(self.root, "*.h5"):
             self.listing = self._text(official)
             return self.listing
-        paths = [
-            path for name in official for path in require_match(self.root, f"*{name}*.h5", _HDF5)
-        ]
+        paths = []
+        for name in official:
+            listing = self.root / f"{name}_hdf5_file_list.txt"
+            paths += stack_files(listing, f"*{name}*.h5", _HDF5, self.skip_missing)
         self._read = stacks = Stacks(paths, len(CATEGORIES), "pid")
         held_out = np.array(["val" in name for name in stacks.ids], bool)
         self.listing = Listing(stacks.ids, stacks.labels, CATEGORIES, held_out)

@@ -68,7 +68,7 @@ class Episode:
                 np.concatenate([rng.permutation(members[name])[:count] for name in chosen])
             )
             drawn.classes, drawn.labels = chosen, np.arange(self.ways).repeat(count)
-            drawn.parts = ()
+            drawn.parts = pool.parts and [pool.parts[pool.classes.index(name)] for name in chosen]
             return drawn
 
         return part(support, "shots", self.shots), part(query, "queries", self.queries)

@@ -19,6 +19,8 @@ Tree = dict[str, Any]
 _REQUIRED = ("model", "preprocessing", "train_dataloader")
 _WHOLE_RUN = ("work_dir", "seeds", "folds", "cases", "keep_repeats", "custom_imports")
 _NEW_BACKBONE = "model.backbone.type"
+# Settings that hold a dict, and that a config need not spell out before it can be overridden.
+_OPEN_SETTINGS = ("channels", "episode")
 _WHOLE_TRIAL = ("stages", "output_stage")
 
 
@@ -54,6 +56,12 @@ def load_config(path: Path, overrides: Mapping[str, Any]) -> Tree:
         if key == _NEW_BACKBONE and config["model"]["backbone"].get("type") != value:
             config["model"]["backbone"] = {}  # another network's sizes mean nothing to this one
         _assign(config, key, value)
+        for group in ("cases", "stages"):
+            members = config[group] or {}
+            if not isinstance(members, Mapping) or not all(
+                isinstance(each, Mapping | None) for each in members.values()
+            ):
+                raise PcsslError(f"{group} must be a dict of overlays by name, not {members!r}.")
     for group, fixed in (("cases", _WHOLE_RUN), ("stages", _WHOLE_RUN + _WHOLE_TRIAL)):
         for name, overlay in (config[group] or {}).items():
             for key in sorted(set(fixed) & set(overlay or ())):
@@ -170,12 +178,11 @@ def _check_override(config: Tree, key: str) -> None:
 def _check_known(nodes: list[Any], path: Sequence[str], key: str) -> None:
     for depth, name in enumerate(path):
         # A registered class checks its own settings, also those that the config leaves unset.
-        if depth == len(path) - 1 and any(
-            isinstance(node, Mapping) and "type" in node for node in nodes
-        ):
-            return
+        is_class = any(isinstance(node, Mapping) and "type" in node for node in nodes)
         levels = [_children(node) for node in nodes]
         nodes = [level[name] for level in levels if name in level]
+        if is_class and (depth == len(path) - 1 or name in _OPEN_SETTINGS):
+            return
         if not nodes:
             known = {name for level in levels for name in level}
             hint = suggest(name, known) if known else f"Set {key.rpartition('.')[0]} as a whole."

@@ -1,4 +1,4 @@
-"""Hooks that every run has."""
+"""The hooks that configs name."""
 
 import time
 from statistics import fmean
@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 from mmengine.hooks import Hook
+from torch.nn.modules.batchnorm import _BatchNorm
 
 from pcssl.datasets.loading import batches_of
 from pcssl.datasets.transforms.frames import from_z_up
@@ -13,7 +14,7 @@ from pcssl.evaluation import feature_health
 from pcssl.registry import HOOKS
 from pcssl.runtime.devices import default_device
 from pcssl.runtime.progress import Progress, logger
-from pcssl.runtime.randomness import derive_rng
+from pcssl.runtime.randomness import BatchGenerator, derive_rng
 
 _CURVE_POINTS = 400
 _SECONDS_BETWEEN_EPOCH_LINES = 5
@@ -87,6 +88,38 @@ class CollapseHook(Hook):
             )
         else:
             logger.info(summary)
+
+
+@HOOKS.register_module()
+class BatchStatisticsHook(Hook):
+    """After a training of fewer than `steps` steps, measures batch normalisation's statistics anew.
+
+    Their running averages start at a variance of 1, often a thousand times the true one. In a short
+    run that does not fade, and it harms a model from scratch far more than a pre-trained one.
+    """
+
+    priority = "HIGH"
+
+    def __init__(self, steps: int = 200) -> None:
+        self.steps = steps
+
+    @torch.no_grad()
+    def after_train_epoch(self, runner: Any) -> None:
+        if runner.max_iters >= self.steps or not self.is_last_train_epoch(runner):
+            return
+        task, device = runner.task, default_device()
+        norms = [each for each in task.modules() if isinstance(each, _BatchNorm) and each.training]
+        momenta = [norm.momentum for norm in norms]
+        for norm in norms:
+            norm.reset_running_stats()
+            norm.momentum = None  # a plain mean
+        for step, batch in enumerate(runner.train_dataloader, runner.iter):
+            generator = BatchGenerator(
+                runner.stage_seed, batch.indices, runner.max_epochs, step, device
+            )
+            task((batch if task.uses_labels else batch.without_labels()).to(device), generator)
+        for norm, momentum in zip(norms, momenta, strict=True):
+            norm.momentum = momentum
 
 
 @HOOKS.register_module()

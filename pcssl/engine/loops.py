@@ -39,7 +39,15 @@ class TrainLoop(EpochBasedTrainLoop):
         task.progress = self.iter / self.max_iters
 
         runner.call_hook("before_train_iter", batch_idx=idx, data_batch=data)
-        outputs = runner.model.train_step(data, optim_wrapper=runner.optim_wrapper)
+        try:
+            outputs = runner.model.train_step(data, optim_wrapper=runner.optim_wrapper)
+        except ValueError as error:
+            if len(batch) > 1 or "more than 1 value per channel" not in str(error):
+                raise
+            raise PcsslError(
+                "The model normalises over the batch, which holds one cloud for each rank. Raise "
+                "train_dataloader.batch_size, or give it more samples."
+            ) from error
         if not outputs["loss"].isfinite():
             raise PcsslError(
                 f"The loss is not finite at step {self.iter + 1} of {runner.stage_name}. "

@@ -56,7 +56,11 @@ def _check_training(config: Mapping[str, Any]) -> None:
         raise PcsslError(
             "optim_wrapper.amp would have no effect. Set the top-level amp, or pass --amp."
         )
-    OPTIMIZERS.resolve(wrapper.get("optimizer", {}))
+    optimizer = dict(wrapper.get("optimizer", {}))
+    kind = OPTIMIZERS.resolve(optimizer)
+    rate = optimizer.get("lr", 0)
+    if isinstance(rate, bool) or not isinstance(rate, int | float) or rate < 0:
+        raise PcsslError(f"{kind.__name__}'s lr must be a number from 0, not {rate!r}.")
     schedulers = config["param_scheduler"] or []
     for scheduler in [schedulers] if isinstance(schedulers, Mapping) else schedulers:
         PARAM_SCHEDULERS.resolve(

@@ -33,8 +33,8 @@ def around_pretrained(
         ):
             raise PcsslError(
                 f"model.backbone.{key} is {recipe[key]!r}, but the {stored['type']} in {source} "
-                f"has {used!r}, so its weights would not fill the backbone. Remove that setting, "
-                "or pass another --pretrained."
+                f"has {used!r}, and is loaded whole or not at all. Remove that setting, or pass "
+                "another --pretrained."
             )
     return {**config, "backbone": backbone, "up_axis": pretrained.up_axis}
 

@@ -71,6 +71,8 @@ class Runner(mmengine.runner.Runner):
         """MMEngine's lines go to the stage's log file; only its warnings reach the console."""
         built = super().build_logger(log_level, log_file, **kwargs)
         built.handlers[0] = ConsoleHandler(logging.WARNING)
+        # For a frozen backbone, that would be a line for every tensor.
+        built.handlers[0].addFilter(lambda record: "requires_grad=False" not in record.getMessage())
         return built
 
     def train(self) -> nn.Module:

@@ -15,7 +15,13 @@ from .config import Tree, cases, flatten, merge, overlays
 
 _REFERENCE = re.compile(r"\$\{([\w.]+)\}")
 # What a control must share with the stage that it controls.
-_FAIR = ("train_dataloader", "preprocessing", "train_cfg", "evaluation", "pretrained")
+_FAIR = ("train_dataloader", "preprocessing", "train_cfg", "evaluation", "pretrained", "model")
+
+_OF_ONE_USE = {
+    "split": "splits.train or splits.test",
+    "seed": "randomness.seed, or pass --seeds",
+    "fraction": "label_fraction, or in pre-training train_dataloader.dataset.fraction",
+}
 
 
 class Trial(NamedTuple):
@@ -100,6 +106,12 @@ def plan_stages(config: Tree, work_dir: Path) -> list[Stage]:
     for (case, tree), seed, fold in product(cases(config).items(), seeds, folds):
         place = Path(case, f"seed{seed}" * (len(seeds) > 1), f"fold{fold}" * (fold is not None))
         plan += _plan_trial(tree, Trial(case, seed, fold), place, work_dir)
+    backbones = {repr(stage.config["model"].get("backbone", {}).get("type")) for stage in plan}
+    if config["pretrained"] and config["cases"] and len(backbones) > 1:
+        raise PcsslError(
+            "The config's cases compare backbones, and --pretrained would put the checkpoint's in "
+            "the place of each. Leave it out, or use a recipe with one backbone."
+        )
     return plan
 
 
@@ -144,6 +156,10 @@ def _check_fair(control: Stage, output: Stage) -> None:
 
 def _share_dataset(config: Tree) -> None:
     """Put the top-level `dataset` under each use of it that names no type of its own."""
+    for key in _OF_ONE_USE.keys() & (config["dataset"] or {}).keys():
+        raise PcsslError(
+            f"dataset.{key} would reach the scored data too, or nothing. Set {_OF_ONE_USE[key]}."
+        )
     evaluation = config["evaluation"] or {}
     for owner, key in (
         (config["train_dataloader"], "dataset"),

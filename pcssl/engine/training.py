@@ -5,6 +5,7 @@ from collections.abc import Collection
 from pcssl.checkpoint import Checkpoint
 from pcssl.datasets import PointDataset, build_dataset, training_loader
 from pcssl.evaluation import Protocol, SupervisedProtocol
+from pcssl.evaluation.repeats import CONTROL
 from pcssl.models.tasks import Task
 from pcssl.registry import MODELS
 from pcssl.runtime.collectives import on_main
@@ -46,7 +47,7 @@ class StageTraining:
         with torch_seed(stage.init_seed):
             self.task = MODELS.build_as(Task, self.model_config, "model")
         self.origin = "random weights"
-        if pretrained is not None and stage.is_control:
+        if pretrained is not None and stage.name == CONTROL:
             self.origin = f"random weights, in the architecture of {source}"
         elif pretrained is not None:
             self.origin = load_backbone(self.task, pretrained, source)

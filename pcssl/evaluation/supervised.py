@@ -8,12 +8,10 @@ import torch
 
 from pcssl.checkpoint import Checkpoint
 from pcssl.datasets import PointDataset, build_dataset
-from pcssl.datasets.subsets import count_shared
 from pcssl.datasets.transforms import TransformConfigs
 from pcssl.errors import PcsslError
 from pcssl.models.tasks import SupervisedTask, load_task
 from pcssl.registry import MODELS
-from pcssl.runtime.collectives import on_main
 from pcssl.runtime.devices import default_device
 
 from .base import Protocol, Scores
@@ -23,6 +21,7 @@ class SupervisedProtocol(Protocol):
     """
     Args:
         select_on: A split, `val`, whose best epoch is kept in place of the last.
+        select_fraction: The share of that split's labels to use.
         best_on_test: Also score the test split after every epoch, and report the highest as
             `best_epoch_on_test/…`, as papers do. That never decides which weights are kept.
     """
@@ -36,6 +35,7 @@ class SupervisedProtocol(Protocol):
         test: Mapping[str, Any],
         preprocessing: TransformConfigs,
         select_on: str | None = None,
+        select_fraction: float | None = None,
         best_on_test: bool = False,
     ) -> None:
         self.test = build_dataset(test, preprocessing)
@@ -56,15 +56,16 @@ class SupervisedProtocol(Protocol):
             )
         self.selection = None
         if select_on is not None:
-            self.selection = build_dataset({**test, "split": select_on}, preprocessing)
+            config = {**test, "split": select_on, "fraction": select_fraction}
+            self.selection = build_dataset(config, preprocessing)
         self.best_on_test = best_on_test
 
     def check(self, model: Mapping[str, Any], trained_on: PointDataset) -> None:
         MODELS.require(self.task_kind, model, f"With evaluation.type={type(self).__name__}, model")
         self.labels_in(trained_on.classes, self.test)
-        if (selection := self.selection) is not None:
-            self.labels_in(trained_on.classes, selection)
-            if 2 * on_main(lambda: count_shared(selection, trained_on)) > len(selection):
+        if self.selection is not None:
+            self.labels_in(trained_on.classes, self.selection)
+            if trained_on.split != "fit":
                 raise PcsslError(
                     "evaluation.select_on names clouds that are trained on. Hold them out by "
                     "--cfg-options splits.train=fit."

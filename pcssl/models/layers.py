@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from torch import Tensor, nn
 
-from pcssl.errors import PcsslError, suggest
+from pcssl.errors import PcsslError, require_positive, require_share, suggest
 
 T = TypeVar("T")
 
@@ -36,6 +36,8 @@ class Dense(nn.Module):
         dropout: float = 0.0,
     ) -> None:
         super().__init__()
+        require_positive(width=out_width)
+        require_share(dropout=dropout)
         self.linear = nn.Linear(in_width, out_width, bias)
         self.norm = nn.BatchNorm1d(out_width) if norm else nn.Identity()
         self.activation = activation_layer(activation) if activation else nn.Identity()

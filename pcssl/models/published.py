@@ -70,7 +70,7 @@ def import_classifier(state: Mapping[str, Tensor]) -> Checkpoint:
         preprocessing = [_UNIT_BALL, {"type": "SampleFarthestPoints", "count": 1024, "pool": 1200}]
     model = {
         "type": "Classification",
-        "backbone": _backbone(state, num_patches=128 if scanned else 64, class_token=True),
+        "backbone": backbone_of(state, num_patches=128 if scanned else 64, class_token=True),
         "head": {"type": "ClassifierHead"},
         "num_classes": count,
         "augmentations": [  # for voting
@@ -86,7 +86,7 @@ def import_classifier(state: Mapping[str, Tensor]) -> Checkpoint:
 def import_part_segmenter(state: Mapping[str, Tensor]) -> Checkpoint:
     model = {
         "type": "PartSegmentation",
-        "backbone": _backbone(state, num_patches=128, class_token=False, num_levels=3),
+        "backbone": backbone_of(state, num_patches=128, class_token=False, num_levels=3),
         "head": {"type": "PartMLPHead"},
         "parts": PARTS,
     }
@@ -95,5 +95,6 @@ def import_part_segmenter(state: Mapping[str, Tensor]) -> Checkpoint:
     return Checkpoint(model, weights, preprocessing, up_axis="y", classes=CATEGORIES)
 
 
-def _backbone(state: Mapping[str, Tensor], **settings: Any) -> dict[str, Any]:
-    return {"type": "PointTransformer", "variant": variant_of(state), **settings}
+def backbone_of(state: Mapping[str, Tensor], **settings: Any) -> dict[str, Any]:
+    """With the authors' initialisation, from which the controls start."""
+    return {"type": "PointTransformer", "variant": variant_of(state), "init_std": 0.02, **settings}

@@ -27,7 +27,7 @@ class PointMAEPretraining:
     def convert(self, state: Mapping[str, Tensor]) -> Checkpoint:
         model = {
             "type": "PointMAE",
-            "backbone": {"type": "PointTransformer", "variant": "point_mae"},
+            "backbone": published.backbone_of(state),
             "head": {"type": "PatchDecoder"},
         }
         rules = published.transformer_names(r"MAE_encoder\.") | _DECODER

@@ -22,7 +22,7 @@ class PointSDEncoder:
         return needed <= state.keys() and not has_head and not published.is_part_segmenter(state)
 
     def convert(self, state: Mapping[str, Tensor]) -> Checkpoint:
-        model = {"backbone": {"type": "PointTransformer", "variant": "point_bert"}}
+        model = {"backbone": published.backbone_of(state)}
         return imported_encoder(model, rename(state, published.transformer_names()))
 
 

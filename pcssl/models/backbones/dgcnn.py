@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from pcssl import ops
+from pcssl.errors import require_positive
 from pcssl.models.layers import MLP, Dense
 from pcssl.ops.neighbors import gather
 from pcssl.registry import MODELS
@@ -57,6 +58,7 @@ class DGCNN(Backbone):
         channels: Mapping[str, int] | None = None,
     ) -> None:
         super().__init__(channels)
+        require_positive(k=k)
         self.k, self.mean_pool = k, mean_pool
         outputs = [each[-1] for each in widths]
         self.level_widths = (sum(outputs),)

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from pcssl import ops
-from pcssl.errors import PcsslError, suggest
+from pcssl.errors import PcsslError, require_positive, suggest
 from pcssl.models.layers import MLP
 from pcssl.ops.neighbors import gather
 from pcssl.registry import MODELS
@@ -48,6 +48,7 @@ def linear_in_balls(
 class _Ball(nn.Module):
     def __init__(self, in_width: int, radius: float, k: int, widths: Sequence[int]) -> None:
         super().__init__()
+        require_positive(radius=radius, k=k)
         self.radius, self.k = radius, k
         self.mlp = MLP((3 + in_width, *widths))
 
@@ -87,6 +88,7 @@ class PointNet2(Backbone):
                 f"The backbone has scales for {len(levels)} levels, but num_centers for "
                 f"{len(num_centers)}. Make them agree."
             )
+        require_positive(num_centers=min(num_centers, default=0))
         self.num_centers = num_centers
         self.first_feature = 0 if absolute_xyz else 3
         self.level_widths = tuple(sum(ball[2][-1] for ball in balls) for balls in levels)

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from pcssl import ops
+from pcssl.errors import require_positive
 from pcssl.models.layers import MLP, Dense
 from pcssl.ops.neighbors import gather
 from pcssl.registry import MODELS
@@ -20,6 +21,7 @@ class _ResidualAbstraction(nn.Module):
 
     def __init__(self, width: int, radius: float, k: int) -> None:
         super().__init__()
+        require_positive(radius=radius, k=k)
         self.radius, self.k = radius, k
         self.first = Dense(3 + width, width, bias=False)
         self.second = Dense(width, 2 * width, activation=None, bias=False)

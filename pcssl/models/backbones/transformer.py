@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import torch
 from torch import Tensor, nn
 
-from pcssl.errors import PcsslError, suggest
+from pcssl.errors import PcsslError, require_positive, suggest
 from pcssl.registry import MODELS
 from pcssl.structures import BackboneOutput, FeatureLevel
 
@@ -75,8 +75,9 @@ class PointTransformer(PatchBackbone):
             raise PcsslError(
                 f"The backbone's width ({width}) must be a multiple of num_heads ({num_heads})."
             )
-        if min(depth, num_levels) < 1:
-            raise PcsslError("The backbone's depth and num_levels must be at least 1.")
+        require_positive(
+            depth=depth, num_levels=num_levels, num_patches=num_patches, patch_size=patch_size
+        )
         self.num_patches, self.patch_size = num_patches, patch_size
         self.out_blocks = {depth - 1 - depth * level // num_levels for level in range(num_levels)}
         self.pooled_width = 2 * width

@@ -32,6 +32,8 @@ class _Standardize(nn.Module):
     def forward(self, features: Tensor) -> Tensor:
         features, mean, variance = features.float(), self.mean, self.variance
         if self.training:
+            if len(features) < 2:
+                raise ValueError("Expected more than 1 value per channel when training")
             variance, mean = torch.var_mean(features, dim=0, correction=0)
             rate = self.steps.add_(1).reciprocal().clamp(min=0.02)
             self.mean.lerp_(mean.detach(), rate)

@@ -2,6 +2,7 @@
 
 from torch import Tensor, nn
 
+from pcssl.errors import require_share
 from pcssl.registry import MODELS
 
 
@@ -15,6 +16,7 @@ class CrossEntropyLoss(nn.Module):
 
     def __init__(self, smoothing: float = 0.0) -> None:
         super().__init__()
+        require_share(smoothing=smoothing)
         self.smoothing = smoothing
 
     def forward(self, logits: Tensor, labels: Tensor) -> Tensor:

@@ -11,6 +11,7 @@ from mmengine.dist import get_rank
 from torch import Tensor, nn
 from torch.nn import functional
 
+from pcssl.errors import require_positive
 from pcssl.registry import MODELS
 from pcssl.runtime.collectives import gather_rows
 from pcssl.runtime.devices import autocast
@@ -30,6 +31,7 @@ class NTXentLoss(nn.Module):
 
     def __init__(self, temperature: float = 0.1) -> None:
         super().__init__()
+        require_positive(temperature=temperature)
         self.temperature = temperature
 
     def forward(self, first: Tensor, second: Tensor) -> Tensor:
@@ -50,6 +52,7 @@ class SymmetricInfoNCELoss(nn.Module):
 
     def __init__(self, temperature: float = 0.07, least: float = 0.01) -> None:
         super().__init__()
+        require_positive(temperature=temperature, least=least)
         self.log_scale = nn.Parameter(torch.tensor(-math.log(temperature)))
         self.most = -math.log(least)
 
