@@ -6,3 +6,6 @@ dataset = dict(
 )
 train_dataloader = dict(batch_size=25)
 train_cfg = dict(max_epochs=10)
+optim_wrapper = dict(optimizer=dict(lr=6e-3))
+backbone_lr_mult = 0.2
+stages = dict(scratch=dict(optim_wrapper=dict(optimizer=dict(lr=6e-3))))

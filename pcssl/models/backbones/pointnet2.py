@@ -91,7 +91,7 @@ class PointNet2(Backbone):
         require_positive(num_centers=min(num_centers, default=0))
         self.num_centers = num_centers
         self.first_feature = 0 if absolute_xyz else 3
-        self.level_widths = tuple(sum(ball[2][-1] for ball in balls) for balls in levels)
+        self.level_widths = tuple(sum(int(ball[2][-1]) for ball in balls) for balls in levels)
         in_widths = (self.in_width - self.first_feature, *self.level_widths)
         self.levels = nn.ModuleList(
             nn.ModuleList(_Ball(width, *ball) for ball in balls)
