@@ -15,8 +15,8 @@ from pcssl.apis import load_encoder, train
 from pcssl.datasets import CrossPointShapeNet, ModelNet, ModelNetFewShot, ScanObjectNN, ShapeNetPart
 from pcssl.datasets.modelnet import MODELNET10, MODELNET40
 from pcssl.errors import PcsslError
+from pcssl.io.listings import read_table
 from pcssl.io.pickles import read_pickle
-from pcssl.io.text import read_table
 
 PART = "shapenetcore_partanno_segmentation_benchmark_v0_normal"
 TRIANGLES = "4 2 0\n0 0 0\n2 0 0\n0 1 0\n0 0 3\n3 0 1 2\n3 0 1 3\n"
@@ -143,7 +143,7 @@ def test_a_parsed_file_is_not_parsed_again(layouts, monkeypatch):
 @pytest.mark.parametrize(
     ("name", "contents", "message"),
     [
-        ("a.off", f"OFF\n{TRIANGLES[:-8]}", "ends after 1 of 2 faces"),
+        ("a.off", f"OFF\n{TRIANGLES[:-8]}", "ends after 5 of 6 rows"),
         ("a.off", f"OFF\n{TRIANGLES[:20]}", "cannot be read as an OFF mesh"),
         ("a.off", "<html>", "does not start with OFF"),
         (
@@ -151,7 +151,7 @@ def test_a_parsed_file_is_not_parsed_again(layouts, monkeypatch):
             "ply\nformat ascii 1.0\nelement vertex 3\n"
             + "".join(f"property float {axis}\n" for axis in "xyz")
             + "end_header\n0 0 0\n1 1 1\n",
-            "ends before its last vertex",
+            "ends after 2 of 3 rows",
         ),
     ],
 )

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from pcssl.errors import PcsslError
-from pcssl.io.text import read_words
+from pcssl.io.listings import read_words
 from pcssl.runtime.progress import logger
 
 _MOST_NAMED = 10

@@ -8,8 +8,8 @@ import numpy as np
 from pcssl import io
 from pcssl.errors import PcsslError
 from pcssl.io.faults import reading
+from pcssl.io.listings import read_table, read_words
 from pcssl.io.pickles import read_pickle
-from pcssl.io.text import read_table, read_words
 from pcssl.registry import DATASETS
 from pcssl.runtime.progress import logger
 from pcssl.structures import PointCloud

@@ -7,7 +7,7 @@ import numpy as np
 
 from pcssl import io
 from pcssl.errors import PcsslError
-from pcssl.io.text import read_words
+from pcssl.io.listings import read_words
 from pcssl.registry import DATASETS
 from pcssl.structures import PointCloud
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from pcssl.errors import PcsslError
-from pcssl.io.text import read_json_list, read_table
+from pcssl.io.listings import read_json_list, read_table
 from pcssl.registry import DATASETS
 from pcssl.structures import POINT_LABELS, PointCloud
 

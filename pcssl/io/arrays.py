@@ -1,21 +1,54 @@
-"""NumPy's and HDF5 files. Pickled objects in them are refused, never loaded."""
+"""NumPy's, HDF5 and raw binary files. Pickled objects in them are refused, never loaded."""
 
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any, BinaryIO
+from zipfile import ZipFile
 
 import numpy as np
 
 from pcssl.errors import PcsslError, suggest
 from pcssl.structures import PointCloud
 
-from .faults import reading
+from .columns import as_records, cloud_from_columns, columns_of, named, record_columns, xyz_names
+from .faults import check_bytes, reading
 
 _NUMPY = ("NumPy arrays", "Fetch it again, or save it with arrays of plain numbers or text.")
+_POINT_KEYS = ("points", "xyz", "coords", "coord", "pos", "pc", "vertices", "data")
+_TRIPLES = {
+    **dict.fromkeys(("normal", "normals"), ("nx", "ny", "nz")),
+    **dict.fromkeys(("color", "colors", "rgb"), ("red", "green", "blue")),
+}
 
 
-def read_npy(path: Path) -> PointCloud:
+def read_npy(path: Path, columns: Sequence[str] | None = None) -> PointCloud:
     with reading(path, *_NUMPY):
         # Mapping refuses a header that claims more than the file holds, without allocating.
-        return PointCloud.from_array(np.array(np.lib.format.open_memmap(path, mode="r")), str(path))
+        array = np.array(np.lib.format.open_memmap(path, mode="r"))
+        if columns is not None:
+            return cloud_from_columns(named(array, columns, path), path)
+        if array.dtype.names:
+            return cloud_from_columns(record_columns(array.ravel()), path)
+        return PointCloud.from_array(array, str(path))
+
+
+def write_npy(stream: BinaryIO, cloud: PointCloud) -> None:
+    """`[N, 3]`, or records with named columns if there are fields."""
+    np.save(stream, as_records(columns_of(cloud)) if cloud.fields else cloud.points)
+
+
+def read_bin(path: Path, columns: Sequence[str] | None = None) -> PointCloud:
+    """Rows of float32: KITTI's four, or nuScenes' five in a `.pcd.bin`."""
+    usual = ["x", "y", "z", "intensity"] + ["ring"] * path.name.lower().endswith(".pcd.bin")
+    names = columns or usual
+    if path.stat().st_size % (4 * len(names)):
+        raise PcsslError(
+            f"{path} does not divide into float32 rows of {', '.join(names)}. It is truncated, or "
+            "has other columns; name them by columns='x,y,z,…'."
+        )
+    return cloud_from_columns(
+        named(np.fromfile(path, "<f4").reshape(-1, len(names)), names, path), path
+    )
 
 
 def read_npz(path: Path, keys: tuple[str, ...]) -> tuple[dict[str, np.ndarray], list[str]]:
@@ -24,12 +57,88 @@ def read_npz(path: Path, keys: tuple[str, ...]) -> tuple[dict[str, np.ndarray], 
         return {key: archive[key] for key in keys if key in archive}, archive.files
 
 
+def read_npz_cloud(path: Path) -> PointCloud:
+    with reading(path, *_NUMPY), path.open("rb") as stream, np.lib.npyio.NpzFile(stream) as archive:
+        check_bytes(path, sum(member.file_size for member in ZipFile(stream).infolist()))
+        return _cloud_from_arrays({key: np.asarray(archive[key]) for key in archive}, path)
+
+
 def read_hdf5(path: Path, keys: tuple[str, ...]) -> list[np.ndarray]:
     """The arrays under `keys`, all of which must exist."""
     import h5py
 
     with reading(path, "HDF5"), h5py.File(path, "r") as archive:
+        stored = _own_arrays(archive, path)
         for key in keys:
-            if key not in archive:
-                raise PcsslError(f"{path} has no array {key!r}. {suggest(key, archive)}")
-        return [np.asarray(archive[key]) for key in keys]
+            if key not in stored:
+                raise PcsslError(f"{path} has no array {key!r}. {suggest(key, stored)}")
+        return [np.asarray(stored[key]) for key in keys]
+
+
+def read_hdf5_cloud(path: Path) -> PointCloud:
+    import h5py
+
+    with reading(path, "HDF5"), h5py.File(path, "r") as archive:
+        stored = _own_arrays(archive, path)
+        check_bytes(path, sum(each.nbytes for each in stored.values()))
+        return _cloud_from_arrays({key: np.asarray(each) for key, each in stored.items()}, path)
+
+
+def _own_arrays(archive: Any, path: Path) -> dict[str, Any]:
+    """By their paths. Visiting follows no link, so nothing outside the file is opened."""
+    import h5py
+
+    found: dict[str, Any] = {}
+    archive.visititems(found.__setitem__)
+    arrays = {key: item for key, item in found.items() if isinstance(item, h5py.Dataset)}
+    for key, array in arrays.items():
+        if array.is_virtual or array.external:
+            raise PcsslError(f"{path} keeps {key!r} in another file. Store the array itself.")
+        if array.nbytes and not array.id.get_storage_size():
+            raise PcsslError(f"{path} announces {key!r}, but holds none of it. Export it again.")
+    return arrays
+
+
+def _cloud_from_arrays(arrays: Mapping[str, np.ndarray], path: Path) -> PointCloud:
+    """One array holds the points. Those of its length are fields, and the rest is the header."""
+    short = [key.rpartition("/")[2] for key in arrays]
+    rest = (
+        dict(zip(short, arrays.values(), strict=True))
+        if len(set(short)) == len(short)
+        else dict(arrays)
+    )
+    columns: dict[str, np.ndarray] = {}
+    if axes := xyz_names(rest):
+        count = len(rest[axes[0]])
+    else:
+        known = [name for usual in _POINT_KEYS for name in rest if name.lower() == usual]
+        tables = known[:1] or [
+            name for name, each in rest.items() if each.ndim > 1 or each.dtype.names
+        ]
+        if len(tables) != 1:
+            raise PcsslError(
+                f"{path} holds {list(arrays)}, and it is unclear which are the points. Store them "
+                "under 'points'."
+            )
+        table = rest.pop(tables[0])
+        if table.ndim == 3:
+            raise PcsslError(
+                f"{path} holds a stack of {len(table)} clouds, not one. Read it as a dataset: see "
+                "pcssl list datasets."
+            )
+        if table.dtype.names:
+            columns = record_columns(table.ravel())
+        else:
+            PointCloud.from_array(table, f"{tables[0]!r} in {path}")  # refuses a wrong shape
+            columns = dict(zip("xyz", table.T, strict=False))
+            columns |= {"extra": table[:, 3:]} if table.shape[1] > 3 else {}
+        count = len(next(iter(columns.values())))
+    faces, header = rest.pop("faces", None), {}
+    for name, values in rest.items():
+        if name.lower() in _TRIPLES and values.shape == (count, 3):
+            columns |= zip(_TRIPLES[name.lower()], values.T, strict=True)
+        elif values.shape[:1] == (count,):
+            columns[name] = values
+        else:
+            header[name] = values
+    return cloud_from_columns(columns, path, faces, header)

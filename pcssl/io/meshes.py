@@ -1,8 +1,8 @@
-"""OFF and PLY: vertices in the file's order, and triangles."""
+"""OFF, OBJ, STL and GLB. No material, texture or other file that they name is opened."""
 
+import json
 import re
-from dataclasses import replace
-from io import StringIO
+from io import BytesIO, StringIO
 from pathlib import Path
 from typing import Any
 
@@ -10,45 +10,136 @@ import numpy as np
 
 from pcssl.structures import PointCloud
 
-from .faults import reading
+from .columns import cloud_from_columns
+from .faults import check_claim, reading
+
+_XYZ_RGB = ("x", "y", "z", "red", "green", "blue")
+_GLB_COMPRESSIONS = (
+    "KHR_draco_mesh_compression",
+    "EXT_meshopt_compression",
+    "KHR_meshopt_compression",
+)
+
+
+def triangles(polygons: Any) -> np.ndarray | None:
+    """`[F, 3]`: each polygon as a fan, in their order."""
+    if polygons is None or not len(polygons):
+        return None
+    if isinstance(polygons, np.ndarray) and polygons.shape[1:] == (3,):
+        return polygons.astype(np.int64)
+    fans = [(each[0], each[i], each[i + 1]) for each in polygons for i in range(1, len(each) - 1)]
+    return np.array(fans, np.int64).reshape(-1, 3)
+
+
+def _columns(vertices: np.ndarray) -> dict[str, np.ndarray]:
+    """xyz, and a colour if three more columns follow."""
+    return dict(zip(_XYZ_RGB[: 6 if vertices.shape[1] >= 6 else 3], vertices.T, strict=False))
+
+
+def _without_comments(path: Path) -> str:
+    return re.sub(r"#.*", "", path.read_text("utf-8-sig", "replace"))
 
 
 def read_off(path: Path) -> PointCloud:
     from trimesh.exchange.off import load_off
 
     with reading(path, "an OFF mesh"):
-        text = re.sub(r"#.*", "", path.read_text(encoding="utf-8-sig"))
-        counts = re.match(r"\s*C?OFF\s*\d+\s+(\d+)", text)
-        if counts is None:
+        text = _without_comments(path)
+        start = re.match(r"\s*(C?)OFF\s*(\d+)\s+(\d+).*\s*", text)
+        if start is None:
             raise ValueError("it does not start with OFF and its counts")
-        mesh = load_off(StringIO(text))  # which takes a truncated file for a smaller mesh
-        if len(mesh["faces"]) < int(counts[1]):
-            raise ValueError(f"it ends after {len(mesh['faces'])} of {counts[1]} faces")
-        return _as_cloud(mesh, path)
+        count, faces = int(start[2]), int(start[3])
+        rows = [row for row in text[start.end() :].splitlines() if row.strip()]
+        if len(rows) < count + faces:  # trimesh would take that for a smaller mesh
+            raise ValueError(f"it ends after {len(rows)} of {count + faces} rows")
+        if faces and len(last := rows[count + faces - 1].split()) <= int(last[0]):
+            raise ValueError("it ends within its last face")
+        mesh = load_off(StringIO(text))
+        vertices = np.loadtxt(rows[:count], ndmin=2) if start[1] else mesh["vertices"]
+        return cloud_from_columns(_columns(vertices), path, triangles(mesh["faces"]))
 
 
-def read_ply(path: Path) -> PointCloud:
-    from trimesh.exchange.ply import load_ply
+def read_obj(path: Path) -> PointCloud:
+    """trimesh would split and reorder the vertices by texture and material."""
+    vertices, normals, polygons = [], [], []
+    with reading(path, "an OBJ mesh"):
+        for line in _without_comments(path).replace("\\\n", " ").splitlines():
+            kind, *values = line.split() or [""]
+            if kind == "v":
+                vertices.append(values)
+            elif kind == "vn":
+                normals.append(values)
+            elif kind == "f":
+                corners = [int(value.partition("/")[0]) for value in values]
+                if len(corners) < 3:
+                    raise ValueError(f"the face {line.strip()!r} has fewer than three corners")
+                polygons.append(
+                    [each + len(vertices) if each < 0 else each - 1 for each in corners]
+                )
+        width = min(map(len, vertices), default=0)
+        if width < 3:
+            raise ValueError("it has no vertices, or one with fewer than three numbers")
+        columns = _columns(np.array([each[:width] for each in vertices], np.float64))
+        if not polygons and len(normals) == len(vertices):  # in a mesh, normals belong to corners
+            columns |= zip(("nx", "ny", "nz"), np.array(normals, np.float64).T, strict=True)
+        return cloud_from_columns(columns, path, triangles(polygons))
 
-    with reading(path, "PLY"), path.open("rb") as stream:
-        mesh = load_ply(stream, fix_texture=False, skip_materials=True)
-        stored = mesh["metadata"]["_ply_raw"]["vertex"]
-        if len(mesh.get("vertices", ())) != stored["length"] or not stored["length"]:
-            raise ValueError("it is empty, or ends before its last vertex")
-        names = [name for name in stored["properties"] if name not in ("x", "y", "z")]
-        fields = {name: np.asarray(stored["data"][name]).squeeze() for name in names}
-        return _as_cloud(mesh, path, **fields)
+
+def read_stl(path: Path) -> PointCloud:
+    from trimesh.exchange.stl import load_stl
+
+    with reading(path, "an STL mesh"):
+        contents = path.read_bytes()
+        if len(contents) != 84 + 50 * int.from_bytes(contents[80:84], "little"):
+            text = contents.decode("utf-8-sig", "replace")
+            if "endsolid" not in text.rstrip().rpartition("\n")[2].lower():
+                raise ValueError("it is neither as long as it announces, nor text up to endsolid")
+            contents = text.encode()
+        loaded = load_stl(BytesIO(contents))
+        solids = loaded["geometry"].values() if "geometry" in loaded else [loaded]
+        vertices = np.concatenate([np.empty((0, 3)), *(solid["vertices"] for solid in solids)])
+        return cloud_from_columns(_columns(vertices), path, np.arange(len(vertices)).reshape(-1, 3))
 
 
-def _as_cloud(mesh: dict[str, Any], path: Path, /, **fields: np.ndarray) -> PointCloud:
-    from trimesh.geometry import triangulate_quads
+def read_glb(path: Path) -> PointCloud:
+    """Every placed mesh and cloud of the scene, in the scene's coordinates."""
+    import trimesh
 
-    cloud = PointCloud.from_array(mesh["vertices"], str(path))
-    kept = np.ones(len(mesh["vertices"]), bool)
-    kept[cloud.dropped_rows] = False
-    faces = None
-    if mesh.get("faces") is not None and len(mesh["faces"]):
-        faces = triangulate_quads(mesh["faces"])
-        faces = (kept.cumsum() - 1)[faces[kept[faces].all(axis=1)]]
-    fields = {name: np.atleast_1d(values)[kept] for name, values in fields.items()}
-    return replace(cloud, fields=fields, faces=faces)
+    with reading(path, "GLB"):
+        contents = path.read_bytes()
+        _check_glb(path, contents)
+        # Given bytes and no resolver, trimesh can open no other file.
+        scene = trimesh.load_scene(BytesIO(contents), "glb", process=False, skip_materials=True)
+        points, colors, faces, first = [], [], [np.empty((0, 3), np.int64)], 0
+        for node in scene.graph.nodes_geometry:
+            matrix, name = scene.graph[node]
+            part = scene.geometry[name]
+            if not isinstance(part, trimesh.Trimesh | trimesh.PointCloud):
+                continue
+            points.append(trimesh.transform_points(part.vertices, matrix))
+            visual: Any = part.visual
+            own = visual.vertex_colors if visual.kind == "vertex" else []
+            colors.append(own[:, :3] if len(own) else None)
+            if isinstance(part, trimesh.Trimesh):
+                faces.append(part.faces + first)
+            first += len(part.vertices)
+            check_claim(path, first, 0)
+        if not points:
+            raise ValueError("its scene holds no mesh or points")
+        columns = _columns(np.concatenate(points))
+        if all(each is not None for each in colors):
+            columns |= zip(_XYZ_RGB[3:], np.concatenate(colors).T, strict=True)  # type: ignore[arg-type]
+        return cloud_from_columns(columns, path, np.concatenate(faces), {"up_axis": "y"})
+
+
+def _check_glb(path: Path, contents: bytes) -> None:
+    if contents[:4] != b"glTF" or int.from_bytes(contents[8:12], "little") > len(contents):
+        raise ValueError("it does not start with glTF, or is shorter than it announces")
+    layout = json.loads(contents[20 : 20 + int.from_bytes(contents[12:16], "little")])
+    # trimesh gives zeros for what it cannot unpack.
+    for name in set(layout.get("extensionsRequired", ())) & set(_GLB_COMPRESSIONS):
+        raise ValueError(f"it is compressed by {name}, which must be turned off")
+    if any("uri" in each for each in layout.get("buffers", ())):
+        raise ValueError("its data lies outside it")
+    for accessor in layout.get("accessors", ()):
+        check_claim(path, accessor["count"], 1)

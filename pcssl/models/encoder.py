@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from pcssl import io
 from pcssl.checkpoint import Checkpoint, load_strictly
 from pcssl.datasets.transforms import Preprocessing, SampleSurface
-from pcssl.datasets.transforms.frames import from_z_up
+from pcssl.datasets.transforms.frames import cloud_to_z_up, from_z_up
 from pcssl.runtime.randomness import torch_seed
 from pcssl.structures import PointBatch, PointCloud
 
@@ -65,6 +65,7 @@ def _as_cloud(cloud: object) -> PointCloud:
     if isinstance(cloud, str | Path):
         cloud = io.read(cloud)
     if isinstance(cloud, PointCloud):
+        cloud = cloud_to_z_up(cloud, cloud.header.get("up_axis", "z"))
         # A mesh's vertices are only its corners.
         return cloud if cloud.faces is None else SampleSurface()(cloud, np.random.default_rng(0))
     return PointCloud.from_array(

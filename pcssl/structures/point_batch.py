@@ -44,7 +44,7 @@ class PointBatch:
 
     @classmethod
     def from_clouds(cls, clouds: Sequence[PointCloud]) -> "PointBatch":
-        """Pack clouds, with the fields that all of them have as channels."""
+        """Pack clouds, with the numeric fields that all of them have as channels."""
 
         def pack(arrays: list[np.ndarray]) -> Tensor:
             packed = np.concatenate(arrays, dtype=np.float32)
@@ -54,7 +54,10 @@ class PointBatch:
             name
             for name, values in clouds[0].fields.items()
             if all(
-                name in c.fields and c.fields[name].shape[1:] == values.shape[1:] for c in clouds
+                name in cloud.fields
+                and cloud.fields[name].dtype.kind in "biuf"
+                and cloud.fields[name].shape[1:] == values.shape[1:]
+                for cloud in clouds
             )
         ]
         channels = {name: pack([cloud.fields[name] for cloud in clouds]) for name in shared}

@@ -11,6 +11,7 @@ from pcssl.errors import PcsslError
 
 # The field that holds a class number for each point.
 POINT_LABELS = "label"
+_MOST_COLUMNS_OF_FEW_ROWS = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +33,11 @@ class PointCloud:
             raise PcsslError(
                 f"{source} has shape {list(rows.shape)} and type {rows.dtype}. "
                 "Store a cloud as numbers of shape [points, 3], with x, y and z as columns."
+            )
+        if len(rows) in (3, 4, 6) and rows.shape[1] > _MOST_COLUMNS_OF_FEW_ROWS:
+            raise PcsslError(
+                f"{source} has shape {list(rows.shape)}, which looks like a point in each column. "
+                "Transpose it."
             )
         finite = np.isfinite(rows[:, :3]).all(axis=1)
         if not finite.any():

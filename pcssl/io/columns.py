@@ -1,0 +1,185 @@
+"""Between a format's named columns and a cloud, whose common fields have one name each."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from pcssl.errors import PcsslError
+from pcssl.structures import POINT_LABELS, PointCloud
+
+# Spellings, as `_plain` gives them. The first that a file has in full is taken.
+_XYZ = (
+    "x y z",
+    "easting northing elevation",
+    "easting northing height",
+    "easting northing z",
+    "points0 points1 points2",
+    "cartesianx cartesiany cartesianz",
+)
+_FIELDS = {
+    "normal": ("nx ny nz", "normalx normaly normalz", "nornormalx nornormaly nornormalz"),
+    "color": (
+        "red green blue",
+        "r g b",
+        "diffusered diffusegreen diffuseblue",
+        "colorred colorgreen colorblue",
+    ),
+    "intensity": ("intensity", "scalarintensity", "reflectance"),
+    POINT_LABELS: ("label", "labels", "scalarlabel"),
+}
+_PART_OF_FIELD = re.compile(r"(.+)__(\d+)")
+
+
+def _plain(name: str) -> str:
+    """Without letter case, punctuation or a unit in brackets."""
+    return re.sub(r"\(.*?\)|\[.*?\]|[\W_]", "", name.lower())
+
+
+def _find(names: Iterable[str], spellings: Sequence[str]) -> list[str] | None:
+    stored = {_plain(name): name for name in reversed(list(names))}
+    found = ([stored.get(each) for each in spelling.split()] for spelling in spellings)
+    return next((list(filter(None, own)) for own in found if all(own)), None)
+
+
+def xyz_names(names: Iterable[str]) -> list[str] | None:
+    """Those of `names` that stand for x, y and z, if all three are there."""
+    return _find(names, _XYZ)
+
+
+def named(table: np.ndarray, names: Sequence[str], path: Path) -> dict[str, np.ndarray]:
+    """The columns of `[N, C]` under the names that a user gave them."""
+    if table.ndim != 2 or len(set(names)) != len(names) or len(names) != table.shape[1]:
+        raise PcsslError(
+            f"{path} holds a table of shape {list(table.shape)}, which the columns "
+            f"{', '.join(names)} do not fit. Give each column a name of its own."
+        )
+    return dict(zip(names, table.T, strict=True))
+
+
+def cloud_from_columns(
+    columns: Mapping[str, np.ndarray],
+    path: Path,
+    faces: np.ndarray | None = None,
+    header: Mapping[str, Any] | None = None,
+) -> PointCloud:
+    """`faces` are triangles of rows. One that touches a dropped row goes with it."""
+    rest = {
+        name: np.array(values, values.dtype.newbyteorder("=")) for name, values in columns.items()
+    }
+    axes = xyz_names(rest)
+    if axes is None:
+        raise PcsslError(
+            f"{path} has the columns {', '.join(rest)}, but not x, y and z. Name them so."
+        )
+    points = np.stack([rest.pop(name) for name in axes], axis=1)
+    cloud = PointCloud.from_array(points, str(path))
+
+    fields = {}
+    for field, spellings in _FIELDS.items():
+        names = _find(rest, spellings)
+        if names is None or field in rest.keys() - names:
+            continue
+        values = np.stack([rest[name] for name in names], axis=1) if names[1:] else rest[names[0]]
+        if (standard := _in_standard_form(field, values)) is not None:
+            fields[field] = standard
+            rest = {name: rest[name] for name in rest if name not in names}
+    fields |= _regrouped(rest)
+
+    kept = np.ones(len(points), bool)
+    kept[cloud.dropped_rows] = False
+    if faces is not None and len(faces):
+        if faces.min() < 0 or faces.max() >= len(points):
+            raise PcsslError(f"{path} has a face with a vertex that it lacks. Export it again.")
+        faces = (kept.cumsum() - 1)[faces[kept[faces].all(axis=1)]]
+    if len(cloud.dropped_rows):
+        fields = {name: values[kept] for name, values in fields.items()}
+    faces = faces if faces is not None and len(faces) else None
+    return PointCloud(cloud.points, fields, faces, dict(header or {}), cloud.dropped_rows)
+
+
+def _in_standard_form(field: str, values: np.ndarray) -> np.ndarray | None:
+    """None if the values cannot be what their name says."""
+    if field == "color":
+        return unit_colors(values)
+    if field == POINT_LABELS and values.dtype.kind == "f" and is_whole(values):
+        return values.astype(np.int64)
+    return values
+
+
+def is_whole(values: np.ndarray) -> bool:
+    return bool(((np.abs(values) < 2**53) & (values == np.round(values))).all())
+
+
+def unit_colors(values: np.ndarray) -> np.ndarray | None:
+    """From 0 to 1. The scale is judged by the values, since 16-bit fields often hold 8 bits."""
+    if values.dtype == np.int8:  # a common slip for uchar
+        values = values.view(np.uint8)
+    if values.dtype.kind not in "fiu" or not 0 <= values.min() <= values.max() <= 65535:
+        return None
+    top = values.max()
+    scale = 1 if top <= 1 and values.dtype.kind == "f" else 255 if top <= 255 else 65535
+    return (values.astype(np.float64) / scale).astype(np.float32)
+
+
+def _regrouped(columns: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """`name__0`, `name__1`, … as one field of several columns."""
+    groups: dict[str, list[str]] = {}
+    for name in columns:
+        part = _PART_OF_FIELD.fullmatch(name)
+        is_next = part and part[1] not in columns and int(part[2]) == len(groups.get(part[1], ()))
+        groups.setdefault(part[1] if part and is_next else name, []).append(name)
+    return {
+        field: columns[field] if names == [field] else np.stack([columns[n] for n in names], axis=1)
+        for field, names in groups.items()
+    }
+
+
+def columns_of(
+    cloud: PointCloud, normal: Sequence[str] = ("nx", "ny", "nz")
+) -> dict[str, np.ndarray]:
+    """Numbers under names that every format allows; `cloud_from_columns` undoes it."""
+    columns = dict(zip("xyz", cloud.points.astype(np.float64).T, strict=True))
+    for field, values in cloud.fields.items():
+        if values.dtype.kind not in "biuf" or len(values) != len(cloud) or values.ndim > 2:
+            raise PcsslError(
+                f"The field {field!r} has type {values.dtype} and shape {list(values.shape)}. "
+                f"Only numbers of shape [{len(cloud)}] or [{len(cloud)}, columns] can be written."
+            )
+        values = values.astype({"?": "u1", "e": "f4"}.get(values.dtype.char, values.dtype))
+        name = re.sub(r"\W", "_", field, flags=re.ASCII) or "field"
+        names: Sequence[str] = [name]
+        if field == "normal" and values.shape[1:] == (3,):
+            names = normal
+        elif field == "color" and values.shape[1:] == (3,):
+            names, values = ("red", "green", "blue"), _stored_colors(values)
+        elif values.ndim == 2:
+            names = [f"{name}__{column}" for column in range(values.shape[1])]
+        for name in columns.keys() & names:
+            raise PcsslError(f"The field {field!r} would be a second column {name!r}. Rename it.")
+        columns |= zip(names, values.reshape(len(cloud), -1).T, strict=True)
+    return columns
+
+
+def _stored_colors(values: np.ndarray) -> np.ndarray:
+    """In the smallest type from which `unit_colors` gives the same again."""
+    colors = unit_colors(values)
+    if colors is None:
+        raise PcsslError("The field 'color' must run from 0 to 1, to 255 or to 65535.")
+    for kind in (np.uint8, np.uint16):
+        stored = np.round(colors * np.iinfo(kind).max).astype(kind)
+        if np.array_equal(np.asarray(unit_colors(stored)), colors):
+            return stored
+    return colors
+
+
+def as_records(columns: Mapping[str, np.ndarray]) -> np.ndarray:
+    """One little-endian structured array."""
+    kinds = [(name, values.dtype.newbyteorder("<")) for name, values in columns.items()]
+    return np.rec.fromarrays(list(columns.values()), dtype=kinds).view(np.dtype(kinds), np.ndarray)
+
+
+def record_columns(records: np.ndarray) -> dict[str, np.ndarray]:
+    return {name: records[name] for name in records.dtype.names or ()}
