@@ -9,7 +9,6 @@ import laspy
 import lzf
 import numpy as np
 import plyfile
-import pye57
 import pypcd4
 import pytest
 import trimesh
@@ -224,6 +223,7 @@ def test_a_glb_is_embedded_with_its_y_up(tiny_run, tmp_path):
 
 
 def save_e57(path):
+    pye57 = pytest.importorskip("pye57")
     scan = {
         f"cartesian{axis}": np.array(values, float)
         for axis, values in zip("XYZ", ([1, 2, 3], [0, 0, 1], [5, 6, 7]), strict=True)

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from pcssl.errors import PcsslError
 from pcssl.structures import PointCloud
 
 from .columns import cloud_from_columns
@@ -16,8 +17,10 @@ _NORMAL = ("nor:normalX", "nor:normalY", "nor:normalZ")
 
 
 def read_e57(path: Path) -> PointCloud:
-    # pye57's own reader drops the fields that it does not know, and colours of over 8 bits.
-    from pye57 import ScanHeader, libe57
+    try:  # only its lower layer, since its reader drops unknown fields and colours of over 8 bits
+        from pye57 import ScanHeader, libe57
+    except ImportError as error:
+        raise PcsslError(f"Reading {path} needs pye57. Run: pip install pye57") from error
 
     with reading(path, "E57"):
         archive = libe57.ImageFile(str(path), "r")
