@@ -118,7 +118,7 @@ def read_glb(path: Path) -> PointCloud:
                 continue
             points.append(trimesh.transform_points(part.vertices, matrix))
             visual: Any = part.visual
-            own = visual.vertex_colors if visual.kind == "vertex" else []
+            own = visual.vertex_colors if visual.kind == "vertex" else np.empty((0, 4))
             colors.append(own[:, :3] if len(own) else None)
             if isinstance(part, trimesh.Trimesh):
                 faces.append(part.faces + first)
