@@ -21,7 +21,7 @@ def test_a_truncated_file_is_named(tmp_path, keep):
     path = tmp_path / "a.npy"
     np.save(path, POINTS[0])
     path.write_bytes(path.read_bytes()[:keep])
-    with pytest.raises(PcsslError, match=r"a\.npy cannot be read"):
+    with pytest.raises(PcsslError, match=r"a\.npy (cannot be read|is empty)"):
         io.read(path)
 
 

@@ -37,7 +37,8 @@ class Runner(mmengine.runner.Runner):
             stage.resume_file,
         )
         self.history: dict[str, list[tuple[int, float]]] = {}
-        config = Config(stage.config)
+        # The runner prints its config three more times, and formatting outlasts a short stage.
+        config = Config(stage.config, format_python_code=False)
         hooks = {**config.default_hooks, "sampler_seed": None}  # the loop sets the epoch
         super().__init__(
             model=task,
@@ -96,7 +97,7 @@ class Runner(mmengine.runner.Runner):
 
     @master_only
     def dump_config(self) -> None:
-        self.cfg.dump(Path(self.work_dir) / "config.py")
+        Config(self.cfg.to_dict()).dump(Path(self.work_dir) / "config.py")
 
     @master_only
     def save_resume_state(self) -> None:
