@@ -87,6 +87,13 @@ class PointDataset(Dataset[Sample]):
         part.labels = None if self.labels is None else self.labels[indices]
         return part
 
+    def require_parts(self) -> None:
+        if not self.parts:
+            raise PcsslError(
+                f"{type(self).__name__} has no part labels. Set dataset.type to one that has, "
+                "such as ShapeNetPart."
+            )
+
     def class_names(self) -> np.ndarray:
         """Each sample's class by name, since two splits need not number their classes alike."""
         return np.array([] if self.labels is None else np.array(self.classes)[self.labels])

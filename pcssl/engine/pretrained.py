@@ -1,6 +1,5 @@
 """Starting a task from a stored backbone."""
 
-import inspect
 import math
 from collections.abc import Collection, Mapping
 from typing import Any
@@ -9,6 +8,7 @@ from pcssl.checkpoint import Checkpoint, load_strictly
 from pcssl.errors import PcsslError
 from pcssl.models.tasks import Task
 from pcssl.registry import MODELS
+from pcssl.settings import settings_of
 
 from .config import flatten
 
@@ -25,7 +25,7 @@ def around_pretrained(
     kind = MODELS.resolve(stored)
     free = kind.free_settings if stored["type"] == recipe["type"] else ()
     backbone = {**stored, **{key: recipe[key] for key in free if recipe.get(key) is not None}}
-    defaults = {name: each.default for name, each in inspect.signature(kind).parameters.items()}
+    defaults = {name: each.default for name, each in settings_of(kind).items()}
     for key in sorted({*insisted, "channels"} & recipe.keys()):
         used = backbone.get(key, defaults.get(key))
         if recipe[key] is not None and dict(flatten(recipe[key] or None)) != dict(

@@ -75,11 +75,7 @@ class PartSegmentationProtocol(SupervisedProtocol):
         super().__init__(preprocessing=preprocessing, **inherited)
         self.fitted_on = [] if train is None else [build_dataset(train, preprocessing)]
         for dataset in (self.test, *self.fitted_on):
-            if not dataset.parts:
-                raise PcsslError(
-                    f"{type(dataset).__name__} has no part labels. Set dataset.type to one that "
-                    "has, such as ShapeNetPart."
-                )
+            dataset.require_parts()
 
     def final_scores(self, task: PartSegmentation, classes: Sequence[str]) -> Scores:
         scores = self.measure(task, classes, self.test)

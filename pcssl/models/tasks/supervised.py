@@ -119,11 +119,7 @@ class PartSegmentation(SupervisedTask):
 
     @classmethod
     def complete_config(cls, config: Mapping[str, Any], dataset: PointDataset) -> dict[str, Any]:
-        if not dataset.parts:
-            raise PcsslError(
-                f"{type(dataset).__name__} has no part labels. Set dataset.type to one that has, "
-                "such as ShapeNetPart."
-            )
+        dataset.require_parts()
         parts = [list(own) for own in dataset.parts]
         return _with_data(config, "parts", parts, f"the parts {parts}")
 
