@@ -109,7 +109,7 @@ def test_features_are_cached_until_anything_behind_them_changes(tmp_path, monkey
         dict(dtype=torch.bfloat16),
     ):
         assert computes(**change), change
-    for path in (tmp_path / "cache").rglob("*.npy"):
+    for path in (tmp_path / "cache").rglob("*.npz"):
         path.write_bytes(path.read_bytes()[:-9])
     assert computes() and not computes()
     save_transformers_model(tmp_path / "model", "dinov2", seed=1)

@@ -13,6 +13,11 @@ folds = None  # repeat the run this often, with "${fold}" counting from 0
 keep_repeats = True  # if false, only the first case, seed and fold keeps its weights
 evaluation = None
 
+by_device = None  # dict(cpu=dict(x=…), cuda=dict(x=…)), for "${device.x}"
+budget = None  # sets train_cfg.max_epochs by the amount of data, if that is None
+scans = None  # sets the preprocessing of a user's own files
+explain = False  # say how long training will take, and whether pre-training helped
+
 train_cfg = dict(type="TrainLoop")
 optim_wrapper = dict(type="MixedPrecisionOptimWrapper")
 param_scheduler = None

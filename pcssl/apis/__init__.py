@@ -2,9 +2,34 @@
 
 from .comparing import compare
 from .converting import convert
+from .embedding import Embeddings, embed
 from .encoder import load_encoder
+from .exporting import Export, export
+from .inspecting import Inspection, inspect
 from .listing import shipped
+from .predicting import Prediction, Predictions, predict
+from .searching import Match, search
+from .streaming import BadFilesError
 from .testing import test
 from .training import train
 
-__all__ = ["compare", "convert", "load_encoder", "shipped", "test", "train"]
+__all__ = [
+    "BadFilesError",
+    "Embeddings",
+    "Export",
+    "Inspection",
+    "Match",
+    "Prediction",
+    "Predictions",
+    "compare",
+    "convert",
+    "embed",
+    "export",
+    "inspect",
+    "load_encoder",
+    "predict",
+    "search",
+    "shipped",
+    "test",
+    "train",
+]

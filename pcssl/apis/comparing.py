@@ -1,10 +1,8 @@
 """Runs side by side: their scores, and what else differs between them."""
 
-import csv
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from io import StringIO
 from os.path import commonpath
 from pathlib import Path
 from typing import Any
@@ -17,6 +15,7 @@ from pcssl.engine.stages import Stage, plan_stages
 from pcssl.errors import PcsslError, suggest
 from pcssl.evaluation.repeats import mean_and_deviation, score_keys
 from pcssl.io.faults import reading
+from pcssl.io.sheets import as_csv
 from pcssl.runtime.files import read_json
 
 FORMATS = ("markdown", "csv", "latex")
@@ -40,12 +39,8 @@ class Comparison:
         keys = list(dict.fromkeys(key for metrics in self.metrics for key in metrics))
         runs = list(zip(self.names, self.metrics, strict=True))
         if form == "csv":
-            text = StringIO()
-            csv.writer(text, lineterminator="\n").writerows(
-                [["run", *map(_for_spreadsheet, keys)]]
-                + [[_for_spreadsheet(name), *map(metrics.get, keys)] for name, metrics in runs]
-            )
-            return text.getvalue().rstrip("\n")
+            values = [[name, *map(metrics.get, keys)] for name, metrics in runs]
+            return as_csv([["run", *keys], *values]).rstrip("\n")
         keys, escape = score_keys(keys), _for_markdown if form == "markdown" else _for_latex
         rows = [
             [name, *(mean_and_deviation(metrics, key) if key in metrics else "" for key in keys)]
@@ -175,10 +170,6 @@ def _brief(value: Any) -> Any:
     if isinstance(value, list):
         return f"({', '.join(str(_brief(item)) for item in value)})"
     return _UNSET if value is None else value
-
-
-def _for_spreadsheet(text: str) -> str:
-    return f"'{text}" if text.startswith(("=", "+", "-", "@", "\t", "\r")) else text
 
 
 def _for_markdown(text: str) -> str:

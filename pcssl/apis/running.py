@@ -10,10 +10,11 @@ from itertools import groupby
 from pathlib import Path
 
 from pcssl.checkpoint import Checkpoint
-from pcssl.datasets import PointDataset, reusing_datasets
+from pcssl.datasets import PointDataset
 from pcssl.engine.config import Tree
+from pcssl.engine.estimate import estimate_seconds, in_words
 from pcssl.engine.preflight import check_stage
-from pcssl.engine.run_folder import record_run
+from pcssl.engine.run_folder import record_data, record_run
 from pcssl.engine.stages import Stage, combine_metrics
 from pcssl.engine.training import StageTraining, stage_dataset
 from pcssl.evaluation import Protocol, SupervisedProtocol, build_protocol
@@ -22,7 +23,7 @@ from pcssl.runtime.collectives import on_main
 from pcssl.runtime.files import atomic_write, read_json, write_json
 from pcssl.runtime.progress import log_to_file, logger
 
-from .summary import describe_seen, report_run
+from .summary import conclude, describe_seen, report_run
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,16 +71,22 @@ class _Job:
 
 def run_plan(
     tree: Tree, name: str, folder: Path, plan: Sequence[Stage], overridden: Collection[str]
-) -> dict[str, float]:
-    """Train and score what is not finished yet, then write the run's own three files."""
+) -> tuple[dict[str, float], str]:
+    """Train and score what is not finished yet, then write the run's own three files.
+
+    Returns:
+        The metrics, and the verdict if the config asks to `explain`.
+    """
     # Whatever can be wrong with names and data shows now, not after hours of an earlier stage.
     for stage in plan:
         if stage.trial[1:] == plan[0].trial[1:]:
             check_stage(stage)
-    with reusing_datasets():
-        jobs = [_Job.prepare(stage) for stage in plan]
+    jobs = [_Job.prepare(stage) for stage in plan]
     trials = [list(own) for _, own in groupby(jobs, lambda job: job.stage.trial)]
     leakiest = max(jobs, key=lambda job: job.seen)
+
+    if tree["explain"]:
+        _tell_duration([job for job in jobs if not on_main(job.is_finished)], overridden)
 
     results = {}
     with ExitStack() as stack:
@@ -90,6 +97,7 @@ def run_plan(
                 # Only now is the folder taken, so a run that cannot start leaves nothing behind.
                 if job is jobs[0]:
                     on_main(lambda: record_run(folder, tree))
+                    on_main(partial(record_data, folder, job.dataset))
                     stack.enter_context(log_to_file(folder / "run.log"))
                     _announce(job.stage, leakiest)
                 if training is None:
@@ -102,8 +110,21 @@ def run_plan(
             if trial is not trials[0] and not tree["keep_repeats"]:
                 on_main(partial(_drop_weights, trial))
         metrics = combine_metrics(results)
-        on_main(lambda: _publish(folder, name, metrics, trials[0], leakiest))
-    return metrics
+        verdict = on_main(lambda: conclude(plan)) if tree["explain"] else ""
+        on_main(lambda: _publish(folder, name, metrics, verdict, trials[0], leakiest))
+    return metrics, verdict
+
+
+def _tell_duration(jobs: Sequence[_Job], overridden: Collection[str]) -> None:
+    if not jobs:
+        return
+    first = jobs[0].stage
+    duration = in_words(estimate_seconds([(job.stage, job.dataset) for job in jobs], overridden))
+    logger.info(
+        f"Training will take {duration}{' or less' * first.resume_file.exists()}: "
+        f"{first.config['train_cfg']['max_epochs']} epochs of {jobs[0].dataset}"
+        + (f", {len(jobs)} times." if len(jobs) > 1 else ".")
+    )
 
 
 def _announce(first: Stage, leakiest: _Job) -> None:
@@ -120,7 +141,12 @@ def _drop_weights(trial: Sequence[_Job]) -> None:
 
 
 def _publish(
-    folder: Path, name: str, metrics: dict[str, float], first: Sequence[_Job], leakiest: _Job
+    folder: Path,
+    name: str,
+    metrics: dict[str, float],
+    verdict: str,
+    first: Sequence[_Job],
+    leakiest: _Job,
 ) -> None:
     output = next(job for job in first if job.stage.is_output)
     with output.stage.final_file.open("rb") as source, atomic_write(folder / "final.pth") as target:
@@ -129,4 +155,4 @@ def _publish(
     logger.info("Drawing the report")
     stages = [(job.stage, job.dataset) for job in first]
     seen = describe_seen(leakiest.seen, leakiest.scored)
-    report_run(folder, name, metrics, stages, output.scored, seen)
+    report_run(folder, name, metrics, verdict, stages, output.scored, seen)

@@ -3,10 +3,13 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+import numpy as np
+
 from pcssl.datasets import PointDataset
 from pcssl.engine.run_folder import RECORD
 from pcssl.engine.stages import Stage
 from pcssl.evaluation.repeats import CONTROL, score_rows
+from pcssl.evaluation.verdict import verdict as judge
 from pcssl.runtime.files import read_json
 from pcssl.runtime.progress import logger
 from pcssl.visualization import RunView, StageView, write_report
@@ -26,10 +29,36 @@ def describe_seen(count: int, scored: PointDataset | None) -> str:
     return f"{count} of the {scored} are also in the training data, which flatters the scores"
 
 
+def conclude(plan: Sequence[Stage]) -> str:
+    """Whether pre-training helped in the first case, over all of its seeds."""
+
+    def answers(stages: Sequence[Stage], key: str) -> list[float]:
+        files = [stage.details_file for stage in stages if stage.details_file.exists()]
+        found = [details[key] for details in map(read_json, files) if key in details]
+        return np.mean(found, axis=0).tolist() if found else []
+
+    own = [stage for stage in plan if stage.trial.case == plan[0].trial.case]
+    outputs = [stage for stage in own if stage.is_output]
+    right = answers(outputs, "right")
+    if control := answers([stage for stage in own if stage.is_control], "right"):
+        return judge(right, control, "from scratch")
+    if control := answers(outputs, "untrained_right"):
+        return judge(right, control, "untrained, under the same probe")
+    if outputs[0].name == CONTROL:
+        return "Nothing was pre-trained. Pass --pretrained CHECKPOINT to see whether that helps."
+    if outputs[0].config["pretrained"]:
+        return "Without held-out files and a control, nothing tells whether pre-training helped."
+    return (
+        "There are no labels to tell whether pre-training helped. To find out, run pcssl train "
+        "classification/folder with labelled --data and this final.pth as --pretrained."
+    )
+
+
 def report_run(
     folder: Path,
     name: str,
     metrics: Mapping[str, float],
+    verdict: str,
     stages: Sequence[tuple[Stage, PointDataset]],
     scored: PointDataset | None,
     seen: str,
@@ -65,5 +94,7 @@ def report_run(
     facts["Versions"] = ", ".join(
         f"{library} {number}" for library, number in record["versions"].items()
     )
-    run = RunView(name, metrics, facts, list(views.values()), output, scored or output.dataset)
+    run = RunView(
+        name, metrics, facts, list(views.values()), output, scored or output.dataset, verdict
+    )
     write_report(run, folder / "report.html")

@@ -5,11 +5,15 @@ from pathlib import Path
 from typing import Any
 
 from pcssl.checkpoint import Checkpoint
+from pcssl.datasets import FolderDataset, reusing_datasets
+from pcssl.engine.adapting import reading_as
+from pcssl.engine.config import Tree
 from pcssl.engine.run_folder import TESTED, choose_folder, record_run
 from pcssl.engine.stages import Stage, plan_stages
 from pcssl.engine.training import stage_dataset
 from pcssl.errors import PcsslError
 from pcssl.evaluation import Protocol, SupervisedProtocol, build_protocol
+from pcssl.registry import DATASETS
 from pcssl.runtime.collectives import on_main, process_group
 from pcssl.runtime.files import write_json
 from pcssl.runtime.progress import logger
@@ -32,14 +36,17 @@ def test(
     The model and its preprocessing are the checkpoint's, whatever the config names. Of several
     cases, seeds or folds, the first is scored.
     """
-    with process_group(launcher):
+    with process_group(launcher), reusing_datasets():
         tree, name = configure(config, cfg_options, data)
         stored = Checkpoint.load(checkpoint)
+        if tree["scans"] is not None:
+            tree = _for_scans(tree, stored, checkpoint)
         folder = on_main(lambda: choose_folder(work_dir or tree["work_dir"], f"{name}_test"))
         stage = next(stage for stage in plan_stages(tree, folder) if stage.is_output)
         if not stage.config["evaluation"]:
             raise PcsslError(f"{config} has no evaluation. Use a config with labelled data.")
-        protocol = build_protocol(stage.config["evaluation"], stored.preprocessing)
+        evaluation = _without_learned(stage.config["evaluation"], stored)
+        protocol = build_protocol(evaluation, stored.preprocessing)
         if protocol.test is None:
             raise PcsslError(
                 "The data has no classes to tell apart. Pass --data PATH with labelled data."
@@ -51,7 +58,7 @@ def test(
                 "evaluation.best_on_test and evaluation.select_on compare the epochs of a "
                 "training, and a checkpoint is only one. Turn them off."
             )
-        seen = _count_seen(protocol, stage)
+        seen = 0 if "learned" in evaluation["test"] else _count_seen(protocol, stage)
         if seen:
             logger.warning(f"Warning: {describe_seen(seen, protocol.test)}.")
         logger.info(f"Scoring on {protocol.test}{stage.trial.case and f', of {stage.trial.case}'}")
@@ -67,6 +74,27 @@ def test(
         log_scores(scores.metrics)
         logger.info(f"Wrote {folder / 'metrics.json'}")
         return scores.metrics
+
+
+def _for_scans(tree: Tree, stored: Checkpoint, source: str | Path) -> Tree:
+    for key, value in tree["scans"].items():
+        if value is not None:
+            raise PcsslError(f"scans.{key} is fixed by the checkpoint. Leave it out.")
+    dataset = tree["dataset"] | reading_as(tree["dataset"], stored, source)
+    return tree | {"dataset": dataset, "preprocessing": stored.preprocessing}
+
+
+def _without_learned(evaluation: Tree, stored: Checkpoint) -> Tree:
+    """A folder may have grown since, and a new draw would hold out what the model has learned."""
+    test = evaluation["test"]
+    if (
+        not (stored.classes and "learned" in stored.origin)
+        or "train" in evaluation
+        or test.get("split") != "test"
+        or not issubclass(DATASETS.resolve({"type": test.get("type")}), FolderDataset)
+    ):
+        return evaluation
+    return evaluation | {"test": test | {"learned": stored.origin["learned"]}}
 
 
 def _count_seen(protocol: Protocol, stage: Stage) -> int:

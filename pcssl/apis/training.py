@@ -5,6 +5,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from pcssl.datasets import reusing_datasets
+from pcssl.engine.adapting import adapt
 from pcssl.engine.run_folder import check_resumable, choose_folder, run_holding
 from pcssl.engine.stages import plan_stages, shorten
 from pcssl.errors import PcsslError
@@ -32,7 +34,7 @@ def train(
 ) -> dict[str, float]:
     """Run a config, and return its `metrics.json`. The options are those of `pcssl train`."""
     keep_freed_memory()
-    with process_group(launcher):
+    with process_group(launcher), reusing_datasets():
         overrides = {**(cfg_options or {}), **({"pretrained": pretrained} if pretrained else {})}
         tree, name = configure(config, overrides, data)
         given = {"seeds": seeds and list(seeds), "amp": amp}
@@ -40,6 +42,7 @@ def train(
         if dry_run:
             if resume:
                 raise PcsslError("--dry-run starts afresh and keeps nothing. Leave out --resume.")
+            tree = adapt(tree, overrides) | {"explain": False}
             with TemporaryDirectory() as scratch:
                 folder = on_main(lambda: Path(scratch))
                 run_plan(tree, name, folder, shorten(plan_stages(tree, folder)), overrides)
@@ -51,9 +54,12 @@ def train(
         if not isinstance(resume, bool) and resume != "auto":
             wanted = run_holding(Path(resume), wanted)
         folder = on_main(lambda: choose_folder(wanted, name, bool(resume)))
+        tree = adapt(tree, overrides)
         if resume:
             on_main(lambda: check_resumable(folder, tree))
-        metrics = run_plan(tree, name, folder, plan_stages(tree, folder), overrides)
+        metrics, verdict = run_plan(tree, name, folder, plan_stages(tree, folder), overrides)
         log_scores(metrics)
         logger.info(f"Wrote final.pth, metrics.json and report.html to {folder}")
+        if verdict:
+            logger.info(verdict)
         return metrics

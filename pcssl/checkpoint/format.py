@@ -39,6 +39,8 @@ class Checkpoint:
         up_axis: Of the backbone's input. Clouds are turned to it last.
         channels: The backbone's inputs besides xyz, name to width.
         classes: The names of the classes that the model predicts, if any.
+        origin: Of a model trained on a user's files: the `up_axis` and `columns` by which they
+            were read, and in `learned` a digest of each labelled one.
         init_seed: The seed from which the backbone's untrained weights follow.
         imports: The outside modules that registered parts of the model.
     """
@@ -49,6 +51,7 @@ class Checkpoint:
     up_axis: str = "z"
     channels: dict[str, int] = field(default_factory=dict)
     classes: list[str] = field(default_factory=list)
+    origin: dict[str, Any] = field(default_factory=dict)
     init_seed: int = 0
     imports: list[str] = field(default_factory=list)
     pcssl_version: str = __version__
@@ -74,7 +77,7 @@ class Checkpoint:
             raise PcsslError(
                 f"{path} lacks {', '.join(missing)}. Copy it again from its run folder."
             )
-        if not all(isinstance(contents[key], dict) for key in ("model", "state_dict")):
+        if not all(isinstance(contents[key], dict) for key in ("model", "state_dict", "origin")):
             raise PcsslError(f"{path} is damaged. Copy it again from its run folder.")
         checkpoint = cls(**{each.name: contents[each.name] for each in fields(cls)})
         checkpoint.check_config([checkpoint.model.get("backbone"), checkpoint.preprocessing], path)

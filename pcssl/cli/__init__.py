@@ -5,11 +5,23 @@ import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
+from io import TextIOWrapper
 
 from pcssl import __version__
 from pcssl.errors import PcsslError, first_line
 
-_COMMANDS = ("train", "test", "convert", "compare", "list")
+_COMMANDS = (
+    "inspect",
+    "train",
+    "test",
+    "predict",
+    "embed",
+    "search",
+    "export",
+    "convert",
+    "compare",
+    "list",
+)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -32,6 +44,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         )
         command.set_defaults(run=module.run)
     args = parser.parse_args(argv)
+    if isinstance(sys.stdout, TextIOWrapper):  # a file name may be in any encoding
+        sys.stdout.reconfigure(errors="backslashreplace")
     sys.path.append(os.getcwd())  # where a user's own modules lie
     try:
         _import_all(args.imports)
@@ -40,7 +54,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(f"pcssl: error: {error}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
-        print("pcssl: interrupted. A training continues with --resume.", file=sys.stderr)
+        hint = " A training continues with --resume." * hasattr(args, "resume")
+        print(f"pcssl: interrupted.{hint}", file=sys.stderr)
         return 130
     return 0
 

@@ -4,6 +4,13 @@ import argparse
 from collections.abc import Sequence
 from typing import Any
 
+from .file_options import add_reading_arguments
+
+_SHORTHANDS = {
+    **{name: f"dataset.{name}" for name in ("up_axis", "columns", "skip_bad")},
+    **{name: f"scans.{name}" for name in ("orientation", "keep_size")},
+}
+
 
 class _Overrides(argparse.Action):
     """MMEngine's KEY=VALUE syntax, imported only when it is used."""
@@ -32,6 +39,13 @@ def add_run_arguments(parser: argparse.ArgumentParser) -> None:
         "--work-dir", metavar="DIR", help="where results go; default: a new folder in work_dirs/"
     )
     parser.add_argument("--data", metavar="PATH", help="the data root")
+    add_reading_arguments(parser)
+    parser.add_argument(
+        "--skip-bad",
+        action="store_const",
+        const=True,
+        help="go on without the files that cannot be read, and record them",
+    )
     parser.add_argument(
         "--cfg-options",
         nargs="+",
@@ -48,4 +62,7 @@ def add_run_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run_options(args: argparse.Namespace) -> dict[str, Any]:
-    return {name: getattr(args, name) for name in ("work_dir", "data", "cfg_options", "launcher")}
+    flags = {key: vars(args).get(name) for name, key in _SHORTHANDS.items()}
+    overrides = {key: value for key, value in flags.items() if value is not None}
+    options = {name: getattr(args, name) for name in ("work_dir", "data", "launcher")}
+    return options | {"cfg_options": overrides | (args.cfg_options or {})}

@@ -26,6 +26,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--pretrained", metavar="CHECKPOINT", help="start from this checkpoint's backbone"
     )
     parser.add_argument(
+        "--orientation",
+        choices=["fixed", "upright", "any"],
+        help="of your own objects: all facing alike, upright but facing anywhere, or with no fixed "
+        "up; default: as for --pretrained, else fixed",
+    )
+    parser.add_argument(
+        "--keep-size",
+        action=argparse.BooleanOptionalAction,
+        help="whether your own objects' absolute size matters; default: as for --pretrained, "
+        "else not",
+    )
+    parser.add_argument(
         "--seeds",
         nargs="+",
         type=int,

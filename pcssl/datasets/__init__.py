@@ -2,10 +2,12 @@
 
 from .arrays import ArrayDataset
 from .base import PointDataset
-from .building import build_dataset, reusing_datasets
+from .building import build_dataset
+from .folder import FolderDataset
 from .loading import ordered_batches, training_loader
 from .modelnet import ModelNet, ModelNetFewShot
 from .procedural import ProceduralShapes
+from .reuse import reusing_datasets
 from .scanobjectnn import ScanObjectNN
 from .shapenet import CrossPointShapeNet, ShapeNet55
 from .shapenet_part import ShapeNetPart
@@ -13,6 +15,7 @@ from .shapenet_part import ShapeNetPart
 __all__ = [
     "ArrayDataset",
     "CrossPointShapeNet",
+    "FolderDataset",
     "ModelNet",
     "ModelNetFewShot",
     "PointDataset",

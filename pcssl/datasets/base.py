@@ -1,7 +1,7 @@
 """What every dataset shares: splits, the up axis and preprocessing."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
@@ -17,7 +17,7 @@ from .transforms import Preprocessing, TransformConfigs
 from .transforms.frames import check_up_axis, cloud_to_z_up
 
 _SPLITS = ("train", "test", "fit", "val")
-_VALIDATION_SHARE = 0.2
+VALIDATION_SHARE = 0.2
 
 
 class Sample(NamedTuple):
@@ -102,10 +102,19 @@ class PointDataset(Dataset[Sample]):
         """For each sample, a digest of its stored points that ignores their order."""
         new = [row for row in self.rows.tolist() if row not in self._digests]
         for row in track(new, f"reading the {self.split} split", len(new)):
-            points = self.read(row).points + 0.0  # which makes -0 equal to 0
-            mixed = points[:, 0] + np.pi * points[:, 1] + np.e * points[:, 2]
-            self._digests[row] = hashlib.sha256(np.sort(mixed).data).digest()
+            self._digests[row] = points_digest(self.read(row).points)
         return [self._digests[row] for row in self.rows.tolist()]
+
+    def require_channels(self, channels: Mapping[str, int]) -> None:
+        """Refuse, if that can be known beforehand, clouds that lack a backbone's channels."""
+
+    def records(self) -> dict[str, str]:
+        """Texts by file name, which a run keeps to show what data it had."""
+        return {}
+
+    def origin(self) -> dict[str, Any]:
+        """What a checkpoint notes of the user's files that it was trained on."""
+        return {}
 
     @property
     def metainfo(self) -> dict[str, Any]:
@@ -125,6 +134,12 @@ class PointDataset(Dataset[Sample]):
         return Sample(self.preprocessing(cloud, seed), self.ids[index], index, label)
 
 
+def points_digest(points: np.ndarray) -> bytes:
+    points = points + 0.0  # which makes -0 equal to 0
+    mixed = points[:, 0] + np.pi * points[:, 1] + np.e * points[:, 2]
+    return hashlib.sha256(np.sort(mixed).data).digest()
+
+
 def _held_out(listing: Listing) -> np.ndarray:
     if listing.held_out is not None:
         return listing.held_out
@@ -133,5 +148,5 @@ def _held_out(listing: Listing) -> np.ndarray:
     rng = np.random.default_rng(0)
     for label in np.unique(labels):
         members = rng.permutation(np.flatnonzero(labels == label))
-        held[members[: round(len(members) * _VALIDATION_SHARE)]] = True
+        held[members[: round(len(members) * VALIDATION_SHARE)]] = True
     return held

@@ -1,8 +1,6 @@
 """A dataset from its config, with the choices that any dataset allows."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from contextvars import ContextVar
+from collections.abc import Mapping
 from dataclasses import fields
 from typing import Any
 
@@ -10,20 +8,9 @@ from pcssl.errors import PcsslError, suggest
 from pcssl.registry import DATASETS
 
 from .base import PointDataset
+from .reuse import reused
 from .subsets import Episode, limited, stratified_fraction
 from .transforms import TransformConfigs
-
-_BUILT: ContextVar[dict[str, PointDataset]] = ContextVar("built")
-
-
-@contextmanager
-def reusing_datasets() -> Iterator[None]:
-    """Read each stored split once, however many stages, folds and seeds use it."""
-    token = _BUILT.set({})
-    try:
-        yield
-    finally:
-        _BUILT.reset(token)
 
 
 def build_dataset(config: Mapping[str, Any], preprocessing: TransformConfigs) -> PointDataset:
@@ -42,10 +29,10 @@ def build_dataset(config: Mapping[str, Any], preprocessing: TransformConfigs) ->
 
 
 def _whole(config: Mapping[str, Any], preprocessing: TransformConfigs) -> PointDataset:
-    built, key = _BUILT.get({}), repr((sorted(config.items()), preprocessing))
-    if key not in built:
-        built[key] = DATASETS.build_as(PointDataset, config, "dataset", preprocessing=preprocessing)
-    return built[key]
+    return reused(
+        (sorted(config.items()), preprocessing),
+        lambda: DATASETS.build_as(PointDataset, config, "dataset", preprocessing=preprocessing),
+    )
 
 
 def _episode(config: Mapping[str, Any]) -> Episode:

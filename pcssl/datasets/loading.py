@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import torch
 from mmengine.dist import get_dist_info
 from torch.utils.data import DataLoader, Sampler
@@ -26,9 +27,16 @@ def collate(samples: Sequence[Sample]) -> PointBatch:
 
 
 class GlobalBatchSampler(Sampler[list[tuple[int, int]]]):
-    """Shuffles by (seed, epoch) into full batches, and gives each rank a slice of every batch."""
+    """Shuffles by (seed, epoch) into full batches, and gives each rank a slice of every batch.
 
-    def __init__(self, size: int, batch_size: int, seed: int) -> None:
+    Args:
+        labels: If given, a class's share of each epoch follows the square root of its size.
+    """
+
+    def __init__(
+        self, size: int, batch_size: int, seed: int, labels: np.ndarray | None = None
+    ) -> None:
+        self.labels = labels
         self.rank, ranks = get_dist_info()
         if batch_size < 1 or batch_size % ranks:
             raise PcsslError(
@@ -47,7 +55,9 @@ class GlobalBatchSampler(Sampler[list[tuple[int, int]]]):
         return self.size // self.batch_size
 
     def __iter__(self) -> Iterator[list[tuple[int, int]]]:
-        order = derive_rng(self.seed, "order", self.epoch).permutation(self.size).tolist()
+        rng = derive_rng(self.seed, "order", self.epoch)
+        drawn = np.arange(self.size) if self.labels is None else _evened(self.labels, rng)
+        order = rng.permutation(drawn).tolist()
         for step in range(len(self)):
             first = step * self.batch_size + self.rank * self.share
             yield [
@@ -56,11 +66,30 @@ class GlobalBatchSampler(Sampler[list[tuple[int, int]]]):
             ]
 
 
+def _evened(labels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """At least as many indices as labels, in which rare classes repeat."""
+    classes, sizes = np.unique(labels, return_counts=True)
+    quotas = np.ceil((len(labels) * sizes**0.5 / (sizes**0.5).sum()).round(6)).astype(int)
+    return np.concatenate(
+        [
+            np.resize(rng.permutation(np.flatnonzero(labels == label)), quota)
+            for label, quota in zip(classes, quotas, strict=True)
+        ]
+    )
+
+
 def training_loader(
-    dataset: PointDataset, seed: int, batch_size: int, num_workers: int = 0, **options: Any
+    dataset: PointDataset,
+    seed: int,
+    batch_size: int,
+    num_workers: int = 0,
+    balance: bool = False,
+    **options: Any,
 ) -> DataLoader[Sample]:
-    """Further options are those of torch's `DataLoader`."""
-    sampler = GlobalBatchSampler(len(dataset), batch_size, seed)
+    """`balance` draws rare classes more often. Further options are those of `DataLoader`."""
+    sampler = GlobalBatchSampler(
+        len(dataset), batch_size, seed, dataset.labels if balance else None
+    )
     return DataLoader(
         dataset, batch_sampler=sampler, collate_fn=collate, num_workers=num_workers, **options
     )

@@ -17,7 +17,18 @@ from pcssl.runtime.progress import logger
 Tree = dict[str, Any]
 
 _REQUIRED = ("model", "preprocessing", "train_dataloader")
-_WHOLE_RUN = ("work_dir", "seeds", "folds", "cases", "keep_repeats", "custom_imports")
+_WHOLE_RUN = (
+    "work_dir",
+    "seeds",
+    "folds",
+    "cases",
+    "keep_repeats",
+    "custom_imports",
+    "by_device",
+    "scans",
+    "budget",
+    "explain",
+)
 _NEW_BACKBONE = "model.backbone.type"
 # Settings that hold a dict, and that a config need not spell out before it can be overridden.
 _OPEN_SETTINGS = ("channels", "episode")
@@ -51,6 +62,11 @@ def load_config(path: Path, overrides: Mapping[str, Any]) -> Tree:
             raise PcsslError(
                 f"{key} would have no effect, since nothing in the config refers to it as "
                 f'"${{{top}}}". Override the setting that holds its value.'
+            )
+        if top == "scans" != key and config["scans"] is None:
+            raise PcsslError(
+                f"{key} would have no effect, since {path.name} has its own preprocessing. Use a "
+                "recipe for your own files, such as pointsd/folder."
             )
         _check_override(config, key)
         if key == _NEW_BACKBONE and config["model"]["backbone"].get("type") != value:

@@ -21,7 +21,14 @@ from .loops import TrainLoop
 from .mixed_precision import MixedPrecisionOptimWrapper
 from .stages import Stage
 
-_LOADER_KEYS = {"dataset", "batch_size", "num_workers", "persistent_workers", "prefetch_factor"}
+_LOADER_KEYS = {
+    "dataset",
+    "batch_size",
+    "balance",
+    "num_workers",
+    "persistent_workers",
+    "prefetch_factor",
+}
 
 
 def check_stage(stage: Stage) -> None:

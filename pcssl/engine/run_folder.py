@@ -11,9 +11,11 @@ from mmengine.dist import get_world_size
 
 from pcssl import __version__
 from pcssl.checkpoint.format import to_plain
+from pcssl.datasets import PointDataset
 from pcssl.errors import PcsslError
+from pcssl.io.sheets import SPLIT
 from pcssl.runtime.devices import default_device
-from pcssl.runtime.files import read_json, write_json, write_text
+from pcssl.runtime.files import encoded, read_json, write_json, write_text
 from pcssl.runtime.progress import logger
 
 from .config import Tree, flatten
@@ -91,6 +93,18 @@ def check_resumable(folder: Path, config: Tree) -> None:
             raise PcsslError(
                 f"{folder} was started with {key}={stored.get(key)!r}, not {current.get(key)!r}. "
                 "Resume with the same options, or choose another --work-dir."
+            )
+
+
+def record_data(folder: Path, dataset: PointDataset) -> None:
+    """Write the dataset's own records. A run that has them must still have the same data."""
+    for name, text in dataset.records().items():
+        if not (path := folder / name).exists():
+            write_text(path, text)
+        elif name == SPLIT and path.read_bytes() != encoded(text):
+            raise PcsslError(
+                f"The files, labels or split are no longer those in {path}. Restore them, or "
+                "choose another --work-dir."
             )
 
 

@@ -135,7 +135,7 @@ def _plan_trial(config: Tree, trial: Trial, place: Path, work_dir: Path) -> list
         merged["randomness"]["seed"] = trial.seed
         _share_dataset(merged)
         results = {earlier: str(stage.final_file.resolve()) for earlier, stage in plan.items()}
-        resolved = _resolve(merged, {**merged, "stages": results, "fold": trial.fold or 0})
+        resolved = resolve(merged, {**merged, "stages": results, "fold": trial.fold or 0})
         plan[name] = Stage(name, trial, place / name, work_dir / place / name, resolved, output)
     if CONTROL in plan:
         _check_fair(plan[CONTROL], plan[output])
@@ -170,13 +170,18 @@ def _share_dataset(config: Tree) -> None:
             owner[key] = merge(config["dataset"], owner[key])
 
 
-def _resolve(node: Any, scope: Tree) -> Any:
-    """Replace each "${key}" by that top-level value, and "${stages.x}" by that stage's result."""
+def resolve(node: Any, scope: Tree, prefix: str = "") -> Any:
+    """Replace each "${key}" by that top-level value, and "${stages.x}" by that stage's result.
+
+    Args:
+        prefix: Only the keys that start with this.
+    """
     if isinstance(node, Mapping):
-        return {key: _resolve(value, scope) for key, value in node.items()}
+        return {key: resolve(value, scope, prefix) for key, value in node.items()}
     if isinstance(node, list | tuple):
-        return type(node)(_resolve(value, scope) for value in node)
-    if not (isinstance(node, str) and (reference := _REFERENCE.fullmatch(node))):
+        return type(node)(resolve(value, scope, prefix) for value in node)
+    reference = _REFERENCE.fullmatch(node) if isinstance(node, str) else None
+    if reference is None or not reference[1].startswith(prefix):
         return node
     value: Any = scope
     for name in reference[1].split("."):

@@ -51,6 +51,7 @@ class StageTraining:
             self.origin = f"random weights, in the architecture of {source}"
         elif pretrained is not None:
             self.origin = load_backbone(self.task, pretrained, source)
+        dataset.require_channels(self.task.backbone.channels)
         self.task.check_data(dataset)
 
     def run(self, protocol: Protocol | None) -> None:
@@ -70,6 +71,7 @@ class StageTraining:
             up_axis=task.up_axis,
             channels=dict(task.backbone.channels),
             classes=self.dataset.classes if task.uses_labels else [],
+            origin=self.dataset.origin(),
             init_seed=stage.init_seed,
             imports=[imports] if isinstance(imports, str) else list(imports),
         )

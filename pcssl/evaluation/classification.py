@@ -81,7 +81,7 @@ def _scores(own_logits: Iterator[Tensor], truth: np.ndarray, classes: Sequence[s
     logits = torch.cat(join_shares([each.cpu() for each in own_logits]))
     if not logits.isfinite().all():
         raise PcsslError("The model's outputs are not finite. Train with a lower learning rate.")
-    confusion = confusion_counts(truth, logits.argmax(dim=1).numpy(), len(classes))
-    return Scores(
-        accuracies(confusion), {"classes": list(classes), "confusion": confusion.tolist()}
-    )
+    predicted = logits.argmax(dim=1).numpy()
+    confusion = confusion_counts(truth, predicted, len(classes))
+    details = {"classes": list(classes), "confusion": confusion.tolist()}
+    return Scores(accuracies(confusion), details | {"right": (predicted == truth).tolist()})

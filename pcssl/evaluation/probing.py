@@ -55,8 +55,8 @@ class ProbeProtocol(Protocol):
         """Accuracies in percent; none if the data has no classes to tell apart."""
         if self.test is None:
             return Scores()
-        scores: dict[str, float] = {}
-        for key, trained in (("accuracy", True), ("untrained_accuracy", False)):
+        right = {}
+        for prefix, trained in (("", True), ("untrained_", False)):
             encoder = Encoder(checkpoint, source, trained).to(default_device())
             train, test = (
                 extract_features(encoder, self.train),
@@ -67,23 +67,23 @@ class ProbeProtocol(Protocol):
                     f"{source} gives features that are not finite. Train again, with a lower "
                     "learning rate."
                 )
-            scores |= self._accuracies(key, train, test, self.test.class_names())
-        return Scores(
-            {
-                key: scores[key]
-                for name in self.probes
-                for key in scores
-                if key.startswith(f"{name}/")
-            }
-        )
+            right[prefix] = self._right(train, test, self.test.class_names())
+        metrics = {
+            f"{name}/{prefix}accuracy": 100 * float(np.mean(own[name]))
+            for name in self.probes
+            for prefix, own in right.items()
+        }
+        first = list(self.probes)[:1]
+        details = {f"{prefix}right": own[name] for name in first for prefix, own in right.items()}
+        return Scores(metrics, details)
 
-    def _accuracies(
-        self, key: str, train: np.ndarray, test: np.ndarray, truth: np.ndarray
-    ) -> dict[str, float]:
-        def accuracy(probe: Probe) -> float:
+    def _right(
+        self, train: np.ndarray, test: np.ndarray, truth: np.ndarray
+    ) -> dict[str, list[bool]]:
+        """For each probe, whether it labels each scored cloud rightly."""
+
+        def answers(probe: Probe) -> list[bool]:
             predicted = probe.predict(train, np.asarray(self.train.labels), test)
-            return 100 * float(np.mean(np.array(self.train.classes)[predicted] == truth))
+            return (np.array(self.train.classes)[predicted] == truth).tolist()
 
-        return on_main(
-            lambda: {f"{name}/{key}": accuracy(probe) for name, probe in self.probes.items()}
-        )
+        return on_main(lambda: {name: answers(probe) for name, probe in self.probes.items()})

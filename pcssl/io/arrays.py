@@ -21,10 +21,12 @@ _TRIPLES = {
 }
 
 
-def read_npy(path: Path, columns: Sequence[str] | None = None) -> PointCloud:
+def read_npy(path: Path, columns: Sequence[str] | None, if_unnamed: bool) -> PointCloud:
     with reading(path, *_NUMPY):
         # Mapping refuses a header that claims more than the file holds, without allocating.
         array = np.array(np.lib.format.open_memmap(path, mode="r"))
+        if columns and if_unnamed and (array.dtype.names or array.shape[-1] == 3 < len(columns)):
+            columns = None
         if columns is not None:
             return cloud_from_columns(named(array, columns, path), path)
         if array.dtype.names:
@@ -37,14 +39,14 @@ def write_npy(stream: BinaryIO, cloud: PointCloud) -> None:
     np.save(stream, as_records(columns_of(cloud)) if cloud.fields else cloud.points)
 
 
-def read_bin(path: Path, columns: Sequence[str] | None = None) -> PointCloud:
+def read_bin(path: Path, columns: Sequence[str] | None, if_unnamed: bool) -> PointCloud:
     """Rows of float32: KITTI's four, or nuScenes' five in a `.pcd.bin`."""
     usual = ["x", "y", "z", "intensity"] + ["ring"] * path.name.lower().endswith(".pcd.bin")
     names = columns or usual
     if path.stat().st_size % (4 * len(names)):
         raise PcsslError(
             f"{path} does not divide into float32 rows of {', '.join(names)}. It is truncated, or "
-            "has other columns; name them by columns='x,y,z,…'."
+            "has other columns; name them by --columns x,y,z,…"
         )
     return cloud_from_columns(
         named(np.fromfile(path, "<f4").reshape(-1, len(names)), names, path), path
@@ -107,6 +109,8 @@ def _cloud_from_arrays(arrays: Mapping[str, np.ndarray], path: Path) -> PointClo
         if len(set(short)) == len(short)
         else dict(arrays)
     )
+    if "embeddings" in rest:
+        raise PcsslError(f"{path} holds embeddings, not a cloud. Leave it out.")
     columns: dict[str, np.ndarray] = {}
     if axes := xyz_names(rest):
         count = len(rest[axes[0]])

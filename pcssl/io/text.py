@@ -14,12 +14,16 @@ from .faults import reading
 from .text_table import Line, is_comment, is_number_or_gap, names_in, split_table
 
 _SUMMARIES = ("total", "totals", "sum", "average", "mean")
-_NAME_THEM = "Add a header line with x, y and z, or pass columns='…' with the name of each column."
+_NAME_THEM = "Add a header line with x, y and z, or name each column by --columns."
 
 
-def read_text(path: Path, columns: Sequence[str] | None = None) -> PointCloud:
+def read_text(path: Path, columns: Sequence[str] | None, if_unnamed: bool) -> PointCloud:
     with reading(path, "a table of points"):
         preamble, rows, delimiter, table = split_table(path)
+        if columns and if_unnamed:
+            headers = [names_in(line.text, delimiter) for line in preamble]
+            is_named = any(xyz_names(each) and len(each) == len(table) for each in headers)
+            columns = None if is_named or len(table) == 3 < len(columns) else columns
         names = list(columns or _header(path, preamble, delimiter, len(table)))
         if columns:
             named(np.empty((0, len(table))), names, path)  # refuses names that do not fit
@@ -48,8 +52,8 @@ def _header(path: Path, preamble: Sequence[Line], delimiter: str | None, width: 
         if len(names) < width or len(set(given)) < len(given):
             raise PcsslError(
                 f"Line {line.number} of {path} has {len(set(given))} different names for {width} "
-                "columns. If commas are decimal marks too, save it with semicolons; else pass "
-                "columns='…' with the name of each column."
+                "columns. If commas are decimal marks too, save it with semicolons; else name "
+                "each column by --columns."
             )
         return names[:width]
     for line, names in candidates[:1]:

@@ -8,10 +8,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from pcssl import io
 from pcssl.checkpoint import Checkpoint, load_strictly
-from pcssl.datasets.transforms import Preprocessing, SampleSurface
-from pcssl.datasets.transforms.frames import cloud_to_z_up, from_z_up
+from pcssl.datasets.objects import ObjectReader
+from pcssl.datasets.transforms import Preprocessing
+from pcssl.datasets.transforms.frames import from_z_up
 from pcssl.runtime.randomness import torch_seed
 from pcssl.structures import PointBatch, PointCloud
 
@@ -36,6 +36,10 @@ class Encoder(nn.Module):
         if trained:
             load_strictly(self.backbone, checkpoint.part("backbone"), source)
         self.preprocessing = Preprocessing(checkpoint.preprocessing)
+        origin = checkpoint.origin
+        self.reader = ObjectReader.before(
+            self.preprocessing, origin.get("up_axis"), origin.get("columns")
+        )
         self.up_axis = checkpoint.up_axis
         self.width = self.backbone.pooled_width
         self.eval()
@@ -45,12 +49,16 @@ class Encoder(nn.Module):
         return self.backbone(PointBatch.from_dense(points, self.backbone.channels)).pooled
 
     def embed(self, clouds: Cloud | Iterable[Cloud], batch_size: int = 64) -> Tensor:
-        """`[clouds, width]` on the CPU, for raw z-up clouds of any size, or their paths."""
+        """`[clouds, width]` on the CPU, for raw clouds of any size, or their paths.
+
+        z is up in them, unless the encoder was trained on files with another `--up-axis`.
+        """
         single = isinstance(clouds, PointCloud | str | Path) or getattr(clouds, "ndim", None) == 2
         remaining = iter([clouds] if single else clouds)  # type: ignore[arg-type]
         features = [torch.empty(0, self.width)]
         while chunk := [
-            self.preprocessing(_as_cloud(each)) for each in islice(remaining, batch_size)
+            self.preprocessing(self.reader(_as_source(each)))
+            for each in islice(remaining, batch_size)
         ]:
             features.append(self.embed_batch(PointBatch.from_clouds(chunk)))
         return torch.cat(features)
@@ -61,13 +69,9 @@ class Encoder(nn.Module):
         return self.backbone.frozen_features(from_z_up(batch.to(device), self.up_axis)).cpu()
 
 
-def _as_cloud(cloud: object) -> PointCloud:
-    if isinstance(cloud, str | Path):
-        cloud = io.read(cloud)
-    if isinstance(cloud, PointCloud):
-        cloud = cloud_to_z_up(cloud, cloud.header.get("up_axis", "z"))
-        # A mesh's vertices are only its corners.
-        return cloud if cloud.faces is None else SampleSurface()(cloud, np.random.default_rng(0))
+def _as_source(cloud: object) -> PointCloud | str | Path:
+    if isinstance(cloud, PointCloud | str | Path):
+        return cloud
     return PointCloud.from_array(
         np.asarray(cloud.detach().cpu().double() if isinstance(cloud, Tensor) else cloud)
     )

@@ -5,7 +5,7 @@ from torch import Tensor
 
 from .backend import launch
 from .packing import squared_distances
-from .searching import BLOCK, allocate_indices, search
+from .searching import allocate_indices, in_blocks, search
 
 
 def ball_query(
@@ -38,7 +38,7 @@ def _query_torch(query: Tensor, points: Tensor, k: int, squared_radius: float) -
     clouds, size = points.shape[:2]
     places = torch.arange(size, device=points.device)
     blocks = []
-    for block in query.split(max(1, BLOCK // max(1, clouds * size)), dim=1):
+    for block in in_blocks(query, clouds * size, dim=1):
         hits = places.where(squared_distances(block, points) < squared_radius, size)
         hits = torch.nn.functional.pad(hits, (0, max(0, k - size)), value=size)
         hits = hits.topk(k, dim=2, largest=False).values

@@ -7,7 +7,7 @@ from pcssl.runtime.devices import autocast
 
 from .backend import launch
 from .packing import squared_distances
-from .searching import BLOCK, allocate_indices, search
+from .searching import allocate_indices, in_blocks, search
 
 
 def knn(
@@ -52,7 +52,7 @@ def feature_neighbors(features: Tensor, k: int) -> Tensor:
     size = features.shape[1]
     with autocast(features.device, torch.float32):
         blocks = []
-        for block in features.detach().float().split(max(1, BLOCK // (4 * size * size))):
+        for block in in_blocks(features.detach().float(), 4 * size * size, dim=0):
             half_norms = block.square().sum(dim=2)[:, None] / 2
             closeness = torch.baddbmm(half_norms, block, block.mT, beta=-1)
             blocks.append(closeness.topk(min(k, size), dim=2).indices)
@@ -68,12 +68,15 @@ def gather(values: Tensor, indices: Tensor) -> Tensor:
 def _search_torch(query: Tensor, points: Tensor, k: int) -> Tensor:
     clouds, size = points.shape[:2]
     blocks = []
-    for block in query.split(max(1, BLOCK // max(1, clouds * size)), dim=1):
+    for block in in_blocks(query, clouds * size, dim=1):
         distances = squared_distances(block, points)
         if k == 1:
             blocks.append(distances.argmin(dim=-1, keepdim=True))
-        else:  # topk would order ties arbitrarily
-            slots = torch.arange(k, device=points.device).clamp(max=size - 1)
+            continue
+        slots = torch.arange(k, device=points.device).clamp(max=size - 1)
+        if torch.compiler.is_exporting():  # ONNX's TopK gives ties to the lower index
+            blocks.append(distances.topk(min(k, size), largest=False).indices[..., slots])
+        else:  # PyTorch's would order them arbitrarily
             blocks.append(distances.argsort(dim=-1, stable=True)[..., slots])
     return torch.cat(blocks, dim=1)
 

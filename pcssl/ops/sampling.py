@@ -34,7 +34,8 @@ def farthest_point_sample(
         chosen = _sample_numba(packed, bounds, first, count)
     else:
         clouds = points.detach().float() if offsets is None else pad(packed, bounds)
-        chosen = _sample_torch(clouds, first, count)
+        sample = _sample_exported if torch.compiler.is_exporting() else _sample_torch
+        chosen = sample(clouds, first, count)
     return chosen if offsets is None else chosen + bounds[:-1, None]
 
 
@@ -46,6 +47,13 @@ def _sample_torch(clouds: Tensor, start: Tensor, count: int) -> Tensor:
         to_chosen = to_chosen.minimum(squared_distances(latest, clouds)[:, 0])
         chosen.append(to_chosen.argmax(dim=1))
     return torch.stack(chosen, dim=1)
+
+
+# One node, which becomes a loop in ONNX. Traced step by step, each would take seconds to export.
+_sample_exported = torch.library.custom_op(
+    "pcssl::farthest_point_loop", _sample_torch, mutates_args=()
+)
+_sample_exported.register_fake(lambda clouds, start, count: start.new_empty(start.shape[0], count))
 
 
 @torch.library.custom_op("pcssl::farthest_point_sample", mutates_args=(), device_types="cpu")

@@ -10,7 +10,7 @@ from .backend import uses_numba
 from .packing import pack
 
 # The PyTorch forms hold this many distances at a time.
-BLOCK = 1 << 24
+_BLOCK = 1 << 24
 
 
 def search(
@@ -44,6 +44,13 @@ def search(
     if offsets is None:
         return indices.view(*query.shape[:2], k)
     return indices + bounds[:-1].repeat_interleave(query_bounds.diff())[:, None]
+
+
+def in_blocks(values: Tensor, cost: int, dim: int) -> tuple[Tensor, ...]:
+    """Split along `dim`, where each slice takes `cost` distances. An export keeps it whole."""
+    if torch.compiler.is_exporting():
+        return (values,)
+    return values.split(max(1, _BLOCK // max(1, cost)), dim)
 
 
 def allocate_indices(

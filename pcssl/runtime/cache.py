@@ -1,16 +1,17 @@
-"""A disk cache of tensors, addressed by the content that they were computed from."""
+"""A disk cache of arrays, addressed by the content that they were computed from."""
 
 import hashlib
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 from platformdirs import user_cache_path
 from torch import Tensor
 
-from .files import atomic_write
+from .files import atomic_write, encoded
 
 
 def cache_dir() -> Path:
@@ -25,7 +26,7 @@ def fingerprint(*parts: Tensor | str) -> str:
             digest.update(f"{part.dtype}{list(part.shape)}".encode())
             digest.update(part.detach().cpu().contiguous().flatten().view(torch.uint8).numpy().data)
         else:
-            digest.update(f"{len(part)}:{part}".encode())
+            digest.update(encoded(f"{len(part)}:{part}"))
     return digest.hexdigest()
 
 
@@ -39,12 +40,25 @@ def file_fingerprint(path: Path) -> str:
 
 def cached(key: str, compute: Callable[[], Tensor]) -> Tensor:
     """The float32 CPU tensor stored under `key`, which is computed if absent or damaged."""
-    path = cache_dir() / key[:2] / f"{key}.npy"
+    if (stored := load_arrays(key)) is None:
+        stored = {"tensor": compute().float().cpu().contiguous().numpy()}
+        store_arrays(key, stored)
+    return torch.from_numpy(stored["tensor"])
+
+
+def load_arrays(key: str, *names: str) -> dict[str, np.ndarray] | None:
+    """Those stored under `key`, or only the ones named. None if they are absent or damaged."""
     try:
-        return torch.from_numpy(np.load(path))
-    except (OSError, ValueError, EOFError):
-        pass
-    result = compute().float().cpu().contiguous()
-    with atomic_write(path) as stream:
-        np.save(stream, result.numpy())
-    return result
+        with _path(key).open("rb") as stream, np.lib.npyio.NpzFile(stream) as archive:
+            return {name: archive[name] for name in names or archive.files}
+    except Exception:  # zipfile and NumPy raise most kinds of error on damaged bytes
+        return None
+
+
+def store_arrays(key: str, arrays: Mapping[str, Any], cache: Path | None = None) -> None:
+    with atomic_write(_path(key, cache), durable=False) as stream:  # checksums show any damage
+        np.savez(stream, **arrays)
+
+
+def _path(key: str, cache: Path | None = None) -> Path:
+    return (cache or cache_dir()) / key[:2] / f"{key}.npz"

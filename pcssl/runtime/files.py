@@ -10,23 +10,33 @@ from uuid import uuid4
 
 
 @contextmanager
-def atomic_write(path: Path) -> Iterator[BinaryIO]:
-    """Write beside `path`, and take its place only once everything is on the disk."""
+def atomic_write(path: Path, durable: bool = True) -> Iterator[BinaryIO]:
+    """Write beside `path`, and take its place only once everything is on the disk.
+
+    Args:
+        durable: If false, a power cut may leave the file damaged, which a cache can afford.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.{uuid4().hex}.partial")
     try:
-        with partial.open("wb") as stream:
+        with partial.open("w+b") as stream:
             yield stream
-            stream.flush()
-            os.fsync(stream.fileno())
+            if durable:
+                stream.flush()
+                os.fsync(stream.fileno())
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
 
 
+def encoded(text: str) -> bytes:
+    """UTF-8, also for a file name that is in another encoding."""
+    return text.encode(errors="backslashreplace")
+
+
 def write_text(path: Path, text: str) -> None:
     with atomic_write(path) as stream:
-        stream.write(text.encode())
+        stream.write(encoded(text))
 
 
 def write_json(path: Path, value: Any) -> None:

@@ -39,7 +39,9 @@ logger.propagate = False
 def log_to_file(path: Path) -> Iterator[None]:
     """Append rank 0's lines to `path` as well."""
     handler = (
-        logging.FileHandler(path, encoding="utf-8") if is_main_process() else logging.NullHandler()
+        logging.FileHandler(path, encoding="utf-8", errors="backslashreplace")
+        if is_main_process()
+        else logging.NullHandler()
     )
     handler.setFormatter(logging.Formatter("%(asctime)s %(message)s"))
     logger.addHandler(handler)

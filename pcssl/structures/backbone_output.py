@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 from torch import Tensor
 
+from .point_batch import equal_sizes
+
 
 class Patches(NamedTuple):
     """Clouds cut into G neighbourhoods of K points."""
@@ -24,11 +26,11 @@ class FeatureLevel(NamedTuple):
     @classmethod
     def from_dense(cls, coords: Tensor, features: Tensor) -> "FeatureLevel":
         """Pack `[B, N, 3]` coordinates and their `[B, N, width]` features."""
-        return cls(coords.flatten(0, 1), features.flatten(0, 1), (coords.shape[1],) * len(coords))
+        return cls(coords.flatten(0, 1), features.flatten(0, 1), equal_sizes(coords))
 
     def dense(self) -> Tensor:
         """The features of equally large clouds, as `[B, N, width]`."""
-        return self.features.unflatten(0, (len(self.sizes), self.sizes[0]))
+        return self.features.unflatten(0, (-1, self.sizes[0]))
 
 
 @dataclass(frozen=True, eq=False)

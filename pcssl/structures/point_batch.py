@@ -39,8 +39,7 @@ class PointBatch:
                 f"not {list(values.shape)}."
             )
         coords, *rest = values.flatten(0, 1).float().split(widths, dim=1)
-        sizes = (values.shape[1],) * values.shape[0]
-        return cls(coords, sizes, dict(zip(channels or {}, rest, strict=True)))
+        return cls(coords, equal_sizes(values), dict(zip(channels or {}, rest, strict=True)))
 
     @classmethod
     def from_clouds(cls, clouds: Sequence[PointCloud]) -> "PointBatch":
@@ -89,7 +88,7 @@ class PointBatch:
                 "are needed here. Add SamplePoints to the preprocessing."
             )
         values = self.coords if channel is None else self.channels[channel]
-        return values.unflatten(0, (len(self), self.sizes[0]))
+        return values.unflatten(0, (-1, self.sizes[0]))
 
     def per_point(self, values: Tensor) -> Tensor:
         """Repeat `[B, ...]` values to `[points, ...]`."""
@@ -123,6 +122,11 @@ class PointBatch:
             channels={name: change(values) for name, values in self.channels.items()},
             point_labels=None if self.point_labels is None else change(self.point_labels),
         )
+
+
+def equal_sizes(dense: Tensor) -> tuple[int, ...]:
+    """Of `[B, N, ...]` clouds. An export keeps only the first, or B could not vary."""
+    return (dense.shape[1],) * (1 if torch.compiler.is_exporting() else len(dense))
 
 
 def _pick(items: Sequence[T], places: Sequence[int]) -> tuple[T, ...]:

@@ -56,6 +56,7 @@ class RunView:
     stages: Sequence[StageView]
     output: StageView
     dataset: PointDataset  # whose features are shown: the scored split, if there is one
+    verdict: str = ""
 
     @cached_property
     def shown(self) -> list[int]:

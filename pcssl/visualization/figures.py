@@ -1,14 +1,38 @@
 """Drawing helpers that panels share."""
 
-from collections.abc import Sequence
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from io import BytesIO
 
 import torch
-from matplotlib import colormaps
+from matplotlib import colormaps, rc_context
 from matplotlib.figure import Figure
 from torch import Tensor
 
 from pcssl import ops
-from pcssl.structures import PointBatch
+from pcssl.datasets.transforms import Preprocessing
+from pcssl.runtime.files import encoded
+from pcssl.structures import PointBatch, PointCloud
+
+FOR_DRAWING = Preprocessing(
+    [{"type": "NormalizeToUnitBall"}, {"type": "SamplePoints", "count": 2048}]
+)
+_TITLE_LENGTH = 20
+
+
+@contextmanager
+def plain_text() -> Iterator[None]:
+    """Class and file names are text, even with a dollar sign or a letter that the font lacks."""
+    with rc_context({"text.parse_math": False, "font.size": 9}), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        yield
+
+
+def as_png(figure: Figure) -> bytes:
+    png = BytesIO()
+    figure.savefig(png, format="png", dpi=110)
+    return png.getvalue()
 
 
 def draw_points(batch: PointBatch, size: int = 192, colors: Tensor | None = None) -> Tensor:
@@ -29,8 +53,9 @@ def picture_grid(
 ) -> Figure:
     """Rows of `[3, H, W]` pictures, uint8 or from 0 to 1. `titles` caption the first rows."""
     columns = max(len(row) for row in rows)
+    text = sum(1 + any("\n" in title for title in row) for row in titles)
     figure = Figure(
-        figsize=(1.25 * columns + 0.4, 1.3 * len(rows) + 0.15 * len(titles)), layout="constrained"
+        figsize=(1.25 * columns + 0.4, 1.3 * len(rows) + 0.15 * text), layout="constrained"
     )
     grid = figure.subplots(len(rows), columns, squeeze=False)
     for number, row in enumerate(rows):
@@ -41,7 +66,23 @@ def picture_grid(
             axes.imshow(picture.cpu().permute(1, 2, 0).numpy())
             axes.set(xticks=[], yticks=[], frame_on=False)
             if number < len(titles):
-                axes.set_title(titles[number][column][-20:], fontsize=8)
+                lines = encoded(titles[number][column]).decode().split("\n")
+                axes.set_title("\n".join(line[-_TITLE_LENGTH:] for line in lines), fontsize=8)
         if row_names:
             grid[number, 0].set_ylabel(row_names[number], fontsize=9)
     return figure
+
+
+def contact_sheet(
+    clouds: Sequence[PointCloud | None], titles: Sequence[str], columns: int = 8
+) -> Figure:
+    """Clouds in the unit ball, each under its title. None leaves a gap."""
+    pictures = [
+        torch.ones(3, 2, 2) if cloud is None else draw_points(PointBatch.from_clouds([cloud]))[0]
+        for cloud in clouds
+    ]
+    starts = range(0, len(clouds), columns)
+    return picture_grid(
+        [pictures[first : first + columns] for first in starts],
+        titles=[titles[first : first + columns] for first in starts],
+    )

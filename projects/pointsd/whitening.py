@@ -7,6 +7,8 @@ from pcssl.errors import PcsslError
 from pcssl.registry import MODELS
 from pcssl.runtime.devices import autocast
 
+_ROWS_AT_ONCE = 4096
+
 
 @MODELS.register_module()
 class Whitening(nn.Module):
@@ -30,16 +32,20 @@ class Whitening(nn.Module):
 
     def fit(self, features: Tensor) -> None:
         """Choose the map that gives `[N, D]` features a mean variance of 1."""
-        features = features.double()
-        mean, deviation = features.mean(dim=0), features.std(dim=0, correction=0)
+        parts, count = features.split(_ROWS_AT_ONCE), len(features)
+        mean = torch.stack([part.double().sum(dim=0) for part in parts]).sum(dim=0) / count
+        covariance = mean.new_zeros(len(mean), len(mean))
+        for part in parts:
+            centered = part.double() - mean
+            covariance.addmm_(centered.T, centered, alpha=1 / count)
+        deviation = covariance.diagonal().sqrt()
         if not deviation.any():
             raise PcsslError(
                 "The teacher gives every cloud the same target. Check that the clouds and their "
                 "pictures differ."
             )
         deviation = deviation.clamp(min=1e-3 * float(deviation.mean()))
-        standard = (features - mean) / deviation
-        variances, directions = torch.linalg.eigh(standard.T @ standard / len(standard))
+        variances, directions = torch.linalg.eigh(covariance / deviation.outer(deviation))
         gains = (variances.clamp(min=0) + self.floor * variances.mean()) ** (-self.strength / 2)
         gains /= (variances * gains**2).mean().sqrt()
         self.mean = mean.to(self.mean)

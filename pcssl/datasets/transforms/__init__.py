@@ -10,6 +10,7 @@ from .augmentations import (
     RandomTilt,
     ShufflePoints,
 )
+from .pose import AlignAxes, NormalizeKeepingSize
 from .preprocessing import (
     CloudTransform,
     NormalizeToUnitBall,
@@ -21,8 +22,10 @@ from .preprocessing import (
 )
 
 __all__ = [
+    "AlignAxes",
     "Augmentation",
     "CloudTransform",
+    "NormalizeKeepingSize",
     "NormalizeToUnitBall",
     "Preprocessing",
     "RandomJitter",

@@ -40,6 +40,12 @@ class Preprocessing:
             TRANSFORMS.build_as(CloudTransform, config, "preprocessing") for config in configs
         ]
 
+    @property
+    def count(self) -> int | None:
+        """The number of points that every cloud ends with, if there is one."""
+        counts = [each.count for each in self.transforms if hasattr(each, "count")]
+        return counts[-1] if counts else None
+
     def __call__(self, cloud: PointCloud, seed: int | None = None) -> PointCloud:
         rng = np.random.default_rng(seed or 0)
         for transform in self.transforms:
@@ -59,12 +65,20 @@ class NormalizeToUnitBall(CloudTransform):
     tolerance: float = 1e-3
 
     def __call__(self, cloud: PointCloud, rng: np.random.Generator) -> PointCloud:
-        center = np.einsum("ij->j", cloud.points) / len(cloud)
-        centered = cloud.points - center
-        radius = np.sqrt(np.einsum("ij,ij->i", centered, centered).max())
+        center, radius = center_and_radius(cloud.points)
         if max(np.abs(center).max(), abs(radius - 1)) <= self.tolerance:
             return cloud
-        return replace(cloud, points=centered / (radius or 1.0))
+        return replace(cloud, points=(cloud.points - center) / (radius or 1.0))
+
+    def __str__(self) -> str:
+        return "Subtract the mean point, in float64, and divide by the farthest point's distance."
+
+
+def center_and_radius(points: np.ndarray) -> tuple[np.ndarray, float]:
+    """The mean, and the distance from it to the farthest point."""
+    center = np.einsum("ij->j", points) / len(points)
+    centered = points - center
+    return center, float(np.sqrt(np.einsum("ij,ij->i", centered, centered).max()))
 
 
 @TRANSFORMS.register_module()
@@ -87,6 +101,9 @@ class SamplePoints(CloudTransform):
         drawn = rng.choice(len(cloud), min(len(cloud), self.count), replace=False)
         return cloud.select(np.resize(drawn, self.count))
 
+    def __str__(self) -> str:
+        return f"Draw {self.count} points at random; repeat some if there are fewer."
+
 
 @TRANSFORMS.register_module()
 @dataclass
@@ -102,6 +119,9 @@ class SampleFarthestPoints(CloudTransform):
 
     def evaluate(self, cloud: PointCloud, rng: np.random.Generator) -> PointCloud:
         return SamplePoints(self.count)(_farthest(cloud, self.count, 0), rng)
+
+    def __str__(self) -> str:
+        return f"Keep {self.count} points by farthest point sampling, starting at the first."
 
 
 def _farthest(cloud: PointCloud, count: int, start: int) -> PointCloud:

@@ -27,6 +27,8 @@ class Backbone(nn.Module):
     pooled_width: int
     level_widths: tuple[int, ...] = ()
     capabilities: frozenset[str] = frozenset({"pooled"})  # also "levels", "patches", "point_map"
+    # An exported network takes clouds of any size from this one up. None: only of one size.
+    least_points: int | None = None
 
     def __init__(self, channels: Mapping[str, int] | None = None) -> None:
         super().__init__()

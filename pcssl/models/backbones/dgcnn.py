@@ -59,7 +59,7 @@ class DGCNN(Backbone):
     ) -> None:
         super().__init__(channels)
         require_positive(k=k)
-        self.k, self.mean_pool = k, mean_pool
+        self.k, self.mean_pool, self.least_points = k, mean_pool, k
         outputs = [each[-1] for each in widths]
         self.level_widths = (sum(outputs),)
         self.pooled_width = embed_width * (2 if mean_pool else 1)
@@ -84,7 +84,7 @@ class DGCNN(Backbone):
         return BackboneOutput(
             torch.cat([pooled, embedded.mean(dim=1)], dim=1) if self.mean_pool else pooled,
             [FeatureLevel.from_dense(batch.dense(), local)],
-            torch.arange(len(batch.coords), device=values.device),
+            torch.arange(batch.coords.shape[0], device=values.device),
         )
 
     def _graph_in_space(self, values: Tensor) -> Tensor:

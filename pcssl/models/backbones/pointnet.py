@@ -58,6 +58,7 @@ class PointNet(Backbone):
 
     capabilities = frozenset({"pooled", "levels", "point_map"})
     free_settings = ("regularization",)
+    least_points = 2
 
     def __init__(
         self,
@@ -106,6 +107,6 @@ class PointNet(Backbone):
         return BackboneOutput(
             self.last(hidden[-1]).max(dim=1).values,
             [FeatureLevel.from_dense(batch.dense(), torch.cat(hidden, dim=2))],
-            torch.arange(len(batch.coords), device=values.device),
+            torch.arange(batch.coords.shape[0], device=values.device),
             losses,
         )

@@ -79,6 +79,7 @@ class PointTransformer(PatchBackbone):
             depth=depth, num_levels=num_levels, num_patches=num_patches, patch_size=patch_size
         )
         self.num_patches, self.patch_size = num_patches, patch_size
+        self.least_points = patch_size
         self.out_blocks = {depth - 1 - depth * level // num_levels for level in range(num_levels)}
         self.pooled_width = 2 * width
         self.level_widths = (width,) * len(self.out_blocks)

@@ -1,0 +1,6 @@
+# A classifier for your own files, from class subfolders or a CSV of file and label.
+_base_ = ["../_base_/datasets/folder.py", "_small.py"]
+
+train_dataloader = dict(batch_size=20, balance=True)
+budget = dict(clouds=1600, least_epochs=10, most_epochs=60)
+train_cfg = dict(max_epochs=None)

@@ -1,0 +1,106 @@
+"""A feature vector for each file, and the archive that holds them."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+from zipfile import ZipFile
+
+import numpy as np
+
+from pcssl.checkpoint import Checkpoint
+from pcssl.errors import PcsslError
+from pcssl.io.arrays import read_npz
+from pcssl.io.faults import reading
+from pcssl.models import Encoder
+from pcssl.runtime.cache import fingerprint
+from pcssl.runtime.devices import default_device
+from pcssl.runtime.files import atomic_write
+
+from .inputs import Inputs, Paths, output_path
+from .streaming import FileStream, finish
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True, eq=False)
+class Embeddings:
+    """
+    Args:
+        source: The `encoder`'s fingerprint, the `folder` from which relative ids start, and the
+            `up_axis` and `columns` of the files. Empty in an archive that pcssl did not write.
+    """
+
+    embeddings: np.ndarray  # [files, width] float32
+    ids: list[str]
+    source: dict[str, Any] = field(default_factory=dict)
+    bad: dict[str, str] = field(default_factory=dict)  # file to problem; not stored
+
+    def save(self, path: Path) -> None:
+        with atomic_write(path) as stream:
+            np.savez(stream, embeddings=self.embeddings, ids=np.array(self.ids))
+            # In the comment, so that every array in the file has one row for each id.
+            with ZipFile(stream, "a") as archive:
+                notes = {"format_version": FORMAT_VERSION, **self.source}
+                archive.comment = json.dumps(notes).encode()
+
+    @classmethod
+    def load(cls, path: str | Path) -> "Embeddings":
+        arrays, _ = read_npz(Path(path), ("embeddings", "ids"))
+        values, ids = (arrays.get(key, np.empty(0)) for key in ("embeddings", "ids"))
+        if values.ndim != 2 or values.dtype.kind != "f" or ids.shape != values.shape[:1]:
+            raise PcsslError(
+                f"{path} does not hold embeddings with an id for each. Write it by pcssl embed."
+            )
+        with reading(Path(path), "embeddings", "Write it again."), ZipFile(path) as archive:
+            source = dict(json.loads(archive.comment or "{}"))
+        if (version := source.pop("format_version", FORMAT_VERSION)) != FORMAT_VERSION:
+            raise PcsslError(
+                f"{path} has format version {version}, but this pcssl reads version "
+                f"{FORMAT_VERSION}. Upgrade pcssl."
+            )
+        return cls(values, ids.astype(str).tolist(), source)
+
+
+def encoder_fingerprint(checkpoint: Checkpoint) -> str:
+    weights = checkpoint.part("backbone")
+    return fingerprint(*(weights[name] for name in sorted(weights)))[:16]
+
+
+def embed(
+    checkpoint: str | Path,
+    paths: Paths,
+    out: str | Path | None = None,
+    *,
+    up_axis: str | None = None,
+    columns: str | Sequence[str] | None = None,
+    skip_bad: bool = False,
+) -> Embeddings:
+    """Embed files and the files in folders, and write them to the archive `out`.
+
+    Raises:
+        BadFilesError: After the good rows are written, unless `skip_bad`.
+    """
+    stored = Checkpoint.load(checkpoint)
+    encoder = Encoder(stored, str(checkpoint)).to(default_device())
+    files = Inputs.find(paths).clouds
+    target = output_path(out, ".npz", [checkpoint], files) if out else None
+    stream = FileStream.of(stored, checkpoint, up_axis=up_axis, columns=columns)
+    values = np.empty((len(files), encoder.width), np.float32)
+    ids: list[str] = []
+    bad: dict[str, str] = {}
+    for path, feature in stream.run(lambda batch: encoder.backbone(batch).pooled, files, bad):
+        values[len(ids)] = feature.numpy()
+        ids.append(path)
+    source = {
+        "encoder": encoder_fingerprint(stored),
+        "folder": str(Path.cwd()),
+        "up_axis": stream.reader.up_axis,
+        "columns": stream.reader.columns,
+    }
+    result = Embeddings(values[: len(ids)], ids, source, bad)
+    if target is not None and ids:
+        result.save(target)
+    finish(result, len(ids), bad, target, skip_bad)
+    return result

@@ -1,0 +1,28 @@
+"""The arguments of the commands that read a user's own files."""
+
+import argparse
+from typing import Any
+
+
+def add_reading_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--up-axis",
+        choices=["y", "z"],
+        help="of your files; default: as for the checkpoint's files, else z (y in GLB)",
+    )
+    parser.add_argument(
+        "--columns",
+        metavar="NAMES",
+        help="each column of text, .npy and .bin files that name none, such as id,x,y,z",
+    )
+
+
+def add_model_and_files(parser: argparse.ArgumentParser, out: str) -> None:
+    parser.add_argument("checkpoint", help="a run's final.pth, or a converted checkpoint")
+    parser.add_argument("paths", nargs="+", metavar="PATH", help="a file, or a folder to search")
+    parser.add_argument("--out", required=True, metavar=out, help="the file to write")
+    add_reading_arguments(parser)
+
+
+def reading_options(args: argparse.Namespace) -> dict[str, Any]:
+    return {"up_axis": args.up_axis, "columns": args.columns}

@@ -1,0 +1,26 @@
+"""Check a folder of your own files, and draw a contact sheet of them."""
+
+import argparse
+
+from pcssl.errors import PcsslError
+
+from .file_options import add_reading_arguments, reading_options
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("data", metavar="PATH", help="a folder, or a CSV of file and label")
+    parser.add_argument(
+        "--out", default="inspect.html", metavar="X.html", help="the page; default: inspect.html"
+    )
+    add_reading_arguments(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    from pcssl.apis import inspect
+
+    found = inspect(args.data, args.out, **reading_options(args))
+    print(found, f"\nWrote {args.out}, with a contact sheet.", sep="\n", flush=True)
+    if found.bad:
+        raise PcsslError(
+            f"{len(found.bad)} of the files cannot be read. Mend them, or train with --skip-bad."
+        )

@@ -1,0 +1,91 @@
+"""A user's file or array as one object: z up, as points, and of a bounded size."""
+
+import os
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from pcssl import io
+from pcssl.errors import PcsslError
+from pcssl.structures import PointCloud
+
+from .transforms import Preprocessing, SamplePoints, SampleSurface
+from .transforms.frames import check_up_axis, cloud_to_z_up
+
+KEPT_POINTS = 16_384
+# The Earth's coordinates in micrometres stay below this.
+_LARGEST_COORDINATE = 1e15
+# With less to parse than this, workers take longer to start than they save.
+_SPREAD_BYTES, _BYTES_PER_FILE = 100 << 20, 20 << 10
+
+
+@dataclass(frozen=True)
+class ObjectReader:
+    """Training and every command read through this, and so see the same points of a file.
+
+    Args:
+        up_axis: Of the files. By default z, or y in a format that prescribes it.
+        columns: The name of each column, for the files that do not name their own.
+        kept_points: Larger clouds are thinned to this many at random, always alike.
+    """
+
+    up_axis: str | None = None
+    columns: str | Sequence[str] | None = None
+    kept_points: int | None = KEPT_POINTS
+
+    def __post_init__(self) -> None:
+        check_up_axis(self.up_axis or "z")
+
+    @classmethod
+    def before(
+        cls,
+        preprocessing: Preprocessing,
+        up_axis: str | None = None,
+        columns: str | Sequence[str] | None = None,
+    ) -> "ObjectReader":
+        """One that leaves `preprocessing` enough points to draw from."""
+        count = preprocessing.count
+        return cls(up_axis, columns, count and max(KEPT_POINTS, 2 * count))
+
+    def __call__(self, source: PointCloud | str | Path) -> PointCloud:
+        return self.thin(
+            self.as_points(source, "The cloud")
+            if isinstance(source, PointCloud)
+            else self.as_points(self.read(source), source)
+        )
+
+    def read(self, path: str | Path) -> PointCloud:
+        return io.read(path, self.columns, if_unnamed=True)
+
+    def as_points(self, cloud: PointCloud, source: str | Path) -> PointCloud:
+        if (largest := np.abs(cloud.points).max()) > _LARGEST_COORDINATE:
+            raise PcsslError(
+                f"{source} has the coordinate {largest:.3g}, and the limit is "
+                f"{_LARGEST_COORDINATE:.0g}. It is damaged, or no cloud; export it again."
+            )
+        cloud = cloud_to_z_up(cloud, self.up_axis or cloud.header.get("up_axis", "z"))
+        if cloud.faces is None or not len(cloud.faces):
+            return cloud
+        try:  # a mesh's vertices are only its corners
+            return SampleSurface()(cloud, np.random.default_rng(0))
+        except PcsslError as error:
+            raise PcsslError(f"{source} has only faces without area. Export it again.") from error
+
+    def thin(self, cloud: PointCloud) -> PointCloud:
+        if self.kept_points is None or len(cloud) <= self.kept_points:
+            return cloud
+        return SamplePoints(self.kept_points)(cloud, np.random.default_rng(0))
+
+
+def worth_spreading(paths: Sequence[str], bytes_per_file: int = _BYTES_PER_FILE) -> bool:
+    """Whether parsing these files is work enough for several processes."""
+    total = 0
+    for path in paths:
+        with suppress(OSError):
+            total += os.path.getsize(path) + bytes_per_file
+        if total > _SPREAD_BYTES:
+            return True
+    return False

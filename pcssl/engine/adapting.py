@@ -1,0 +1,109 @@
+"""The settings that a recipe leaves to the data and to the pre-trained checkpoint."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from pcssl.checkpoint import Checkpoint
+from pcssl.datasets import FolderDataset, PointDataset
+from pcssl.datasets.transforms import NormalizeKeepingSize, Preprocessing
+from pcssl.errors import PcsslError, suggest
+from pcssl.evaluation.repeats import CONTROL
+from pcssl.runtime.progress import logger
+
+from .config import Tree, merge
+from .preflight import check_stage
+from .stages import plan_stages
+from .training import stage_dataset
+
+_SCANS: Tree = {"orientation": "fixed", "keep_size": False, "points": 1024}
+
+
+def adapt(config: Tree, overridden: Collection[str]) -> Tree:
+    """The config with `scans` and `budget` turned into plain settings, which the run records."""
+    if config["scans"] is not None:
+        config = _for_scans(config, overridden)
+    if config["budget"] is not None and config["train_cfg"].get("max_epochs") is None:
+        budget = config["budget"]
+        epochs = round(budget["clouds"] / len(_training_data(config)))
+        epochs = min(max(epochs, budget["least_epochs"]), budget["most_epochs"])
+        config = merge(config, {"train_cfg": {"max_epochs": epochs}})
+    return config | {"scans": None, "budget": None}
+
+
+def reading_as(dataset: Mapping[str, Any], checkpoint: Checkpoint, source: str | Path) -> Tree:
+    """How the checkpoint's files were read, for the settings that `dataset` leaves open."""
+    taken = {
+        key: value
+        for key in ("up_axis", "columns")
+        if dataset.get(key) is None and (value := checkpoint.origin.get(key)) is not None
+    }
+    for key, value in taken.items():
+        logger.info(f"Reading files with {key}={value}, as for {source}")
+    return taken
+
+
+def _for_scans(config: Tree, overridden: Collection[str]) -> Tree:
+    for key in config["scans"].keys() - _SCANS.keys():
+        raise PcsslError(f"scans has no setting {key!r}. {suggest(key, _SCANS)}")
+    chosen = {key: value for key, value in config["scans"].items() if value is not None}
+    if not isinstance(chosen.get("keep_size", False), bool):
+        raise PcsslError(f"scans.keep_size must be True or False, not {chosen['keep_size']!r}.")
+    scans, config = _SCANS | chosen, merge(config, {})
+    if source := config["pretrained"]:
+        pretrained = Checkpoint.load(source)
+        scans = _SCANS | _scans_of(pretrained) | chosen
+        config["dataset"] |= reading_as(config["dataset"], pretrained, source)
+        config["model"]["backbone"] = pretrained.model["backbone"] | {
+            key: value
+            for key, value in config["model"]["backbone"].items()
+            if f"model.backbone.{key}" in overridden
+        }
+    if config["dataset"].get("test_share") == 0:
+        logger.info("Nothing is held out, so nothing is scored.")
+        config = merge(config, {"evaluation": None, "stages": {CONTROL: None} if source else {}})
+    if config["preprocessing"]:
+        for key in chosen:
+            raise PcsslError(f"scans.{key} has no effect beside preprocessing. Remove one of them.")
+        return config
+    return _with_preprocessing(config, **scans)
+
+
+def _scans_of(checkpoint: Checkpoint) -> Tree:
+    steps = {step["type"]: step for step in checkpoint.preprocessing}
+    return {
+        "orientation": steps.get("AlignAxes", {"orientation": "fixed"}).get("orientation", "any"),
+        "keep_size": "NormalizeKeepingSize" in steps,
+        "points": Preprocessing(checkpoint.preprocessing).count or _SCANS["points"],
+    }
+
+
+def _with_preprocessing(config: Tree, orientation: str, keep_size: bool, points: int) -> Tree:
+    steps: list[Tree] = [
+        {"type": "AlignAxes", "orientation": orientation},
+        # Any tolerance would treat a cloud near the origin unlike the same one far from it.
+        {"type": "NormalizeToUnitBall", "tolerance": 0.0},
+        {"type": "SamplePoints", "count": points},
+    ]
+    config["preprocessing"] = steps
+    if keep_size:
+        dataset = _training_data(config)
+        if not isinstance(dataset, FolderDataset):
+            raise PcsslError("scans.keep_size needs a FolderDataset. Set dataset.type to that.")
+        fitted = NormalizeKeepingSize.fitted(dataset.radii())
+        steps[1] = {"type": "NormalizeKeepingSize", **asdict(fitted)}
+        augmentations = config["model"].get("augmentations", [])
+        config["model"]["augmentations"] = [
+            each for each in augmentations if each["type"] != "RandomScale"
+        ]
+    logger.info(
+        f"Orientation: {orientation}; size: {'kept' if keep_size else 'ignored'}; {points} points"
+    )
+    return config
+
+
+def _training_data(config: Tree) -> PointDataset:
+    first = plan_stages(merge(config, {"train_cfg": {"max_epochs": 1}}), Path())[0]
+    check_stage(first)  # before the files are read
+    return stage_dataset(first)

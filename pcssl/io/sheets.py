@@ -1,0 +1,124 @@
+"""CSV files that list clouds: labels to read, and results to write."""
+
+import csv
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from io import StringIO
+from pathlib import Path
+from typing import NamedTuple
+
+from pcssl.errors import PcsslError
+
+from .faults import check_file, reading
+
+SPLIT = "split.csv"
+PREDICTION_COLUMNS = ("file", "label", "score")
+SKIPPED_COLUMNS = ("file", "problem")
+_FILE = ("file", "filename", "filepath", "path", "scan", "name")
+_LABEL = ("label", "class", "category", "classname", "labels")
+_DELIMITERS = ",;\t"
+_FORMULA = r"[=+\-@\t\r]"
+_HEAD_BYTES = 4096
+
+
+class Row(NamedTuple):
+    line: int
+    file: str
+    label: str
+    split: str
+
+
+class _Header(NamedTuple):
+    line: int
+    delimiter: str
+    names: list[str]
+
+
+def is_sheet(path: Path) -> bool:
+    """Whether this is a list of files, and so no cloud."""
+    head = _head(path)
+    return head[:1] == [",".join(SKIPPED_COLUMNS)] or _header(head) is not None
+
+
+def is_predictions(path: Path) -> bool:
+    return _head(path)[:1] == [",".join(PREDICTION_COLUMNS)]
+
+
+def read_labels(path: Path) -> list[Row]:
+    """The columns `file`, `label` and perhaps `split`; or without a header, just the first two."""
+    check_file(path)
+    with reading(path, "a CSV in UTF-8", "Save it as CSV UTF-8."):
+        lines = StringIO(path.read_text(encoding="utf-8-sig")).readlines()
+        header = _header(lines) or _assumed_header(lines)
+        records = [
+            (header.line + number, [_from_spreadsheet(cell.strip()) for cell in cells])
+            for number, cells in _records(lines[header.line :], header.delimiter)
+        ]
+    for name in ("file", "label", "split"):
+        if header.names.count(name) > 1:
+            raise PcsslError(f"{path} has several columns for the {name}. Keep one.")
+    rows = []
+    for number, cells in records:
+        own = dict(zip(header.names, cells, strict=False))
+        row = Row(number, *(own.get(name, "") for name in ("file", "label", "split")))
+        if not Path(row.file).suffix and cells[0].startswith("#"):
+            continue
+        if any(cells[len(header.names) :]) or (not row.file and row.label):
+            raise PcsslError(
+                f"Line {number} of {path} does not fit the columns {', '.join(header.names)}. "
+                "Start with a header that names file and label, and put names that hold "
+                f"{header.delimiter!r} in quotes."
+            )
+        if row.file and _header([lines[number - 1]]) is None:  # joined lists repeat the header
+            rows.append(row)
+    return rows
+
+
+def _records(lines: Sequence[str], delimiter: str) -> Iterator[tuple[int, list[str]]]:
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+    return ((reader.line_num, cells) for cells in reader if any(map(str.strip, cells)))
+
+
+def _head(path: Path) -> list[str]:
+    with path.open("rb") as stream:
+        return stream.read(_HEAD_BYTES).decode("utf-8-sig", "replace").splitlines()
+
+
+def _header(lines: Sequence[str]) -> _Header | None:
+    for number, line in enumerate(lines[:20], 1):
+        for delimiter in f"{_DELIMITERS} ":
+            cells = line.strip("\r\n").split(delimiter if delimiter != " " else None)
+            names = [re.sub(r"[\W_]", "", cell).lower() for cell in cells]
+            file, label = (
+                next((name for name in usual if name in names), None) for usual in (_FILE, _LABEL)
+            )
+            if file and label and "x" not in names and (delimiter != " " or len(names) < 4):
+                meanings = {file: "file", label: "label"}
+                return _Header(number, delimiter, [meanings.get(name, name) for name in names])
+    return None
+
+
+def _assumed_header(lines: Sequence[str]) -> _Header:
+    delimiter = max(_DELIMITERS, key=lambda mark: sum(mark in line for line in lines))
+    return _Header(0, delimiter, ["file", "label"])
+
+
+def as_csv(rows: Iterable[Sequence[object]]) -> str:
+    """Lines in which no text can pass for a spreadsheet's formula."""
+    lines = []
+    for row in rows:
+        text = StringIO()
+        # Only under its own line end does the writer quote both CR and LF.
+        csv.writer(text).writerow(map(_for_spreadsheet, row))
+        lines.append(text.getvalue().removesuffix("\r\n") + "\n")
+    return "".join(lines)
+
+
+def _for_spreadsheet(cell: object) -> object:
+    if isinstance(cell, str) and re.match(_FORMULA, cell) and not re.fullmatch(r"-\d+", cell):
+        return f"'{cell}"
+    return cell
+
+
+def _from_spreadsheet(cell: str) -> str:
+    return re.sub(f"^'(?={_FORMULA})", "", cell)

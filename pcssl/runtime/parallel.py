@@ -1,0 +1,26 @@
+"""Work on many files, spread over the cores."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import TypeVar
+
+import torch
+from joblib import Parallel, delayed
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+# Each worker takes seconds to start, and holds a whole file.
+_MOST_WORKERS = 8
+_ITEMS_AT_ONCE = 256
+
+
+def ordered_map(function: Callable[[T], R], items: Sequence[T], spread: bool) -> Iterator[R]:
+    """The results in order, only a few of which are ever held. `spread` uses processes."""
+    workers = min(torch.get_num_threads(), _MOST_WORKERS, len(items))
+    if not spread or workers < 2:
+        yield from map(function, items)
+        return
+    # joblib's own generator would run ahead of a slow reader without bound.
+    with Parallel(workers, max_nbytes=None) as parallel:
+        for first in range(0, len(items), _ITEMS_AT_ONCE):
+            yield from parallel(map(delayed(function), items[first : first + _ITEMS_AT_ONCE]))
