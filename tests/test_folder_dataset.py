@@ -135,6 +135,17 @@ def test_a_csv_as_people_save_it_gives_the_same_labels(tmp_path, text, name):
     assert len(everything(root, test_share=0)) == 4
 
 
+def test_class_numbers_and_gaps_read_as_they_were_meant(tmp_path):
+    paths = write_shapes(tmp_path, "ball", 6)
+    cells = ["1.0", "1", "1.0E+01", "#N/A", "NaN", "02"]
+    lines = [f"{path.name},{cell}\n" for path, cell in zip(paths, cells, strict=True)]
+    (tmp_path / "labels.csv").write_text("file,label\n" + "".join(lines))
+    assert list(labelled(tmp_path, test_share=0).values()) == ["1", "1", "10", "02"]
+    (tmp_path / "labels.csv").write_text("object,kind\n" + "".join(lines))
+    with pytest.raises(PcsslError, match=r"Line 1 .* file and label"):
+        labelled(tmp_path)
+
+
 def test_a_csv_finds_a_name_that_macos_stored_decomposed(tmp_path):
     stored = unicodedata.normalize("NFD", "é.ply")
     io.write(tmp_path / stored, np.eye(3))

@@ -19,6 +19,8 @@ _LABEL = ("label", "class", "category", "classname", "labels")
 _DELIMITERS = ",;\t"
 _FORMULA = r"[=+\-@\t\r]"
 _HEAD_BYTES = 4096
+_NO_LABEL = re.compile(r"#?N/A|NaN|null|#(DIV/0|VALUE|REF|NUM|NULL)!|#NAME\?", re.IGNORECASE)
+_WHOLE = re.compile(r"-?(\d+([.,]0+)?|\d([.,]\d+)?[Ee]\+\d\d)")
 
 
 class Row(NamedTuple):
@@ -61,8 +63,13 @@ def read_labels(path: Path) -> list[Row]:
     for number, cells in records:
         own = dict(zip(header.names, cells, strict=False))
         row = Row(number, *(own.get(name, "") for name in ("file", "label", "split")))
-        if not Path(row.file).suffix and cells[0].startswith("#"):
-            continue
+        if not Path(row.file).suffix and (cells[0].startswith("#") or not any(cells[1:])):
+            continue  # a comment or a title
+        if not (header.line or rows or Path(row.file).suffix):
+            raise PcsslError(
+                f"Line {number} of {path} has {', '.join(cells)}, which is neither a file and its "
+                "label nor a header that names them. Call the columns file and label."
+            )
         if any(cells[len(header.names) :]) or (not row.file and row.label):
             raise PcsslError(
                 f"Line {number} of {path} does not fit the columns {', '.join(header.names)}. "
@@ -70,8 +77,17 @@ def read_labels(path: Path) -> list[Row]:
                 f"{header.delimiter!r} in quotes."
             )
         if row.file and _header([lines[number - 1]]) is None:  # joined lists repeat the header
-            rows.append(row)
+            rows.append(row._replace(label="") if _NO_LABEL.fullmatch(row.label) else row)
+    if all(_WHOLE.fullmatch(row.label or "0") for row in rows):
+        return [row._replace(label=_as_whole(row.label)) for row in rows]
     return rows
+
+
+def _as_whole(label: str) -> str:
+    """A column of class numbers that has gaps is often saved as 1.0, 2.0 and so on."""
+    if re.fullmatch(r"-?\d*", label):
+        return label
+    return f"{float(label.replace(',', '.')):.15g}"
 
 
 def _records(lines: Sequence[str], delimiter: str) -> Iterator[tuple[int, list[str]]]:

@@ -57,12 +57,12 @@ def read_catalog(data: str | Path, labelled: bool) -> Catalog:
     entries = [each._replace(label=_class_name(each.label)) for each in entries]
     spellings = defaultdict(set)
     for entry in entries:
-        spellings[entry.label.casefold()].add(entry.label)
+        spellings[normalize("NFKC", entry.label).casefold()].add(entry.label)
     for names in spellings.values():
         if len(names) > 1:
             raise PcsslError(
                 f"{path} has the classes {' and '.join(map(repr, sorted(names)))}, which differ "
-                "only in letter case. Spell them alike, or further apart."
+                "only in letter case or width. Spell them alike, or further apart."
             )
     return Catalog(root, entries, found)
 
