@@ -54,7 +54,7 @@ def test_channels_and_the_frame_are_stated_and_a_wrong_graph_is_not_written(tmp_
     backbone = SMALL_BACKBONES["pointnet"] | dict(t_nets=False, channels=dict(color=3))
     path = save_classifier(tmp_path / "m.pth", backbone, up_axis="y")
     said = str(apis.export(path, tmp_path / "m.onnx"))
-    assert "[batch, points, 6]" in said and "(x, z, -y)" in said
+    assert "[batch, points, 6]" in said and "(x, z, -y)" in said and "from 0 to 1" in said
     run = InferenceSession.run
     monkeypatch.setattr(InferenceSession, "run", lambda *args: [1.01 * x for x in run(*args)])
     with pytest.raises(PcsslError, match="nothing was written"):

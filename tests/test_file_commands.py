@@ -59,9 +59,14 @@ def test_good_rows_are_kept_and_bad_files_named(command, out, capsys):
     Path("new/empty.ply").touch()
     Path("new/rod/cut.las").write_bytes(b"LASF")
     np.save("new/huge.npy", np.full((5, 3), 1e200))
-    assert run(f"{command} m.pth new absent.ply --out {out}") == 1
+    np.savez("new/zip.npz", points=np.eye(3))
+    stored = Path("new/zip.npz").read_bytes()
+    version = stored.index(b"PK\1\2") + 6
+    Path("new/zip.npz").write_bytes(stored[:version] + b"\xc8" + stored[version + 1 :])
+    Path("none").mkdir()
+    assert run(f"{command} m.pth new none absent.ply --out {out}") == 1
     said = capsys.readouterr().err
-    assert all(name in said for name in ("empty.ply", "cut.las", "huge.npy", "absent.ply"))
+    assert all(name in said for name in ("empty.ply", "cut.las", "huge.npy", "zip.npz", "absent"))
     kept = [row["file"] for row in rows(Path(out))] if command == "predict" else np.load(out)["ids"]
     assert len(kept) == 9 and kept[0] == "new/ball/ball0.ply"
     with pytest.raises(apis.BadFilesError) as raised:

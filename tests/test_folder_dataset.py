@@ -71,7 +71,7 @@ def test_copies_in_any_format_order_and_place_stay_on_one_side(tmp_path, seed):
             for split in (one, other)
         ]
         assert not stems[0].keys() & stems[1].keys()
-        assert list(stems[1].values()) == [3, 3, 3]
+        assert list(stems[1].values()) == [1 if other == "test" else 3] * 3
 
 
 @pytest.mark.parametrize("count", [30, 1000, 20_000])
@@ -79,7 +79,7 @@ def test_two_scans_of_one_shape_are_no_copies(count):
     rng = np.random.default_rng(count)
     scans = [rng.random((count, 3)) for _ in range(40)]
     scans.append(2 * scans[0])
-    groups = group_copies([count] * len(scans), [profile(each) for each in scans])
+    groups = group_copies([profile(each) for each in scans])
     assert groups.tolist() == list(range(len(scans)))
 
 
@@ -98,6 +98,50 @@ def test_a_given_split_is_kept_less_its_copies_of_held_out_clouds(tmp_path, layo
         assert Counter(found.values()) == dict.fromkeys(EXTENTS, count)
     assert everything(tmp_path).ids == list(labelled(tmp_path))
     assert "leak.ply" in log.text
+
+
+@pytest.mark.parametrize(
+    ("other", "held", "pretrained"),
+    [("eval/{}", 6, 15), ("unlabelled", 3, 18), ("test", 3, 12), ("new/{}", None, 21)],
+)
+def test_what_lies_beside_train_is_never_taken_for_a_class(tmp_path, other, held, pretrained):
+    for kind in EXTENTS:
+        write_shapes(tmp_path / "train" / kind, kind, 5)
+        write_shapes(tmp_path / other.format(kind), kind, 2, seed=1)
+    assert len(everything(tmp_path)) == pretrained
+    if held is None:
+        with pytest.raises(PcsslError, match="a split or a class"):
+            labelled(tmp_path)
+        return
+    for dataset in (FolderDataset(tmp_path, "test", labelled=each) for each in (True, False)):
+        assert (dataset.classes, len(dataset)) == (list(EXTENTS), held)
+
+
+def test_a_stray_test_folder_is_part_of_any_tree(tmp_path):
+    for seed, folder in enumerate(("a", "b", "a/test")):
+        write_shapes(tmp_path / folder, "ball", 2, seed)
+    assert len(everything(tmp_path)) == len(everything(tmp_path / "a")) + 2 == 6
+
+
+def test_a_csv_of_any_name_is_not_overlooked_nor_its_split_nor_a_cloud_like_it(tmp_path):
+    paths = [path for n in (1, 2) for path in write_shapes(tmp_path / f"day{n}", "rod", 2, n)]
+    cells = ["a,train", "b,train", "a,Test", "b,train"]
+    lines = [f"{p.relative_to(tmp_path)},{own}\n" for p, own in zip(paths, cells, strict=True)]
+    (tmp_path / "notes.csv").write_text("file,label,set\n" + "".join(lines))
+    with pytest.raises(PcsslError, match=r"notes\.csv labels files otherwise"):
+        labelled(tmp_path)
+    assert labelled(tmp_path / "notes.csv", "test") == {"day2/rod0.ply": "a"}
+    (tmp_path / "survey.csv").write_text("Name,Easting,Northing,Elevation,Class\np1,1,2,3,4\n")
+    assert "survey.csv" in everything(tmp_path).ids
+
+
+def test_a_mesh_is_its_own_copy_with_its_faces_in_any_order(tmp_path):
+    mesh = trimesh.creation.cone(1, 2)
+    mesh.export(tmp_path / "a.obj")
+    faces = np.roll(np.random.default_rng(0).permutation(mesh.faces), 1, axis=1)
+    trimesh.Trimesh(mesh.vertices, faces).export(tmp_path / "b.stl")
+    trimesh.creation.cone(1, 2.1).export(tmp_path / "c.obj")
+    assert everything(tmp_path).survey.groups.tolist() == [0, 0, 2]
 
 
 def test_a_class_may_be_called_train(tmp_path):
@@ -120,7 +164,8 @@ CLEAN = [
         'file,label\ns/ball0.ply,é 1\ns/ball1.npy,007\ns/ball2.xyz,"a,b;c"\n',
         "\ufeffLabel;Note;File Name\r\né 1;;s\\ball0.ply\r\n;;\r\n007 ;x;./s/ball1.npy\r\n"
         '"a,b;c";;s/ball2.xyz\r\n;;s/ball3.pcd\r\n',
-        "My scans\n# by day\n\nPATH\tCLASS\ns/ball0.ply\te\u0301 1\n# more\ns/ball1.npy\t007\n"
+        "Scan labels\n# by J. Smith, v1.2\n\nPATH\tCLASS\ns/ball0.ply\te\u0301 1\n"
+        "#s/old.ply\tx\ns/ball1.npy\t007\n"
         "s/ball2.xyz\ta,b;c\ns/ball1.npy\t007",
         's/ball0.ply, é 1\ns/ball1.npy, 007\ns/ball2.xyz, "a,b;c"\n',
         'file label\ns/ball0.ply "é 1"\ns/ball1.npy   007\ns/ball2.xyz a,b;c\n',
@@ -137,7 +182,7 @@ def test_a_csv_as_people_save_it_gives_the_same_labels(tmp_path, text, name):
 
 def test_class_numbers_and_gaps_read_as_they_were_meant(tmp_path):
     paths = write_shapes(tmp_path, "ball", 6)
-    cells = ["1.0", "1", "1.0E+01", "#N/A", "NaN", "02"]
+    cells = ["1.0", "1", "1.0E+01", "#N/A", "NA", "02"]
     lines = [f"{path.name},{cell}\n" for path, cell in zip(paths, cells, strict=True)]
     (tmp_path / "labels.csv").write_text("file,label\n" + "".join(lines))
     assert list(labelled(tmp_path, test_share=0).values()) == ["1", "1", "10", "02"]

@@ -63,6 +63,7 @@ def test_bad_files_are_all_named_and_skipped_only_on_request(tmp_path, capsys):
     said = capsys.readouterr().err
     assert all(name in said for name in bad) and "--skip-bad" in said and not run.exists()
     assert main([*command, "--skip-bad"]) == 0
+    assert "paramwise" not in capsys.readouterr().out
     assert [row["file"] for row in rows(run / "skipped.csv")] == sorted(bad)
     assert len(rows(run / "split.csv")) == 15
 
@@ -85,16 +86,26 @@ def test_the_saved_split_is_the_scored_one_and_outlasts_a_growing_folder(tmp_pat
     right = [one.label == row["label"] for one, row in zip(found, held, strict=True)]
     assert right == read(run / "scratch" / "details.json")["right"] and len(held) == 6
 
-    def scored(name):
+    def scored(name, data=root):
         folder = tmp_path / name
-        scores = apis.test("classification/folder", run / "final.pth", data=root, work_dir=folder)
+        scores = apis.test("classification/folder", run / "final.pth", data=data, work_dir=folder)
         return scores, len(read(folder / "details.json")["right"])
 
     assert scored("same") == (metrics, 6)
+    for path in root.rglob("*.*"):
+        copy = tmp_path / "copy" / path.relative_to(root).with_suffix(".ply")
+        io.write(copy, io.read(path).points.astype(np.float32))
+    assert scored("copied", tmp_path / "copy")[1] == 6
     write_shapes(root / "rod" / "new", "rod", 7, seed=1)
     assert scored("grown")[1] == 13
     with pytest.raises(PcsslError, match="no longer those in"):
         classify(root, run, epochs=1, resume=True)
+    classify(root, tmp_path / "on", run / "final.pth", epochs=1, dataset__split_seed=3)
+    sides = [
+        {row["file"] for row in rows(folder / "split.csv") if row["split"] == side}
+        for folder, side in ((run, "train"), (tmp_path / "on", "test"))
+    ]
+    assert sides[1] and not sides[0] & sides[1]
     shutil.copy(run / "split.csv", root / "labels.csv")
     assert classify(root, tmp_path / "again", epochs=1, dataset__split_seed=5) == metrics
 

@@ -28,6 +28,7 @@ from .inputs import output_path
 from .predicting import class_names
 
 _USUAL_POINTS = 1024
+_CHANNELS = {"color": "as RGB from 0 to 1", "normal": "turned like the points"}
 # Of the largest output. Rounding stays far below the first; the second lets one cloud in several
 # swap two neighbours that are equally near, to rounding, in a graph of learned features.
 _TOLERANCE, _TOLERANCE_OF_WORST = 1e-4, 2e-2
@@ -209,4 +210,8 @@ def _steps(stored: Checkpoint, preprocessing: Preprocessing) -> list[str]:
     )
     last = ["Turn (x, y, z) into (x, z, -y), as the network takes y to be up."]
     own = filter(None, map(str, preprocessing.transforms))
-    return [first, turn, *own, *last * (stored.up_axis == "y")]
+    channels = [
+        f"Append each point's {name}, {_CHANNELS.get(name, 'as stored')}."
+        for name in stored.channels
+    ]
+    return [first, turn, *own, *last * (stored.up_axis == "y"), *channels]

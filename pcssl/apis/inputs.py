@@ -22,7 +22,7 @@ class Inputs:
 
     @classmethod
     def find(cls, paths: Paths) -> "Inputs":
-        clouds, sheets = [], []
+        clouds, sheets, empty = [], [], []
         for path in map(Path, [paths] if isinstance(paths, str | Path) else paths):
             if not (path := path.expanduser()).is_dir():
                 clouds.append(path.as_posix())
@@ -30,8 +30,14 @@ class Inputs:
             found = find_clouds(path)
             clouds += [(path / name).as_posix() for name in found.clouds]
             sheets += [(path / name).as_posix() for name in found.sheets]
-            if found.others:
+            if not found.clouds:
+                empty.append((path, found))
+            elif found.others:
                 logger.info(f"Passed over in {path}, as no clouds: {found.describe_others()}")
+        for path, found in empty:
+            if not clouds:
+                found.require_clouds(path)
+            logger.warning(f"Warning: {path} holds no cloud or mesh.")
         if not clouds:
             raise PcsslError("Name at least one file or folder.")
         return cls(list(dict.fromkeys(clouds)), sheets)

@@ -49,7 +49,9 @@ class Inspection:
 
         def spread(values: tuple[float, ...], form: str) -> str:
             texts = [format(value, form) for value in values]
-            return f"{texts[0]} to {texts[2]}, median {texts[1]}" if texts else ""
+            if len(set(texts)) > 1:
+                return f"{texts[0]} to {texts[2]}, median {texts[1]}"
+            return f"{texts[0]} in each" if texts else ""
 
         meshes = f", of which {self.meshes} meshes" * bool(self.meshes)
         balance = sorted(self.classes.values())
@@ -60,9 +62,8 @@ class Inspection:
             "Points": spread(self.points, ",.0f"),
             "Size": spread(self.sizes, ".4g"),
             "Channels": counts({"xyz": self.files, **self.channels}),
-            "Classes": f"{len(balance)}, of {balance[0]} to {balance[-1]} files"
-            if balance
-            else "none",
+            "Classes": str(len(balance) or "none"),
+            "Files a class": spread(_quantiles(balance), ",.0f"),
             "Without a label": f"{self.files - sum(balance) or ''}" if balance else "",
             "Splits": counts(self.splits),
             "Duplicates": f"{sum(len(own) - 1 for own in self.duplicates)} files repeat another",
@@ -122,8 +123,8 @@ def inspect(
         formats=dict(Counter(Path(each.file).suffix.lower() for each in entries).most_common()),
         ignored=dict(catalog.found.others),
         channels=dict(Counter(name for each in facts for name in each.fields).most_common()),
-        points=_spread([each.vertices for each in facts]),
-        sizes=_spread([2 * each.radius for each in facts]),
+        points=_quantiles([each.vertices for each in facts]),
+        sizes=_quantiles([2 * each.radius for each in facts]),
         not_finite=sum(each.dropped > 0 for each in facts),
         classes=dict(Counter(each.label for each in entries if each.label).most_common()),
         splits=dict(Counter(each.split for each in entries if each.split)),
@@ -138,7 +139,7 @@ def inspect(
     return result
 
 
-def _spread(values: Sequence[float]) -> tuple[float, ...]:
+def _quantiles(values: Sequence[float]) -> tuple[float, ...]:
     return tuple(np.quantile(values, [0, 0.5, 1]).tolist()) if values else ()
 
 

@@ -7,13 +7,12 @@ from typing import Any
 from pcssl.checkpoint import Checkpoint
 from pcssl.datasets import FolderDataset, reusing_datasets
 from pcssl.engine.adapting import reading_as
-from pcssl.engine.config import Tree
+from pcssl.engine.config import Tree, merge
 from pcssl.engine.run_folder import TESTED, choose_folder, record_run
 from pcssl.engine.stages import Stage, plan_stages
 from pcssl.engine.training import stage_dataset
 from pcssl.errors import PcsslError
 from pcssl.evaluation import Protocol, SupervisedProtocol, build_protocol
-from pcssl.registry import DATASETS
 from pcssl.runtime.collectives import on_main, process_group
 from pcssl.runtime.files import write_json
 from pcssl.runtime.progress import logger
@@ -45,7 +44,7 @@ def test(
         stage = next(stage for stage in plan_stages(tree, folder) if stage.is_output)
         if not stage.config["evaluation"]:
             raise PcsslError(f"{config} has no evaluation. Use a config with labelled data.")
-        evaluation = _without_learned(stage.config["evaluation"], stored)
+        evaluation = _without_learned(stage.config["evaluation"], stored, checkpoint)
         protocol = build_protocol(evaluation, stored.preprocessing)
         if protocol.test is None:
             raise PcsslError(
@@ -58,7 +57,7 @@ def test(
                 "evaluation.best_on_test and evaluation.select_on compare the epochs of a "
                 "training, and a checkpoint is only one. Turn them off."
             )
-        seen = 0 if "learned" in evaluation["test"] else _count_seen(protocol, stage)
+        seen = 0 if "learned_by" in evaluation["test"] else _count_seen(protocol, stage)
         if seen:
             logger.warning(f"Warning: {describe_seen(seen, protocol.test)}.")
         logger.info(f"Scoring on {protocol.test}{stage.trial.case and f', of {stage.trial.case}'}")
@@ -84,17 +83,17 @@ def _for_scans(tree: Tree, stored: Checkpoint, source: str | Path) -> Tree:
     return tree | {"dataset": dataset, "preprocessing": stored.preprocessing}
 
 
-def _without_learned(evaluation: Tree, stored: Checkpoint) -> Tree:
+def _without_learned(evaluation: Tree, stored: Checkpoint, source: str | Path) -> Tree:
     """A folder may have grown since, and a new draw would hold out what the model has learned."""
     test = evaluation["test"]
-    if (
-        not (stored.classes and "learned" in stored.origin)
-        or "train" in evaluation
-        or test.get("split") != "test"
-        or not issubclass(DATASETS.resolve({"type": test.get("type")}), FolderDataset)
-    ):
+    if "learned" not in stored.origin or test.get("type") != FolderDataset.__name__:
         return evaluation
-    return evaluation | {"test": test | {"learned": stored.origin["learned"]}}
+    learned = {"learned_by": absolute(source)}
+    if "train" in evaluation:  # a probe needs some of the clouds to fit on
+        return merge(evaluation, {"train": learned, "test": learned})
+    if test.get("split") != "test":
+        return evaluation
+    return merge(evaluation, {"test": learned | {"test_share": None}})
 
 
 def _count_seen(protocol: Protocol, stage: Stage) -> int:

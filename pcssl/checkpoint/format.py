@@ -40,7 +40,7 @@ class Checkpoint:
         channels: The backbone's inputs besides xyz, name to width.
         classes: The names of the classes that the model predicts, if any.
         origin: Of a model trained on a user's files: the `up_axis` and `columns` by which they
-            were read, and in `learned` a digest of each labelled one.
+            were read, and in `learned` numbers by which to recognise each labelled one.
         init_seed: The seed from which the backbone's untrained weights follow.
         imports: The outside modules that registered parts of the model.
     """

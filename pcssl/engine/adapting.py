@@ -55,6 +55,8 @@ def _for_scans(config: Tree, overridden: Collection[str]) -> Tree:
         pretrained = Checkpoint.load(source)
         scans = _SCANS | _scans_of(pretrained) | chosen
         config["dataset"] |= reading_as(config["dataset"], pretrained, source)
+        if "learned" in pretrained.origin:
+            config["dataset"]["learned_by"] = source
         config["model"]["backbone"] = pretrained.model["backbone"] | {
             key: value
             for key, value in config["model"]["backbone"].items()

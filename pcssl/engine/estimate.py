@@ -1,7 +1,7 @@
 """How long a run will take, from a few steps of a model that is then thrown away."""
 
 from collections.abc import Collection, Sequence
-from itertools import chain, islice, pairwise, repeat
+from itertools import chain, islice, repeat
 from statistics import median
 from time import perf_counter
 
@@ -9,6 +9,7 @@ from mmengine import DefaultScope
 from mmengine.optim import build_optim_wrapper
 
 from pcssl.datasets import PointDataset
+from pcssl.datasets.loading import collate
 from pcssl.datasets.subsets import limited
 from pcssl.runtime.devices import autocast, default_device
 from pcssl.runtime.randomness import BatchGenerator
@@ -30,10 +31,10 @@ def estimate_seconds(
         few = dataset
     trial = StageTraining(stage, few, overridden)
     task = trial.task.to(device).train()
+    settings = {**stage.config["optim_wrapper"], "amp": stage.config["amp"]}
+    settings.pop("paramwise_cfg", None)  # which costs no time, and logs a line for every tensor
     with DefaultScope.overwrite_default_scope("pcssl"):
-        wrapper = build_optim_wrapper(
-            task, {**stage.config["optim_wrapper"], "amp": stage.config["amp"]}
-        )
+        wrapper = build_optim_wrapper(task, settings)
 
     # Only the difference grows with the data. The first pass also compiles and loads.
     parts, preparing = [limited(few, 8), limited(few, 16), few], []
@@ -44,13 +45,18 @@ def estimate_seconds(
         preparing.append(perf_counter() - started)
     per_cloud = max(0.0, preparing[2] - preparing[1]) / max(1, len(few) - len(parts[1]))
 
-    marks = []
-    for batch in islice(chain.from_iterable(repeat(trial.loader)), _STEPS):
+    loading, learning = [], []
+    for keys in islice(chain.from_iterable(repeat(trial.loader.batch_sampler or ())), _STEPS):
+        started = perf_counter()
+        batch = collate([few[key] for key in keys])
+        loaded = perf_counter()
         generator = BatchGenerator(0, batch.indices, device=device)
         data = {"batch": batch.to(device), "generator": generator}
         task.train_step(data, wrapper)["loss"].item()  # which waits for a GPU
-        marks.append(perf_counter())
-    step = median(after - before for before, after in pairwise(marks))
+        loading.append(loaded - started)
+        learning.append(perf_counter() - loaded)
+    load, learn, workers = median(loading), median(learning), trial.loader.num_workers
+    step = max(load / workers, learn) if workers else load + learn
     return sum(
         len(own) * per_cloud
         + each.config["train_cfg"]["max_epochs"] * max(1, len(own) // batch_size) * step

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from zipfile import BadZipFile, ZipFile
+from zipfile import ZipFile
 
 from pcssl.errors import PcsslError
 
@@ -34,6 +34,13 @@ class Found:
     def describe_others(self) -> str:
         return ", ".join(f"{count} {suffix}" for suffix, count in self.others.most_common())
 
+    def require_clouds(self, folder: Path) -> None:
+        if not self.clouds:
+            others = f", only {self.describe_others()}" if self.others else ""
+            raise PcsslError(
+                f"{folder} holds no cloud or mesh{others}. The formats are {', '.join(READABLE)}."
+            )
+
 
 def find_clouds(folder: Path) -> Found:
     """Hidden and system files are passed over, and so are pcssl's own results."""
@@ -48,17 +55,12 @@ def find_clouds(folder: Path) -> Found:
             found.clouds.append(name)
         elif kind := _kind(folder / name):
             (found.clouds if kind == "cloud" else found.sheets).append(name)
-    if not found.clouds:
-        others = f", only {found.describe_others()}" if found.others else ""
-        raise PcsslError(
-            f"{folder} holds no cloud or mesh{others}. The formats are {', '.join(READABLE)}."
-        )
     return found
 
 
 def _kind(path: Path) -> str | None:
     suffix = path.suffix.lower()
-    with suppress(OSError, BadZipFile):  # reading it will name the fault
+    with suppress(Exception):  # of any kind, on damaged bytes; reading the file will name it
         if suffix == ".bin" and path.with_suffix(".gltf").exists():
             return None
         if suffix == ".csv" and path.is_file() and is_sheet(path):

@@ -1,17 +1,25 @@
 """CSV files that list clouds: labels to read, and results to write."""
 
 import csv
+import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from io import StringIO
 from pathlib import Path
 from typing import NamedTuple
 
 from pcssl.errors import PcsslError
 
+from .columns import xyz_names
 from .faults import check_file, reading
+from .text_table import names_in
 
 SPLIT = "split.csv"
+SPLITS = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("val", "valid", "validation", "dev"), "val"),
+    **dict.fromkeys(("test", "testing", "eval", "evaluation", "holdout"), "test"),
+}
 PREDICTION_COLUMNS = ("file", "label", "score")
 SKIPPED_COLUMNS = ("file", "problem")
 _FILE = ("file", "filename", "filepath", "path", "scan", "name")
@@ -19,7 +27,9 @@ _LABEL = ("label", "class", "category", "classname", "labels")
 _DELIMITERS = ",;\t"
 _FORMULA = r"[=+\-@\t\r]"
 _HEAD_BYTES = 4096
-_NO_LABEL = re.compile(r"#?N/A|NaN|null|#(DIV/0|VALUE|REF|NUM|NULL)!|#NAME\?", re.IGNORECASE)
+_NO_LABEL = re.compile(
+    r"^(#?N/A|(?-i:NA)|NaN|null|#(DIV/0|VALUE|REF|NUM|NULL)!|#NAME\?)$", re.IGNORECASE
+)
 _WHOLE = re.compile(r"-?(\d+([.,]0+)?|\d([.,]\d+)?[Ee]\+\d\d)")
 
 
@@ -59,25 +69,31 @@ def read_labels(path: Path) -> list[Row]:
     for name in ("file", "label", "split"):
         if header.names.count(name) > 1:
             raise PcsslError(f"{path} has several columns for the {name}. Keep one.")
-    rows = []
+    table = []
     for number, cells in records:
         own = dict(zip(header.names, cells, strict=False))
-        row = Row(number, *(own.get(name, "") for name in ("file", "label", "split")))
-        if not Path(row.file).suffix and (cells[0].startswith("#") or not any(cells[1:])):
-            continue  # a comment or a title
-        if not (header.line or rows or Path(row.file).suffix):
+        file = own.get("file", "")
+        is_note = cells[0].startswith("#") or not any(cells[1:])
+        if is_note and not os.path.isfile(path.parent / file.replace("\\", "/")):
+            continue
+        if not (header.line or table or Path(file).suffix):
             raise PcsslError(
                 f"Line {number} of {path} has {', '.join(cells)}, which is neither a file and its "
                 "label nor a header that names them. Call the columns file and label."
             )
-        if any(cells[len(header.names) :]) or (not row.file and row.label):
+        if any(cells[len(header.names) :]) or (not file and own.get("label")):
             raise PcsslError(
                 f"Line {number} of {path} does not fit the columns {', '.join(header.names)}. "
                 "Start with a header that names file and label, and put names that hold "
                 f"{header.delimiter!r} in quotes."
             )
-        if row.file and _header([lines[number - 1]]) is None:  # joined lists repeat the header
-            rows.append(row._replace(label="") if _NO_LABEL.fullmatch(row.label) else row)
+        if file and _header([lines[number - 1]]) is None:  # joined lists repeat the header
+            table.append((number, own))
+    split = _split_column(header.names, [own for _, own in table])
+    rows = [
+        Row(number, own["file"], _NO_LABEL.sub("", own.get("label", "")), own.get(split, ""))
+        for number, own in table
+    ]
     if all(_WHOLE.fullmatch(row.label or "0") for row in rows):
         return [row._replace(label=_as_whole(row.label)) for row in rows]
     return rows
@@ -101,17 +117,35 @@ def _head(path: Path) -> list[str]:
 
 
 def _header(lines: Sequence[str]) -> _Header | None:
+    found = []
     for number, line in enumerate(lines[:20], 1):
-        for delimiter in f"{_DELIMITERS} ":
+        if xyz_names(names_in(line, None)):
+            return None
+        # Spaces alone could as well be those of a title, such as "Scan labels".
+        spaced = any(re.search(r"\.\w+ +\S|\S +\S+\.\w+$", each) for each in lines[number:][:1])
+        for delimiter in _DELIMITERS + " " * spaced:
             cells = line.strip("\r\n").split(delimiter if delimiter != " " else None)
             names = [re.sub(r"[\W_]", "", cell).lower() for cell in cells]
             file, label = (
                 next((name for name in usual if name in names), None) for usual in (_FILE, _LABEL)
             )
-            if file and label and "x" not in names and (delimiter != " " or len(names) < 4):
+            if file and label and (delimiter != " " or len(names) < 4):
                 meanings = {file: "file", label: "label"}
-                return _Header(number, delimiter, [meanings.get(name, name) for name in names])
-    return None
+                found.append(_Header(number, delimiter, [meanings.get(n, n) for n in names]))
+    return min(
+        found,
+        key=lambda each: (each.delimiter == " ", lines[each.line - 1].startswith("#")),
+        default=None,
+    )
+
+
+def _split_column(names: Sequence[str], table: Sequence[Mapping[str, str]]) -> str:
+    """`split`, or a column of any other name that holds nothing but splits."""
+    for name in () if "split" in names else names:
+        values = {row.get(name, "").lower() for row in table} - {""}
+        if name != "label" and values and values <= SPLITS.keys():
+            return name
+    return "split"
 
 
 def _assumed_header(lines: Sequence[str]) -> _Header:

@@ -4,7 +4,8 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
 
 import torch
-from joblib import Parallel, delayed
+from joblib import Parallel, cpu_count, delayed
+from mmengine.dist import is_distributed
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -16,7 +17,9 @@ _ITEMS_AT_ONCE = 256
 
 def ordered_map(function: Callable[[T], R], items: Sequence[T], spread: bool) -> Iterator[R]:
     """The results in order, only a few of which are ever held. `spread` uses processes."""
-    workers = min(torch.get_num_threads(), _MOST_WORKERS, len(items))
+    # torchrun gives each rank one thread, but the other ranks are waiting for this one.
+    cores = cpu_count() if is_distributed() else torch.get_num_threads()
+    workers = min(cores, _MOST_WORKERS, len(items))
     if not spread or workers < 2:
         yield from map(function, items)
         return

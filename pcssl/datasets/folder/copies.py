@@ -12,7 +12,7 @@ _ROUNDING = 2e-3
 
 
 def profile(points: np.ndarray) -> np.ndarray:
-    """The logarithm of the size, and quantiles along three lines in units of that size.
+    """The number of points, the logarithm of the size, and quantiles along three lines.
 
     No number moves by much more than the points do, as one of a hash would.
     """
@@ -20,20 +20,30 @@ def profile(points: np.ndarray) -> np.ndarray:
     radius = np.linalg.norm(centered, axis=1).max() or 1.0
     along = np.sort(_DIRECTIONS @ centered.T, axis=1)
     quantiles = along[:, (_QUANTILES * (len(points) - 1)).round().astype(int)]
-    return np.append(np.log(radius), quantiles / radius).astype(np.float32)
+    return np.append([len(points), np.log(radius)], quantiles / radius).astype(np.float32)
 
 
-def group_copies(sizes: Sequence[int], profiles: Sequence[np.ndarray]) -> np.ndarray:
+def _tolerances(profiles: np.ndarray) -> np.ndarray:
+    """Two scans of one shape differ by about 1 / √points, and must not pass for copies."""
+    return np.minimum(_ROUNDING, 0.1 / profiles[:, 0] ** 0.5)
+
+
+def has_copy(profiles: np.ndarray, among: np.ndarray) -> np.ndarray:
+    from scipy.spatial import KDTree
+
+    gaps, _ = KDTree(among).query(profiles, p=np.inf, distance_upper_bound=2 * _ROUNDING)
+    return gaps <= _tolerances(profiles)
+
+
+def group_copies(profiles: Sequence[np.ndarray]) -> np.ndarray:
     """For each cloud, the index of the first of its copies."""
     from scipy.spatial import KDTree
 
-    groups, counts = np.full(len(sizes), -1), np.array(sizes)
+    groups = np.full(len(profiles), -1)
     if not len(groups):
         return groups
-    # Two scans of one shape differ by about 1 / √points, and must not pass for copies.
-    tolerances = np.minimum(_ROUNDING, 0.1 / counts**0.5)
-    table = np.column_stack([counts, np.stack(profiles)])
-    tree = KDTree(table)
+    table = np.stack(profiles)
+    tree, tolerances = KDTree(table), _tolerances(table)
     for index, row in enumerate(table):
         if groups[index] < 0:
             near = np.array(tree.query_ball_point(row, tolerances[index], p=np.inf))

@@ -6,7 +6,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 
+from pcssl.checkpoint import Checkpoint
 from pcssl.errors import PcsslError, require_share
 from pcssl.io.sheets import SKIPPED_COLUMNS, SPLIT, as_csv
 from pcssl.registry import DATASETS
@@ -32,8 +34,9 @@ class FolderDataset(PointDataset):
         labelled: Labels are needed, and plain subfolders are classes. If false, only a CSV or
             the subfolders of `train` and `test` give labels.
         with_unlabelled: Take the files without a label too, and give no labels.
-        test_share, split_seed: Of the stratified draw that is held out if no split is given.
-        learned: Set by `pcssl test`, which then holds out all that the model has not learned.
+        test_share, split_seed: Of the stratified draw that is held out if no split is given. A
+            share of None holds out every cloud.
+        learned_by: A checkpoint. The clouds whose labels it has learned are never held out.
         skip_bad: Go on without the files that cannot be read.
     """
 
@@ -46,20 +49,21 @@ class FolderDataset(PointDataset):
         columns: str | Sequence[str] | None = None,
         labelled: bool = True,
         with_unlabelled: bool = False,
-        test_share: float = 0.2,
+        test_share: float | None = 0.2,
         split_seed: int = 0,
-        learned: Sequence[str] | None = None,
+        learned_by: str | Path | None = None,
         skip_bad: bool = False,
     ) -> None:
-        require_share(test_share=test_share)
+        require_share(test_share=test_share or 0)
         reader = ObjectReader.before(Preprocessing(preprocessing), up_axis, columns)
         self.survey = survey = reused(
             (str(root), labelled, reader, skip_bad),
             lambda: on_main(lambda: _checked_survey(root, labelled, reader, skip_bad)),
         )
-        known = None if learned is None else frozenset(learned)
+        learned = Checkpoint.load(learned_by).origin.get("learned") if learned_by else None
+        self.learned = known = None if learned is None else learned.numpy()
         self.sides = reused(
-            (str(root), labelled, reader, test_share, split_seed, learned),
+            (str(root), labelled, reader, test_share, split_seed, learned_by),
             lambda: _announced(survey, assign_sides(survey, test_share, split_seed, known)),
         )
         self.split, self.split_seed = split, split_seed
@@ -68,9 +72,11 @@ class FolderDataset(PointDataset):
 
     def list_split(self, split: str) -> Listing:
         entries, sides = self.survey.entries, self.sides
-        has_val = "val" in sides
+        used = {
+            side for e, side in zip(entries, sides, strict=True) if e.label or not self.uses_labels
+        }
         if split == "test":
-            wanted = {"test" if "test" in sides else "val"}
+            wanted = {"test" if "test" in used else "val"}
         else:
             wanted = {"train"} if self.split == "train" else {"train", "val"}
         self.files = files = [
@@ -82,7 +88,7 @@ class FolderDataset(PointDataset):
             raise PcsslError(self._why_empty(split))
         ids = [entries[index].file for index in files]
         held = None
-        if has_val:
+        if "val" in used:
             held = np.array([sides[index] == "val" for index in files])
         elif self.split in ("fit", "val"):
             clouds = [own for own in self.survey.members() if sides[own[0]] == "train"]
@@ -134,7 +140,6 @@ class FolderDataset(PointDataset):
         rows = [
             (entry.file, entry.label, side)
             for entry, side in zip(survey.entries, self.sides, strict=True)
-            if side != LEFT_OUT
         ]
         records = {SPLIT: as_csv([("file", "label", "split"), *rows])}
         if survey.bad:
@@ -145,7 +150,9 @@ class FolderDataset(PointDataset):
         reader = self.survey.reader
         origin: dict[str, Any] = {"up_axis": reader.up_axis, "columns": reader.columns}
         if self.uses_labels:
-            origin["learned"] = sorted({self.survey.facts[index].digest for index in self.files})
+            own = [self.survey.facts[index].profile for index in self.files]
+            earlier = [] if self.learned is None else self.learned
+            origin["learned"] = torch.from_numpy(np.unique([*own, *earlier], axis=0))
         return origin
 
     def __str__(self) -> str:
@@ -191,9 +198,16 @@ def _announced(survey: Survey, sides: list[str]) -> list[str]:
     labels = {side: Counter[str]() for side in ("train", "val", "test", LEFT_OUT)}
     for entry, side in zip(survey.entries, sides, strict=True):
         labels[side].update(filter(None, [entry.label]))
+    unused = [
+        entry.file
+        for entry, side in zip(survey.entries, sides, strict=True)
+        if side in ("val", "test") and not entry.label
+    ]
+    if unused:
+        logger.info(f"Not used, as they are in val or test, but have no label: {_some(unused)}")
     if scored := labels["test"] or labels["val"]:
         counts = ", ".join(f"{own.total()} {side}" for side, own in labels.items() if side and own)
-        logger.info(f"Labelled files: {counts}")
+        logger.info(f"Labelled files: {counts}, of {_some(sorted(labels['train'] | scored), 12)}")
         if unscored := sorted(labels["train"].keys() - scored.keys()):
             logger.warning(f"Warning: no held-out file checks the classes {_some(unscored)}.")
     return sides

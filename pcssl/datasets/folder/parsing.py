@@ -28,8 +28,7 @@ CHANNELS = ("color", "normal", "intensity", "extra")
 @dataclass(frozen=True, eq=False, slots=True)
 class Facts:
     key: str  # in the cache
-    vertices: int  # as stored
-    points: int  # the same, except in a mesh
+    vertices: int
     is_mesh: bool
     dropped: int
     radius: float
@@ -68,7 +67,8 @@ def parse_files(paths: Sequence[str], reader: ObjectReader) -> list[Facts | str]
 
 
 def load_cloud(path: str, facts: Facts, reader: ObjectReader) -> PointCloud:
-    stored = load_arrays(facts.key) or _parse(reader, path)
+    if (stored := load_arrays(facts.key)) is None:  # deleted since, or on another machine
+        store_arrays(facts.key, stored := _parse(reader, path))
     return PointCloud(stored["points"], {name: stored[name] for name in CHANNELS if name in stored})
 
 
@@ -83,25 +83,26 @@ def _try_to_parse(reader: ObjectReader, cache: Path, job: _Job) -> Facts | str:
 
 def _parse(reader: ObjectReader, path: str) -> dict[str, np.ndarray]:
     source = reader.read(path)
-    whole = reader.as_points(source, path)
-    kept = reader.thin(whole)
+    kept = reader.thin(reader.as_points(source, path))
     channels = {
         name: values
         for name, values in kept.fields.items()
         if name in CHANNELS and values.dtype.kind in "biuf"
     }
+    is_mesh = source.faces is not None and len(source.faces) > 0
+    # A mesh's samples depend on the order of its faces, and an STL repeats its vertices.
+    identity = np.unique(source.points, axis=0) if is_mesh else source.points
     facts = {
         "vertices": len(source),
-        "points": len(whole),
-        "is_mesh": source.faces is not None and len(source.faces) > 0,
+        "is_mesh": is_mesh,
         "dropped": len(source.dropped_rows),
         "radius": center_and_radius(kept.points)[1],
         "channels": {name: values[0].size for name, values in channels.items()},
         "fields": list(source.fields),
-        "digest": points_digest(whole.points).hex()[:16],
+        "digest": points_digest(identity).hex()[:16],
     }
     text = np.array(json.dumps(facts).encode())
-    return {"facts": text, "profile": profile(whole.points), "points": kept.points, **channels}
+    return {"facts": text, "profile": profile(identity), "points": kept.points, **channels}
 
 
 def _facts(key: str, stored: dict[str, np.ndarray]) -> Facts:

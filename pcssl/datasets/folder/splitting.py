@@ -1,44 +1,52 @@
 """Which side each file is on. Copies of one cloud are never on two."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
+
+import numpy as np
 
 from pcssl.runtime.randomness import derive_seed
 
+from .copies import has_copy
 from .survey import Survey
 
-# The side of a file that would be trained on, were it not a copy of a held-out one.
+# The side of a further copy of a held-out cloud, which is neither learned nor scored again.
 LEFT_OUT = ""
 _PRECEDENCE = ("test", "val", "train")
 
 
 def assign_sides(
-    survey: Survey, test_share: float, seed: int, learned: Collection[str] | None = None
+    survey: Survey, test_share: float | None, seed: int, learned: np.ndarray | None = None
 ) -> list[str]:
     """`train`, `val`, `test` or `LEFT_OUT` for each readable file.
 
     Args:
-        learned: The digests of what a finished model was trained on. It is never held out, and
-            without a given split all else is.
+        test_share: Held out if no split is given. None holds out all that is not `learned`.
+        learned: The profiles of the clouds whose labels a model knows, which are never held out.
     """
-    sides = [entry.split or "train" for entry in survey.entries]
-    clouds = survey.members()
+    entries, clouds = survey.entries, survey.members()
+    sides = [entry.split or "train" for entry in entries]
+    is_given = any(e.label and side != "train" for e, side in zip(entries, sides, strict=True))
 
     def move(moved: Iterable[list[int]], side: str) -> None:
         for members in moved:
             for index in members:
                 sides[index] = side
 
-    if set(sides) <= {"train"}:
-        drawn = hold_out(survey, clouds, test_share, f"test {seed}")
-        move(drawn if learned is None else clouds, "test")
     if learned is not None:
-        seen = [own for own in clouds if any(survey.facts[i].digest in learned for i in own)]
-        move(seen, "train")
+        known = has_copy(np.stack([each.profile for each in survey.facts]), learned)
+        move((members for members in clouds if known[members].any()), "train")
+        clouds = [members for members in clouds if not known[members].any()]
+    if not is_given and test_share is not None:
+        move(hold_out(survey, clouds, test_share, f"test {seed}"), "test")
+    elif not is_given:
+        move(clouds, "test")
     for members in clouds:
         side = min((sides[index] for index in members), key=_PRECEDENCE.index)
-        for index in members:
-            sides[index] = side if sides[index] == side else LEFT_OUT
+        if side != "train":
+            own = [index for index in members if sides[index] == side]
+            move([members], LEFT_OUT)
+            sides[min(own, key=lambda index: not entries[index].label)] = side
     return sides
 
 

@@ -34,7 +34,7 @@ class Survey:
             else:
                 entries.append(entry)
                 facts.append(result)
-        groups = group_copies([each.points for each in facts], [each.profile for each in facts])
+        groups = group_copies([each.profile for each in facts])
         return cls(catalog, reader, entries, facts, groups, bad)
 
     def cloud(self, index: int) -> PointCloud:
