@@ -4,3 +4,6 @@ _base_ = ["../_base_/datasets/folder.py", "_small.py"]
 train_dataloader = dict(batch_size=20, balance=True)
 budget = dict(clouds=1600, least_epochs=10, most_epochs=60)
 train_cfg = dict(max_epochs=None)
+optim_wrapper = dict(optimizer=dict(lr=6e-3))
+backbone_lr_mult = 0.05
+stages = dict(scratch=dict(optim_wrapper=dict(optimizer=dict(lr=6e-3))))

@@ -7,7 +7,12 @@ model = dict(
         depth="${device.depth}",
         num_heads="${device.heads}",
         num_patches="${device.patches}",
-    )
+    ),
+    # A few thousand clouds are seen many times each, and need more variety than ModelNet40's.
+    augmentations=[
+        dict(type="RandomScale", low=0.8, high=1.25, per_axis=True),
+        dict(type="RandomShift", limit=0.05),
+    ],
 )
 optim_wrapper = dict(optimizer=dict(lr="${device.lr}"))
 train_cfg = dict(max_epochs=None)

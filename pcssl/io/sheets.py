@@ -69,7 +69,7 @@ def read_labels(path: Path) -> list[Row]:
     for name in ("file", "label", "split"):
         if header.names.count(name) > 1:
             raise PcsslError(f"{path} has several columns for the {name}. Keep one.")
-    table = []
+    table: list[tuple[int, dict[str, str]]] = []
     for number, cells in records:
         own = dict(zip(header.names, cells, strict=False))
         file = own.get("file", "")
