@@ -229,3 +229,18 @@ def test_the_papers_recipe_runs_on_shapenets_layout_with_real_renders(tmp_path, 
     )
     assert read == {f"0{number % 2}-train{number}_r_000.png" for number in range(5)}
     assert "linear/accuracy" in metrics
+
+
+def test_smoothing_adds_the_nearest_targets_and_spares_small_sets():
+    from sklearn.neighbors import NearestNeighbors
+
+    from pcssl.projects.pointsd import NeighborSmoothing
+
+    targets = torch.randn(300, 8, generator=torch.Generator().manual_seed(0))
+    nearest = NearestNeighbors(n_neighbors=3, metric="cosine").fit(targets).kneighbors()[1]
+    unit = targets / targets.norm(dim=1, keepdim=True)
+    expected = unit + 2 * unit[nearest].mean(dim=1)
+    expected -= expected.mean(dim=0)
+    smoothed = NeighborSmoothing(10, 2.0, clouds_per_neighbor=100)(targets)
+    torch.testing.assert_close(smoothed, expected / expected.std())
+    assert NeighborSmoothing()(targets) is targets

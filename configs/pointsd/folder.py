@@ -13,6 +13,8 @@ model = dict(
         dict(type="RandomScale", low=0.8, high=1.25, per_axis=True),
         dict(type="RandomShift", limit=0.05),
     ],
+    fixed_targets=True,
+    smoothing=dict(type="NeighborSmoothing", neighbors=10, weight=1.5),
 )
 optim_wrapper = dict(optimizer=dict(lr="${device.lr}"))
 train_cfg = dict(max_epochs=None)

@@ -4,6 +4,7 @@ from . import panels
 from .diffusion import SmallDiffusion, StableDiffusion
 from .mixing import Mixing
 from .projectors import AlignmentProjector, TokenProjector
+from .smoothing import NeighborSmoothing
 from .stage1 import PointToImage
 from .stage2 import FeatureAlignment
 from .targets import StageOneTeacher
@@ -13,6 +14,7 @@ __all__ = [
     "AlignmentProjector",
     "FeatureAlignment",
     "Mixing",
+    "NeighborSmoothing",
     "PointToImage",
     "SmallDiffusion",
     "StableDiffusion",

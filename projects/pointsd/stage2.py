@@ -18,6 +18,7 @@ from pcssl.runtime.randomness import BatchGenerator
 from pcssl.structures import PointBatch
 
 from .picture_task import Pair, PictureTask
+from .smoothing import NeighborSmoothing
 from .targets import ImageTeacher, Teacher
 from .whitening import Whitening
 
@@ -30,6 +31,7 @@ class FeatureAlignment(PictureTask):
         whitening: Applied to the targets, and fitted on those of the unaugmented clouds.
         fixed_targets: Always use those targets, so that the teacher runs once for each cloud
             and not at every step. This excludes `mirror` and `mixing`.
+        smoothing: Applied to fixed targets, after whitening.
     """
 
     teacher: Teacher
@@ -45,9 +47,12 @@ class FeatureAlignment(PictureTask):
         mixing: Mapping[str, Any] | None = None,
         whitening: Mapping[str, Any] | None = None,
         fixed_targets: bool = False,
+        smoothing: Mapping[str, Any] | None = None,
         up_axis: str = "z",
     ) -> None:
-        self.check_config({"fixed_targets": fixed_targets, "mirror": mirror, "mixing": mixing})
+        self.check_config(
+            dict(fixed_targets=fixed_targets, mirror=mirror, mixing=mixing, smoothing=smoothing)
+        )
         super().__init__(backbone, augmentations, up_axis, pictures, mirror, mixing)
         if issubclass(MODELS.resolve(teacher), ImageModel):
             self.teacher = ImageTeacher(MODELS.build(teacher))
@@ -58,6 +63,9 @@ class FeatureAlignment(PictureTask):
             None if whitening is None else MODELS.build_as(Whitening, whitening, "model.whitening")
         )
         self.fixed_targets = fixed_targets
+        self.smoothing = (
+            MODELS.build_as(NeighborSmoothing, smoothing, "model.smoothing") if smoothing else None
+        )
 
     @classmethod
     def check_config(cls, config: Mapping[str, Any]) -> None:
@@ -66,6 +74,8 @@ class FeatureAlignment(PictureTask):
                 "Fixed targets cannot follow mirrored or mixed pictures. Set stage II's "
                 "model.fixed_targets=False."
             )
+        if config.get("smoothing") and not config.get("fixed_targets"):
+            raise PcsslError("model.smoothing needs all targets at once. Set fixed_targets=True.")
 
     def prepare(self, dataset: PointDataset) -> None:
         super().prepare(dataset)
@@ -75,7 +85,8 @@ class FeatureAlignment(PictureTask):
         if self.whitening is not None:
             self.whitening.fit(targets)
         if self.fixed_targets:
-            self.targets = self._whiten(targets.to(default_device()))
+            targets = self._whiten(targets.to(default_device()))
+            self.targets = targets if self.smoothing is None else self.smoothing(targets)
 
     def _plain_targets(self, dataset: PointDataset) -> Iterator[Tensor]:
         device = default_device()
