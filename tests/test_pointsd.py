@@ -232,9 +232,8 @@ def test_the_papers_recipe_runs_on_shapenets_layout_with_real_renders(tmp_path, 
 
 
 def test_smoothing_adds_the_nearest_targets_and_spares_small_sets():
-    from sklearn.neighbors import NearestNeighbors
-
     from pcssl.projects.pointsd import NeighborSmoothing
+    from sklearn.neighbors import NearestNeighbors
 
     targets = torch.randn(300, 8, generator=torch.Generator().manual_seed(0))
     nearest = NearestNeighbors(n_neighbors=3, metric="cosine").fit(targets).kneighbors()[1]
