@@ -167,6 +167,7 @@ CLEAN = [
         "Scan labels\n# by J. Smith, v1.2\n\nPATH\tCLASS\ns/ball0.ply\te\u0301 1\n"
         "#s/old.ply\tx\ns/ball1.npy\t007\n"
         "s/ball2.xyz\ta,b;c\ns/ball1.npy\t007",
+        'file,x,y,z,label\ns/ball0.ply,1,2,3,é 1\ns/ball1.npy,,,,007\ns/ball2.xyz,,,,"a,b;c"',
         's/ball0.ply, é 1\ns/ball1.npy, 007\ns/ball2.xyz, "a,b;c"\n',
         'file label\ns/ball0.ply "é 1"\ns/ball1.npy   007\ns/ball2.xyz a,b;c\n',
     ],

@@ -135,6 +135,9 @@ def test_fine_tuning_and_predicting_take_over_how_the_files_were_treated(tmp_pat
     assert [step["type"] for step in after.preprocessing][1] == "NormalizeKeepingSize"
     assert after.preprocessing[::2] == before.preprocessing[::2]
 
+    with pytest.raises(PcsslError, match="channels"):
+        classify(root, tmp_path / "rgb", pre, model__backbone__channels__color=3)
+
     rod = shape("rod", np.random.default_rng(0))
     io.write(tmp_path / "y.ply", y_up(rod))
     io.write(tmp_path / "z.ply", rod)

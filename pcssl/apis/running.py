@@ -123,7 +123,7 @@ def _tell_duration(jobs: Sequence[_Job], overridden: Collection[str]) -> None:
     logger.info(
         f"Training will take {duration}{' or less' * first.resume_file.exists()}: "
         f"{first.config['train_cfg']['max_epochs']} epochs of {jobs[0].dataset}"
-        + (f", {len(jobs)} times." if len(jobs) > 1 else ".")
+        + (f", in each of {len(jobs)} stages." if len(jobs) > 1 else ".")
     )
 
 

@@ -60,7 +60,7 @@ def _for_scans(config: Tree, overridden: Collection[str]) -> Tree:
         config["model"]["backbone"] = pretrained.model["backbone"] | {
             key: value
             for key, value in config["model"]["backbone"].items()
-            if f"model.backbone.{key}" in overridden
+            if key == "channels" or f"model.backbone.{key}" in overridden  # a mismatch is refused
         }
     if config["dataset"].get("test_share") == 0:
         logger.info("Nothing is held out, so nothing is scored.")

@@ -63,7 +63,7 @@ def load_config(path: Path, overrides: Mapping[str, Any]) -> Tree:
                 f"{key} would have no effect, since nothing in the config refers to it as "
                 f'"${{{top}}}". Override the setting that holds its value.'
             )
-        if top == "scans" != key and config["scans"] is None:
+        if key.startswith("scans.") and config["scans"] is None:
             raise PcsslError(
                 f"{key} would have no effect, since {path.name} has its own preprocessing. Use a "
                 "recipe for your own files, such as pointsd/folder."

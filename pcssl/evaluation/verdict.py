@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 _LEVEL = 0.05
-# No gain is ruled out unless the interval is narrower than this many points either way.
+# An interval wider than this many points either way cannot rule out a useful gain.
 _PRECISION = 5
 
 
@@ -29,7 +29,4 @@ def verdict(pretrained: Sequence[float], control: Sequence[float], control_name:
     margin = 196 * (better + worse + 1 - (better - worse) ** 2 / (count + 2)) ** 0.5 / (count + 2)
     if margin < _PRECISION:
         return f"Pre-training made no clear difference: {scores}, give or take {margin:.1f} points."
-    return (
-        f"There are too few labels to tell whether pre-training helped: {scores}, where chance "
-        f"alone can move the difference by {min(margin, 100):.0f} points."
-    )
+    return f"There are too few labels to tell whether pre-training helped: {scores}."

@@ -49,7 +49,9 @@ class _Header(NamedTuple):
 def is_sheet(path: Path) -> bool:
     """Whether this is a list of files, and so no cloud."""
     head = _head(path)
-    return head[:1] == [",".join(SKIPPED_COLUMNS)] or _header(head) is not None
+    if (header := _header(head)) is None:
+        return head[:1] == [",".join(SKIPPED_COLUMNS)]
+    return not any(xyz_names(names_in(line, None)) for line in head[header.line - 1 :][:20])
 
 
 def is_predictions(path: Path) -> bool:
@@ -119,8 +121,6 @@ def _head(path: Path) -> list[str]:
 def _header(lines: Sequence[str]) -> _Header | None:
     found = []
     for number, line in enumerate(lines[:20], 1):
-        if xyz_names(names_in(line, None)):
-            return None
         # Spaces alone could as well be those of a title, such as "Scan labels".
         spaced = any(re.search(r"\.\w+ +\S|\S +\S+\.\w+$", each) for each in lines[number:][:1])
         for delimiter in _DELIMITERS + " " * spaced:
