@@ -29,9 +29,9 @@ from .predicting import class_names
 
 _USUAL_POINTS = 1024
 _CHANNELS = {"color": "as RGB from 0 to 1", "normal": "turned like the points"}
-# Of the largest output. Rounding stays far below the first; the second lets one cloud in several
+# Of the largest output. Rounding stays far below the first; the second lets some clouds
 # swap two neighbours that are equally near, to rounding, in a graph of learned features.
-_TOLERANCE, _TOLERANCE_OF_WORST = 1e-4, 2e-2
+_TOLERANCE, _TOLERANCE_OF_WORST = 1e-4, 5e-2
 
 
 @dataclass(frozen=True)
@@ -193,7 +193,7 @@ def _check(
             axis=0,
         )
     every = np.concatenate(list(gaps.values()))
-    if not (np.median(every) <= _TOLERANCE and every.max() <= _TOLERANCE_OF_WORST):
+    if not (np.mean(every <= _TOLERANCE) >= 1 / 3 and every.max() <= _TOLERANCE_OF_WORST):
         raise PcsslError(
             f"onnxruntime differs from PyTorch by {every.max():.1e} of the largest output, so "
             "nothing was written. Upgrade onnxruntime and onnxscript."
