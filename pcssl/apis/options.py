@@ -5,9 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from pcssl.engine.config import Tree, find_config, load_config, refers_to
-from pcssl.engine.stages import resolve
 from pcssl.errors import PcsslError
-from pcssl.runtime.devices import default_device
 
 
 def configure(
@@ -16,9 +14,6 @@ def configure(
     """The config with its overrides, and a name for the run."""
     path = find_config(config)
     tree = load_config(path, cfg_options or {})
-    if tree["by_device"] is not None:
-        values = {"device": tree["by_device"].get(default_device().type)}
-        tree = resolve(tree | {"by_device": None}, values, "device.")
     if refers_to(tree, "data_root"):
         root = data or tree.get("data_root")
         if root is None:

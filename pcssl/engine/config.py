@@ -1,6 +1,7 @@
 """Finding a config, and applying overrides so that none is without effect."""
 
 import os
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from copy import deepcopy
@@ -12,10 +13,12 @@ from mmengine import Config
 from pcssl import CONFIGS_DIR
 from pcssl.errors import PcsslError, first_line, suggest
 from pcssl.evaluation.repeats import CONTROL
+from pcssl.runtime.devices import default_device
 from pcssl.runtime.progress import logger
 
 Tree = dict[str, Any]
 
+_REFERENCE = re.compile(r"\$\{([\w.]+)\}")
 _REQUIRED = ("model", "preprocessing", "train_dataloader")
 _WHOLE_RUN = (
     "work_dir",
@@ -84,6 +87,9 @@ def load_config(path: Path, overrides: Mapping[str, Any]) -> Tree:
                 raise PcsslError(
                     f"{group}.{name}.{key} concerns the whole run. Set it at the top level."
                 )
+    if config["by_device"] is not None:
+        values = {"device": config["by_device"].get(default_device().type)}
+        config = resolve(config | {"by_device": None}, values, "device.")
     for view in _views(config):
         if missing := [key for key in _REQUIRED if view.get(key) is None]:
             raise PcsslError(f"{path} does not set {missing[0]}. Add it, or a _base_ that has it.")
@@ -124,6 +130,30 @@ def refers_to(config: Tree, name: str) -> bool:
     """Whether some value is "${name}" or "${name.part}"."""
     starts = (f"${{{name}}}", f"${{{name}.")
     return any(isinstance(value, str) and value.startswith(starts) for _, value in flatten(config))
+
+
+def resolve(node: Any, scope: Tree, prefix: str = "") -> Any:
+    """Replace each "${key}" by that top-level value, and "${stages.x}" by that stage's result.
+
+    Args:
+        prefix: Only the keys that start with this.
+    """
+    if isinstance(node, Mapping):
+        return {key: resolve(value, scope, prefix) for key, value in node.items()}
+    if isinstance(node, list | tuple):
+        return type(node)(resolve(value, scope, prefix) for value in node)
+    reference = _REFERENCE.fullmatch(node) if isinstance(node, str) else None
+    if reference is None or not reference[1].startswith(prefix):
+        return node
+    value: Any = scope
+    for name in reference[1].split("."):
+        if not isinstance(value, Mapping) or name not in value:
+            raise PcsslError(
+                f"{node} names neither a key of the config nor an earlier stage. Define it, or "
+                "remove the reference."
+            )
+        value = value[name]
+    return value
 
 
 def merge(base: Any, overlay: Any) -> Any:

@@ -5,15 +5,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from itertools import product
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from pcssl.errors import PcsslError, suggest
 from pcssl.evaluation.repeats import CONTROL, summarize
 from pcssl.runtime.randomness import derive_seed
 
-from .config import Tree, cases, flatten, merge, overlays
+from .config import Tree, cases, flatten, merge, overlays, resolve
 
-_REFERENCE = re.compile(r"\$\{([\w.]+)\}")
 # What a control must share with the stage that it controls.
 _FAIR = ("train_dataloader", "preprocessing", "train_cfg", "evaluation", "pretrained", "model")
 
@@ -168,30 +167,6 @@ def _share_dataset(config: Tree) -> None:
     ):
         if owner.get(key) is not None and "type" not in owner[key]:
             owner[key] = merge(config["dataset"], owner[key])
-
-
-def resolve(node: Any, scope: Tree, prefix: str = "") -> Any:
-    """Replace each "${key}" by that top-level value, and "${stages.x}" by that stage's result.
-
-    Args:
-        prefix: Only the keys that start with this.
-    """
-    if isinstance(node, Mapping):
-        return {key: resolve(value, scope, prefix) for key, value in node.items()}
-    if isinstance(node, list | tuple):
-        return type(node)(resolve(value, scope, prefix) for value in node)
-    reference = _REFERENCE.fullmatch(node) if isinstance(node, str) else None
-    if reference is None or not reference[1].startswith(prefix):
-        return node
-    value: Any = scope
-    for name in reference[1].split("."):
-        if not isinstance(value, Mapping) or name not in value:
-            raise PcsslError(
-                f"{node} names neither a key of the config nor an earlier stage. Define it, or "
-                "remove the reference."
-            )
-        value = value[name]
-    return value
 
 
 def shorten(plan: list[Stage], steps: int = 3) -> list[Stage]:

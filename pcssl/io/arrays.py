@@ -46,7 +46,7 @@ def read_bin(path: Path, columns: Sequence[str] | None, if_unnamed: bool) -> Poi
     if path.stat().st_size % (4 * len(names)):
         raise PcsslError(
             f"{path} does not divide into float32 rows of {', '.join(names)}. It is truncated, or "
-            "has other columns; name them by --columns x,y,z,…"
+            "has other columns; name them by --columns (in Python, columns=)."
         )
     return cloud_from_columns(
         named(np.fromfile(path, "<f4").reshape(-1, len(names)), names, path), path

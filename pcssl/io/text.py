@@ -14,7 +14,9 @@ from .faults import reading
 from .text_table import Line, is_comment, is_number_or_gap, names_in, split_table
 
 _SUMMARIES = ("total", "totals", "sum", "average", "mean")
-_NAME_THEM = "Add a header line with x, y and z, or name each column by --columns."
+_NAME_THEM = (
+    "Add a header line with x, y and z, or name each column by --columns (in Python, columns=)."
+)
 
 
 def read_text(path: Path, columns: Sequence[str] | None, if_unnamed: bool) -> PointCloud:
@@ -53,7 +55,7 @@ def _header(path: Path, preamble: Sequence[Line], delimiter: str | None, width: 
             raise PcsslError(
                 f"Line {line.number} of {path} has {len(set(given))} different names for {width} "
                 "columns. If commas are decimal marks too, save it with semicolons; else name "
-                "each column by --columns."
+                "each column by --columns (in Python, columns=)."
             )
         return names[:width]
     for line, names in candidates[:1]:
