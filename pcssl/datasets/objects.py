@@ -67,7 +67,7 @@ class ObjectReader:
                 f"{_LARGEST_COORDINATE:.0g}. It is damaged, or no cloud; export it again."
             )
         cloud = cloud_to_z_up(cloud, self.up_axis or cloud.header.get("up_axis", "z"))
-        if cloud.faces is None or not len(cloud.faces):
+        if not cloud.is_mesh:
             return cloud
         try:  # a mesh's vertices are only its corners
             return SampleSurface()(cloud, np.random.default_rng(0))

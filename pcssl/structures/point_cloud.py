@@ -52,6 +52,10 @@ class PointCloud:
     def __len__(self) -> int:
         return len(self.points)
 
+    @property
+    def is_mesh(self) -> bool:
+        return self.faces is not None and len(self.faces) > 0
+
     def select(self, rows: np.ndarray) -> "PointCloud":
         """Those rows with their fields. Faces do not survive a selection."""
         fields = {name: values[rows] for name, values in self.fields.items()}

@@ -89,12 +89,11 @@ def _parse(reader: ObjectReader, path: str) -> dict[str, np.ndarray]:
         for name, values in kept.fields.items()
         if name in CHANNELS and values.dtype.kind in "biuf"
     }
-    is_mesh = source.faces is not None and len(source.faces) > 0
     # A mesh's samples depend on the order of its faces, and an STL repeats its vertices.
-    identity = np.unique(source.points, axis=0) if is_mesh else source.points
+    identity = np.unique(source.points, axis=0) if source.is_mesh else source.points
     facts = {
         "vertices": len(source),
-        "is_mesh": is_mesh,
+        "is_mesh": source.is_mesh,
         "dropped": len(source.dropped_rows),
         "radius": center_and_radius(kept.points)[1],
         "channels": {name: values[0].size for name, values in channels.items()},
