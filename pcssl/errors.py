@@ -1,6 +1,6 @@
 """Errors that a user can mend."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 
 
@@ -18,6 +18,11 @@ def suggest(name: str, known: Iterable[str]) -> str:
         if nearest
         else f"Choose from: {', '.join(names)}."
     )
+
+
+def some(names: Sequence[str], most: int = 5) -> str:
+    """The first few, and how many more there are."""
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if names[most:] else "")
 
 
 def first_line(error: BaseException) -> str:

@@ -7,7 +7,7 @@ from mmengine.dist import get_rank, get_world_size
 from torch import nn
 
 from pcssl.models.losses import NTXentLoss, SymmetricInfoNCELoss
-from pcssl.runtime.collectives import process_group
+from pcssl.runtime.launching import process_group
 
 
 class Towers(nn.Module):

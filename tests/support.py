@@ -35,7 +35,7 @@ SMALL_BACKBONES = {
     "dgcnn": dict(type="DGCNN", k=4, widths=((8,), (8, 16)), embed_width=16),
     "pointnext": dict(type="PointNeXt", width=8, depth=2, radius=0.5, k=8),
 }
-CLASSIFY, SEGMENT = (ROOT / "tests" / "configs" / f"{name}.py" for name in ("classify", "segment"))
+CLASSIFY, SEGMENT, PLAIN = (TINY.with_stem(name) for name in ("classify", "segment", "plain"))
 
 
 def read(path):
@@ -94,3 +94,18 @@ def refusal(capsys, *args):
 
 def count_parameters(module):
     return sum(weight.numel() for weight in module.parameters())
+
+
+def pairs(options):
+    """Overrides as they are given on the command line."""
+    return ["--cfg-options", *(f"{key}={value}" for key, value in options.items())]
+
+
+def assert_same_run(first, second):
+    """Every stage's weights and curves, and the scores."""
+    stages = [path.parent.relative_to(second) for path in second.rglob("history.json")]
+    assert stages
+    for stage in stages:
+        assert_same_tensors(*(weights(run / stage / "final.pth") for run in (first, second)))
+        assert read(first / stage / "history.json") == read(second / stage / "history.json")
+    assert read(first / "metrics.json") == read(second / "metrics.json")

@@ -5,7 +5,7 @@ from support import TINY
 
 from pcssl import CONFIGS_DIR
 from pcssl.apis.options import configure
-from pcssl.engine.config import find_config, load_config
+from pcssl.engine.config_files import find_config, load_config
 from pcssl.engine.preflight import check_stage
 from pcssl.engine.stages import plan_stages, shorten
 from pcssl.errors import PcsslError

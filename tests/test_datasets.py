@@ -5,6 +5,7 @@ from pcssl import io
 from pcssl.datasets import ArrayDataset, ProceduralShapes, ShapeNet55, loading
 from pcssl.datasets.procedural import surfaces
 from pcssl.errors import PcsslError
+from pcssl.runtime.splitting import BatchSplit
 
 POINTS = np.random.default_rng(0).normal(size=(10, 16, 3))
 
@@ -127,11 +128,10 @@ def test_shapenet_names_missing_files(shapenet):
         ShapeNet55(shapenet)
 
 
-def test_ranks_share_the_batches_of_a_single_process(monkeypatch):
+def test_ranks_share_the_batches_of_a_single_process():
     def batches(rank, ranks, epoch=3):
-        monkeypatch.setattr(loading, "get_dist_info", lambda: (rank, ranks))
-        sampler = loading.GlobalBatchSampler(26, 6, seed=1)
-        sampler.set_epoch(epoch)
+        sampler = loading.GlobalBatchSampler(26, BatchSplit((6 // ranks,) * ranks, rank, ranks), 1)
+        sampler.epoch = epoch
         return list(sampler)
 
     alone = batches(0, 1)
@@ -140,8 +140,6 @@ def test_ranks_share_the_batches_of_a_single_process(monkeypatch):
         a + b + c for a, b, c in zip(*(batches(rank, 3) for rank in range(3)), strict=True)
     ] == alone
     assert batches(0, 1, epoch=4) != alone
-    with pytest.raises(PcsslError, match="multiple"):
-        batches(0, 4)
 
 
 def test_modelnet40_loads_and_preprocessing_leaves_it_as_stored(shared):

@@ -14,6 +14,7 @@ from pcssl.datasets import FolderDataset
 from pcssl.datasets.folder.copies import group_copies, profile
 from pcssl.datasets.loading import GlobalBatchSampler
 from pcssl.errors import PcsslError
+from pcssl.runtime.splitting import BatchSplit
 from pcssl.structures import PointCloud
 
 
@@ -295,7 +296,7 @@ def test_columns_apply_to_the_files_that_name_none(tmp_path):
 
 def test_balancing_follows_the_square_root_and_spares_even_classes():
     def epoch(labels):
-        sampler = GlobalBatchSampler(len(labels), 4, 0, labels)
+        sampler = GlobalBatchSampler(len(labels), BatchSplit((4,)), 0, labels)
         return [index for batch in sampler for index, _ in batch]
 
     assert sorted(epoch(np.arange(3).repeat(12))) == list(range(36))

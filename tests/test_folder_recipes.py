@@ -98,7 +98,7 @@ def test_the_saved_split_is_the_scored_one_and_outlasts_a_growing_folder(tmp_pat
     assert scored("copied", tmp_path / "copy")[1] == 6
     write_shapes(root / "rod" / "new", "rod", 7, seed=1)
     assert scored("grown")[1] == 13
-    with pytest.raises(PcsslError, match="no longer those in"):
+    with pytest.raises(PcsslError, match=r"training data of scratch has changed.* new \(rod/new/"):
         classify(root, run, epochs=1, resume=True)
     classify(root, tmp_path / "on", run / "final.pth", epochs=1, dataset__split_seed=3)
     sides = [

@@ -12,7 +12,7 @@ import pcssl
 from pcssl.apis import convert
 from pcssl.checkpoint import Checkpoint, load_strictly
 from pcssl.datasets.shapenet_part import PARTS
-from pcssl.engine.config import find_config, load_config
+from pcssl.engine.config_files import find_config, load_config
 from pcssl.engine.stages import plan_stages
 from pcssl.models.tasks import Task, load_task
 from pcssl.registry import MODELS

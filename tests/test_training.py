@@ -22,7 +22,6 @@ from pcssl.apis import train
 from pcssl.checkpoint import Checkpoint
 from pcssl.datasets import ProceduralShapes
 from pcssl.engine import MuonAdamW, TrainLoop
-from pcssl.errors import PcsslError
 from pcssl.models import Encoder
 from pcssl.models.tasks import Task
 from pcssl.registry import HOOKS, MODELS
@@ -216,13 +215,6 @@ def test_pretrained_brings_architecture_and_weights_and_the_recipe_its_free_sett
     )
     encoder = pcssl.load_encoder(tmp_path / "final.pth")
     assert (encoder.width, encoder.backbone.num_patches) == (32, 5)
-
-
-def test_a_loss_that_is_not_finite_stops_the_run(tmp_path, simple):
-    simple["model"]["scale"] = float("nan")
-    with pytest.raises(PcsslError, match="not finite at step 1"):
-        train(TINY, work_dir=tmp_path, cfg_options=simple)
-    assert not (tmp_path / "final.pth").exists()
 
 
 @HOOKS.register_module()

@@ -24,7 +24,7 @@ from pcssl.checkpoint import Checkpoint
 from pcssl.datasets import ProceduralShapes
 from pcssl.datasets.loading import collate
 from pcssl.engine import TrainLoop
-from pcssl.engine.config import load_config
+from pcssl.engine.config_files import load_config
 from pcssl.engine.stages import plan_stages
 from pcssl.evaluation import ClassificationProtocol, Scores, build_protocol
 from pcssl.models.tasks import SupervisedTask, load_task

@@ -3,7 +3,7 @@ work_dir = None
 dataset = None
 pretrained = None
 amp = "auto"
-randomness = dict(seed=0)
+randomness = dict(seed=0, deterministic=False)
 seeds = None  # several seeds repeat the run, in place of randomness.seed
 
 stages = dict()
@@ -18,13 +18,17 @@ budget = None  # sets train_cfg.max_epochs by the amount of data, if that is Non
 scans = None  # sets the preprocessing of a user's own files
 explain = False  # say how long training will take, and whether pre-training helped
 
-train_cfg = dict(type="TrainLoop")
+train_cfg = dict(type="TrainLoop", micro_batch_size=None, max_skipped_steps=20)
 optim_wrapper = dict(type="MixedPrecisionOptimWrapper")
+optimizers = dict()  # overlays on optim_wrapper, for a task that declares several
 param_scheduler = None
+auto_scale_lr = dict(base_batch_size=None, rule="linear")  # or "sqrt"
+sync_batch_norm = False
+activation_checkpointing = False  # True, or the names of modules
 find_unused_parameters = False
 default_hooks = dict(
     logger=dict(type="LoggerHook", interval=50),
-    checkpoint=dict(type="ResumeStateHook", interval=1),
+    checkpoint=dict(type="ResumeStateHook", interval=1, minutes=10),
     progress=dict(type="ProgressHook"),
     collapse=dict(type="CollapseHook", samples=256),
 )

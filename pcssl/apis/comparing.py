@@ -10,7 +10,7 @@ from typing import Any
 from tabulate import LATEX_ESCAPE_RULES, tabulate
 
 from pcssl.engine.config import Tree, default_config, merge
-from pcssl.engine.run_folder import RECORD, TESTED
+from pcssl.engine.run_folder import RECORD, TESTED, read_record
 from pcssl.engine.stages import Stage, plan_stages
 from pcssl.errors import PcsslError, suggest
 from pcssl.evaluation.repeats import mean_and_deviation, score_keys
@@ -19,7 +19,17 @@ from pcssl.io.sheets import as_csv
 from pcssl.runtime.files import read_json
 
 FORMATS = ("markdown", "csv", "latex")
-_RECIPE = ("pretrained", "model", "train_cfg", "optim_wrapper", "param_scheduler", "amp")
+_RECIPE = (
+    "pretrained",
+    "model",
+    "train_cfg",
+    "optim_wrapper",
+    "optimizers",
+    "param_scheduler",
+    "auto_scale_lr",
+    "sync_batch_norm",
+    "amp",
+)
 _UNSET = "(not set)"
 
 
@@ -91,9 +101,9 @@ def _read_run(folder: Path) -> tuple[dict[str, float], dict[str, Any], dict[str,
         raise PcsslError(f"{folder} is not a run folder. Pass folders that hold {RECORD}.")
     if not (folder / "metrics.json").is_file():
         raise PcsslError(f"{folder} has no metrics.json. Finish its training with --resume.")
+    record = read_record(folder)
     with reading(folder, "a run folder", "Copy it again."):
         metrics = {key: float(value) for key, value in read_json(folder / "metrics.json").items()}
-        record = read_json(folder / RECORD)
         plan = plan_stages(merge(default_config(), record["config"]), Path("/"))
     trials = {stage.trial.case: stage.trial for stage in reversed(plan)}
     first, *others = (

@@ -10,6 +10,7 @@ from zipfile import ZipFile
 import numpy as np
 
 from pcssl.checkpoint import Checkpoint
+from pcssl.checkpoint.tensor_files import require_version
 from pcssl.errors import PcsslError
 from pcssl.io.arrays import read_npz
 from pcssl.io.faults import reading
@@ -55,11 +56,7 @@ class Embeddings:
             )
         with reading(Path(path), "embeddings", "Write it again."), ZipFile(path) as archive:
             source = dict(json.loads(archive.comment or "{}"))
-        if (version := source.pop("format_version", FORMAT_VERSION)) != FORMAT_VERSION:
-            raise PcsslError(
-                f"{path} has format version {version}, but this pcssl reads version "
-                f"{FORMAT_VERSION}. Upgrade pcssl."
-            )
+        require_version(path, source.pop("format_version", FORMAT_VERSION), FORMAT_VERSION)
         return cls(values, ids.astype(str).tolist(), source)
 
 

@@ -4,16 +4,42 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from pcssl.engine.config import Tree, find_config, load_config, refers_to
+from pcssl.engine.config import Tree, refers_to
+from pcssl.engine.config_files import find_config, load_config
+from pcssl.engine.effects import idle_overrides, in_training
+from pcssl.engine.run_folder import check_ranks_agree
 from pcssl.errors import PcsslError
 
 
+def with_flags(cfg_options: Mapping[str, Any] | None, flags: Mapping[str, Any]) -> dict[str, Any]:
+    """The overrides, and those of the options that are given and stand for a config key."""
+    overrides = dict(cfg_options or {})
+    for key, value in flags.items():
+        if value is not None and overrides.setdefault(key, value) != value:
+            raise PcsslError(
+                f"{key} is set to {overrides[key]!r} by --cfg-options, and to {value!r} by its own "
+                "option. Leave one out."
+            )
+    return overrides
+
+
 def configure(
-    config: str | Path, cfg_options: Mapping[str, Any] | None, data: str | Path | None
+    config: str | Path,
+    overrides: Mapping[str, Any],
+    data: str | Path | None,
+    work_dir: str | Path | None = None,
 ) -> tuple[Tree, str]:
     """The config with its overrides, and a name for the run."""
     path = find_config(config)
-    tree = load_config(path, cfg_options or {})
+    with_flags(overrides, {"data_root": data, "work_dir": work_dir})
+    tree = load_config(path, overrides)
+    for key in idle_overrides(path, overrides, in_training):
+        raise PcsslError(
+            f"{key} would have no effect: every stage is the same without it, as other settings "
+            "take its place or leave it unread. Leave it out."
+        )
+    if work_dir is not None:
+        tree["work_dir"] = str(work_dir)
     if refers_to(tree, "data_root"):
         root = data or tree.get("data_root")
         if root is None:
@@ -26,6 +52,7 @@ def configure(
         )
     if tree["pretrained"] is not None:
         tree["pretrained"] = absolute(tree["pretrained"])
+    check_ranks_agree(tree)
     return tree, f"{path.resolve().parent.name}_{path.stem}"
 
 

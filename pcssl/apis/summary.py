@@ -6,7 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from pcssl.datasets import PointDataset
-from pcssl.engine.run_folder import RECORD
+from pcssl.engine.loops import SKIPPED
+from pcssl.engine.run_folder import read_record
 from pcssl.engine.stages import Stage
 from pcssl.evaluation.repeats import CONTROL, score_rows
 from pcssl.evaluation.verdict import verdict as judge
@@ -76,7 +77,7 @@ def report_run(
         for stage, dataset in stages
     }
     output = next(view for stage, view in views.items() if stage.is_output)
-    record = read_json(folder / RECORD)
+    record = read_record(folder)
     facts = {"Trained on": str(output.dataset)}
     if scored is not None:
         facts["Scored on"] = str(scored)
@@ -89,6 +90,9 @@ def report_run(
     facts["Weights"] = f"Of the best epoch on {selects}" if selects else "Of the last epoch"
     if len(first.place.parts) > 1:
         facts["Pictures"] = f"Of {first.place.parent.as_posix()}"
+    skipped = {view.name: len(view.history.get(SKIPPED, ())) for view in views.values()}
+    if told := [f"{count} in {name}" for name, count in skipped.items() if count]:
+        facts["Steps skipped as not finite"] = f"{', '.join(told)}; run.log names their samples"
     facts["Seeds"] = ", ".join(map(str, record["seeds"]))
     facts["Ranks"] = f"{record['ranks']}, on {record['device']}"
     facts["Versions"] = ", ".join(

@@ -1,20 +1,27 @@
 """Scoring a checkpoint."""
 
 from collections.abc import Mapping
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
 from pcssl.checkpoint import Checkpoint
 from pcssl.datasets import FolderDataset, reusing_datasets
 from pcssl.engine.adapting import reading_as
+from pcssl.engine.claiming import Request, claimed_folder
 from pcssl.engine.config import Tree, merge
-from pcssl.engine.run_folder import TESTED, choose_folder, record_run
+from pcssl.engine.config_files import find_config
+from pcssl.engine.data_record import check_ranks_have_same_data
+from pcssl.engine.effects import idle_overrides, in_scoring
+from pcssl.engine.run_folder import TESTED, record_run
 from pcssl.engine.stages import Stage, plan_stages
 from pcssl.engine.training import stage_dataset
 from pcssl.errors import PcsslError
 from pcssl.evaluation import Protocol, SupervisedProtocol, build_protocol
-from pcssl.runtime.collectives import on_main, process_group
+from pcssl.runtime.collectives import on_main
+from pcssl.runtime.faults import explained_faults
 from pcssl.runtime.files import write_json
+from pcssl.runtime.launching import process_group
 from pcssl.runtime.progress import logger
 
 from .options import absolute, configure
@@ -35,12 +42,17 @@ def test(
     The model and its preprocessing are the checkpoint's, whatever the config names. Of several
     cases, seeds or folds, the first is scored.
     """
-    with process_group(launcher), reusing_datasets():
-        tree, name = configure(config, cfg_options, data)
+    with explained_faults(), process_group(launcher), reusing_datasets(), ExitStack() as stack:
+        tree, name = configure(config, cfg_options or {}, data, work_dir)
+        if idle := idle_overrides(find_config(config), cfg_options or {}, in_scoring):
+            logger.warning(
+                f"Warning: {', '.join(idle)} can have no effect on these scores, which take the "
+                "model and its preprocessing from the checkpoint."
+            )
         stored = Checkpoint.load(checkpoint)
         if tree["scans"] is not None:
             tree = _for_scans(tree, stored, checkpoint)
-        folder = on_main(lambda: choose_folder(work_dir or tree["work_dir"], f"{name}_test"))
+        folder = stack.enter_context(claimed_folder(Request(tree["work_dir"], f"{name}_test")))
         stage = next(stage for stage in plan_stages(tree, folder) if stage.is_output)
         if not stage.config["evaluation"]:
             raise PcsslError(f"{config} has no evaluation. Use a config with labelled data.")
@@ -57,6 +69,9 @@ def test(
                 "evaluation.best_on_test and evaluation.select_on compare the epochs of a "
                 "training, and a checkpoint is only one. Turn them off."
             )
+        check_ranks_have_same_data(
+            {f"{role} data": each for role, each in protocol.datasets().items()}
+        )
         seen = 0 if "learned_by" in evaluation["test"] else _count_seen(protocol, stage)
         if seen:
             logger.warning(f"Warning: {describe_seen(seen, protocol.test)}.")
@@ -65,7 +80,7 @@ def test(
 
         def write() -> None:
             used = {"preprocessing": stored.preprocessing, TESTED: absolute(checkpoint)}
-            record_run(folder, tree | used)
+            record_run(folder, tree | used | {"work_dir": None})
             write_json(folder / "details.json", scores.details)
             write_json(folder / "metrics.json", scores.metrics)
 

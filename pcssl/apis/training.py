@@ -1,21 +1,28 @@
 """A whole run: every stage of every trial, then the results."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 from pcssl.datasets import reusing_datasets
 from pcssl.engine.adapting import adapt
-from pcssl.engine.run_folder import check_resumable, choose_folder, run_holding
-from pcssl.engine.stages import plan_stages, shorten
+from pcssl.engine.claiming import Request, claimed_folder, run_holding
+from pcssl.engine.config import Tree
+from pcssl.engine.data_record import check_same_data, record_data
+from pcssl.engine.run_folder import check_resumable, differences, record_run
+from pcssl.engine.stages import plan_stages
 from pcssl.errors import PcsslError
-from pcssl.runtime.collectives import on_main, process_group
+from pcssl.runtime.cache import fingerprint
+from pcssl.runtime.collectives import on_main
+from pcssl.runtime.faults import explained_faults
+from pcssl.runtime.launching import process_group
 from pcssl.runtime.memory import keep_freed_memory
 from pcssl.runtime.progress import logger
 
-from .options import configure
-from .running import run_plan
+from . import dry_run as dry
+from .jobs import prepare_jobs
+from .options import configure, with_flags
+from .running import run_jobs
 from .summary import log_scores
 
 
@@ -32,34 +39,45 @@ def train(
     dry_run: bool = False,
     launcher: str = "none",
 ) -> dict[str, float]:
-    """Run a config, and return its `metrics.json`. The options are those of `pcssl train`."""
+    """Run a config, and return its `metrics.json`, or a dry run's estimates.
+
+    The options are those of `pcssl train`.
+    """
     keep_freed_memory()
-    with process_group(launcher), reusing_datasets():
-        overrides = {**(cfg_options or {}), **({"pretrained": pretrained} if pretrained else {})}
-        tree, name = configure(config, overrides, data)
-        given = {"seeds": seeds and list(seeds), "amp": amp}
-        tree |= {key: value for key, value in given.items() if value is not None}
+    if dry_run and resume:
+        raise PcsslError("--dry-run starts afresh and keeps nothing. Leave out --resume.")
+    with explained_faults(), process_group(launcher) as job, reusing_datasets():
+        flags = {"pretrained": pretrained, "seeds": seeds and list(seeds), "amp": amp}
+        overrides = with_flags(cfg_options, flags)
+        tree, name = configure(config, overrides, data, work_dir)
         if dry_run:
-            if resume:
-                raise PcsslError("--dry-run starts afresh and keeps nothing. Leave out --resume.")
-            tree = adapt(tree, overrides) | {"explain": False}
-            with TemporaryDirectory() as scratch:
-                folder = on_main(lambda: Path(scratch))
-                run_plan(tree, name, folder, shorten(plan_stages(tree, folder)), overrides)
-            logger.info(
-                "The dry run passed: a few steps of every stage, and evaluation. Nothing was kept."
-            )
-            return {}
-        wanted = work_dir or tree["work_dir"]
+            return dry.dry_run(adapt(tree, overrides), name, overrides)
+        wanted = tree["work_dir"]
         if not isinstance(resume, bool) and resume != "auto":
-            wanted = run_holding(Path(resume), wanted)
-        folder = on_main(lambda: choose_folder(wanted, name, bool(resume)))
-        tree = adapt(tree, overrides)
-        if resume:
-            on_main(lambda: check_resumable(folder, tree))
-        metrics, verdict = run_plan(tree, name, folder, plan_stages(tree, folder), overrides)
-        log_scores(metrics)
-        logger.info(f"Wrote final.pth, metrics.json and report.html to {folder}")
-        if verdict:
-            logger.info(verdict)
-        return metrics
+            wanted = on_main(lambda: run_holding(Path(resume), tree["work_dir"]))
+        request = Request(wanted, name, bool(resume), job, fingerprint(repr(tree))[:16])
+        with claimed_folder(request) as folder:
+            return _train_in(folder, tree, request, overrides)
+
+
+def _train_in(
+    folder: Path, given: Tree, request: Request, overridden: Collection[str]
+) -> dict[str, float]:
+    tree = adapt(given, overridden)
+    # Changed data also changes what follows from it, and is then the cause to name.
+    on_main(lambda: check_resumable(folder, tree, ignored=differences(given, tree)))
+    jobs, data = prepare_jobs(plan_stages(tree, folder))
+    on_main(lambda: check_same_data(folder, data))
+    on_main(lambda: check_resumable(folder, tree))
+
+    def record() -> None:
+        job = {"names": request.job.names, "config": request.digest}
+        record_run(folder, tree | {"work_dir": None}, job)
+        record_data(folder, data)
+
+    metrics, verdict = run_jobs(tree, request.name, folder, jobs, overridden, record)
+    log_scores(metrics)
+    logger.info(f"Wrote final.pth, metrics.json and report.html to {folder}")
+    if verdict:
+        logger.info(verdict)
+    return metrics

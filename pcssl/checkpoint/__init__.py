@@ -1,14 +1,17 @@
 """Stored models: the file format, strict loading, and importing published files."""
 
-from .format import Checkpoint, read_tensors, write_tensors
+from .format import Checkpoint
 from .published import Importer, import_published
+from .tensor_files import DamagedError, read_own, read_tensors, write_tensors
 from .weights import load_strictly
 
 __all__ = [
     "Checkpoint",
+    "DamagedError",
     "Importer",
     "import_published",
     "load_strictly",
+    "read_own",
     "read_tensors",
     "write_tensors",
 ]

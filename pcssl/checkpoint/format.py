@@ -1,31 +1,21 @@
 """`final.pth`: a model that explains itself, and holds nothing but data."""
 
-import pickle
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
-from pathlib import Path, PurePath
+from pathlib import Path
 from typing import Any
 
-import numpy as np
-import torch
 from torch import Tensor
 
 from pcssl import __version__
 from pcssl.errors import PcsslError
 from pcssl.registry import MODELS, TRANSFORMS
-from pcssl.runtime.files import atomic_write
+
+from .tensor_files import read_own, write_tensors
 
 FORMAT_VERSION = 1
 _FORMAT = "pcssl.model"
-# Published files keep their scores as NumPy's numbers, under the names of NumPy 1 or 2.
-_NUMPY_SCALARS: list[Any] = [
-    *(
-        (np.float64().__reduce__()[0], f"numpy.{core}.multiarray.scalar")
-        for core in ("core", "_core")
-    ),
-    np.dtype,
-    *(type(np.dtype(code)) for code in "fdil"),
-]
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,16 +52,11 @@ class Checkpoint:
 
     @classmethod
     def load(cls, path: str | Path) -> "Checkpoint":
-        contents = read_tensors(Path(path))
-        if not isinstance(contents, dict) or contents.get("format") != _FORMAT:
+        contents = read_own(Path(path), _FORMAT, FORMAT_VERSION)
+        if contents is None:
             raise PcsslError(
                 f"{path} is not a pcssl model. Pass a run's final.pth, or import published "
                 f"weights first: pcssl convert {path} OURS.pth"
-            )
-        if contents.get("format_version") != FORMAT_VERSION:
-            raise PcsslError(
-                f"{path} has format version {contents.get('format_version')}, but this pcssl reads "
-                f"version {FORMAT_VERSION}. Upgrade pcssl."
             )
         if missing := [each.name for each in fields(cls) if each.name not in contents]:
             raise PcsslError(
@@ -90,6 +75,11 @@ class Checkpoint:
                 raise PcsslError(
                     f"{source} asks for the scope {config['_scope_']!r}. pcssl writes no such "
                     "file; do not use it."
+                )
+            # A run writes its config out as Python, and MMEngine does not escape keys there.
+            for key in (key for key in config if not re.fullmatch(r"[\w .-]+", str(key))):
+                raise PcsslError(
+                    f"{source} has the setting {key!r}. pcssl writes no such file; do not use it."
                 )
             name = config.get("type")
             if "type" in config and not (
@@ -113,51 +103,3 @@ class Checkpoint:
             for key, value in self.state_dict.items()
             if key.startswith(prefix)
         }
-
-
-def read_tensors(path: Path) -> Any:
-    """Load a torch file to the CPU without running any code from it."""
-    if not path.is_file():
-        fault = "is a folder" if path.is_dir() else "does not exist"
-        raise PcsslError(f"The checkpoint {path} {fault}. Pass a file, such as a run's final.pth.")
-    try:
-        with torch.serialization.safe_globals(_NUMPY_SCALARS):
-            return torch.load(path, map_location="cpu", weights_only=True)
-    except pickle.UnpicklingError as error:
-        raise PcsslError(
-            f"{path} is not a checkpoint of plain tensors, and loading anything else could run "
-            "code. Pass a run's final.pth, or a published state dict."
-        ) from error
-    except Exception as error:  # torch raises most kinds of error on damaged bytes
-        raise PcsslError(
-            f"{path} is truncated, damaged or not a checkpoint. Copy or download it again."
-        ) from error
-
-
-def write_tensors(path: Path, contents: Mapping[str, Any]) -> None:
-    """Save atomically, in a form that `read_tensors` accepts."""
-    plain = to_plain(contents)
-    with atomic_write(path) as stream:
-        torch.save(plain, stream)
-
-
-def to_plain(value: Any) -> Any:
-    """The same data as built-in values and CPU tensors."""
-    if isinstance(value, Mapping):
-        return {key: to_plain(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [to_plain(item) for item in value]
-    if isinstance(value, tuple):
-        return tuple(to_plain(item) for item in value)
-    if isinstance(value, np.generic | np.ndarray):
-        return value.tolist()
-    if isinstance(value, Tensor):
-        return value.detach().cpu()
-    if isinstance(value, PurePath):
-        return str(value)
-    if value is None or isinstance(value, str | int | float):
-        return value
-    raise PcsslError(
-        f"A checkpoint cannot store {value!r}. Use numbers, text, lists and dicts, and name "
-        "classes by string."
-    )

@@ -13,7 +13,8 @@ from pcssl.errors import PcsslError, first_line
 from pcssl.registry import IMPORTERS, shipped_projects
 from pcssl.runtime.progress import logger
 
-from .format import Checkpoint, read_tensors
+from .format import Checkpoint
+from .tensor_files import read_tensors
 
 _CONTAINERS = ("base_model", "model", "model_state_dict")
 

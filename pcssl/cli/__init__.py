@@ -6,6 +6,7 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 from io import TextIOWrapper
+from signal import SIGINT
 
 from pcssl import __version__
 from pcssl.errors import PcsslError, first_line
@@ -53,10 +54,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     except (PcsslError, OSError) as error:
         print(f"pcssl: error: {error}", file=sys.stderr)
         return 1
-    except KeyboardInterrupt:
+    except KeyboardInterrupt as interrupt:
         hint = " A training continues with --resume." * hasattr(args, "resume")
-        print(f"pcssl: interrupted.{hint}", file=sys.stderr)
-        return 130
+        print(f"pcssl: {str(interrupt) or 'interrupted'}.{hint}", file=sys.stderr)
+        return 128 + getattr(interrupt, "number", SIGINT)
     return 0
 
 

@@ -55,14 +55,15 @@ def add_run_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument(
         "--launcher",
-        choices=["none", "pytorch"],
+        choices=["none", "pytorch", "slurm"],
         default="none",
-        help="pytorch: started by torchrun, which is also detected",
+        help="pytorch: started by torchrun, which is also detected; slurm: by srun",
     )
 
 
 def run_options(args: argparse.Namespace) -> dict[str, Any]:
+    from pcssl.apis.options import with_flags
+
     flags = {key: vars(args).get(name) for name, key in _SHORTHANDS.items()}
-    overrides = {key: value for key, value in flags.items() if value is not None}
     options = {name: getattr(args, name) for name in ("work_dir", "data", "launcher")}
-    return options | {"cfg_options": overrides | (args.cfg_options or {})}
+    return options | {"cfg_options": with_flags(args.cfg_options, flags)}

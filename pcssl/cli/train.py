@@ -47,7 +47,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--dry-run",
         action="store_true",
-        help="run a few steps of every stage and of evaluation, and keep nothing",
+        help="check the data, run a few steps of everything, estimate time, memory and disk",
     )
 
 

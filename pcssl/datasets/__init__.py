@@ -4,7 +4,7 @@ from .arrays import ArrayDataset
 from .base import PointDataset
 from .building import build_dataset
 from .folder import FolderDataset
-from .loading import ordered_batches, training_loader
+from .loading import TrainingLoader, ordered_batches
 from .modelnet import ModelNet, ModelNetFewShot
 from .procedural import ProceduralShapes
 from .reuse import reusing_datasets
@@ -23,8 +23,8 @@ __all__ = [
     "ScanObjectNN",
     "ShapeNet55",
     "ShapeNetPart",
+    "TrainingLoader",
     "build_dataset",
     "ordered_batches",
     "reusing_datasets",
-    "training_loader",
 ]

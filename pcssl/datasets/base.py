@@ -71,7 +71,7 @@ class PointDataset(Dataset[Sample]):
         self.ids = [listing.ids[row] for row in rows.tolist()]
         self.labels = None if listing.labels is None else listing.labels[rows]
         self.classes = [str(name) for name in listing.classes]
-        self._digests: dict[int, bytes] = {}
+        self._digests: dict[int, tuple[bytes, str]] = {}
 
     def list_split(self, split: str) -> Listing:
         raise NotImplementedError
@@ -100,9 +100,17 @@ class PointDataset(Dataset[Sample]):
 
     def digests(self) -> list[bytes]:
         """For each sample, a digest of its stored points that ignores their order."""
+        return [digest for digest, _ in self._read_all()]
+
+    def checksums(self) -> list[str]:
+        """For each sample, a checksum of all that is stored of it."""
+        return [checksum for _, checksum in self._read_all()]
+
+    def _read_all(self) -> list[tuple[bytes, str]]:
         new = [row for row in self.rows.tolist() if row not in self._digests]
         for row in track(new, f"reading the {self.split} split", len(new)):
-            self._digests[row] = points_digest(self.read(row).points)
+            cloud = self.read(row)
+            self._digests[row] = points_digest(cloud.points), _checksum(cloud)
         return [self._digests[row] for row in self.rows.tolist()]
 
     def require_channels(self, channels: Mapping[str, int]) -> None:
@@ -138,6 +146,14 @@ def points_digest(points: np.ndarray) -> bytes:
     points = points + 0.0  # which makes -0 equal to 0
     mixed = points[:, 0] + np.pi * points[:, 1] + np.e * points[:, 2]
     return hashlib.sha256(np.sort(mixed).data).digest()
+
+
+def _checksum(cloud: PointCloud) -> str:
+    fields = (values for _, values in sorted(cloud.fields.items()) if values.dtype.kind in "biuf")
+    digest = hashlib.sha256()
+    for values in (cloud.points, *fields):
+        digest.update(np.ascontiguousarray(values, "<f8").data)
+    return digest.hexdigest()[:16]
 
 
 def _held_out(listing: Listing) -> np.ndarray:

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 import torch
-from mmengine.dist import get_dist_info
 from torch.utils.data import DataLoader, Sampler
 
-from pcssl.errors import PcsslError
 from pcssl.runtime.collectives import own_share
 from pcssl.runtime.progress import track
 from pcssl.runtime.randomness import derive_rng, derive_seed
+from pcssl.runtime.signals import ignore_signals
+from pcssl.runtime.splitting import BatchSplit
 from pcssl.structures import PointBatch
 
 from .base import PointDataset, Sample
@@ -27,42 +27,29 @@ def collate(samples: Sequence[Sample]) -> PointBatch:
 
 
 class GlobalBatchSampler(Sampler[list[tuple[int, int]]]):
-    """Shuffles by (seed, epoch) into full batches, and gives each rank a slice of every batch.
+    """Shuffles by (seed, epoch) into full batches, and gives each rank its rows of every batch.
 
     Args:
         labels: If given, a class's share of each epoch follows the square root of its size.
     """
 
     def __init__(
-        self, size: int, batch_size: int, seed: int, labels: np.ndarray | None = None
+        self, size: int, split: BatchSplit, seed: int, labels: np.ndarray | None = None
     ) -> None:
-        self.labels = labels
-        self.rank, ranks = get_dist_info()
-        if batch_size < 1 or batch_size % ranks:
-            raise PcsslError(
-                f"train_dataloader.batch_size ({batch_size}) counts the samples of all ranks "
-                f"together. Make it a positive multiple of their number, {ranks}."
-            )
-        self.share = min(batch_size, size) // ranks
-        if not self.share:
-            raise PcsslError(f"{size} samples are too few for {ranks} ranks. Start fewer ranks.")
-        self.size, self.batch_size, self.seed, self.epoch = size, self.share * ranks, seed, 0
-
-    def set_epoch(self, epoch: int) -> None:
-        self.epoch = epoch
+        self.size, self.split, self.seed, self.labels = size, split, seed, labels
+        self.epoch = self.done = 0
 
     def __len__(self) -> int:
-        return self.size // self.batch_size
+        return self.size // self.split.clouds
 
     def __iter__(self) -> Iterator[list[tuple[int, int]]]:
-        rng = derive_rng(self.seed, "order", self.epoch)
+        rng, split = derive_rng(self.seed, "order", self.epoch), self.split
         drawn = np.arange(self.size) if self.labels is None else _evened(self.labels, rng)
-        order = rng.permutation(drawn).tolist()
-        for step in range(len(self)):
-            first = step * self.batch_size + self.rank * self.share
+        order, own = rng.permutation(drawn).tolist(), split.rows(split.parts())
+        for first in range(self.done * split.clouds, len(self) * split.clouds, split.clouds):
             yield [
                 (index, derive_seed(self.seed, "points", self.epoch, index))
-                for index in order[first : first + self.share]
+                for index in order[first + own.start : first + own.stop]
             ]
 
 
@@ -78,21 +65,47 @@ def _evened(labels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     )
 
 
-def training_loader(
-    dataset: PointDataset,
-    seed: int,
-    batch_size: int,
-    num_workers: int = 0,
-    balance: bool = False,
-    **options: Any,
-) -> DataLoader[Sample]:
-    """`balance` draws rare classes more often. Further options are those of `DataLoader`."""
-    sampler = GlobalBatchSampler(
-        len(dataset), batch_size, seed, dataset.labels if balance else None
-    )
-    return DataLoader(
-        dataset, batch_sampler=sampler, collate_fn=collate, num_workers=num_workers, **options
-    )
+class TrainingLoader(DataLoader[Sample]):
+    """This rank's share of each batch. Further options are those of `DataLoader`.
+
+    Args:
+        batch_size: Of all ranks together. A smaller dataset is one batch.
+        balance: Draw rare classes more often.
+        micro_batch_size, together: See `BatchSplit.even`.
+    """
+
+    def __init__(
+        self,
+        dataset: PointDataset,
+        seed: int,
+        batch_size: int,
+        balance: bool = False,
+        micro_batch_size: int | None = None,
+        together: int = 1,
+        **options: Any,
+    ) -> None:
+        self.split = BatchSplit.even(min(batch_size, len(dataset)), micro_batch_size, together)
+        labels = dataset.labels if balance else None
+        self.order = GlobalBatchSampler(len(dataset), self.split, seed, labels)
+        self._running: Any = None
+        super().__init__(
+            dataset,
+            batch_sampler=self.order,
+            collate_fn=collate,
+            worker_init_fn=ignore_signals,
+            **options,
+        )
+
+    def batches(self, epoch: int, done: int = 0) -> Iterator[PointBatch]:
+        """Those of an epoch, but for the first `done`, which are not even read."""
+        self.order.epoch, self.order.done = epoch, done
+        self._running = iter(self)
+        return self._running
+
+    def close(self) -> None:
+        """End the workers, which would ignore the signal that Python sends them as it exits."""
+        if self.num_workers and self._running is not None:
+            self._running._shutdown_workers()
 
 
 def batches_of(dataset: PointDataset, indices: Sequence[int]) -> Iterator[PointBatch]:

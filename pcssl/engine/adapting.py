@@ -8,16 +8,17 @@ from typing import Any
 from pcssl.checkpoint import Checkpoint
 from pcssl.datasets import FolderDataset, PointDataset
 from pcssl.datasets.transforms import NormalizeKeepingSize, Preprocessing
-from pcssl.errors import PcsslError, suggest
+from pcssl.errors import PcsslError
 from pcssl.evaluation.repeats import CONTROL
 from pcssl.runtime.progress import logger
 
 from .config import Tree, merge
-from .preflight import check_stage
+from .preflight import check_part, check_stage
 from .stages import plan_stages
 from .training import stage_dataset
 
 _SCANS: Tree = {"orientation": "fixed", "keep_size": False, "points": 1024}
+_BUDGET = ("clouds", "least_epochs", "most_epochs")
 
 
 def adapt(config: Tree, overridden: Collection[str]) -> Tree:
@@ -25,7 +26,7 @@ def adapt(config: Tree, overridden: Collection[str]) -> Tree:
     if config["scans"] is not None:
         config = _for_scans(config, overridden)
     if config["budget"] is not None and config["train_cfg"].get("max_epochs") is None:
-        budget = config["budget"]
+        check_part("budget", budget := config["budget"], _BUDGET, _BUDGET)
         epochs = round(budget["clouds"] / len(_training_data(config)))
         epochs = min(max(epochs, budget["least_epochs"]), budget["most_epochs"])
         config = merge(config, {"train_cfg": {"max_epochs": epochs}})
@@ -45,8 +46,7 @@ def reading_as(dataset: Mapping[str, Any], checkpoint: Checkpoint, source: str |
 
 
 def _for_scans(config: Tree, overridden: Collection[str]) -> Tree:
-    for key in config["scans"].keys() - _SCANS.keys():
-        raise PcsslError(f"scans has no setting {key!r}. {suggest(key, _SCANS)}")
+    check_part("scans", config["scans"], _SCANS)
     chosen = {key: value for key, value in config["scans"].items() if value is not None}
     if not isinstance(chosen.get("keep_size", False), bool):
         raise PcsslError(f"scans.keep_size must be True or False, not {chosen['keep_size']!r}.")

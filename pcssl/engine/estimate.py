@@ -1,67 +1,119 @@
-"""How long a run will take, from a few steps of a model that is then thrown away."""
+"""What a stage will cost, from a few steps of a model that is then thrown away."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass
 from itertools import chain, islice, repeat
 from statistics import median
 from time import perf_counter
+from typing import Any
 
-from mmengine import DefaultScope
-from mmengine.optim import build_optim_wrapper
+from torch import Tensor
 
 from pcssl.datasets import PointDataset
 from pcssl.datasets.loading import collate
 from pcssl.datasets.subsets import limited
+from pcssl.datasets.transforms.frames import from_z_up
+from pcssl.models.tasks import Task
+from pcssl.runtime.cache import empty_cache
+from pcssl.runtime.collectives import cooperating, ranks, wait_for_all
 from pcssl.runtime.devices import autocast, default_device
-from pcssl.runtime.randomness import BatchGenerator
 
+from .optimizers import build_optimizers
+from .parallel import distribute
 from .stages import Stage
+from .stepping import Place, Stepper
 from .training import StageTraining
 
 _STEPS = 6
+_FEW = 16
 
 
-def estimate_seconds(
-    work: Sequence[tuple[Stage, PointDataset]], overridden: Collection[str]
-) -> float:
-    """For training these stages from their start, all at the pace of the first."""
-    stage, dataset = work[0]
-    device, batch_size = default_device(), stage.config["train_dataloader"]["batch_size"]
-    few = limited(dataset, batch_size + 16)
+@dataclass(frozen=True)
+class Costs:
+    step_seconds: float
+    # For each cloud, on one rank:
+    prepare_seconds: float
+    score_seconds: float
+    held_bytes: float  # in memory, once prepared
+    cache_bytes: float
+    # Of a checkpoint, and of what a resume state adds to it:
+    model_bytes: int
+    optimizer_bytes: int
+
+    def seconds(self, stage: Stage, clouds: int, scored: int = 0) -> float:
+        """For a stage that trains on so many `clouds`, and passes so many to be `scored`."""
+        shared = (clouds * self.prepare_seconds + scored * self.score_seconds) / ranks()
+        return shared + count_steps(stage, clouds) * self.step_seconds
+
+
+def count_steps(stage: Stage, clouds: int) -> int:
+    config = stage.config
+    return config["train_cfg"]["max_epochs"] * max(
+        1, clouds // config["train_dataloader"]["batch_size"]
+    )
+
+
+def measure_costs(
+    stage: Stage, dataset: PointDataset, overridden: Collection[str], cold: bool = False
+) -> Costs:
+    """All ranks call this together. `cold` uses an empty cache, and measures how it fills."""
+    few = limited(dataset, stage.config["train_dataloader"]["batch_size"] + _FEW)
     if len(set(few.class_names())) == 1:  # which a classifier would refuse
         few = dataset
-    trial = StageTraining(stage, few, overridden)
-    task = trial.task.to(device).train()
-    settings = {**stage.config["optim_wrapper"], "amp": stage.config["amp"]}
-    settings.pop("paramwise_cfg", None)  # which costs no time, and logs a line for every tensor
-    with DefaultScope.overwrite_default_scope("pcssl"):
-        wrapper = build_optim_wrapper(task, settings)
+    trial, device = StageTraining(stage, few, overridden), default_device()
+    task, loader = trial.task, trial.loader
+    task.check_data(dataset)
+    model = distribute(task, stage.config).train()
+    optimizers = build_optimizers(task, stage.config, loader.split.clouds, quietly=True)
 
     # Only the difference grows with the data. The first pass also compiles and loads.
-    parts, preparing = [limited(few, 8), limited(few, 16), few], []
+    parts, preparing, stored = [limited(few, _FEW // 2), limited(few, _FEW), few], [], 0
     for part in parts:
-        started = perf_counter()
-        with autocast(device, wrapper.dtype):
-            task.prepare(part)
-        preparing.append(perf_counter() - started)
-    per_cloud = max(0.0, preparing[2] - preparing[1]) / max(1, len(few) - len(parts[1]))
+        with ExitStack() as stack, cooperating(None):
+            cache = stack.enter_context(empty_cache()) if cold else None
+            started = perf_counter()
+            with autocast(device, next(iter(optimizers.values())).dtype):
+                task.prepare(part)
+            preparing.append(perf_counter() - started)
+            stored = sum(path.stat().st_size for path in cache.rglob("*.npz")) if cache else 0
+    wait_for_all()
 
-    loading, learning = [], []
-    for keys in islice(chain.from_iterable(repeat(trial.loader.batch_sampler or ())), _STEPS):
+    stepper, loading, learning, scoring = Stepper(model, optimizers, loader.split), [], [], []
+    for step, keys in enumerate(islice(chain.from_iterable(repeat(loader.order)), _STEPS)):
         started = perf_counter()
         batch = collate([few[key] for key in keys])
-        loaded = perf_counter()
-        generator = BatchGenerator(0, batch.indices, device=device)
-        data = {"batch": batch.to(device), "generator": generator}
-        task.train_step(data, wrapper)["loss"].item()  # which waits for a GPU
-        loading.append(loaded - started)
-        learning.append(perf_counter() - loaded)
-    load, learn, workers = median(loading), median(learning), trial.loader.num_workers
-    step = max(load / workers, learn) if workers else load + learn
-    return sum(
-        len(own) * per_cloud
-        + each.config["train_cfg"]["max_epochs"] * max(1, len(own) // batch_size) * step
-        for each, own in work
+        loading.append(perf_counter() - started)
+        stepper.step(batch, Place(0, 0, step))  # which waits for a GPU
+        learning.append(perf_counter() - started - loading[-1])
+    sample = from_z_up(batch.select(range(min(len(batch), _FEW))).to(device), task.up_axis)
+    for _ in range(2):
+        started = perf_counter()
+        task.backbone.frozen_features(sample).cpu()
+        scoring.append((perf_counter() - started) / len(sample))
+
+    load, learn, workers = median(loading), median(learning), loader.num_workers
+    states = [state for each in optimizers.values() for state in each.optimizer.state.values()]
+    return Costs(
+        step_seconds=max(load / workers, learn) if workers else load + learn,
+        prepare_seconds=max(0.0, preparing[2] - preparing[1]) / max(1, len(few) - len(parts[1])),
+        score_seconds=min(scoring) + load / len(batch),
+        held_bytes=_bytes(_held_by(task)) / len(few),
+        cache_bytes=stored / len(few),
+        model_bytes=_bytes(task.state_dict().values()),
+        optimizer_bytes=_bytes(value for state in states for value in state.values()),
     )
+
+
+def _held_by(task: Task) -> Iterator[Any]:
+    """What `prepare` may have left: the task's plain attributes, and theirs."""
+    for value in vars(task).values():
+        yield value
+        yield from getattr(value, "__dict__", {}).values()
+
+
+def _bytes(values: Iterable[Any]) -> int:
+    return sum(value.nbytes for value in values if isinstance(value, Tensor))
 
 
 def in_words(seconds: float) -> str:

@@ -14,7 +14,9 @@ from pcssl.evaluation import feature_health
 from pcssl.registry import HOOKS
 from pcssl.runtime.devices import default_device
 from pcssl.runtime.progress import Progress, logger
-from pcssl.runtime.randomness import BatchGenerator, derive_rng
+from pcssl.runtime.randomness import derive_rng
+
+from .stepping import Place
 
 _CURVE_POINTS = 400
 _SECONDS_BETWEEN_EPOCH_LINES = 5
@@ -24,34 +26,41 @@ _SECONDS_BETWEEN_EPOCH_LINES = 5
 class ProgressHook(Hook):
     """Shows the steps and the time left, and keeps the loss curve for the report."""
 
+    def __init__(self) -> None:
+        self.losses: list[float] = []  # of this epoch
+
     def before_train(self, runner: Any) -> None:
-        self.progress = Progress(runner.stage_name, runner.max_iters, runner.iter)
+        self.progress = Progress(runner.stage.title, runner.max_iters, runner.iter)
         self.last_line = time.monotonic()
         self.window = max(1, runner.max_iters // _CURVE_POINTS)
-
-    def before_train_epoch(self, runner: Any) -> None:
-        self.losses: list[float] = []
 
     def after_train_iter(
         self, runner: Any, batch_idx: int, data_batch: Any = None, outputs: Any = None
     ) -> None:
-        self.losses.append(outputs["loss"].item())
+        if "loss" not in outputs:  # the step was skipped
+            self.progress.advance()
+            return
+        self.losses.append(outputs["loss"])
         recent = fmean(self.losses[-self.window :])
         if (runner.iter + 1) % self.window == 0:
             runner.record("loss", runner.iter + 1, recent)
         self.progress.advance(f"loss {recent:.4f}")
 
     def after_train_epoch(self, runner: Any) -> None:
-        now = time.monotonic()
-        if now - self.last_line < _SECONDS_BETWEEN_EPOCH_LINES and not self.is_last_train_epoch(
-            runner
-        ):
-            return
-        self.last_line = now
-        logger.info(
-            f"{runner.stage_name}: epoch {runner.epoch + 1}/{runner.max_epochs}, loss "
-            f"{fmean(self.losses):.4f}"
-        )
+        now, losses, self.losses = time.monotonic(), self.losses, []
+        due = now - self.last_line >= _SECONDS_BETWEEN_EPOCH_LINES
+        if losses and (due or self.is_last_train_epoch(runner)):
+            self.last_line = now
+            logger.info(
+                f"{runner.stage.title}: epoch {runner.epoch + 1}/{runner.max_epochs}, loss "
+                f"{fmean(losses):.4f}"
+            )
+
+    def before_save_checkpoint(self, runner: Any, checkpoint: dict[str, Any]) -> None:
+        checkpoint["epoch_losses"] = self.losses
+
+    def after_load_checkpoint(self, runner: Any, checkpoint: dict[str, Any]) -> None:
+        self.losses = checkpoint.get("epoch_losses", [])
 
     def after_train(self, runner: Any) -> None:
         self.progress.close()
@@ -78,7 +87,7 @@ class CollapseHook(Hook):
             runner.record(name, runner.iter, value)
             runner.visualizer.add_scalar(f"features/{name}", value, runner.iter)
         summary = (
-            f"{runner.stage_name}: feature spread {health.spread:.3f}, effective rank "
+            f"{runner.stage.title}: feature spread {health.spread:.3f}, effective rank "
             f"{health.effective_rank:.1f}"
         )
         if health.collapsed:
@@ -103,34 +112,42 @@ class BatchStatisticsHook(Hook):
     def __init__(self, steps: int = 200) -> None:
         self.steps = steps
 
-    @torch.no_grad()
     def after_train_epoch(self, runner: Any) -> None:
         if runner.max_iters >= self.steps or not self.is_last_train_epoch(runner):
             return
-        task, device = runner.task, default_device()
-        norms = [each for each in task.modules() if isinstance(each, _BatchNorm) and each.training]
+        norms = [
+            each for each in runner.task.modules() if isinstance(each, _BatchNorm) and each.training
+        ]
         momenta = [norm.momentum for norm in norms]
         for norm in norms:
             norm.reset_running_stats()
             norm.momentum = None  # a plain mean
-        for step, batch in enumerate(runner.train_dataloader, runner.iter):
-            generator = BatchGenerator(
-                runner.stage_seed, batch.indices, runner.max_epochs, step, device
-            )
-            task((batch if task.uses_labels else batch.without_labels()).to(device), generator)
+        for step, batch in enumerate(runner.train_dataloader.batches(runner.epoch), runner.iter):
+            place = Place(runner.stage.seed, runner.max_epochs, step)
+            runner.train_loop.stepper.measure_statistics(batch, place)
         for norm, momentum in zip(norms, momenta, strict=True):
             norm.momentum = momentum
 
 
 @HOOKS.register_module()
 class ResumeStateHook(Hook):
-    """Saves the resume state every `interval` epochs."""
+    """Has the resume state saved every `interval` epochs, and whenever it is `minutes` old."""
 
-    priority = "VERY_LOW"
+    def __init__(self, interval: int = 1, minutes: float = 10) -> None:
+        self.interval, self.seconds = interval, 60 * minutes
 
-    def __init__(self, interval: int = 1) -> None:
-        self.interval = interval
+    def before_train(self, runner: Any) -> None:
+        self.saved = time.monotonic()
+
+    def before_save_checkpoint(self, runner: Any, checkpoint: dict[str, Any]) -> None:
+        self.saved = time.monotonic()
+
+    def after_train_iter(
+        self, runner: Any, batch_idx: int, data_batch: Any = None, outputs: Any = None
+    ) -> None:
+        if runner.rank == 0 and time.monotonic() - self.saved >= self.seconds:
+            runner.train_loop.should_save = True
 
     def after_train_epoch(self, runner: Any) -> None:
         if self.every_n_epochs(runner, self.interval):
-            runner.save_resume_state()
+            runner.train_loop.should_save = True

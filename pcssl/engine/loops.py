@@ -1,5 +1,7 @@
 """The training loop."""
 
+from contextlib import closing
+from signal import NSIG
 from typing import Any
 
 import torch
@@ -7,52 +9,99 @@ from mmengine.runner import EpochBasedTrainLoop
 
 from pcssl.errors import PcsslError
 from pcssl.registry import LOOPS
+from pcssl.runtime.collectives import summed, wait_for_all
 from pcssl.runtime.devices import autocast, default_device
-from pcssl.runtime.randomness import BatchGenerator, derive_seed
-from pcssl.structures import PointBatch
+from pcssl.runtime.progress import logger
+from pcssl.runtime.signals import Stopped, deferred_signals
+
+from .stepping import Outcome, Place, Stepper
+
+# The curve that counts the skipped steps.
+SKIPPED = "skipped"
+_LOGGED_STEPS = 1000
 
 
 @LOOPS.register_module()
 class TrainLoop(EpochBasedTrainLoop):
-    """MMEngine's loop over epochs, with every draw derived from the place in the run."""
+    """MMEngine's loop over epochs, which can stop after any step and go on from there.
 
-    def __init__(self, runner: Any, dataloader: Any, max_epochs: int) -> None:
-        """Narrower than the parent's, so that its unused validation settings are refused."""
+    Args:
+        micro_batch_size: The most clouds in one pass. The gradients of a step's passes add up.
+        max_skipped_steps: How many steps may be skipped as not finite, and never most of them.
+    """
+
+    def __init__(
+        self,
+        runner: Any,
+        dataloader: Any,
+        max_epochs: int,
+        micro_batch_size: int | None = None,  # which the loader's split has taken in
+        max_skipped_steps: int = 20,
+    ) -> None:
         super().__init__(runner, dataloader, max_epochs)
+        self.max_skipped = min(max_skipped_steps, self.max_iters // 2)
+        # A hook sets this, on any rank, to have the state saved after the step or the epoch.
+        self.should_save = False
 
     def run(self) -> torch.nn.Module:
-        with autocast(default_device(), self.runner.optim_wrapper.dtype):
-            self.runner.task.prepare(self.dataloader.dataset)
-        return super().run()
+        runner = self.runner
+        with autocast(default_device(), next(iter(runner.optimizers.values())).dtype):
+            runner.task.prepare(self.dataloader.dataset)
+        runner.restore()  # second, so that nothing that `prepare` sets up replaces what is stored
+        self.stepper = Stepper(runner.model, runner.optimizers, self.dataloader.split)
+        wait_for_all()
+        with deferred_signals() as self._signals, closing(self.dataloader):
+            return super().run()
 
     def run_epoch(self) -> None:
-        self.dataloader.batch_sampler.set_epoch(self.epoch)
-        super().run_epoch()
+        runner, done = self.runner, self.iter - self.epoch * len(self.dataloader)
+        runner.call_hook("before_train_epoch")
+        runner.model.train()
+        for index, batch in enumerate(self.dataloader.batches(self.epoch, done), done):
+            self.run_iter(index, batch)
+            self._save_or_stop()
+        runner.call_hook("after_train_epoch")
+        for history in runner.message_hub.log_scalars.values():  # or each grows to a million
+            history.max_length = max(_LOGGED_STEPS, len(self.dataloader))
+        self._epoch += 1
+        wait_for_all()
+        self._save_or_stop()
 
     def run_iter(self, idx: int, data_batch: Any) -> None:
-        runner, task, device = self.runner, self.runner.task, default_device()
-        batch: PointBatch = data_batch if task.uses_labels else data_batch.without_labels()
-        generator = BatchGenerator(runner.stage_seed, batch.indices, self.epoch, self.iter, device)
-        data = {"batch": batch.to(device), "generator": generator}
-        # Dropout and drop path draw from torch's own generators.
-        torch.manual_seed(derive_seed(runner.stage_seed, "torch", self.iter, runner.rank))
-        task.progress = self.iter / self.max_iters
-
-        runner.call_hook("before_train_iter", batch_idx=idx, data_batch=data)
-        try:
-            outputs = runner.model.train_step(data, optim_wrapper=runner.optim_wrapper)
-        except ValueError as error:
-            if len(batch) > 1 or "more than 1 value per channel" not in str(error):
-                raise
-            raise PcsslError(
-                "The model normalises over the batch, which holds one cloud for each rank. Raise "
-                "train_dataloader.batch_size, or give it more samples."
-            ) from error
-        if not outputs["loss"].isfinite():
-            raise PcsslError(
-                f"The loss is not finite at step {self.iter + 1} of {runner.stage_name}. "
-                "Lower optim_wrapper.optimizer.lr, or pass --amp off."
-            )
-        task.after_step()
-        runner.call_hook("after_train_iter", batch_idx=idx, data_batch=data, outputs=outputs)
+        runner = self.runner
+        runner.task.progress = self.iter / self.max_iters
+        runner.call_hook("before_train_iter", batch_idx=idx, data_batch=data_batch)
+        outcome = self.stepper.step(data_batch, Place(runner.stage.seed, self.epoch, self.iter))
+        if outcome.fault:
+            self._count_skipped(outcome)
+        runner.call_hook(
+            "after_train_iter", batch_idx=idx, data_batch=data_batch, outputs=outcome.values
+        )
         self._iter += 1
+
+    def _count_skipped(self, outcome: Outcome) -> None:
+        runner, step = self.runner, self.iter + 1
+        count = len(runner.history.get(SKIPPED, ())) + 1
+        runner.record(SKIPPED, step, count)
+        logger.warning(
+            f"Warning: step {step} of {runner.stage.title} is skipped, as a {outcome.fault} is "
+            f"not finite among the samples {', '.join(outcome.samples)}"
+        )
+        if count > self.max_skipped:
+            raise PcsslError(
+                f"{count} of the first {step} steps of {runner.stage.title} were not finite, and "
+                f"only {self.max_skipped} may be (train_cfg.max_skipped_steps). Check the samples "
+                "that the log names, lower optim_wrapper.optimizer.lr, or pass --amp off."
+            )
+
+    def _save_or_stop(self) -> None:
+        """The ranks decide together, since a signal may reach only one, and their clocks differ."""
+        wishes = [self.should_save, *(number in self._signals for number in range(1, NSIG))]
+        save, *signals = summed(torch.tensor(wishes, device=default_device()).int()).tolist()
+        if save or any(signals):
+            self.runner.save_resume_state()
+            self.should_save = False
+        for number, received in enumerate(signals, 1):
+            if received:
+                logger.info(f"{self.runner.stage.title}: saved after step {self.iter}")
+                raise Stopped(number)

@@ -1,7 +1,5 @@
 """Mixed precision on any device. MMEngine's own wrapper refuses the CPU."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -9,7 +7,7 @@ from mmengine.optim import OptimWrapper
 from torch import Tensor, nn
 
 from pcssl.registry import OPTIM_WRAPPERS
-from pcssl.runtime.devices import autocast, default_device, training_dtype
+from pcssl.runtime.devices import default_device, training_dtype
 
 
 @OPTIM_WRAPPERS.register_module()
@@ -27,19 +25,24 @@ class MixedPrecisionOptimWrapper(OptimWrapper):
         self.dtype = training_dtype(amp, self.device)
         self.scaler = torch.amp.GradScaler(self.device.type, enabled=self.dtype == torch.float16)
 
-    @contextmanager
-    def optim_context(self, model: nn.Module) -> Iterator[None]:
-        with super().optim_context(model), autocast(self.device, self.dtype):
-            yield
-
     def backward(self, loss: Tensor, **kwargs: Any) -> None:
         super().backward(self.scaler.scale(loss), **kwargs)
 
-    def step(self, **kwargs: Any) -> None:
+    def unscaled_norm(self) -> Tensor:
+        """Bring the gradients to their true size, and measure them. Call this before `step`."""
         self.scaler.unscale_(self.optimizer)
-        if self.clip_grad_kwargs:
-            self._clip_grad()
-        self.scaler.step(self.optimizer, **kwargs)
+        weights = [weight for group in self.optimizer.param_groups for weight in group["params"]]
+        return nn.utils.get_total_norm([each.grad for each in weights if each.grad is not None])
+
+    def is_seeking_scale(self) -> bool:
+        """Whether an overflow of the gradients may be due to the scaling alone."""
+        return self.scaler.get_scale() > 1
+
+    def step(self, skip: bool = False, **kwargs: Any) -> None:
+        if not skip:
+            if self.clip_grad_kwargs:
+                self._clip_grad()
+            self.optimizer.step(**kwargs)
         self.scaler.update()
 
     def state_dict(self) -> dict[str, Any]:

@@ -1,7 +1,10 @@
 """Finding a stage's faults before the stages ahead of it have run for hours."""
 
-from collections.abc import Mapping
+import inspect
+from collections.abc import Collection, Mapping
 from typing import Any
+
+from mmengine.runner import LogProcessor
 
 from pcssl.errors import PcsslError, suggest
 from pcssl.models.backbones import build_backbone
@@ -14,50 +17,117 @@ from pcssl.registry import (
     OPTIMIZERS,
     PARAM_SCHEDULERS,
     TRANSFORMS,
+    VISBACKENDS,
+    VISUALIZERS,
 )
 from pcssl.runtime.devices import default_device, training_dtype
+from pcssl.settings import settings_of
 
 from .loops import TrainLoop
 from .mixed_precision import MixedPrecisionOptimWrapper
+from .optimizers import SCALING_POWERS, optimizer_configs
 from .stages import Stage
 
-_LOADER_KEYS = {
-    "dataset",
-    "batch_size",
-    "balance",
-    "num_workers",
-    "persistent_workers",
-    "prefetch_factor",
+# The parts of a config that no class of pcssl's checks, and their settings.
+_PLAIN_PARTS = {
+    "train_dataloader": (
+        ["dataset", "batch_size", "balance", "num_workers", "persistent_workers", "prefetch_factor"]
+    ),
+    "randomness": ["seed", "deterministic"],
+    "auto_scale_lr": ["base_batch_size", "rule"],
+    "env_cfg": ["cudnn_benchmark", "mp_cfg", "resource_limit"],
+    "log_processor": ["type", *settings_of(LogProcessor)],
 }
+_CLIPPING = {"norm": ["max_norm", "norm_type"], "value": ["clip_value"]}
+_PARAMWISE = [
+    "custom_keys",
+    "bias_lr_mult",
+    "bypass_duplicate",
+    *(f"{kind}_decay_mult" for kind in ("bias", "norm", "dwconv", "flat")),
+]
 
 
 def check_stage(stage: Stage) -> None:
     """Look up every class and setting that the stage names, and pair its head and backbone."""
-    _check_training(stage.config)
-    model = stage.config["model"]
+    config, model = stage.config, stage.config["model"]
+    for name, known in _PLAIN_PARTS.items():
+        check_part(name, config[name], known)
+    _check_loop(config)
+    _check_runtime(config)
     _check_names(model)
     MODELS.require(Task, model, "model")
-    MODELS.resolve(model).check_config(model)
-    if model.get("backbone") and model.get("head") and stage.config["pretrained"] is None:
+    kind = MODELS.resolve(model)
+    for wrapper in optimizer_configs(kind, config).values():
+        _check_optimizer(wrapper)
+    kind.check_config(model)
+    if model.get("backbone") and model.get("head") and config["pretrained"] is None:
         needs = getattr(MODELS.resolve(model["head"]), "needs", ())
         build_backbone(model["backbone"]).require(needs, model["head"]["type"])
 
 
-def _check_training(config: Mapping[str, Any]) -> None:
-    LOOPS.require(TrainLoop, config["train_cfg"], "train_cfg")
-    epochs = config["train_cfg"].get("max_epochs")
-    if not isinstance(epochs, int) or epochs < 1:
-        raise PcsslError(f"train_cfg.max_epochs must be a whole number from 1, not {epochs!r}.")
-    loader = config["train_dataloader"]
-    for key in loader.keys() - _LOADER_KEYS:
-        raise PcsslError(f"train_dataloader has no setting {key!r}. {suggest(key, _LOADER_KEYS)}")
-    for key in {"dataset", "batch_size"} - loader.keys():
-        raise PcsslError(f"train_dataloader needs the setting {key!r}. Add it to the config.")
-    training_dtype(config["amp"], default_device())
+def check_part(name: str, part: Any, known: Collection[str], needed: Collection[str] = ()) -> None:
+    if not isinstance(part, Mapping):
+        raise PcsslError(f"{name} must be a dict of settings, not {part!r}.")
+    for key in sorted(part.keys() - set(known)):
+        raise PcsslError(f"{name} has no setting {key!r}. {suggest(key, known)}")
+    for key in sorted(set(needed) - part.keys()):
+        raise PcsslError(f"{name} needs the setting {key!r}. Add it to the config.")
 
-    wrapper = dict(config["optim_wrapper"])
-    for key in ("constructor", "paramwise_cfg"):  # which MMEngine takes for itself
-        wrapper.pop(key, None)
+
+def _check_loop(config: Mapping[str, Any]) -> None:
+    loop, loader, scaling = config["train_cfg"], config["train_dataloader"], config["auto_scale_lr"]
+    LOOPS.require(TrainLoop, loop, "train_cfg")
+    check_part("train_dataloader", loader, loader, ["dataset", "batch_size"])
+    _require_count("train_cfg.max_epochs", loop.get("max_epochs"))
+    _require_count("train_dataloader.batch_size", loader["batch_size"])
+    _require_count("train_dataloader.num_workers", loader.get("num_workers", 0), 0)
+    _require_count("train_cfg.max_skipped_steps", loop.get("max_skipped_steps", 0), 0)
+    if loop.get("micro_batch_size") is not None:
+        _require_count("train_cfg.micro_batch_size", loop["micro_batch_size"])
+    for key in ("persistent_workers", "prefetch_factor"):
+        if loader.get(key) and not loader.get("num_workers"):
+            raise PcsslError(f"train_dataloader.{key} needs workers. Set num_workers above 0.")
+    check_part("auto_scale_lr", scaling, scaling, _PLAIN_PARTS["auto_scale_lr"])
+    if scaling["rule"] not in SCALING_POWERS:
+        hint = suggest(str(scaling["rule"]), SCALING_POWERS)
+        raise PcsslError(f"auto_scale_lr.rule cannot be {scaling['rule']!r}. {hint}")
+    if scaling["base_batch_size"] is not None or scaling["rule"] != "linear":
+        _require_count("auto_scale_lr.base_batch_size", scaling["base_batch_size"])
+
+
+def _check_runtime(config: Mapping[str, Any]) -> None:
+    training_dtype(config["amp"], default_device())
+    for key in ("sync_batch_norm", "find_unused_parameters", "keep_repeats", "explain"):
+        if not isinstance(config[key], bool):
+            raise PcsslError(f"{key} must be True or False, not {config[key]!r}.")
+    schedulers = config["param_scheduler"] or []
+    for scheduler in [schedulers] if isinstance(schedulers, Mapping) else schedulers:
+        own = {key: scheduler[key] for key in scheduler.keys() - {"convert_to_iter_based"}}
+        # MMEngine's schedulers pass unknown settings on, up to their last parent.
+        parents = PARAM_SCHEDULERS.resolve(own).__mro__
+        known = {name for each in parents for name in inspect.signature(each.__init__).parameters}
+        known -= {"self", "args", "kwargs", "optimizer", "param_name"}
+        check_part(str(own["type"]), own, known | {"type"})
+    for name, hook in config["default_hooks"].items():
+        if hook and "type" not in hook:
+            named = [key for key, each in config["default_hooks"].items() if "type" in (each or ())]
+            raise PcsslError(f"default_hooks has no hook {name!r}. {suggest(name, named)}")
+    for hook in filter(None, [*config["default_hooks"].values(), *config["custom_hooks"]]):
+        HOOKS.resolve({key: hook[key] for key in hook.keys() - {"priority"}})
+    if config["visualizer"] is not None:
+        VISUALIZERS.resolve(config["visualizer"])
+        for backend in config["visualizer"].get("vis_backends") or ():
+            VISBACKENDS.resolve(backend)
+
+
+def _check_optimizer(config: Mapping[str, Any]) -> None:
+    wrapper = dict(config)
+    constructor, paramwise = wrapper.pop("constructor", None), wrapper.pop("paramwise_cfg", None)
+    if "accumulative_counts" in wrapper:
+        raise PcsslError(
+            "optim_wrapper.accumulative_counts would change the batch. Set "
+            "train_dataloader.batch_size for a step, and train_cfg.micro_batch_size for a pass."
+        )
     OPTIM_WRAPPERS.require(MixedPrecisionOptimWrapper, wrapper, "optim_wrapper")
     if "amp" in wrapper:
         raise PcsslError(
@@ -68,13 +138,19 @@ def _check_training(config: Mapping[str, Any]) -> None:
     rate = optimizer.get("lr", 0)
     if isinstance(rate, bool) or not isinstance(rate, int | float) or rate < 0:
         raise PcsslError(f"{kind.__name__}'s lr must be a number from 0, not {rate!r}.")
-    schedulers = config["param_scheduler"] or []
-    for scheduler in [schedulers] if isinstance(schedulers, Mapping) else schedulers:
-        PARAM_SCHEDULERS.resolve(
-            {key: scheduler[key] for key in scheduler.keys() - {"convert_to_iter_based"}}
-        )
-    for hook in filter(None, [*config["default_hooks"].values(), *config["custom_hooks"]]):
-        HOOKS.resolve({key: hook[key] for key in hook.keys() - {"priority"}})
+    if (clipping := wrapper.get("clip_grad")) is not None:
+        own = _CLIPPING["value" if "clip_value" in clipping else "norm"]
+        check_part("optim_wrapper.clip_grad", clipping, ["type", *own], own[:1])
+    if paramwise is not None and constructor is None:
+        check_part("optim_wrapper.paramwise_cfg", paramwise, _PARAMWISE)
+        for key, group in paramwise.get("custom_keys", {}).items():
+            known = ["lr_mult", "decay_mult", *settings_of(kind)]
+            check_part(f"optim_wrapper.paramwise_cfg.custom_keys.{key}", group, known)
+
+
+def _require_count(key: str, value: Any, least: int = 1) -> None:
+    if isinstance(value, bool) or not isinstance(value, int) or value < least:
+        raise PcsslError(f"{key} must be a whole number from {least}, not {value!r}.")
 
 
 def _check_names(node: Any, key: str = "") -> None:

@@ -1,8 +1,9 @@
-"""Choosing a run's folder, and recording what made it."""
+"""The record of what made a run, and the check that it goes on under the same config."""
 
 import platform
+import re
+from collections.abc import Collection, Mapping
 from importlib.metadata import version
-from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -10,16 +11,16 @@ from mmengine import Config
 from mmengine.dist import get_world_size
 
 from pcssl import __version__
-from pcssl.checkpoint.format import to_plain
-from pcssl.datasets import PointDataset
+from pcssl.checkpoint.tensor_files import require_version, to_plain
 from pcssl.errors import PcsslError
-from pcssl.io.sheets import SPLIT
+from pcssl.io.faults import reading
+from pcssl.runtime.collectives import from_each
 from pcssl.runtime.devices import default_device
-from pcssl.runtime.files import encoded, read_json, write_json, write_text
-from pcssl.runtime.progress import logger
+from pcssl.runtime.files import read_json, write_json, write_text
 
-from .config import Tree, flatten
+from .config import Tree, default_config, flatten, merge, without_variables
 
+FORMAT_VERSION = 1
 RECORD = "run.json"
 # The config key under which `pcssl test` records its checkpoint.
 TESTED = "tested_checkpoint"
@@ -33,95 +34,83 @@ _LIBRARIES = (
     "diffusers",
     "transformers",
 )
-# These change where or how fast a run goes, not its result.
-_FREE_ON_RESUME = ("work_dir", "num_workers", "persistent_workers", "prefetch_factor")
+_OVERLAYS = r"((cases|stages)\.\w+\.)*"
+# Data may move, since its contents are compared instead.
+_PLACES = re.compile(
+    _OVERLAYS + r"(data_root|pretrained|(\w+\.)?(dataset|train|test)\.(root|learned_by))"
+)
+_OF_THE_MACHINE = re.compile(
+    _OVERLAYS + r"(work_dir|train_dataloader\.(num_workers|persistent_workers|prefetch_factor))"
+)
+# What one changes after running out of memory or disk, or to see more.
+_FREE_ON_RESUME = re.compile(
+    _OVERLAYS + r"(train_cfg\.(micro_batch_size|max_skipped_steps)|activation_checkpointing"
+    r"|default_hooks\.(checkpoint|logger|progress)|log_processor|visualizer|explain)(\..*)?"
+)
 
 
-def choose_folder(given: str | Path | None, name: str, resume: bool = False) -> Path:
-    """`given`, which must be free unless resuming; or else a new (the newest) one in work_dirs/."""
-    if given is None:
-        numbered = (
-            Path("work_dirs") / (name if number == 1 else f"{name}_{number}") for number in count(1)
-        )
-        newest = None
-        for folder in numbered:
-            if not _is_taken(folder):
-                return newest if resume and newest else folder
-            newest = folder
-    folder = Path(str(given)).expanduser()
-    if _is_taken(folder) and not (resume and (folder / RECORD).is_file()):
-        way_out = ", or continue its training with --resume" if (folder / RECORD).is_file() else ""
-        raise PcsslError(
-            f"{folder} already exists, and is never overwritten. Choose another "
-            f"--work-dir{way_out}."
-        )
-    return folder
+def record_run(folder: Path, config: Tree, job: Mapping[str, Any] | None = None) -> None:
+    """Write the resolved config, the seeds and the versions, unless the run has them already."""
+    if not (folder / RECORD).is_file():
+        record: dict[str, Any] = {
+            "format_version": FORMAT_VERSION,
+            "seeds": config["seeds"] or [config["randomness"]["seed"]],
+            "device": default_device().type,
+            "ranks": get_world_size(),
+            "job": job or {},
+            "versions": {
+                "pcssl": __version__,
+                "python": platform.python_version(),
+                **{name: version(name) for name in _LIBRARIES},
+            },
+            "config": to_plain(config),
+        }
+        write_json(folder / RECORD, record)
+    if not (folder / "config.py").is_file():
+        write_text(folder / "config.py", Config(without_variables(config)).pretty_text)
 
 
-def run_holding(path: Path, work_dir: str | Path | None) -> Path:
-    """The run folder that is, or holds, `path`. It must be `work_dir` if that is given."""
-    path = path.expanduser().resolve()
-    folder = next((each for each in (path, *path.parents) if (each / RECORD).is_file()), None)
-    if folder is None:
-        raise PcsslError(
-            f"{path} is not part of a run folder. Pass --resume the folder that holds {RECORD}."
-        )
-    if work_dir is not None and Path(work_dir).expanduser().resolve() != folder:
-        raise PcsslError(f"A run resumes in its own folder, {folder}. Leave out --work-dir.")
-    return folder
+def read_record(folder: Path) -> dict[str, Any]:
+    with reading(folder / RECORD, "the record of a run", "Copy the folder again."):
+        record = dict(read_json(folder / RECORD))
+    require_version(folder / RECORD, record.get("format_version"), FORMAT_VERSION)
+    return record
 
 
-def _is_taken(folder: Path) -> bool:
-    return folder.exists() and (
-        not folder.is_dir() or any(path.suffix != ".partial" for path in folder.iterdir())
-    )
-
-
-def check_resumable(folder: Path, config: Tree) -> None:
+def check_resumable(folder: Path, config: Tree, ignored: Collection[str] = ()) -> None:
     """Refuse to continue a run under another config."""
     if not (folder / RECORD).is_file():
-        logger.warning(f"{folder} holds no run to resume, so training starts from the beginning.")
         return
-    stored, current = (
-        dict(flatten(read_json(folder / RECORD)["config"])),
-        dict(flatten(to_plain(config))),
-    )
+    stored = read_record(folder)["config"]
     if TESTED in stored:
         raise PcsslError(f"{folder} holds scores, and no training. Choose another --work-dir.")
-    for key in sorted(stored.keys() | current.keys()):
-        if stored.get(key) != current.get(key) and key.rpartition(".")[2] not in _FREE_ON_RESUME:
+    for key, (then, now) in differences(stored, config).items():
+        if key not in ignored and not _FREE_ON_RESUME.fullmatch(key):
             raise PcsslError(
-                f"{folder} was started with {key}={stored.get(key)!r}, not {current.get(key)!r}. "
-                "Resume with the same options, or choose another --work-dir."
+                f"{folder} was started with {key}={then!r}, not {now!r}. Resume with the same "
+                "options, or choose another --work-dir."
             )
 
 
-def record_data(folder: Path, dataset: PointDataset) -> None:
-    """Write the dataset's own records. A run that has them must still have the same data."""
-    for name, text in dataset.records().items():
-        if not (path := folder / name).exists():
-            write_text(path, text)
-        elif name == SPLIT and path.read_bytes() != encoded(text):
+def check_ranks_agree(config: Tree) -> None:
+    """Each node reads its own config file, and has its own command line."""
+    first, *others = from_each(config)
+    for rank, other in enumerate(others, 1):
+        for key, (ours, theirs) in differences(first, other).items():
             raise PcsslError(
-                f"The files, labels or split are no longer those in {path}. Restore them, or "
-                "choose another --work-dir."
+                f"{key} is {ours!r} on rank 0, but {theirs!r} on rank {rank}. Give every node the "
+                "same config and options."
             )
 
 
-def record_run(folder: Path, config: Tree) -> None:
-    """Write the resolved config, the seeds and the versions, unless the run has them already."""
-    if (folder / RECORD).is_file():
-        return
-    record: dict[str, Any] = {
-        "seeds": config["seeds"] or [config["randomness"]["seed"]],
-        "device": default_device().type,
-        "ranks": get_world_size(),
-        "versions": {
-            "pcssl": __version__,
-            "python": platform.python_version(),
-            **{name: version(name) for name in _LIBRARIES},
-        },
-        "config": to_plain(config),
+def differences(first: Tree, second: Tree) -> dict[str, tuple[Any, Any]]:
+    """The settings in which two configs differ, but for places and loader workers."""
+    one, other = (dict(flatten(to_plain(merge(default_config(), c)))) for c in (first, second))
+    pairs = {key: (one.get(key), other.get(key)) for key in sorted(one.keys() | other.keys())}
+    return {
+        key: pair
+        for key, pair in pairs.items()
+        if pair[0] != pair[1]
+        and not _OF_THE_MACHINE.fullmatch(key)
+        and not (_PLACES.fullmatch(key) and all(pair))
     }
-    write_json(folder / RECORD, record)
-    write_text(folder / "config.py", Config(config).pretty_text)

@@ -1,6 +1,7 @@
 """MMEngine's runner, changed only where it is unsafe or assumes a GPU."""
 
 import logging
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 from uuid import uuid4
@@ -9,43 +10,43 @@ import mmengine.runner
 from mmengine import Config
 from mmengine.dist import is_distributed, master_only
 from mmengine.logging import MMLogger
-from mmengine.model import MMDistributedDataParallel
-from torch import nn
-from torch.utils.data import DataLoader
+from mmengine.optim import OptimWrapper, OptimWrapperDict
+from torch import Tensor, nn
 
-from pcssl.checkpoint import load_strictly, read_tensors, write_tensors
+from pcssl.checkpoint import load_strictly
+from pcssl.datasets import TrainingLoader
 from pcssl.errors import PcsslError
 from pcssl.models.tasks import Task
-from pcssl.runtime.devices import default_device
+from pcssl.models.teachers import Frozen
+from pcssl.runtime.cache import fingerprint
+from pcssl.runtime.collectives import from_each, on_main, rank, ranks
 from pcssl.runtime.progress import ConsoleHandler, logger
 
+from .config import without_variables
+from .optimizers import build_optimizers
+from .parallel import distribute
 from .stages import Stage
+from .stepping import stored_buffers
 
 # MMEngine adds these unless they are None, and accepts None for no others.
 _STOCK_HOOKS = ("runtime_info", "timer", "sampler_seed", "logger", "param_scheduler", "checkpoint")
-_RESUME_FORMAT = {"format": "pcssl.resume", "format_version": 1}
 
 
 class Runner(mmengine.runner.Runner):
     """Trains one stage, from its resume state if it has one."""
 
-    def __init__(self, stage: Stage, task: Task, loader: DataLoader[Any]) -> None:
-        self.task = task
-        self.stage_name, self.stage_seed, self.resume_file = (
-            stage.title,
-            stage.seed,
-            stage.resume_file,
-        )
+    def __init__(self, stage: Stage, task: Task, loader: TrainingLoader) -> None:
+        self.stage, self.task = stage, task
         self.history: dict[str, list[tuple[int, float]]] = {}
         # The runner prints its config three more times, and formatting outlasts a short stage.
-        config = Config(stage.config, format_python_code=False)
+        config = Config(stage.config | {"activation_checkpointing": None}, format_python_code=False)
         hooks = {**config.default_hooks, "sampler_seed": None}  # the loop sets the epoch
         super().__init__(
             model=task,
             work_dir=str(stage.folder),
             train_dataloader=loader,
             train_cfg=config.train_cfg,
-            optim_wrapper={**config.optim_wrapper, "amp": config.amp},
+            optim_wrapper=config.optim_wrapper,
             param_scheduler=config.param_scheduler,
             default_hooks={
                 name: hook for name, hook in hooks.items() if hook or name in _STOCK_HOOKS
@@ -84,57 +85,85 @@ class Runner(mmengine.runner.Runner):
                 self.logger.handlers.pop().close()
 
     def wrap_model(self, model_wrapper_cfg: Any, model: nn.Module) -> nn.Module:
-        device = default_device()
-        model = model.to(device)
-        if not self.distributed:
-            return model
-        return MMDistributedDataParallel(
-            module=model,
-            device_ids=[device.index] if device.type == "cuda" else None,
-            broadcast_buffers=False,
-            find_unused_parameters=self.cfg.find_unused_parameters,
-        )
+        return distribute(self.task, self.stage.config)
+
+    def build_optim_wrapper(self, optim_wrapper: Any) -> OptimWrapper:
+        clouds = self.train_dataloader.split.clouds
+        self.optimizers = build_optimizers(self.task, self.stage.config, clouds)
+        first, *others = self.optimizers.values()
+        return OptimWrapperDict(**self.optimizers) if others else first
 
     @master_only
     def dump_config(self) -> None:
-        Config(self.cfg.to_dict()).dump(Path(self.work_dir) / "config.py")
+        Config(without_variables(self.stage.config)).dump(Path(self.work_dir) / "config.py")
 
-    @master_only
     def save_resume_state(self) -> None:
-        """At the end of an epoch. MMEngine's own files are written in place, and hold pickles."""
-        state = {
-            **_RESUME_FORMAT,
-            "epoch": self.epoch + 1,
-            "iter": self.iter,
-            "state_dict": self.task.state_dict(),
-            "optimizer": self.optim_wrapper.state_dict(),
-            "schedulers": [scheduler.state_dict() for scheduler in self.param_schedulers or ()],
-            "history": self.history,
-        }
-        self.call_hook("before_save_checkpoint", checkpoint=state)
-        write_tensors(self.resume_file, state)
+        """Between two steps. MMEngine's own files are written in place, and hold pickles."""
+        buffers = {name: each.cpu() for name, each in stored_buffers(self.task).items()}
+        differing = from_each(_unlike_rank_zeros(buffers))
+
+        def write() -> None:
+            state = {
+                "epoch": self.epoch,
+                "iter": self.iter,
+                "state_dict": self.task.state_dict(),
+                "rank_buffers": differing,
+                "teachers": self._teachers,
+                "optimizers": {name: each.state_dict() for name, each in self.optimizers.items()},
+                "schedulers": {
+                    name: [_without_methods(each.state_dict()) for each in own]
+                    for name, own in self._schedulers().items()
+                },
+                "history": self.history,
+            }
+            self.call_hook("before_save_checkpoint", checkpoint=state)
+            self.stage.resume_files.write(state)
+
+        on_main(write)
 
     def load_or_resume(self) -> None:
-        if not self.resume_file.exists():
+        """Read the state and check it. The loop has it restored, once the task is prepared."""
+        frozen = {
+            path: each for path, each in self.task.named_modules() if isinstance(each, Frozen)
+        }
+        self._teachers = on_main(lambda: {path: each.fingerprint for path, each in frozen.items()})
+        self._state = self.stage.resume_files.read()
+        stored = self._state.get("teachers", {}) if self._state else {}
+        for path, weights in stored.items():
+            if self._teachers.get(path, weights) != weights:
+                raise PcsslError(
+                    f"model.{path.partition('.')[0]} has other weights than those with which "
+                    f"{self.stage.title} was started. Restore them, or choose another --work-dir."
+                )
+
+    def restore(self) -> None:
+        state, self._state = self._state, None
+        if state is None:
             return
-        try:
-            state = read_tensors(self.resume_file)
-        except PcsslError as error:
-            raise PcsslError(
-                f"{self.resume_file} is damaged. Delete it to start {self.stage_name} again."
-            ) from error
-        if not isinstance(state, dict) or any(
-            state.get(key) != value for key, value in _RESUME_FORMAT.items()
-        ):
-            raise PcsslError(
-                f"{self.resume_file} is no resume state of this pcssl. Resume with the version in "
-                "run.json."
-            )
         self.call_hook("after_load_checkpoint", checkpoint=state)
-        load_strictly(self.task, state["state_dict"], str(self.resume_file))
-        self.optim_wrapper.load_state_dict(state["optimizer"])
-        for scheduler, stored in zip(self.param_schedulers or (), state["schedulers"], strict=True):
-            scheduler.load_state_dict(stored)
+        earlier = len(state["rank_buffers"])
+        own = state["rank_buffers"][rank()] if earlier == ranks() else {}
+        load_strictly(self.task, state["state_dict"] | own, str(self.stage.resume_files.newest))
+        for name, schedulers in self._schedulers().items():
+            self.optimizers[name].load_state_dict(state["optimizers"][name])
+            for scheduler, stored in zip(schedulers, state["schedulers"][name], strict=True):
+                scheduler.load_state_dict(stored)
         self.train_loop._epoch, self.train_loop._iter = state["epoch"], state["iter"]
         self.history = state["history"]
-        logger.info(f"{self.stage_name}: resuming after epoch {self.epoch}")
+        logger.info(
+            f"{self.stage.title}: resuming after step {self.iter} of {self.max_iters}"
+            + f", on {ranks()} ranks in place of {earlier}" * (earlier != ranks())
+        )
+
+    def _schedulers(self) -> dict[str, list[Any]]:
+        built = self.param_schedulers or []
+        return built if isinstance(built, dict) else dict.fromkeys(self.optimizers, built)
+
+
+def _unlike_rank_zeros(buffers: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    first = on_main(lambda: {name: fingerprint(each) for name, each in buffers.items()})
+    return {name: each for name, each in buffers.items() if fingerprint(each) != first[name]}
+
+
+def _without_methods(state: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in state.items() if not callable(value)}

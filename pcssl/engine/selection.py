@@ -51,6 +51,6 @@ class EpochScoresHook(Hook):
         if self.best is not None:
             runner.task.load_state_dict(self.best["weights"])
             logger.info(
-                f"{runner.stage_name}: keeping epoch {self.best['epoch']}, whose "
+                f"{runner.stage.title}: keeping epoch {self.best['epoch']}, whose "
                 f"{self.protocol.main_key} on val is {self.best['score']:.1f}"
             )

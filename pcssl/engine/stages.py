@@ -1,7 +1,7 @@
 """A run as a sequence of stages, each an overlay on the config, in every case, seed and fold."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
 from pathlib import Path
@@ -12,6 +12,7 @@ from pcssl.evaluation.repeats import CONTROL, summarize
 from pcssl.runtime.randomness import derive_seed
 
 from .config import Tree, cases, flatten, merge, overlays, resolve
+from .resume_state import ResumeFiles
 
 # What a control must share with the stage that it controls.
 _FAIR = ("train_dataloader", "preprocessing", "train_cfg", "evaluation", "pretrained", "model")
@@ -71,8 +72,8 @@ class Stage:
         return self.folder / "final.pth"
 
     @property
-    def resume_file(self) -> Path:
-        return self.folder / "resume.pth"
+    def resume_files(self) -> ResumeFiles:
+        return ResumeFiles(self.folder)
 
     @property
     def history_file(self) -> Path:
@@ -169,12 +170,15 @@ def _share_dataset(config: Tree) -> None:
             owner[key] = merge(config["dataset"], owner[key])
 
 
+def first_trials(plan: Sequence[Stage]) -> list[Stage]:
+    """The stages of each case, at the first seed and fold."""
+    return [stage for stage in plan if stage.trial[1:] == plan[0].trial[1:]]
+
+
 def shorten(plan: list[Stage], steps: int = 3) -> list[Stage]:
     """Each case's first trial, cut down to a few steps and a few scored samples, for a dry run."""
     short = []
-    for stage in plan:
-        if stage.trial[1:] != plan[0].trial[1:]:
-            continue
+    for stage in first_trials(plan):
         few = {"limit": steps * stage.config["train_dataloader"]["batch_size"]}
         overlay: Tree = {"train_cfg": {"max_epochs": 1}, "train_dataloader": {"dataset": few}}
         if evaluation := stage.config["evaluation"]:

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 
 from pcssl.checkpoint import Checkpoint
-from pcssl.datasets import PointDataset, build_dataset, training_loader
+from pcssl.datasets import PointDataset, TrainingLoader, build_dataset
 from pcssl.evaluation import Protocol, SupervisedProtocol
 from pcssl.evaluation.repeats import CONTROL
 from pcssl.models.tasks import Task
@@ -13,7 +13,9 @@ from pcssl.runtime.files import write_json
 from pcssl.runtime.progress import logger
 from pcssl.runtime.randomness import torch_seed
 
+from .optimizers import check_optimizers
 from .pretrained import around_pretrained, load_backbone
+from .recomputing import recompute_activations
 from .runner import Runner
 from .selection import EpochScoresHook
 from .stages import Stage
@@ -34,9 +36,6 @@ class StageTraining:
         self, stage: Stage, dataset: PointDataset, overridden: Collection[str] = ()
     ) -> None:
         self.stage, self.dataset = stage, dataset
-        self.loader = training_loader(
-            **{**stage.config["train_dataloader"], "dataset": dataset}, seed=stage.seed
-        )
         model, source = stage.config["model"], stage.config["pretrained"]
         pretrained = None if source is None else Checkpoint.load(source)
         if pretrained is not None:
@@ -53,6 +52,14 @@ class StageTraining:
             self.origin = load_backbone(self.task, pretrained, source)
         dataset.require_channels(self.task.backbone.channels)
         self.task.check_data(dataset)
+        check_optimizers(self.task, stage.config)
+        recompute_activations(self.task, stage.config["activation_checkpointing"])
+        self.loader = TrainingLoader(
+            **{**stage.config["train_dataloader"], "dataset": dataset},
+            seed=stage.seed,
+            micro_batch_size=stage.config["train_cfg"].get("micro_batch_size"),
+            together=self.task.together,
+        )
 
     def run(self, protocol: Protocol | None) -> None:
         """Train to the last epoch, and leave the stage's `final.pth`."""
@@ -79,6 +86,5 @@ class StageTraining:
         def save() -> None:
             write_json(stage.history_file, runner.history)
             checkpoint.save(stage.final_file)  # which marks the stage as finished
-            stage.resume_file.unlink(missing_ok=True)
 
         on_main(save)

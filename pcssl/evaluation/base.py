@@ -28,6 +28,15 @@ class Protocol:
     def score(self, checkpoint: Checkpoint, source: str) -> Scores:
         raise NotImplementedError
 
+    def datasets(self) -> dict[str, PointDataset]:
+        """All that it reads, by role."""
+        fitted = {"fitting": self.fitted_on[0]} if self.fitted_on else {}
+        return fitted if self.test is None else {**fitted, "scored": self.test}
+
+    def count_passed(self, epochs: int) -> int:
+        """How many clouds it will pass through a network, for a training of so many epochs."""
+        return 0 if self.test is None else len(self.test)
+
     def count_seen(self, *trained_on: PointDataset) -> int:
         """How many of the scored clouds are also among those that were learned from."""
         test, seen = self.test, [*self.fitted_on, *trained_on]

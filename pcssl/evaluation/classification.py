@@ -39,6 +39,9 @@ class ClassificationProtocol(SupervisedProtocol):
         super().__init__(**inherited)
         self.votes = votes
 
+    def count_passed(self, epochs: int) -> int:
+        return super().count_passed(epochs) + self.votes * len(self.test)
+
     def final_scores(self, task: Classification, classes: Sequence[str]) -> Scores:
         if not classes:  # an imported classifier that does not say what it was trained on
             classes = self.test.classes

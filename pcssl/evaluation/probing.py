@@ -51,6 +51,9 @@ class ProbeProtocol(Protocol):
                     "both alike, or train without scores by --cfg-options evaluation=None."
                 )
 
+    def count_passed(self, epochs: int) -> int:
+        return 0 if self.test is None else 2 * (len(self.train) + len(self.test))
+
     def score(self, checkpoint: Checkpoint, source: str) -> Scores:
         """Accuracies in percent; none if the data has no classes to tell apart."""
         if self.test is None:

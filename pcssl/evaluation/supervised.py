@@ -71,6 +71,13 @@ class SupervisedProtocol(Protocol):
                     "--cfg-options splits.train=fit."
                 )
 
+    def datasets(self) -> dict[str, PointDataset]:
+        return super().datasets() | ({"validation": self.selection} if self.selection else {})
+
+    def count_passed(self, epochs: int) -> int:
+        each_epoch = len(self.selection or ()) + len(self.test) * self.best_on_test
+        return len(self.test) + epochs * each_epoch
+
     def score(self, checkpoint: Checkpoint, source: str) -> Scores:
         task = load_task(checkpoint, source, self.task_kind).to(default_device())
         with torch.no_grad():

@@ -1,1 +1,1 @@
-"""Seeds, devices, collectives, atomic files and caches."""
+"""Seeds, devices, launchers, collectives, signals, atomic files and caches."""

@@ -2,8 +2,11 @@
 
 import hashlib
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -13,9 +16,22 @@ from torch import Tensor
 
 from .files import atomic_write, encoded
 
+_TEMPORARY: ContextVar[Path | None] = ContextVar("temporary", default=None)
+
 
 def cache_dir() -> Path:
-    return Path(os.environ.get("PCSSL_CACHE") or user_cache_path("pcssl"))
+    return _TEMPORARY.get() or Path(os.environ.get("PCSSL_CACHE") or user_cache_path("pcssl"))
+
+
+@contextmanager
+def empty_cache() -> Iterator[Path]:
+    """Use a temporary folder in place of the cache."""
+    with TemporaryDirectory() as folder:
+        token = _TEMPORARY.set(Path(folder))
+        try:
+            yield Path(folder)
+        finally:
+            _TEMPORARY.reset(token)
 
 
 def fingerprint(*parts: Tensor | str) -> str:

@@ -1,90 +1,92 @@
 """Cooperation between ranks. Everything here also works in a single process."""
 
-import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from datetime import timedelta
+from contextvars import ContextVar
 from typing import Any, TypeVar
 
 import torch
-from mmengine import dist
-from torch import Tensor
+from torch import Tensor, distributed
 
 from pcssl.errors import PcsslError
 
 T = TypeVar("T")
 
-# Long enough for the other ranks to wait while rank 0 fits a probe.
-_TIMEOUT = timedelta(hours=2)
+_PATIENT: ContextVar[Any] = ContextVar("patient", default=None)
 
 
 @contextmanager
-def process_group(launcher: str) -> Iterator[None]:
-    """Join the ranks that torchrun started: over NCCL with GPUs, else over gloo."""
-    if dist.is_distributed() or (launcher == "none" and int(os.environ.get("WORLD_SIZE", 1)) == 1):
-        yield
-        return
-    if "RANK" not in os.environ:
-        raise PcsslError("--launcher pytorch needs ranks. Start the command with torchrun.")
-    if torch.cuda.is_available():
-        torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
-    torch.distributed.init_process_group(
-        "nccl" if torch.cuda.is_available() else "gloo", timeout=_TIMEOUT
-    )
+def cooperating(group: Any) -> Iterator[None]:
+    """Send objects through this gloo group, whose timeout outlasts slow work. None: work alone."""
+    token = _PATIENT.set(group)
     try:
         yield
     finally:
-        torch.distributed.destroy_process_group()
+        _PATIENT.reset(token)
+
+
+def rank() -> int:
+    return 0 if _PATIENT.get() is None else distributed.get_rank()
+
+
+def ranks() -> int:
+    return 1 if _PATIENT.get() is None else distributed.get_world_size()
 
 
 def on_main(work: Callable[[], T]) -> T:
-    """Run `work` on rank 0. Every rank gets its result, or its `PcsslError`."""
-    if dist.get_world_size() == 1:
+    """Run `work` on rank 0, as if it were alone. Every rank gets its result, or its error."""
+    if ranks() == 1:
         return work()
     outcome: list[Any] = [None]
-    if dist.is_main_process():
+    if rank() == 0:
         try:
-            outcome = [work()]
-        except PcsslError as error:
+            with cooperating(None):
+                outcome = [work()]
+        except (PcsslError, OSError) as error:
             outcome = [error]
-    torch.distributed.broadcast_object_list(outcome)
-    if isinstance(outcome[0], PcsslError):
+    distributed.broadcast_object_list(outcome, src=0, group=_PATIENT.get())
+    if isinstance(outcome[0], PcsslError | OSError):
         raise outcome[0]
     return outcome[0]
 
 
+def from_each(own: T) -> list[T]:
+    """Every rank's value, in the order of the ranks."""
+    if ranks() == 1:
+        return [own]
+    values: list[Any] = [None] * ranks()
+    distributed.all_gather_object(values, own, group=_PATIENT.get())
+    return values
+
+
+def wait_for_all() -> None:
+    """After work of unequal length, and before collectives on tensors, which time out sooner."""
+    from_each(None)
+
+
 def own_share(items: Sequence[T]) -> Sequence[T]:
     """This rank's part of `items`."""
-    return items[dist.get_rank() :: dist.get_world_size()]
+    return items[rank() :: ranks()]
 
 
 def join_shares(own: Sequence[T]) -> list[T]:
     """Undo `own_share`: every rank's results, in the order of the items."""
-    ranks = dist.get_world_size()
-    if ranks == 1:
-        return list(own)
-    shares: list[Any] = [None] * ranks
-    torch.distributed.all_gather_object(shares, list(own))
-    return [shares[index % ranks][index // ranks] for index in range(sum(map(len, shares)))]
+    shares, count = from_each(list(own)), ranks()
+    return [shares[index % count][index // count] for index in range(sum(map(len, shares)))]
 
 
-def gather_rows(own: Tensor) -> Tensor:
-    """Every rank's equally many rows, in the order of the ranks.
-
-    The gradient that any rank's loss gives a row returns to the rank that made it.
-    """
-    return own if dist.get_world_size() == 1 else _GatherRows.apply(own)
+def summed(own: Tensor) -> Tensor:
+    """The sum over the ranks, with its gradient."""
+    return own if ranks() == 1 else _Sum.apply(own)
 
 
-class _GatherRows(torch.autograd.Function):
+class _Sum(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, own: Tensor) -> Tensor:
-        parts = [own.new_empty(own.shape) for _ in range(dist.get_world_size())]
-        torch.distributed.all_gather(parts, own.contiguous())
-        return torch.cat(parts)
+        total = own.clone(memory_format=torch.contiguous_format)
+        distributed.all_reduce(total)
+        return total
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> Tensor:
-        total = gradient.clone(memory_format=torch.contiguous_format)
-        torch.distributed.all_reduce(total)
-        return total.chunk(dist.get_world_size())[dist.get_rank()]
+        return _Sum.apply(gradient)

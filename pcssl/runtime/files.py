@@ -8,13 +8,19 @@ from pathlib import Path
 from typing import Any, BinaryIO
 from uuid import uuid4
 
+# What a process leaves that is killed as it writes.
+PARTIAL_FILES = f".*.{'[0-9a-f]' * 32}.partial"
+
 
 @contextmanager
-def atomic_write(path: Path, durable: bool = True) -> Iterator[BinaryIO]:
+def atomic_write(
+    path: Path, durable: bool = True, keep_as: Path | None = None
+) -> Iterator[BinaryIO]:
     """Write beside `path`, and take its place only once everything is on the disk.
 
     Args:
         durable: If false, a power cut may leave the file damaged, which a cache can afford.
+        keep_as: A new name for the file that is replaced.
     """
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.{uuid4().hex}.partial")
@@ -24,7 +30,14 @@ def atomic_write(path: Path, durable: bool = True) -> Iterator[BinaryIO]:
             if durable:
                 stream.flush()
                 os.fsync(stream.fileno())
+        if keep_as is not None and path.exists():
+            path.replace(keep_as)
         partial.replace(path)
+    except (OSError, RuntimeError) as error:
+        for each in (error, error.__context__):  # torch's writer fails again as it closes
+            if isinstance(each, OSError) and each.errno and each.filename in (None, str(partial)):
+                raise OSError(each.errno, each.strerror, str(path)) from error
+        raise
     finally:
         partial.unlink(missing_ok=True)
 

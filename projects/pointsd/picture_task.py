@@ -53,6 +53,7 @@ class PictureTask(Task):
         self.mixing = None if mixing is None else MODELS.build_as(Mixing, mixing, "model.mixing")
         if self.mixing is not None:
             self.backbone.require(["patches"], "model.mixing")
+            self.together = 2
 
     def check_data(self, dataset: PointDataset) -> None:
         self.pictures.check(dataset.ids)

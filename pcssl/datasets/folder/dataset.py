@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from pcssl.checkpoint import Checkpoint
-from pcssl.errors import PcsslError, require_share
+from pcssl.errors import PcsslError, require_share, some
 from pcssl.io.sheets import SKIPPED_COLUMNS, SPLIT, as_csv
 from pcssl.registry import DATASETS
 from pcssl.runtime.collectives import on_main
@@ -132,7 +132,7 @@ class FolderDataset(PointDataset):
             if lacking:
                 raise PcsslError(
                     f"The backbone reads {width} columns of {name!r}, which {len(lacking)} files "
-                    f"lack: {_some(lacking)}. Remove them, or change model.backbone.channels."
+                    f"lack: {some(lacking)}. Remove them, or change model.backbone.channels."
                 )
 
     def records(self) -> dict[str, str]:
@@ -172,7 +172,7 @@ def _checked_survey(
     if catalog.found.others:
         logger.info(f"Passed over, as no clouds: {catalog.found.describe_others()}")
     if labelled and (others := [entry.file for entry in catalog.entries if not entry.label]):
-        logger.info(f"Not used, as they have no label: {_some(others)}")
+        logger.info(f"Not used, as they have no label: {some(others)}")
         catalog = catalog.only_labelled()
     survey = Survey.of(catalog, reader)
     problems = "".join(f"\n  {problem}" for problem in survey.bad.values())
@@ -190,11 +190,11 @@ def _announced(survey: Survey, sides: list[str]) -> list[str]:
     for members in survey.members():
         if len(survey.labels_of(members)) > 1:
             logger.warning(
-                f"Warning: {_some([files[index] for index in members])} hold the same cloud under "
+                f"Warning: {some([files[index] for index in members])} hold the same cloud under "
                 "different labels."
             )
     if copies := [name for name, side in zip(files, sides, strict=True) if side == LEFT_OUT]:
-        logger.info(f"Left out, as copies of held-out clouds: {_some(copies)}")
+        logger.info(f"Left out, as copies of held-out clouds: {some(copies)}")
     labels = {side: Counter[str]() for side in ("train", "val", "test", LEFT_OUT)}
     for entry, side in zip(survey.entries, sides, strict=True):
         labels[side].update(filter(None, [entry.label]))
@@ -204,14 +204,10 @@ def _announced(survey: Survey, sides: list[str]) -> list[str]:
         if side in ("val", "test") and not entry.label
     ]
     if unused:
-        logger.info(f"Not used, as they are in val or test, but have no label: {_some(unused)}")
+        logger.info(f"Not used, as they are in val or test, but have no label: {some(unused)}")
     if scored := labels["test"] or labels["val"]:
         counts = ", ".join(f"{own.total()} {side}" for side, own in labels.items() if side and own)
-        logger.info(f"Labelled files: {counts}, of {_some(sorted(labels['train'] | scored), 12)}")
+        logger.info(f"Labelled files: {counts}, of {some(sorted(labels['train'] | scored), 12)}")
         if unscored := sorted(labels["train"].keys() - scored.keys()):
-            logger.warning(f"Warning: no held-out file checks the classes {_some(unscored)}.")
+            logger.warning(f"Warning: no held-out file checks the classes {some(unscored)}.")
     return sides
-
-
-def _some(names: Sequence[str], most: int = 5) -> str:
-    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if names[most:] else "")

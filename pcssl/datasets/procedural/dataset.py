@@ -57,6 +57,10 @@ class ProceduralShapes(PointDataset):
         ids = [f"{split}/{_CLASSES[label]}_{row:05d}" for row, label in enumerate(labels)]
         return Listing(ids, labels, _CLASSES)
 
+    def checksums(self) -> list[str]:
+        """A shape follows from its id and the config. Its last bits may vary with the processor."""
+        return [""] * len(self)
+
     def read(self, row: int) -> PointCloud:
         if row not in self._made:
             rng = derive_rng("procedural", self.source, row)

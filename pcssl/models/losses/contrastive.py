@@ -1,28 +1,27 @@
 """Losses that draw row i of `[B, D]` towards row i of another, and away from all other rows.
 
-The negatives come from all ranks. Each rank scores its own rows against them, so the mean over the
-ranks has the value and the gradient of one large batch.
+The negatives come from the whole batch, however ranks and accumulation split it.
 """
 
 import math
 
 import torch
-from mmengine.dist import get_rank
 from torch import Tensor, nn
 from torch.nn import functional
 
 from pcssl.errors import require_positive
 from pcssl.registry import MODELS
-from pcssl.runtime.collectives import gather_rows
 from pcssl.runtime.devices import autocast
+from pcssl.runtime.splitting import gather_rows
 
 
 def _similarities(first: Tensor, second: Tensor) -> tuple[Tensor, Tensor]:
-    """Cosines `[2, B, 2, all]` of (side, own row, side, any row), and the own rows' places."""
+    """Cosines `[2, B, 2, B]` of (side, row, side, row) in the whole batch, and the rows' places."""
     with autocast(first.device, torch.float32):
         own = functional.normalize(torch.stack([first.float(), second.float()], dim=1), dim=2)
-        cosines = torch.einsum("isd,jtd->sitj", own, gather_rows(own))
-    return cosines, torch.arange(len(own), device=own.device) + get_rank() * len(own)
+        rows = gather_rows(own)
+        cosines = torch.einsum("isd,jtd->sitj", rows, rows)
+    return cosines, torch.arange(len(rows), device=rows.device)
 
 
 @MODELS.register_module()

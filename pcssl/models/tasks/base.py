@@ -37,6 +37,9 @@ class Task(BaseModel):
     uses_labels: ClassVar[bool] = False
     # The report panels that show this method's work.
     panels: ClassVar[tuple[str, ...]] = ()
+    # For several optimisers: each one's name, and its parts of the task. In every step they take
+    # turns, each with a call of `loss` of its own.
+    optimizers: ClassVar[Mapping[str, tuple[str, ...]]] = {}
 
     def __init__(
         self, backbone: Mapping[str, Any], augmentations: TransformConfigs = (), up_axis: str = "z"
@@ -51,6 +54,8 @@ class Task(BaseModel):
         ]
         self.up_axis = check_up_axis(up_axis)
         self.progress = 0.0  # the share of the stage's steps that are done
+        self.turn = ""  # the optimiser for which `loss` is called
+        self.together = 1  # this many consecutive samples stay on one rank, and in one pass
 
     def build_head(self, config: Mapping[str, Any], kind: type[Head] = Head, **sizes: int) -> Head:
         MODELS.require(kind, config, "model.head")
@@ -84,7 +89,10 @@ class Task(BaseModel):
         raise NotImplementedError
 
     def after_step(self) -> None:
-        """Runs after each optimiser step, for momentum updates and queues."""
+        """Runs after each step that was not skipped, for momentum updates and queues.
+
+        Keep them in parameters or buffers, which resuming restores.
+        """
 
     def forward(
         self, batch: PointBatch, generator: BatchGenerator, mode: str = "loss"

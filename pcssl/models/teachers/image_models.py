@@ -103,8 +103,7 @@ class TransformersModel(ImageModel):
 
         if pool not in ("class", "mean"):
             raise PcsslError(f"pool cannot be {pool!r}. {suggest(pool, ['class', 'mean'])}")
-        with loading_pretrained(name, _CONFIG_KEY):
-            config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
+        config = _read_config(name)
         config = getattr(config, "vision_config", config)
         if blocks is not None:
             depth = getattr(config, "num_hidden_layers", 0)
@@ -145,8 +144,7 @@ class CLIPImageTower(ImageModel):
     def __init__(self, name: str) -> None:
         import transformers
 
-        with loading_pretrained(name, _CONFIG_KEY):
-            whole = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
+        whole = _read_config(name)
         config = getattr(whole, "vision_config", whole)
         if config.model_type != "clip_vision_model":
             raise PcsslError(
@@ -163,6 +161,19 @@ class CLIPImageTower(ImageModel):
 
     def extract(self, pixels: Tensor) -> Tensor:
         return self.frozen(pixel_values=pixels, interpolate_pos_encoding=True).image_embeds
+
+
+def _read_config(name: str) -> Any:
+    """The model's config, without any of the ways in which it could ask for code from the hub."""
+    from transformers import AutoConfig
+
+    with loading_pretrained(name, _CONFIG_KEY):
+        config = AutoConfig.from_pretrained(name, trust_remote_code=False)
+        for each in (config, getattr(config, "vision_config", config)):
+            if getattr(each, "quantization_config", None):
+                raise ValueError("it is quantised, for which transformers may download kernels")
+            each._attn_implementation = each._experts_implementation = None  # may name a kernel
+    return config
 
 
 def _load(kind: Any, name: str, config: Any) -> nn.Module:

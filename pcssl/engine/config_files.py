@@ -1,0 +1,123 @@
+"""Finding a config, loading it with its overrides, and refusing keys that nothing reads."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from pcssl import CONFIGS_DIR
+from pcssl.errors import PcsslError, suggest
+from pcssl.runtime.devices import default_device
+
+from .config import (
+    REQUIRED,
+    Tree,
+    default_config,
+    flatten,
+    merge,
+    read_config,
+    resolve,
+    settings,
+    views,
+    without_variables,
+)
+from .overrides import apply_overrides
+
+_WHOLE_RUN = (
+    "work_dir",
+    "seeds",
+    "folds",
+    "cases",
+    "keep_repeats",
+    "custom_imports",
+    "by_device",
+    "scans",
+    "budget",
+    "explain",
+)
+_WHOLE_TRIAL = ("stages", "output_stage")
+# What other OpenMMLab projects call a setting, and what takes its place.
+_INSTEAD = {
+    "load_from": "Use pretrained.",
+    "resume": "Pass --resume.",
+    "launcher": "Pass --launcher.",
+    "sync_bn": "Use sync_batch_norm.",
+    **{
+        f"{split}_{part}": "Use evaluation."
+        for split in ("val", "test")
+        for part in ("cfg", "dataloader", "evaluator")
+    },
+}
+
+
+def find_config(name: str | Path) -> Path:
+    """A path, or the name of a shipped recipe such as `pointsd/quickstart`."""
+    for path in (Path(name), CONFIGS_DIR / name, CONFIGS_DIR / f"{name}.py"):
+        if path.is_file():
+            return path
+    shipped = [f"{path.parent.name}/{path.stem}" for path in CONFIGS_DIR.glob("[!_]*/[!_]*.py")]
+    raise PcsslError(
+        f"{name} is neither a config file nor a shipped recipe. {suggest(str(name), shipped)}"
+    )
+
+
+def load_config(path: Path, overrides: Mapping[str, Any], quietly: bool = False) -> Tree:
+    """The config over the default runtime, with dotted `overrides` applied."""
+    own, source = read_config(path)
+    config = merge(default_config(), own)
+    apply_overrides(config, overrides, quietly)
+    for group, fixed in (("cases", _WHOLE_RUN), ("stages", _WHOLE_RUN + _WHOLE_TRIAL)):
+        for name, overlay in (config[group] or {}).items():
+            for key in sorted(set(fixed) & set(overlay or ())):
+                raise PcsslError(
+                    f"{group}.{name}.{key} concerns the whole run. Set it at the top level."
+                )
+    _check_keys(config, source, path)
+    if config["by_device"] is not None:
+        values = {"device": config["by_device"].get(default_device().type)}
+        config = resolve(config | {"by_device": None}, values, "device.")
+    for view in views(config):
+        if missing := [key for key in REQUIRED if view.get(key) is None]:
+            raise PcsslError(f"{path} does not set {missing[0]}. Add it, or a _base_ that has it.")
+    return without_variables(config)
+
+
+def _check_keys(config: Tree, source: str, path: Path) -> None:
+    """A top-level key must be a setting, or a variable that the config or one of its bases uses."""
+    values = " ".join(value for _, value in flatten(config) if isinstance(value, str))
+    references = set(re.findall(r"\$\{([\w.]+)\}", f"{source} {values}"))
+    variables = {reference.partition(".")[0] for reference in references}
+    code = re.sub(r"""(["']).*?\1|#.*""", lambda found: _placeholders(found[0]), source)
+    # Each name that is read, not assigned. A file's path heads its part of the source.
+    used = set(re.findall(r"(?:(?<![\w./\\])|_base_\.)(\w+)\b(?!\s*=[^=]|\.py\b)", code))
+
+    def check_parts(name: str, node: Any, shown: str) -> None:
+        if name in references or not isinstance(node, Mapping):
+            return
+        known = {each.split(".")[1] for each in references if each.startswith(f"{name}.")}
+        for key in node.keys() - known:
+            raise PcsslError(
+                f"{path} sets {shown}.{key}, which nothing reads. {suggest(key, known)}"
+            )
+
+    overlays = {
+        f"{group}.{name}.": overlay or {}
+        for group in ("cases", "stages")
+        for name, overlay in (config[group] or {}).items()
+    }
+    for prefix, overlay in {"": config, **overlays}.items():
+        for key in sorted(overlay.keys() - settings() - {"_delete_"}):
+            if key in variables:
+                check_parts(key, overlay[key], prefix + key)
+            elif prefix or not (key in used or key.startswith("_")):
+                hint = _INSTEAD.get(key) or suggest(key, settings() | variables & config.keys())
+                raise PcsslError(f"{path} sets {prefix}{key}, which nothing reads. {hint}")
+    for device, own in (config["by_device"] or {}).items():
+        if device not in ("cpu", "cuda"):
+            raise PcsslError(f"by_device has no device {device!r}. Choose from: cpu, cuda.")
+        check_parts("device", own, f"by_device.{device}")
+
+
+def _placeholders(text: str) -> str:
+    """Of a string or a comment, what an f-string would evaluate."""
+    return "" if text.startswith("#") else " ".join(re.findall(r"\{(.*?)\}", text))

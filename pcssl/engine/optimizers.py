@@ -1,0 +1,71 @@
+"""A task's optimisers, from its stage's config."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from mmengine import DefaultScope
+from mmengine.optim import build_optim_wrapper
+from torch import nn
+
+from pcssl.errors import PcsslError, suggest
+from pcssl.models.tasks import Task
+
+from .config import Tree, merge
+from .mixed_precision import MixedPrecisionOptimWrapper
+
+SCALING_POWERS = {"linear": 1.0, "sqrt": 0.5}
+
+
+def optimizer_configs(kind: type[Task], config: Mapping[str, Any]) -> dict[str, Tree]:
+    """`optim_wrapper` for each optimiser, under the overlay that `optimizers` may hold for it."""
+    for name in config["optimizers"].keys() - kind.optimizers.keys():
+        way_out = suggest(name, kind.optimizers) if kind.optimizers else "Set optim_wrapper."
+        raise PcsslError(f"{kind.__name__} declares no optimiser {name!r}. {way_out}")
+    return {
+        name: merge(config["optim_wrapper"], config["optimizers"].get(name, {}))
+        for name in kind.optimizers or ["main"]
+    }
+
+
+def build_optimizers(
+    task: Task, config: Mapping[str, Any], batch_size: int, quietly: bool = False
+) -> dict[str, MixedPrecisionOptimWrapper]:
+    """`quietly` leaves out the settings by weight, for each of which MMEngine logs a line."""
+    scaling, built = config["auto_scale_lr"], {}
+    for name, settings in optimizer_configs(type(task), config).items():
+        if quietly:
+            settings.pop("paramwise_cfg", None)
+        with DefaultScope.overwrite_default_scope("pcssl"):
+            built[name] = build_optim_wrapper(_part(task, name), {**settings, "amp": config["amp"]})
+        if scaling["base_batch_size"] is not None:
+            factor = (batch_size / scaling["base_batch_size"]) ** SCALING_POWERS[scaling["rule"]]
+            for group in built[name].param_groups:
+                group["lr"] *= factor
+    return built
+
+
+def check_optimizers(task: Task, config: Mapping[str, Any]) -> None:
+    """Refuse a weight that no optimiser has, and a setting that concerns no weight."""
+    owned: set[str] = set()
+    for name, settings in optimizer_configs(type(task), config).items():
+        weights = dict(_part(task, name).named_parameters())
+        owned |= weights.keys()
+        for key in (settings.get("paramwise_cfg") or {}).get("custom_keys", {}):
+            optional = [f"backbone.{each}" for each in task.backbone.optional_tensors]
+            if not any(key in each for each in (*dict(task.named_parameters()), *optional)):
+                parts = {part for each in weights for part in each.split(".") if not part.isdigit()}
+                raise PcsslError(
+                    f"optim_wrapper.paramwise_cfg.custom_keys has {key!r}, which is in the name of "
+                    f"no weight. {suggest(key, parts)}"
+                )
+    for key, weight in task.named_parameters():
+        if weight.requires_grad and key not in owned:
+            raise PcsslError(
+                f"{key} is trainable, but in none of {type(task).__name__}.optimizers."
+            )
+
+
+def _part(task: Task, optimizer: str) -> nn.Module:
+    if not task.optimizers:
+        return task
+    return nn.ModuleDict({name: task.get_submodule(name) for name in task.optimizers[optimizer]})

@@ -1,0 +1,77 @@
+"""A task on its device and among its ranks."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn.modules.batchnorm import _BatchNorm
+from torch.nn.parallel import DistributedDataParallel
+
+from pcssl.errors import PcsslError
+from pcssl.models.tasks import Task
+from pcssl.runtime.collectives import ranks, summed, wait_for_all
+from pcssl.runtime.devices import default_device
+
+
+def distribute(task: Task, config: Mapping[str, Any]) -> nn.Module:
+    """The task on this rank's device, within DDP if there are other ranks."""
+    device = default_device()
+    task.to(device)
+    if ranks() == 1:
+        return task
+    if config["sync_batch_norm"]:
+        _synchronise(task, nn.SyncBatchNorm if device.type == "cuda" else CpuSyncBatchNorm)
+    wait_for_all()  # one may still be downloading a teacher
+    return DistributedDataParallel(
+        task,
+        broadcast_buffers=False,
+        # Each optimiser's loss may leave out the others' weights.
+        find_unused_parameters=config["find_unused_parameters"] or len(task.optimizers) > 1,
+    )
+
+
+class CpuSyncBatchNorm(_BatchNorm):
+    """Batch normalisation over all ranks. torch's own is for GPUs alone."""
+
+    def forward(self, values: Tensor) -> Tensor:
+        if not self.training and self.track_running_stats:
+            return super().forward(values)
+        rows = values.float().movedim(1, -1)
+        axes = tuple(range(rows.ndim - 1))
+        sums = summed(torch.cat([rows.sum(axes), rows.new_tensor([rows[..., 0].numel()])]))
+        count = sums[-1].detach()
+        mean = sums[:-1] / count
+        centered = rows - mean
+        variance = summed(centered.square().sum(axes)) / count
+        if self.training and self.track_running_stats:
+            self._track(mean, variance * count / (count - 1))
+        scaled = centered * (variance + self.eps).rsqrt()
+        if self.affine:
+            scaled = scaled * self.weight + self.bias
+        return scaled.movedim(-1, 1).to(values.dtype)
+
+    @torch.no_grad()
+    def _track(self, mean: Tensor, variance: Tensor) -> None:
+        steps = self.get_buffer("num_batches_tracked").add_(1)
+        rate = 1 / int(steps) if self.momentum is None else self.momentum
+        self.get_buffer("running_mean").lerp_(mean, rate)
+        self.get_buffer("running_var").lerp_(variance, rate)
+
+    def _check_input_dim(self, values: Tensor) -> None:
+        """It stands for layers of any number of dimensions."""
+
+
+def _synchronise(task: nn.Module, kind: type[_BatchNorm]) -> None:
+    for path, old in list(task.named_modules()):
+        if not isinstance(old, _BatchNorm):
+            continue
+        if type(old) not in (nn.BatchNorm1d, nn.BatchNorm2d, nn.BatchNorm3d):
+            raise PcsslError(
+                f"{path} is a {type(old).__name__}, which cannot be synchronised. Set "
+                "sync_batch_norm=False."
+            )
+        new = kind(old.num_features, old.eps, old.momentum, old.affine, old.track_running_stats)
+        for name, tensor in (*old.named_parameters(), *old.named_buffers()):
+            setattr(new, name, tensor)
+        task.set_submodule(path, new.train(old.training))

@@ -1,0 +1,70 @@
+"""Activation checkpointing. MMEngine's counts a batch twice in the normalisation statistics."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from functools import partial
+from operator import attrgetter
+
+from torch import nn
+from torch.utils.checkpoint import checkpoint
+
+from pcssl.errors import PcsslError, suggest
+from pcssl.models.tasks import Task
+
+
+def recompute_activations(task: Task, names: bool | str | Sequence[str] | None) -> None:
+    """Keep only the inputs of those modules; of a list, of each. True: the backbone's parts."""
+    if not isinstance(names, str | list | tuple):
+        modules = list(task.backbone.children()) if names else []
+    else:
+        modules = [
+            _find(task, str(name)) for name in ([names] if isinstance(names, str) else names)
+        ]
+    for module in dict.fromkeys(_unlisted(modules)):
+        module.forward = partial(
+            checkpoint, module.forward, use_reentrant=False, context_fn=partial(_contexts, module)
+        )
+
+
+def _unlisted(modules: Iterable[nn.Module]) -> Iterator[nn.Module]:
+    for module in modules:
+        is_list = isinstance(module, nn.ModuleList | nn.ModuleDict)
+        yield from _unlisted(module.children()) if is_list else [module]
+
+
+def _find(task: Task, name: str) -> nn.Module:
+    try:
+        module = attrgetter(name)(task)
+    except AttributeError:
+        module = None
+    if not isinstance(module, nn.Module):
+        known = [path for path, _ in task.named_modules() if path and path.count(".") < 2]
+        raise PcsslError(
+            f"activation_checkpointing names {name!r}, which is no module. {suggest(name, known)}"
+        )
+    if module is task.backbone:
+        raise PcsslError(
+            "activation_checkpointing names the whole backbone, which would save nothing. Name its "
+            "parts, such as backbone.blocks, or set it to True."
+        )
+    return module
+
+
+def _contexts(module: nn.Module) -> tuple[object, object]:
+    return nullcontext(), _on_copies_of_buffers(module)
+
+
+@contextmanager
+def _on_copies_of_buffers(module: nn.Module) -> Iterator[None]:
+    own = [
+        (owner, name, buffer)
+        for owner in module.modules()
+        for name, buffer in owner.named_buffers(recurse=False)
+    ]
+    for owner, name, buffer in own:
+        setattr(owner, name, buffer.clone())
+    try:
+        yield
+    finally:
+        for owner, name, buffer in own:
+            setattr(owner, name, buffer)

@@ -1,0 +1,231 @@
+"""One step of training: passes over the batch's parts, then an update if all is finite."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import nullcontext
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn.modules.batchnorm import _NormBase
+from torch.nn.parallel import DistributedDataParallel
+
+from pcssl.errors import PcsslError
+from pcssl.models.tasks import Task
+from pcssl.runtime.collectives import from_each, summed
+from pcssl.runtime.devices import autocast, default_device
+from pcssl.runtime.faults import explained_memory
+from pcssl.runtime.randomness import BatchGenerator, derive_seed
+from pcssl.runtime.splitting import BatchSplit, Gathering, UnrehearsedError
+from pcssl.structures import PointBatch
+
+from .mixed_precision import MixedPrecisionOptimWrapper
+
+
+@dataclass
+class Outcome:
+    """The same on every rank."""
+
+    values: dict[str, float] = field(default_factory=dict)  # means over the whole batch
+    fault: str = ""  # what was not finite
+    samples: list[str] = field(default_factory=list)  # in which it arose
+
+
+class Place(NamedTuple):
+    seed: int
+    epoch: int
+    step: int
+
+
+class Stepper:
+    """
+    Args:
+        model: The task, or DDP around it.
+        optimizers: By name, in the order in which they take their turns.
+    """
+
+    def __init__(
+        self,
+        model: nn.Module,
+        optimizers: Mapping[str, MixedPrecisionOptimWrapper],
+        split: BatchSplit,
+    ) -> None:
+        task = model.module if isinstance(model, DistributedDataParallel) else model
+        assert isinstance(task, Task)
+        self.model, self.task, self.optimizers, self.split = model, task, optimizers, split
+        self.device = default_device()
+        self._buffers = [
+            (task.get_submodule(owner), name)
+            for owner, _, name in (key.rpartition(".") for key in stored_buffers(task))
+        ]
+        self._gathers = False
+        # DDP regroups the gradients after its first pass. Beyond two ranks that changes the order
+        # of their sums, and a resumed run would round its first step unlike an unbroken one.
+        self._must_settle = split.ranks > 2
+
+    def step(self, batch: PointBatch, place: Place) -> Outcome:
+        """Learn from this rank's share of a batch."""
+        outcome, complete = Outcome(), True
+        most = max(self.split.sizes)
+        with explained_memory(
+            f"Set train_cfg.micro_batch_size below the {most} clouds of a pass, or "
+            "activation_checkpointing=True, which both keep the batch. Else lower the count of "
+            "points in preprocessing, or train_dataloader.batch_size"
+        ):
+            for name, optimizer in self.optimizers.items():
+                self.task.turn = name
+                several = len(self.optimizers) > 1
+                own = place._replace(seed=derive_seed(place.seed, name)) if several else place
+                values = self._turn(batch, own, optimizer, outcome)
+                complete &= bool(values)
+                if several and values:
+                    values = {f"{name}.{key}": value for key, value in values.items()} | {
+                        "loss": outcome.values.get("loss", 0.0) + values["loss"]
+                    }
+                outcome.values |= values
+        if complete:
+            self.task.after_step()
+        return outcome
+
+    def measure_statistics(self, batch: PointBatch, place: Place) -> None:
+        """Show the batch to the normalisation layers, unless that leaves them not finite."""
+        undo = self._snapshot()
+        self._rehearse(batch, place, torch.float32)
+        if not summed(self._largest_statistic().to(self.device)).isfinite():
+            undo()
+
+    def _rehearse(self, batch: PointBatch, place: Place, dtype: torch.dtype) -> Gathering:
+        """Run every pass without gradients."""
+        gathering = Gathering(self.split)
+        for _, clouds, generator in self._passes(batch, place):
+            with gathering.rehearsing(), autocast(self.device, dtype):
+                self.task(clouds, generator)
+        return gathering
+
+    def _turn(
+        self,
+        batch: PointBatch,
+        place: Place,
+        optimizer: MixedPrecisionOptimWrapper,
+        outcome: Outcome,
+    ) -> dict[str, float]:
+        """The task's values; none if the update is skipped."""
+        undo = self._snapshot()
+        if self._must_settle:
+            self._must_settle = False
+            self._gradients(batch, place, optimizer, undo)
+            undo()
+        values, losses = self._gradients(batch, place, optimizer, undo)
+        checked = {
+            "loss": losses.sum(),
+            "normalisation statistic": self._largest_statistic(),
+            "gradient": optimizer.unscaled_norm(),
+        }
+        numbers = [each.to(self.device).float() for each in (*checked.values(), *values.values())]
+        totals = summed(torch.stack(numbers))
+        finite = totals[: len(checked)].isfinite().tolist()
+        fault = next((name for name, good in zip(checked, finite, strict=True) if not good), "")
+        if fault and not (fault == "gradient" and optimizer.is_seeking_scale()):
+            outcome.fault, outcome.samples = fault, self._suspects(batch, losses)
+        optimizer.step(skip=bool(fault))
+        if fault:
+            undo()
+            return {}
+        self.task.zero_grad()
+        return dict(zip(values, totals[len(checked) :].tolist(), strict=True))
+
+    def _gradients(
+        self,
+        batch: PointBatch,
+        place: Place,
+        optimizer: MixedPrecisionOptimWrapper,
+        undo: Callable[[], None],
+    ) -> tuple[dict[str, Tensor], Tensor]:
+        """This rank's share of each of the task's values, and the loss of each pass."""
+        split, gathering = self.split, Gathering(self.split)
+        values: dict[str, Tensor] = {}
+        losses = []
+        try:
+            if self._gathers:
+                gathering = self._rehearse(batch, place, optimizer.dtype)
+                undo()
+            for part, clouds, generator in self._passes(batch, place):
+                share, waits = len(clouds) / split.clouds, part != split.parts()[-1]
+                holding = getattr(self.model, "no_sync", nullcontext) if waits else nullcontext
+                with holding():
+                    with gathering.running(part), autocast(self.device, optimizer.dtype):
+                        loss, named = self.task.parse_losses(self.model(clouds, generator))
+                    optimizer.backward(loss * (share * split.ranks))  # DDP takes the ranks' mean
+                losses.append(loss.detach())
+                for name, value in {**named, "loss": loss}.items():
+                    values[name] = values.get(name, 0) + value.detach() * share
+        except UnrehearsedError:
+            self._gathers = True
+            undo()
+            return self._gradients(batch, place, optimizer, undo)
+        except ValueError as error:
+            if min(split.sizes) > 1 or "more than 1 value per channel" not in str(error):
+                raise
+            raise PcsslError(
+                "The model normalises over the batch, and a pass holds only one cloud. Raise "
+                "train_dataloader.batch_size or train_cfg.micro_batch_size, give it more samples, "
+                "or with several ranks set sync_batch_norm=True."
+            ) from error
+        return values, torch.stack(losses)
+
+    def _passes(
+        self, batch: PointBatch, place: Place
+    ) -> Iterator[tuple[int, PointBatch, BatchGenerator]]:
+        whole = batch if self.task.uses_labels else batch.without_labels()
+        for part, rows in self._own_rows().items():
+            clouds = whole if self.split.passes == 1 else whole.select(rows)
+            # Dropout and drop path draw from torch's own generators.
+            torch.manual_seed(derive_seed(place.seed, "torch", place.step, part))
+            generator = BatchGenerator(
+                place.seed, clouds.indices, place.epoch, place.step, self.device
+            )
+            yield part, clouds.to(self.device), generator
+
+    def _own_rows(self) -> dict[int, range]:
+        """For each of this rank's parts, its rows within the rank's share."""
+        rows, first = {}, 0
+        for part in self.split.parts():
+            rows[part] = range(first, first := first + self.split.sizes[part])
+        return rows
+
+    def _snapshot(self) -> Callable[[], None]:
+        """A function that undoes all that passes leave behind."""
+        saved = [getattr(module, name).clone() for module, name in self._buffers]
+
+        def undo() -> None:
+            self.task.zero_grad()
+            for (module, name), value in zip(self._buffers, saved, strict=True):
+                setattr(module, name, value.clone())
+
+        return undo
+
+    def _largest_statistic(self) -> Tensor:
+        statistics = [
+            getattr(module, name)
+            for module, name in self._buffers
+            if isinstance(module, _NormBase) and name.startswith("running_")
+        ]
+        return nn.utils.get_total_norm(statistics, torch.inf)
+
+    def _suspects(self, batch: PointBatch, losses: Tensor) -> list[str]:
+        """The samples of the passes whose loss is not finite, or else all."""
+        own = [
+            (batch.ids[row], finite)
+            for rows, finite in zip(
+                self._own_rows().values(), losses.isfinite().tolist(), strict=True
+            )
+            for row in rows
+        ]
+        samples = [sample for share in from_each(own) for sample in share]
+        return [name for name, finite in samples if not finite] or [name for name, _ in samples]
+
+
+def stored_buffers(task: nn.Module) -> dict[str, Tensor]:
+    """The tensors of its checkpoint that are no weights: statistics, queues and the like."""
+    stored = task.state_dict()
+    return {name: buffer for name, buffer in task.named_buffers() if name in stored}
