@@ -12,6 +12,8 @@ def suggest(name: str, known: Iterable[str]) -> str:
     """One sentence that offers the valid name nearest to `name`, or else all of them."""
     names = sorted(known)
     spellings = {each.lower(): each for each in names}
+    if not names:
+        return "Remove it."
     nearest = get_close_matches(name.lower(), spellings, n=1)
     return (
         f"Did you mean {spellings[nearest[0]]!r}?"

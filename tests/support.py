@@ -109,3 +109,13 @@ def assert_same_run(first, second):
         assert_same_tensors(*(weights(run / stage / "final.pth") for run in (first, second)))
         assert read(first / stage / "history.json") == read(second / stage / "history.json")
     assert read(first / "metrics.json") == read(second / "metrics.json")
+
+
+class Payload:
+    """Creates a file when it is unpickled."""
+
+    def __init__(self, path):
+        self.path = path
+
+    def __reduce__(self):
+        return open, (self.path, "w")

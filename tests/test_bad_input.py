@@ -6,7 +6,7 @@ import sys
 import numpy as np
 import pytest
 import torch
-from support import SMALL_BACKBONE, TINY, python, refusal
+from support import SMALL_BACKBONE, TINY, Payload, python, refusal
 
 from pcssl.errors import PcsslError
 from pcssl.models.backbones import Backbone
@@ -132,14 +132,6 @@ def test_nothing_existing_is_overwritten(capsys, tiny_run, tmp_path):
     assert "never overwritten" in refusal(capsys, "train", TINY, "--work-dir", tmp_path, "--resume")
 
 
-class Payload:
-    def __init__(self, path):
-        self.path = path
-
-    def __reduce__(self):
-        return open, (self.path, "w")
-
-
 def edited(change):
     def write(path, good):
         contents = torch.load(good, weights_only=True)
@@ -173,6 +165,10 @@ def edited(change):
         (
             edited(lambda c: c["model"]["backbone"].update(type="this.s")),
             "'this.s', which is not registered",
+        ),
+        (
+            edited(lambda c: c["model"]["backbone"].update(channels={"a': print(), 'b": 1})),
+            "has the setting .*do not use it",
         ),
         (edited(lambda c: c["preprocessing"][0].update(_scope_="this")), "scope 'this'"),
         (

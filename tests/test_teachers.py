@@ -1,4 +1,5 @@
 import json
+from functools import partial
 
 import numpy as np
 import pytest
@@ -7,12 +8,13 @@ from pcssl.projects.pointsd import StableDiffusion
 from pcssl.projects.pointsd.targets import ImageTeacher
 from PIL import Image
 from safetensors.torch import load_file, save_file
+from support import Payload
 from teachers import save_stable_diffusion, save_timm_model, save_transformers_model
 
 from pcssl.datasets import ProceduralShapes
 from pcssl.datasets.loading import batches_of
 from pcssl.errors import PcsslError
-from pcssl.models.teachers import Album, Pictures, TimmModel, TransformersModel
+from pcssl.models.teachers import Album, CLIPImageTower, Pictures, TimmModel, TransformersModel
 from pcssl.structures import PointBatch
 
 PICTURES = torch.rand(2, 3, 16, 16, generator=torch.Generator().manual_seed(0))
@@ -129,3 +131,54 @@ def test_real_renders_are_laid_on_white_and_missing_ones_named(tmp_path):
     )
     with pytest.raises(PcsslError, match=r"02-b_r_036\.png"):
         pictures.check(["02-a", "02-b"])
+
+
+def edit_config(folder, **changes):
+    path = folder / "config.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | changes))
+
+
+def test_a_models_own_code_is_never_run(tmp_path):
+    save_transformers_model(tmp_path, "dinov2")
+    (tmp_path / "own.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')\n")
+    edit_config(tmp_path, auto_map={"AutoConfig": "own.Config", "AutoModel": "own.Model"})
+    assert type(TransformersModel(str(tmp_path)).frozen.network).__name__ == "Dinov2Model"
+    edit_config(tmp_path, model_type="own")
+    with pytest.raises(PcsslError, match=r"could not be loaded .*custom code"):
+        TransformersModel(str(tmp_path))
+    assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize("kind", ["dinov2", "clip_tower"])
+def test_a_model_cannot_ask_for_kernels_from_the_hub(tmp_path, monkeypatch, kind):
+    fetched = []
+    monkeypatch.setattr(
+        "transformers.modeling_utils.lazy_import_flash_attention",
+        lambda name, **options: fetched.append(name),
+    )
+    save_transformers_model(tmp_path, kind)
+    edit_config(tmp_path, attn_implementation="someone/kernel")
+    load = TransformersModel if kind == "dinov2" else CLIPImageTower
+    assert load(str(tmp_path))(torch.rand(1, 3, 32, 32)).isfinite().all() and not fetched
+    edit_config(tmp_path, quantization_config={"quant_method": "mxfp4"})
+    with pytest.raises(PcsslError, match="quantised"):
+        load(str(tmp_path))
+
+
+@pytest.mark.parametrize("library", ["timm", "transformers", "diffusers"])
+def test_a_teachers_pickle_runs_no_code(tmp_path, library):
+    if library == "timm":
+        save_timm_model(tmp_path, "test_resnet")
+        load, name = TimmModel, "pytorch_model.bin"
+    elif library == "transformers":
+        save_transformers_model(tmp_path, "dinov2")
+        load, name = TransformersModel, "pytorch_model.bin"
+    else:
+        save_stable_diffusion(tmp_path)
+        load, name = partial(StableDiffusion, 16, 1), "diffusion_pytorch_model.bin"
+    for path in list(tmp_path.rglob("*.safetensors")):
+        torch.save({"weight": Payload(str(tmp_path / "ran"))}, path.with_name(name))
+        path.unlink()
+    with pytest.raises(PcsslError, match="could not be loaded"):
+        load(str(tmp_path))
+    assert not (tmp_path / "ran").exists()

@@ -1,7 +1,7 @@
 """Trying a run in brief, and telling what the whole of it will take."""
 
 import gc
-import os
+import platform
 import shutil
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
@@ -77,7 +77,7 @@ def _memory(jobs: Sequence[StageJob], costs: Mapping[tuple[str, str], Costs]) ->
     logger.info(
         f"  Memory: {_size(needed)} for each rank, of {_size(total)}, besides loader workers"
     )
-    if needed * int(os.environ.get("LOCAL_WORLD_SIZE", 1)) > total:
+    if needed * from_each(platform.node()).count(platform.node()) > total:
         logger.warning(
             "Warning: that will not fit. Lower train_cfg.micro_batch_size, model.pictures.size, "
             "dataset.limit or the number of ranks on a node."

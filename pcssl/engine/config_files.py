@@ -87,9 +87,9 @@ def _check_keys(config: Tree, source: str, path: Path) -> None:
     values = " ".join(value for _, value in flatten(config) if isinstance(value, str))
     references = set(re.findall(r"\$\{([\w.]+)\}", f"{source} {values}"))
     variables = {reference.partition(".")[0] for reference in references}
-    code = re.sub(r"""(["']).*?\1|#.*""", lambda found: _placeholders(found[0]), source)
+    code = re.sub(r"""(?m)(["']).*?\1|#.*|^\w+:""", lambda found: _placeholders(found[0]), source)
     # Each name that is read, not assigned. A file's path heads its part of the source.
-    used = set(re.findall(r"(?:(?<![\w./\\])|_base_\.)(\w+)\b(?!\s*=[^=]|\.py\b)", code))
+    used = set(re.findall(r"(?:_base_\.|(?<![\w./\\]))(\w+)\b(?!\s*=[^=]|\.py\b)", code))
 
     def check_parts(name: str, node: Any, shown: str) -> None:
         if name in references or not isinstance(node, Mapping):
@@ -119,5 +119,6 @@ def _check_keys(config: Tree, source: str, path: Path) -> None:
 
 
 def _placeholders(text: str) -> str:
-    """Of a string or a comment, what an f-string would evaluate."""
-    return "" if text.startswith("#") else " ".join(re.findall(r"\{(.*?)\}", text))
+    """Of a string, a comment or a YAML key, only what an f-string would evaluate."""
+    inner = [] if text.startswith("#") else re.findall(r"\{(.*?)\}", text)
+    return f" {' '.join(inner)} "

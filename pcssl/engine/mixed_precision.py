@@ -28,11 +28,14 @@ class MixedPrecisionOptimWrapper(OptimWrapper):
     def backward(self, loss: Tensor, **kwargs: Any) -> None:
         super().backward(self.scaler.scale(loss), **kwargs)
 
+    def weights(self) -> list[Tensor]:
+        return [weight for group in self.optimizer.param_groups for weight in group["params"]]
+
     def unscaled_norm(self) -> Tensor:
         """Bring the gradients to their true size, and measure them. Call this before `step`."""
         self.scaler.unscale_(self.optimizer)
-        weights = [weight for group in self.optimizer.param_groups for weight in group["params"]]
-        return nn.utils.get_total_norm([each.grad for each in weights if each.grad is not None])
+        gradients = [each.grad for each in self.weights() if each.grad is not None]
+        return nn.utils.get_total_norm(gradients)
 
     def is_seeking_scale(self) -> bool:
         """Whether an overflow of the gradients may be due to the scaling alone."""

@@ -45,10 +45,12 @@ def build_optimizers(
 
 
 def check_optimizers(task: Task, config: Mapping[str, Any]) -> None:
-    """Refuse a weight that no optimiser has, and a setting that concerns no weight."""
+    """Refuse a weight that has not exactly one optimiser, and a setting that concerns no weight."""
     owned: set[str] = set()
     for name, settings in optimizer_configs(type(task), config).items():
         weights = dict(_part(task, name).named_parameters())
+        for key in sorted(owned & weights.keys()):
+            raise PcsslError(f"{key} is in two of {type(task).__name__}.optimizers.")
         owned |= weights.keys()
         for key in (settings.get("paramwise_cfg") or {}).get("custom_keys", {}):
             optional = [f"backbone.{each}" for each in task.backbone.optional_tensors]

@@ -16,6 +16,8 @@ _NEW_BACKBONE = "model.backbone.type"
 # Settings that hold a dict, and that a config need not spell out before it can be overridden.
 _OPEN_SETTINGS = ("channels", "episode", "clip_grad", "paramwise_cfg")
 
+_USES_OF_DATA = (("train_dataloader", "dataset"), ("evaluation", "train"), ("evaluation", "test"))
+
 
 def apply_overrides(config: Tree, overrides: Mapping[str, Any], quietly: bool) -> None:
     # This one decides which stages run, and so what the other overrides reach.
@@ -83,6 +85,8 @@ def _check_known(nodes: list[Any], path: Sequence[str], key: str) -> None:
         is_class = any(isinstance(node, Mapping) and "type" in node for node in nodes)
         levels = [children(node) for node in nodes]
         nodes = [level[name] for level in levels if name in level]
+        # So does a dataset, whose type may come from the top level.
+        is_class |= tuple(path[:depth]) in _USES_OF_DATA
         if is_class and (depth == len(path) - 1 or name in _OPEN_SETTINGS):
             return
         if not nodes:

@@ -1,5 +1,6 @@
 """A task on its device and among its ranks."""
 
+import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -23,12 +24,11 @@ def distribute(task: Task, config: Mapping[str, Any]) -> nn.Module:
     if config["sync_batch_norm"]:
         _synchronise(task, nn.SyncBatchNorm if device.type == "cuda" else CpuSyncBatchNorm)
     wait_for_all()  # one may still be downloading a teacher
-    return DistributedDataParallel(
-        task,
-        broadcast_buffers=False,
-        # Each optimiser's loss may leave out the others' weights.
-        find_unused_parameters=config["find_unused_parameters"] or len(task.optimizers) > 1,
-    )
+    # Each optimiser's turn leaves out the others' weights.
+    unused = config["find_unused_parameters"] or len(task.optimizers) > 1
+    with warnings.catch_warnings():  # torch 2.9 does not have its successor
+        warnings.filterwarnings("ignore", "`broadcast_buffers` is deprecated")
+        return DistributedDataParallel(task, broadcast_buffers=False, find_unused_parameters=unused)
 
 
 class CpuSyncBatchNorm(_BatchNorm):

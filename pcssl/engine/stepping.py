@@ -1,7 +1,7 @@
 """One step of training: passes over the batch's parts, then an update if all is finite."""
 
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import nullcontext
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -73,10 +73,10 @@ class Stepper:
             "points in preprocessing, or train_dataloader.batch_size"
         ):
             for name, optimizer in self.optimizers.items():
-                self.task.turn = name
                 several = len(self.optimizers) > 1
                 own = place._replace(seed=derive_seed(place.seed, name)) if several else place
-                values = self._turn(batch, own, optimizer, outcome)
+                with self._turn_of(name):
+                    values = self._update(batch, own, optimizer, outcome)
                 complete &= bool(values)
                 if several and values:
                     values = {f"{name}.{key}": value for key, value in values.items()} | {
@@ -102,7 +102,21 @@ class Stepper:
                 self.task(clouds, generator)
         return gathering
 
-    def _turn(
+    @contextmanager
+    def _turn_of(self, name: str) -> Iterator[None]:
+        """Meanwhile, the other optimisers' weights get no gradient."""
+        others = [each for other, each in self.optimizers.items() if other != name]
+        resting = [weight for each in others for weight in each.weights() if weight.requires_grad]
+        self.task.turn = name
+        for weight in resting:
+            weight.requires_grad_(False)
+        try:
+            yield
+        finally:
+            for weight in resting:
+                weight.requires_grad_(True)
+
+    def _update(
         self,
         batch: PointBatch,
         place: Place,

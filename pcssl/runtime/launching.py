@@ -98,6 +98,8 @@ def _join() -> tuple[str, bool]:
         world_size=size,
         timeout=timeout,
     )
+    if "TORCHELASTIC_RUN_ID" not in os.environ:
+        return "", False
     if os.environ.get("TORCHELASTIC_USE_AGENT_STORE") == "False":  # which each attempt starts anew
         restarts = os.environ["TORCHELASTIC_RESTART_COUNT"]
         return os.environ["TORCHELASTIC_RUN_ID"], restarts != "0"
