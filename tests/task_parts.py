@@ -28,8 +28,9 @@ class PlainNet(Backbone):
 
     pooled_width = 12
 
-    def __init__(self, norm=False):
+    def __init__(self, norm=False, spare=False):
         super().__init__()
+        self.spare = nn.Linear(1, 1) if spare else None
         middle = nn.BatchNorm1d(12) if norm else nn.Identity()
         self.net = nn.Sequential(nn.Linear(3, 12), middle, nn.GELU(), nn.Linear(12, 12))
 

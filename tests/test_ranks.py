@@ -63,6 +63,24 @@ def test_synchronised_normalisation_is_that_of_one_rank(tmp_path):
     assert_same_step(tmp_path / "three", tmp_path / "one")
 
 
+def test_synchronising_reaches_the_standardised_input_of_a_head(tmp_path):
+    head = dict(type="ClassifierHead", hidden_widths=(), standardize=True)
+    config = tmp_path / "config.py"
+    config.write_text(PLAIN.read_text() + f"model |= dict(type='Classification', head={head})\n")
+    train(config, work_dir=tmp_path / "one", cfg_options=ONE_STEP)
+    options = pairs(ONE_STEP | {"sync_batch_norm": True})
+    on_ranks(2, "train", config, "--work-dir", tmp_path / "two", *options)
+    assert_same_step(tmp_path / "two", tmp_path / "one")
+
+
+def test_unused_weights_are_explained_and_the_setting_is_free_on_resuming(tmp_path):
+    command = ["train", PLAIN, "--work-dir", tmp_path, "--resume"]
+    command += pairs({"model.backbone.spare": True})
+    for rank in start_ranks(2, *command):
+        assert "set find_unused_parameters=True" in rank.refusal()
+    on_ranks(2, *command, "find_unused_parameters=True")
+
+
 def test_pointsd_mixes_the_same_pairs_on_any_number_of_ranks(tmp_path):
     options = ONE_STEP | {"stages.stage1.train_cfg.max_epochs": 1, "stages.stage2": None}
     del options["train_cfg.max_epochs"]

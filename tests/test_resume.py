@@ -6,6 +6,7 @@ import shutil
 import numpy as np
 import pytest
 import torch
+from PIL import Image
 from support import CLASSIFY, PLAIN, TINY, assert_same_run, read, weights
 from teachers import save_transformers_model
 
@@ -142,6 +143,34 @@ def test_resuming_refuses_other_pretrained_or_teachers_weights(tiny_run, tmp_pat
     save_transformers_model(tmp_path / "teacher", "dinov2", seed=1)
     with pytest.raises(PcsslError, match=r"model\.teacher has other weights"):
         train(TINY, resume=tmp_path / "taught", cfg_options=options)
+
+
+def test_resuming_refuses_other_renders_and_another_earlier_stage(tmp_path, stop):
+    def render(name, side):
+        path = tmp_path / "renders" / name / f"{name}_r_036.png"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        Image.new("RGB", (side, side)).save(path)
+
+    ids = [f"s{row}" for row in range(16)]
+    np.savez(tmp_path / "train.npz", points=np.random.default_rng(0).random((16, 64, 3)), ids=ids)
+    for name in ids:
+        render(name, 8)
+    options = {"dataset": dict(type="ArrayDataset", root=str(tmp_path))}
+    options |= {
+        "model.pictures.folder": str(tmp_path / "renders"),
+        "model.pictures.views": [(35, 25)],
+    }
+    stop("stage1", 3, work_dir=tmp_path / "run", cfg_options=options)
+    render("s5", 64)
+    with pytest.raises(PcsslError, match=r"model\.pictures has other weights or files"):
+        train(TINY, resume=tmp_path / "run", cfg_options=options)
+
+    def after(name):
+        return {"stages": dict(a={}, b={}, c=dict(pretrained=f"${{stages.{name}}}"))}
+
+    stop("a", 1, PLAIN, work_dir=tmp_path / "staged", cfg_options=after("a"))
+    with pytest.raises(PcsslError, match=r"started with stages\.c\.pretrained"):
+        train(PLAIN, resume=tmp_path / "staged", cfg_options=after("b"))
 
 
 def flip(path, place):

@@ -49,6 +49,7 @@ def steps(monkeypatch):
     ("fault", "amp", "backbone"),
     [
         *((fault, "off", None) for fault in ("loss", "statistic", "gradient")),
+        ("gradient", "fp16", None),
         ("loss", "bf16", "transformer"),
         *(("loss", "fp16", name) for name in ("dgcnn", "pointnet2", "pointnext")),
     ],
@@ -66,7 +67,7 @@ def test_a_step_that_is_not_finite_changes_nothing(tmp_path, steps, log, fault, 
         assert BAD in named and len(named.split(", ")) == (2 if fault == "loss" else 10)
     final = weights(tmp_path / "final.pth")
     assert all(each.isfinite().all() for each in final.values())
-    assert final["steps"] == 6 or amp == "fp16"
+    assert final["steps"] == 6
 
 
 @pytest.mark.parametrize("fault", ["loss", "statistic", "gradient"])
@@ -97,13 +98,19 @@ def test_the_report_tells_of_skipped_steps(tmp_path):
     assert (tmp_path / "run.log").read_text().count(BAD) == 3
 
 
-def test_the_scalers_search_is_no_fault_but_endless_overflow_is(tmp_path, steps):
-    options = {"train_cfg.max_skipped_steps": 0, "train_cfg.max_epochs": 8}
-    train(PLAIN, work_dir=tmp_path / "sound", cfg_options=options, amp="fp16")
+def test_fp16_finds_its_scale_without_losing_a_step_and_keeps_it_past_a_fault(tmp_path, steps):
+    options = {"optim_wrapper.optimizer.type": "SGD"}
+    for amp in ("off", "fp16"):
+        train(PLAIN, work_dir=tmp_path / amp, cfg_options=options, amp=amp)
     assert 1 < steps[-1]["loop"].runner.optim_wrapper.scaler.get_scale() < 2**16
-    options |= faulty("gradient", range(30))
-    with pytest.raises(PcsslError, match="1 of the first 17 steps"):
-        train(PLAIN, work_dir=tmp_path / "broken", cfg_options=options, amp="fp16")
+    assert not any(
+        step["before"]["losses.1.log_scale"].equal(step["after"]["losses.1.log_scale"])
+        for step in steps
+    )
+    finals = [weights(tmp_path / amp / "final.pth") for amp in ("off", "fp16")]
+    torch.testing.assert_close(*finals, atol=5e-3, rtol=0)
+    train(PLAIN, work_dir=tmp_path / "faulty", cfg_options=faulty("gradient"), amp="fp16")
+    assert steps[-1]["loop"].runner.optim_wrapper.scaler.get_scale() > 2**10
 
 
 def test_running_out_of_memory_names_the_settings(tmp_path, capsys):

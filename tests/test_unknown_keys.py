@@ -7,6 +7,7 @@ from support import CLASSIFY, PLAIN, TINY, refusal
 
 from pcssl import apis
 from pcssl.apis.options import configure
+from pcssl.errors import PcsslError
 
 
 @pytest.mark.parametrize(
@@ -48,6 +49,17 @@ from pcssl.apis.options import configure
         ),
         ("param_scheduler = [dict(type='CosineAnnealingLR', etamin=0)]", "'eta_min'"),
         ("train_dataloader = dict(persistent_workers=True)", "needs workers"),
+        ("stages = dict(scratch=dict(randomness=dict(seed=5)))", "concerns the whole run"),
+        ("param_scheduler = [dict(type='ReduceOnPlateauLR')]", "never get a score"),
+        ("custom_hooks = [dict(type='EMAHook')]", "EMAHook does not work"),
+        ("custom_hooks = [dict(type='CheckpointHook')]", "Use ResumeStateHook"),
+        ("custom_hooks = None", "custom_hooks must be a list"),
+        (
+            "optim_wrapper = dict(clip_grad=dict(clip_value=1))",
+            "'norm' has no setting 'clip_value'",
+        ),
+        ("optim_wrapper = dict(clip_grad=dict(max_norm='a'))", "must be a number above 0"),
+        ("env_cfg = dict(mp_cfg=dict(start_method='fork'))", "Did you mean 'mp_start_method'"),
         ("dataset = dict(trainsize=5)", "Did you mean 'train_size'"),
         ("evaluation = dict(vote=5)", "Did you mean 'votes'"),
     ],
@@ -70,6 +82,16 @@ def test_variables_that_a_config_or_its_heir_uses_are_no_faults(tmp_path):
     )
     tree, _ = configure(tmp_path / "heir.py", {}, None)
     assert (tree["work_dir"], tree["model"]["backbone"]["depth"]) == ("out/x", 2)
+    (tmp_path / "late.py").write_text("_base_ = 'heir.py'\nwidth = 16\n")
+    with pytest.raises(PcsslError, match="sets width, which nothing reads"):
+        configure(tmp_path / "late.py", {}, None)
+
+
+def test_settings_that_a_config_leaves_unset_can_be_overridden(tmp_path):
+    (tmp_path / "c.py").write_text(PLAIN.read_text() + "dataset['root'] = '${data_root}'\n")
+    options = {"train_dataloader.balance": True, "log_processor.num_digits": 2}
+    tree, _ = configure(tmp_path / "c.py", options, tmp_path)
+    assert tree["train_dataloader"]["balance"] and tree["data_root"] == str(tmp_path)
 
 
 @pytest.mark.parametrize(
@@ -84,6 +106,7 @@ def test_variables_that_a_config_or_its_heir_uses_are_no_faults(tmp_path):
             "--cfg-options train_dataloader.dataset.train_size=20 dataset.train_size=9",
             "dataset.train_size would have no",
         ),
+        (PLAIN, "--cfg-options custom_imports.imports=[absent]", "['absent']} failed"),
         ("pointsd/folder", "--data a --cfg-options data_root=b", "data_root is set to 'b'"),
         ("pointsd/folder", "--up-axis z --cfg-options dataset.up_axis=y", "Leave one out"),
         (

@@ -1,12 +1,15 @@
 """Finding a config, loading it with its overrides, and refusing keys that nothing reads."""
 
+import ast
 import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from mmengine.utils import import_modules_from_strings
+
 from pcssl import CONFIGS_DIR
-from pcssl.errors import PcsslError, suggest
+from pcssl.errors import PcsslError, first_line, suggest
 from pcssl.runtime.devices import default_device
 
 from .config import (
@@ -68,11 +71,14 @@ def load_config(path: Path, overrides: Mapping[str, Any], quietly: bool = False)
     apply_overrides(config, overrides, quietly)
     for group, fixed in (("cases", _WHOLE_RUN), ("stages", _WHOLE_RUN + _WHOLE_TRIAL)):
         for name, overlay in (config[group] or {}).items():
-            for key in sorted(set(fixed) & set(overlay or ())):
+            given = {*(overlay or ()), *dict(flatten(overlay))}
+            for key in sorted(given & {*fixed, "randomness.seed"}):
                 raise PcsslError(
                     f"{group}.{name}.{key} concerns the whole run. Set it at the top level."
                 )
     _check_keys(config, source, path)
+    if config["custom_imports"]:
+        _import_own_modules(config["custom_imports"])
     if config["by_device"] is not None:
         values = {"device": config["by_device"].get(default_device().type)}
         config = resolve(config | {"by_device": None}, values, "device.")
@@ -87,9 +93,7 @@ def _check_keys(config: Tree, source: str, path: Path) -> None:
     values = " ".join(value for _, value in flatten(config) if isinstance(value, str))
     references = set(re.findall(r"\$\{([\w.]+)\}", f"{source} {values}"))
     variables = {reference.partition(".")[0] for reference in references}
-    code = re.sub(r"""(?m)(["']).*?\1|#.*|^\w+:""", lambda found: _placeholders(found[0]), source)
-    # Each name that is read, not assigned. A file's path heads its part of the source.
-    used = set(re.findall(r"(?:_base_\.|(?<![\w./\\]))(\w+)\b(?!\s*=[^=]|\.py\b)", code))
+    used = _names_read(source)
 
     def check_parts(name: str, node: Any, shown: str) -> None:
         if name in references or not isinstance(node, Mapping):
@@ -118,7 +122,31 @@ def _check_keys(config: Tree, source: str, path: Path) -> None:
         check_parts("device", own, f"by_device.{device}")
 
 
-def _placeholders(text: str) -> str:
-    """Of a string, a comment or a YAML key, only what an f-string would evaluate."""
-    inner = [] if text.startswith("#") else re.findall(r"\{(.*?)\}", text)
-    return f" {' '.join(inner)} "
+def _names_read(source: str) -> set[str]:
+    """The Python variables that are read once they have their last value.
+
+    Args:
+        source: MMEngine's text of a config: each file, the bases first, under a line with its path.
+    """
+    _, *pieces = re.split(r"(?m)^((?:/|\w:\\).*\.(?:py|json|ya?ml))$", source)
+    used: set[str] = set()
+    for path, text in zip(pieces[::2], pieces[1::2], strict=True):
+        if not path.endswith(".py"):
+            continue
+        nodes = list(ast.walk(ast.parse(re.sub(r"\{\{\s*\$.*?\}\}", "0", text))))
+        names = [node for node in nodes if isinstance(node, ast.Name)]
+        used |= {"".join(each) for each in re.findall(r"""_base_(?:\.(\w+)|\[["'](\w+))""", text)}
+        used -= {name.id for name in names if isinstance(name.ctx, ast.Store)}
+        used |= {name.id for name in names if isinstance(name.ctx, ast.Load)}
+    return used
+
+
+def _import_own_modules(settings: Any) -> None:
+    """MMEngine has done so already, but before the overrides."""
+    try:
+        import_modules_from_strings(**settings)
+    except (ImportError, TypeError) as error:
+        raise PcsslError(
+            f"custom_imports={settings!r} failed ({first_line(error)}). Set it to "
+            "dict(imports=[...]), with modules that are installed or on PYTHONPATH."
+        ) from error

@@ -6,7 +6,7 @@ from typing import Any
 
 from pcssl.errors import PcsslError
 
-from .config import settings
+from .config import Tree, settings
 from .config_files import load_config
 from .stages import Stage, plan_stages
 
@@ -18,16 +18,20 @@ def idle_overrides(path: Path, overrides: Mapping[str, Any], view: View) -> list
     if not overrides:
         return []
     config = load_config(path, overrides, quietly=True)
-    seen, idle = view(plan_stages(config, Path())), []
+    seen, idle = view(_plan(config)), []
     for key in overrides:
         rest = {name: value for name, value in overrides.items() if name != key}
         try:
             other = load_config(path, rest, quietly=True)
-            if other != config and view(plan_stages(other, Path())) == seen:
+            if other != config and view(_plan(other)) == seen:
                 idle.append(key)
         except PcsslError:  # the config is not even valid without it
             continue
     return idle
+
+
+def _plan(config: Tree) -> list[Stage]:
+    return plan_stages({"data_root": None} | config, Path())  # which --data may yet define
 
 
 def in_training(plan: Sequence[Stage]) -> Any:

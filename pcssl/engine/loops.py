@@ -90,8 +90,9 @@ class TrainLoop(EpochBasedTrainLoop):
         if count > self.max_skipped:
             raise PcsslError(
                 f"{count} of the first {step} steps of {runner.stage.title} were not finite, and "
-                f"only {self.max_skipped} may be (train_cfg.max_skipped_steps). Check the samples "
-                "that the log names, lower optim_wrapper.optimizer.lr, or pass --amp off."
+                f"only {self.max_skipped} may be (train_cfg.max_skipped_steps, or half of all). "
+                "Check the samples that the log names, lower optim_wrapper.optimizer.lr, or pass "
+                "--amp off."
             )
 
     def _save_or_stop(self) -> None:

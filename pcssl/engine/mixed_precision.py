@@ -37,16 +37,19 @@ class MixedPrecisionOptimWrapper(OptimWrapper):
         gradients = [each.grad for each in self.weights() if each.grad is not None]
         return nn.utils.get_total_norm(gradients)
 
-    def is_seeking_scale(self) -> bool:
-        """Whether an overflow of the gradients may be due to the scaling alone."""
-        return self.scaler.get_scale() > 1
+    def lower_scale(self) -> bool:
+        """Halve the loss scale for another try, unless it cannot be the cause of an overflow."""
+        if (scale := self.scaler.get_scale()) > 1:
+            self.scaler.update(scale / 2)
+        return scale > 1
 
-    def step(self, skip: bool = False, **kwargs: Any) -> None:
+    def step(self, skip: bool = False, scale: float | None = None, **kwargs: Any) -> None:
+        """`scale` sets the loss scale, in place of letting it grow."""
         if not skip:
             if self.clip_grad_kwargs:
                 self._clip_grad()
             self.optimizer.step(**kwargs)
-        self.scaler.update()
+        self.scaler.update(scale)
 
     def state_dict(self) -> dict[str, Any]:
         return {**super().state_dict(), "scaler": self.scaler.state_dict()}

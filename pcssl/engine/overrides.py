@@ -5,18 +5,31 @@ from contextlib import suppress
 from copy import deepcopy
 from typing import Any
 
+from mmengine.runner import LogProcessor
+
 from pcssl.errors import PcsslError, suggest
 from pcssl.evaluation.repeats import CONTROL
 from pcssl.runtime.devices import default_device
 from pcssl.runtime.progress import logger
+from pcssl.settings import settings_of
 
 from .config import Tree, children, merge, overlays, present, refers_to, settings, views
 
 _NEW_BACKBONE = "model.backbone.type"
 # Settings that hold a dict, and that a config need not spell out before it can be overridden.
-_OPEN_SETTINGS = ("channels", "episode", "clip_grad", "paramwise_cfg")
+_OPEN_SETTINGS = ("channels", "episode", "clip_grad", "paramwise_cfg", "imports")
 
 _USES_OF_DATA = (("train_dataloader", "dataset"), ("evaluation", "train"), ("evaluation", "test"))
+# The parts of a config that no class of pcssl's checks, and their settings.
+PLAIN_PARTS = {
+    "train_dataloader": (
+        ["dataset", "batch_size", "balance", "num_workers", "persistent_workers", "prefetch_factor"]
+    ),
+    "randomness": ["seed", "deterministic"],
+    "auto_scale_lr": ["base_batch_size", "rule"],
+    "env_cfg": ["cudnn_benchmark", "mp_cfg", "resource_limit"],
+    "log_processor": ["type", *settings_of(LogProcessor)],
+}
 
 
 def apply_overrides(config: Tree, overrides: Mapping[str, Any], quietly: bool) -> None:
@@ -89,8 +102,11 @@ def _check_known(nodes: list[Any], path: Sequence[str], key: str) -> None:
         is_class |= tuple(path[:depth]) in _USES_OF_DATA
         if is_class and (depth == len(path) - 1 or name in _OPEN_SETTINGS):
             return
+        unset = PLAIN_PARTS.get(path[0], ()) if depth == 1 else ()
+        if name in unset and not nodes:
+            return
         if not nodes:
-            known = {name for level in levels for name in level}
+            known = {*unset, *(name for level in levels for name in level)}
             hint = suggest(name, known) if known else f"Set {key.rpartition('.')[0]} as a whole."
             raise PcsslError(f"The config has no key {key}. {hint}")
 

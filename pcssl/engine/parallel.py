@@ -10,8 +10,9 @@ from torch.nn.modules.batchnorm import _BatchNorm
 from torch.nn.parallel import DistributedDataParallel
 
 from pcssl.errors import PcsslError
+from pcssl.models.layers import Standardize
 from pcssl.models.tasks import Task
-from pcssl.runtime.collectives import ranks, summed, wait_for_all
+from pcssl.runtime.collectives import moments, ranks, wait_for_all
 from pcssl.runtime.devices import default_device
 
 
@@ -38,15 +39,10 @@ class CpuSyncBatchNorm(_BatchNorm):
         if not self.training and self.track_running_stats:
             return super().forward(values)
         rows = values.float().movedim(1, -1)
-        axes = tuple(range(rows.ndim - 1))
-        sums = summed(torch.cat([rows.sum(axes), rows.new_tensor([rows[..., 0].numel()])]))
-        count = sums[-1].detach()
-        mean = sums[:-1] / count
-        centered = rows - mean
-        variance = summed(centered.square().sum(axes)) / count
+        mean, variance, count = moments(rows.flatten(0, -2))
         if self.training and self.track_running_stats:
             self._track(mean, variance * count / (count - 1))
-        scaled = centered * (variance + self.eps).rsqrt()
+        scaled = (rows - mean) * (variance + self.eps).rsqrt()
         if self.affine:
             scaled = scaled * self.weight + self.bias
         return scaled.movedim(-1, 1).to(values.dtype)
@@ -64,6 +60,8 @@ class CpuSyncBatchNorm(_BatchNorm):
 
 def _synchronise(task: nn.Module, kind: type[_BatchNorm]) -> None:
     for path, old in list(task.named_modules()):
+        if isinstance(old, Standardize):
+            old.over_ranks = True
         if not isinstance(old, _BatchNorm):
             continue
         if type(old) not in (nn.BatchNorm1d, nn.BatchNorm2d, nn.BatchNorm3d):

@@ -4,8 +4,6 @@ import inspect
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from mmengine.runner import LogProcessor
-
 from pcssl.errors import PcsslError, suggest
 from pcssl.models.backbones import build_backbone
 from pcssl.models.tasks import Task
@@ -26,17 +24,22 @@ from pcssl.settings import settings_of
 from .loops import TrainLoop
 from .mixed_precision import MixedPrecisionOptimWrapper
 from .optimizers import SCALING_POWERS, optimizer_configs
+from .overrides import PLAIN_PARTS
 from .stages import Stage
 
-# The parts of a config that no class of pcssl's checks, and their settings.
-_PLAIN_PARTS = {
-    "train_dataloader": (
-        ["dataset", "batch_size", "balance", "num_workers", "persistent_workers", "prefetch_factor"]
+# MMEngine's hooks that rest on its own checkpoints, or on its loop for validation.
+_UNFIT_HOOKS = {
+    "CheckpointHook": "Use ResumeStateHook",
+    "EMAHook": "Average the weights in the task's after_step",
+    "EarlyStoppingHook": "Use evaluation.select_on",
+}
+_KINDS: dict[str, tuple[Any, str]] = {
+    **dict.fromkeys(
+        ("sync_batch_norm", "find_unused_parameters", "keep_repeats", "explain"),
+        (bool, "True or False"),
     ),
-    "randomness": ["seed", "deterministic"],
-    "auto_scale_lr": ["base_batch_size", "rule"],
-    "env_cfg": ["cudnn_benchmark", "mp_cfg", "resource_limit"],
-    "log_processor": ["type", *settings_of(LogProcessor)],
+    **dict.fromkeys(("optimizers", "default_hooks", "optim_wrapper"), (Mapping, "a dict")),
+    "custom_hooks": (list | tuple, "a list"),
 }
 _CLIPPING = {"norm": ["max_norm", "norm_type"], "value": ["clip_value"]}
 _PARAMWISE = [
@@ -50,7 +53,7 @@ _PARAMWISE = [
 def check_stage(stage: Stage) -> None:
     """Look up every class and setting that the stage names, and pair its head and backbone."""
     config, model = stage.config, stage.config["model"]
-    for name, known in _PLAIN_PARTS.items():
+    for name, known in PLAIN_PARTS.items():
         check_part(name, config[name], known)
     _check_loop(config)
     _check_runtime(config)
@@ -87,7 +90,7 @@ def _check_loop(config: Mapping[str, Any]) -> None:
     for key in ("persistent_workers", "prefetch_factor"):
         if loader.get(key) and not loader.get("num_workers"):
             raise PcsslError(f"train_dataloader.{key} needs workers. Set num_workers above 0.")
-    check_part("auto_scale_lr", scaling, scaling, _PLAIN_PARTS["auto_scale_lr"])
+    check_part("auto_scale_lr", scaling, scaling, PLAIN_PARTS["auto_scale_lr"])
     if scaling["rule"] not in SCALING_POWERS:
         hint = suggest(str(scaling["rule"]), SCALING_POWERS)
         raise PcsslError(f"auto_scale_lr.rule cannot be {scaling['rule']!r}. {hint}")
@@ -97,14 +100,18 @@ def _check_loop(config: Mapping[str, Any]) -> None:
 
 def _check_runtime(config: Mapping[str, Any]) -> None:
     training_dtype(config["amp"], default_device())
-    for key in ("sync_batch_norm", "find_unused_parameters", "keep_repeats", "explain"):
-        if not isinstance(config[key], bool):
-            raise PcsslError(f"{key} must be True or False, not {config[key]!r}.")
+    for key, (kind, called) in _KINDS.items():
+        if not isinstance(config[key], kind):
+            raise PcsslError(f"{key} must be {called}, not {config[key]!r}.")
+    processes = config["env_cfg"].get("mp_cfg", {})
+    check_part("env_cfg.mp_cfg", processes, ["mp_start_method", "opencv_num_threads"])
     schedulers = config["param_scheduler"] or []
     for scheduler in [schedulers] if isinstance(schedulers, Mapping) else schedulers:
         own = {key: scheduler[key] for key in scheduler.keys() - {"convert_to_iter_based"}}
         # MMEngine's schedulers pass unknown settings on, up to their last parent.
         parents = PARAM_SCHEDULERS.resolve(own).__mro__
+        if getattr(parents[0], "need_val_args", False):
+            raise PcsslError(f"{own['type']} would never get a score. Choose a fixed schedule.")
         known = {name for each in parents for name in inspect.signature(each.__init__).parameters}
         known -= {"self", "args", "kwargs", "optimizer", "param_name"}
         check_part(str(own["type"]), own, known | {"type"})
@@ -113,7 +120,9 @@ def _check_runtime(config: Mapping[str, Any]) -> None:
             named = [key for key, each in config["default_hooks"].items() if "type" in (each or ())]
             raise PcsslError(f"default_hooks has no hook {name!r}. {suggest(name, named)}")
     for hook in filter(None, [*config["default_hooks"].values(), *config["custom_hooks"]]):
-        HOOKS.resolve({key: hook[key] for key in hook.keys() - {"priority"}})
+        for parent in HOOKS.resolve({key: hook[key] for key in hook.keys() - {"priority"}}).__mro__:
+            if way_out := _UNFIT_HOOKS.get(parent.__name__):
+                raise PcsslError(f"MMEngine's {parent.__name__} does not work in pcssl. {way_out}.")
     if config["visualizer"] is not None:
         VISUALIZERS.resolve(config["visualizer"])
         for backend in config["visualizer"].get("vis_backends") or ():
@@ -139,13 +148,23 @@ def _check_optimizer(config: Mapping[str, Any]) -> None:
     if isinstance(rate, bool) or not isinstance(rate, int | float) or rate < 0:
         raise PcsslError(f"{kind.__name__}'s lr must be a number from 0, not {rate!r}.")
     if (clipping := wrapper.get("clip_grad")) is not None:
-        own = _CLIPPING["value" if "clip_value" in clipping else "norm"]
-        check_part("optim_wrapper.clip_grad", clipping, ["type", *own], own[:1])
+        _check_clipping(clipping)
     if paramwise is not None and constructor is None:
         check_part("optim_wrapper.paramwise_cfg", paramwise, _PARAMWISE)
         for key, group in paramwise.get("custom_keys", {}).items():
             known = ["lr_mult", "decay_mult", *settings_of(kind)]
             check_part(f"optim_wrapper.paramwise_cfg.custom_keys.{key}", group, known)
+
+
+def _check_clipping(config: Any) -> None:
+    name = "optim_wrapper.clip_grad"
+    check_part(name, config, ["type", *_CLIPPING["norm"], *_CLIPPING["value"]])
+    if (kind := config.get("type", "norm")) not in _CLIPPING:
+        raise PcsslError(f"{name}.type cannot be {kind!r}. {suggest(str(kind), _CLIPPING)}")
+    limit = _CLIPPING[kind][0]
+    check_part(f"{name} of type {kind!r}", config, ["type", *_CLIPPING[kind]], [limit])
+    if not isinstance(config[limit], int | float) or config[limit] <= 0:
+        raise PcsslError(f"{name}.{limit} must be a number above 0, not {config[limit]!r}.")
 
 
 def _require_count(key: str, value: Any, least: int = 1) -> None:

@@ -12,7 +12,16 @@ from pcssl.runtime.progress import logger
 
 FORMAT_VERSION = 1
 _FORMAT = "pcssl.resume"
-_KEYS = ("epoch", "iter", "state_dict", "rank_buffers", "optimizers", "schedulers", "history")
+_KEYS = (
+    "epoch",
+    "iter",
+    "state_dict",
+    "rank_buffers",
+    "optimizers",
+    "schedulers",
+    "sources",
+    "history",
+)
 
 
 @dataclass(frozen=True)

@@ -37,7 +37,8 @@ _LIBRARIES = (
 _OVERLAYS = r"((cases|stages)\.\w+\.)*"
 # Data may move, since its contents are compared instead.
 _PLACES = re.compile(
-    _OVERLAYS + r"(data_root|pretrained|(\w+\.)?(dataset|train|test)\.(root|learned_by))"
+    _OVERLAYS + r"(data_root|pretrained|model\.pictures\.(folder|root)"
+    r"|(\w+\.)?(dataset|train|test)\.(root|learned_by))"
 )
 _OF_THE_MACHINE = re.compile(
     _OVERLAYS + r"(work_dir|train_dataloader\.(num_workers|persistent_workers|prefetch_factor))"
@@ -45,6 +46,7 @@ _OF_THE_MACHINE = re.compile(
 # What one changes after running out of memory or disk, or to see more.
 _FREE_ON_RESUME = re.compile(
     _OVERLAYS + r"(train_cfg\.(micro_batch_size|max_skipped_steps)|activation_checkpointing"
+    r"|find_unused_parameters"
     r"|default_hooks\.(checkpoint|logger|progress)|log_processor|visualizer|explain)(\..*)?"
 )
 
@@ -112,5 +114,9 @@ def differences(first: Tree, second: Tree) -> dict[str, tuple[Any, Any]]:
         for key, pair in pairs.items()
         if pair[0] != pair[1]
         and not _OF_THE_MACHINE.fullmatch(key)
-        and not (_PLACES.fullmatch(key) and all(pair))
+        and not (_PLACES.fullmatch(key) and all(map(_is_path, pair)))
     }
+
+
+def _is_path(value: Any) -> bool:
+    return isinstance(value, str) and not value.startswith("${stages.")

@@ -1,6 +1,7 @@
 """MMEngine's runner, changed only where it is unsafe or assumes a GPU."""
 
 import logging
+import warnings
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -17,7 +18,6 @@ from pcssl.checkpoint import load_strictly
 from pcssl.datasets import TrainingLoader
 from pcssl.errors import PcsslError
 from pcssl.models.tasks import Task
-from pcssl.models.teachers import Frozen
 from pcssl.runtime.cache import fingerprint
 from pcssl.runtime.collectives import from_each, on_main, rank, ranks
 from pcssl.runtime.progress import ConsoleHandler, logger
@@ -67,6 +67,11 @@ class Runner(mmengine.runner.Runner):
         """Add a point to one of the report's curves."""
         self.history.setdefault(name, []).append((step, value))
 
+    def setup_env(self, env_cfg: Any) -> None:
+        with warnings.catch_warnings():  # about thread counts, which torch has long since read
+            warnings.filterwarnings("ignore", r"Setting \w+_NUM_THREADS")
+            super().setup_env(env_cfg)
+
     def build_logger(
         self, log_level: int | str = "INFO", log_file: str | None = None, **kwargs: Any
     ) -> MMLogger:
@@ -108,7 +113,7 @@ class Runner(mmengine.runner.Runner):
                 "iter": self.iter,
                 "state_dict": self.task.state_dict(),
                 "rank_buffers": differing,
-                "teachers": self._teachers,
+                "sources": self._sources,
                 "optimizers": {name: each.state_dict() for name, each in self.optimizers.items()},
                 "schedulers": {
                     name: [_without_methods(each.state_dict()) for each in own]
@@ -123,16 +128,12 @@ class Runner(mmengine.runner.Runner):
 
     def load_or_resume(self) -> None:
         """Read the state and check it. The loop has it restored, once the task is prepared."""
-        frozen = {
-            path: each for path, each in self.task.named_modules() if isinstance(each, Frozen)
-        }
-        self._teachers = on_main(lambda: {path: each.fingerprint for path, each in frozen.items()})
+        self._sources = on_main(lambda: self.task.sources(self.train_dataloader.dataset))
         self._state = self.stage.resume_files.read()
-        stored = self._state.get("teachers", {}) if self._state else {}
-        for path, weights in stored.items():
-            if self._teachers.get(path, weights) != weights:
+        for part, digest in (self._state["sources"] if self._state else {}).items():
+            if self._sources.get(part, digest) != digest:
                 raise PcsslError(
-                    f"model.{path.partition('.')[0]} has other weights than those with which "
+                    f"model.{part.partition('.')[0]} has other weights or files than when "
                     f"{self.stage.title} was started. Restore them, or choose another --work-dir."
                 )
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
+from math import isfinite
 from typing import NamedTuple
 
 import torch
@@ -11,6 +12,7 @@ from torch.nn.modules.batchnorm import _NormBase
 from torch.nn.parallel import DistributedDataParallel
 
 from pcssl.errors import PcsslError
+from pcssl.models.layers import Standardize
 from pcssl.models.tasks import Task
 from pcssl.runtime.collectives import from_each, summed
 from pcssl.runtime.devices import autocast, default_device
@@ -129,24 +131,34 @@ class Stepper:
             self._must_settle = False
             self._gradients(batch, place, optimizer, undo)
             undo()
-        values, losses = self._gradients(batch, place, optimizer, undo)
+        scale = optimizer.scaler.get_scale()
+        while True:
+            values, losses = self._gradients(batch, place, optimizer, undo)
+            fault, means = self._judge(values, losses, optimizer)
+            if not fault:
+                optimizer.step()
+                self.task.zero_grad()
+                return means
+            undo()
+            if fault != "gradient" or not optimizer.lower_scale():
+                break
+        outcome.fault, outcome.samples = fault, self._suspects(batch, losses)
+        optimizer.step(skip=True, scale=scale)
+        return {}
+
+    def _judge(
+        self, values: Mapping[str, Tensor], losses: Tensor, optimizer: MixedPrecisionOptimWrapper
+    ) -> tuple[str, dict[str, float]]:
+        """What is not finite on any rank, and the values' means over all of them."""
         checked = {
             "loss": losses.sum(),
             "normalisation statistic": self._largest_statistic(),
             "gradient": optimizer.unscaled_norm(),
         }
         numbers = [each.to(self.device).float() for each in (*checked.values(), *values.values())]
-        totals = summed(torch.stack(numbers))
-        finite = totals[: len(checked)].isfinite().tolist()
-        fault = next((name for name, good in zip(checked, finite, strict=True) if not good), "")
-        if fault and not (fault == "gradient" and optimizer.is_seeking_scale()):
-            outcome.fault, outcome.samples = fault, self._suspects(batch, losses)
-        optimizer.step(skip=bool(fault))
-        if fault:
-            undo()
-            return {}
-        self.task.zero_grad()
-        return dict(zip(values, totals[len(checked) :].tolist(), strict=True))
+        totals = summed(torch.stack(numbers)).tolist()
+        faults = [name for name, total in zip(checked, totals, strict=False) if not isfinite(total)]
+        return next(iter(faults), ""), dict(zip(values, totals[len(checked) :], strict=True))
 
     def _gradients(
         self,
@@ -222,7 +234,7 @@ class Stepper:
         statistics = [
             getattr(module, name)
             for module, name in self._buffers
-            if isinstance(module, _NormBase) and name.startswith("running_")
+            if isinstance(module, _NormBase | Standardize) and name != "num_batches_tracked"
         ]
         return nn.utils.get_total_norm(statistics, torch.inf)
 

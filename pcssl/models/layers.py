@@ -4,9 +4,11 @@ from collections.abc import Callable, Sequence
 from itertools import pairwise
 from typing import TypeVar
 
+import torch
 from torch import Tensor, nn
 
 from pcssl.errors import PcsslError, require_positive, require_share, suggest
+from pcssl.runtime.collectives import moments
 
 T = TypeVar("T")
 
@@ -85,6 +87,39 @@ class MLP(nn.Module):
     def finish(self, values: Tensor) -> Tensor:
         """All that follows the `first` linear layer."""
         return self.layers[1:](self.layers[0].finish(values))  # type: ignore[operator]
+
+
+class Standardize(nn.Module):
+    """Batch normalisation without weights, whose epsilon is a share of the mean variance.
+
+    A fixed one either drowns an untrained network's faint features, or lets a channel that was
+    silent in training explode on a new cloud.
+    """
+
+    mean: Tensor
+    variance: Tensor
+    steps: Tensor
+    over_ranks = False
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.register_buffer("mean", torch.zeros(width))
+        self.register_buffer("variance", torch.ones(width))
+        self.register_buffer("steps", torch.zeros(()))
+
+    def forward(self, features: Tensor) -> Tensor:
+        features, mean, variance = features.float(), self.mean, self.variance
+        if self.training:
+            if self.over_ranks:
+                mean, variance, _ = moments(features)
+            elif len(features) < 2:
+                raise ValueError("Expected more than 1 value per channel when training")
+            else:
+                variance, mean = torch.var_mean(features, dim=0, correction=0)
+            rate = self.steps.add_(1).reciprocal().clamp(min=0.02)
+            self.mean.lerp_(mean.detach(), rate)
+            self.variance.lerp_(variance.detach(), rate)
+        return (features - mean) * (variance + 0.01 * variance.mean() + 1e-20).rsqrt()
 
 
 def _each(setting: T | Sequence[T], count: int, name: str) -> Sequence[T]:

@@ -80,6 +80,14 @@ def summed(own: Tensor) -> Tensor:
     return own if ranks() == 1 else _Sum.apply(own)
 
 
+def moments(rows: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """The mean and variance of `[N, C]` rows over all ranks, with gradients, and their count."""
+    sums = summed(torch.cat([rows.sum(dim=0), rows.new_tensor([len(rows)])]))
+    count = sums[-1].detach()
+    mean = sums[:-1] / count
+    return mean, summed((rows - mean).square().sum(dim=0)) / count, count
+
+
 class _Sum(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, own: Tensor) -> Tensor:

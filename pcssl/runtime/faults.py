@@ -58,6 +58,8 @@ def _explanation(error: Exception) -> str | None:
             f"A worker died: {first_line(error)}. If memory ran out, lower "
             f"train_dataloader.num_workers; at 0, any fault of the data shows itself. {_KEPT}"
         )
+    if "Expected to have finished reduction" in text:
+        return "Some weights get no gradient. With several ranks, set find_unused_parameters=True."
     if _LOST_RANK.search(text) or isinstance(error, torch.distributed.DistError):
         gist = first_line(error).rpartition("] ")[2].partition(". ")[0]
         return (

@@ -40,7 +40,9 @@ def process_group(launcher: str) -> Iterator[Job]:
         raise PcsslError(f"There is no launcher {launcher!r}. {suggest(launcher, LAUNCHERS)}")
     if launcher == "slurm" and "TORCHELASTIC_RUN_ID" not in os.environ:
         os.environ.update(slurm_variables())
-    started = "TORCHELASTIC_RUN_ID" in os.environ or int(os.environ.get("WORLD_SIZE", 1)) > 1
+    started = "TORCHELASTIC_RUN_ID" in os.environ or (
+        "RANK" in os.environ and int(os.environ.get("WORLD_SIZE", 1)) > 1
+    )
     if ranks() > 1 or not (started or launcher != "none" or distributed.is_initialized()):
         yield _job()
         return

@@ -3,42 +3,12 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import torch
 from torch import Tensor, nn
 
-from pcssl.models.layers import MLP
+from pcssl.models.layers import MLP, Standardize
 from pcssl.registry import MODELS
 
 from .base import Head
-
-
-class _Standardize(nn.Module):
-    """Batch normalisation without weights, whose epsilon is a share of the mean variance.
-
-    A fixed one either drowns an untrained network's faint features, or lets a channel that was
-    silent in training explode on a new cloud.
-    """
-
-    mean: Tensor
-    variance: Tensor
-    steps: Tensor
-
-    def __init__(self, width: int) -> None:
-        super().__init__()
-        self.register_buffer("mean", torch.zeros(width))
-        self.register_buffer("variance", torch.ones(width))
-        self.register_buffer("steps", torch.zeros(()))
-
-    def forward(self, features: Tensor) -> Tensor:
-        features, mean, variance = features.float(), self.mean, self.variance
-        if self.training:
-            if len(features) < 2:
-                raise ValueError("Expected more than 1 value per channel when training")
-            variance, mean = torch.var_mean(features, dim=0, correction=0)
-            rate = self.steps.add_(1).reciprocal().clamp(min=0.02)
-            self.mean.lerp_(mean.detach(), rate)
-            self.variance.lerp_(variance.detach(), rate)
-        return (features - mean) * (variance + 0.01 * variance.mean() + 1e-20).rsqrt()
 
 
 @MODELS.register_module()
@@ -65,7 +35,7 @@ class ClassifierHead(Head):
         loss: Mapping[str, Any] | None = None,
     ) -> None:
         super().__init__(loss or {"type": "CrossEntropyLoss"})
-        self.standardize = _Standardize(in_width) if standardize else nn.Identity()
+        self.standardize = Standardize(in_width) if standardize else nn.Identity()
         self.hidden = MLP((in_width, *hidden_widths), activation, bias, norm, dropout)
         self.out = nn.Linear(self.hidden.out_width, out_width)
 

@@ -16,6 +16,7 @@ from pcssl.datasets.transforms.frames import check_up_axis, from_z_up
 from pcssl.errors import PcsslError
 from pcssl.models.backbones import build_backbone
 from pcssl.models.heads import Head
+from pcssl.models.teachers import Frozen, Pictures
 from pcssl.registry import MODELS, TRANSFORMS
 from pcssl.runtime.randomness import BatchGenerator, torch_seed
 from pcssl.structures import BackboneOutput, PointBatch
@@ -80,6 +81,14 @@ class Task(BaseModel):
 
     def check_data(self, dataset: PointDataset) -> None:
         """Refuse data that the method cannot use. Runs before anything is written."""
+
+    def sources(self, dataset: PointDataset) -> dict[str, str]:
+        """Digests of what the task reads besides its clouds. Resuming refuses a change in any."""
+        frozen = {path: each for path, each in self.named_modules() if isinstance(each, Frozen)}
+        pictures = {name: each for name, each in vars(self).items() if isinstance(each, Pictures)}
+        return {path: each.fingerprint for path, each in frozen.items()} | {
+            name: each.fingerprint(dataset.ids) for name, each in pictures.items()
+        }
 
     def prepare(self, dataset: PointDataset) -> None:
         """Fill caches. Runs on every rank before the first step, also on resuming."""

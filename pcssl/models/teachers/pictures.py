@@ -11,6 +11,7 @@ from torch import Tensor
 from pcssl import ops
 from pcssl.errors import PcsslError, first_line
 from pcssl.registry import MODELS
+from pcssl.runtime.cache import fingerprint
 from pcssl.structures import PointBatch
 
 _ULIP_STEP_DEGREES = 12
@@ -48,6 +49,11 @@ class Pictures:
                 f"{len(missing)} renders are missing, such as {missing[0]}. Fetch them, or set "
                 "model.pictures.folder=None to draw all pictures from the points."
             )
+
+    def fingerprint(self, ids: Sequence[str]) -> str:
+        """Of these samples' stored renders, by name and size, since there may be a million."""
+        paths = (path for name in ids for path in self._paths(name))
+        return fingerprint(" ".join(f"{path.name}:{path.stat().st_size}" for path in paths))
 
     def __len__(self) -> int:
         return len(self.views)
