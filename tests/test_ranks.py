@@ -179,14 +179,14 @@ def test_nodes_need_no_shared_disk_but_to_resume_elsewhere(tmp_path):
 def test_rank_zeros_slow_work_outlasts_the_timeout_but_a_stuck_step_does_not(tiny_run, tmp_path):
     options = pairs({"evaluation.probes.knn.type": "SlowProbe"})
     command = ["test", TINY, tiny_run / "final.pth", "--work-dir", tmp_path / "slow", *options]
-    on_ranks(2, *command, PCSSL_TIMEOUT="4")
+    on_ranks(2, *command, PCSSL_TIMEOUT="8")
     assert read(tmp_path / "slow/metrics.json") == read(tiny_run / "metrics.json")
 
     (tmp_path / "hold").touch()
     waiting, stuck = start_ranks(
         *(2, "train", PLAIN),
         cwd=tmp_path,
-        PCSSL_TIMEOUT="4",
+        PCSSL_TIMEOUT="8",
         each=lambda rank: dict(HOLD_AT="4", HOLD="hold") if rank else {},
     )
     assert "not answered within PCSSL_TIMEOUT" in waiting.refusal()

@@ -24,7 +24,7 @@ def distribute(task: Task, config: Mapping[str, Any]) -> nn.Module:
         return task
     if config["sync_batch_norm"]:
         _synchronise(task, nn.SyncBatchNorm if device.type == "cuda" else CpuSyncBatchNorm)
-    wait_for_all()  # one may still be downloading a teacher
+    wait_for_all()
     # Each optimiser's turn leaves out the others' weights.
     unused = config["find_unused_parameters"] or len(task.optimizers) > 1
     with warnings.catch_warnings():  # torch 2.9 does not have its successor

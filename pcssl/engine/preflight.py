@@ -79,7 +79,8 @@ def check_part(name: str, part: Any, known: Collection[str], needed: Collection[
 
 def _check_loop(config: Mapping[str, Any]) -> None:
     loop, loader, scaling = config["train_cfg"], config["train_dataloader"], config["auto_scale_lr"]
-    LOOPS.require(TrainLoop, loop, "train_cfg")
+    LOOPS.require(TrainLoop, {"type": loop.get("type")}, "train_cfg")
+    LOOPS.resolve(loop)
     check_part("train_dataloader", loader, loader, ["dataset", "batch_size"])
     _require_count("train_cfg.max_epochs", loop.get("max_epochs"))
     _require_count("train_dataloader.batch_size", loader["batch_size"])

@@ -19,7 +19,7 @@ from pcssl.datasets import TrainingLoader
 from pcssl.errors import PcsslError
 from pcssl.models.tasks import Task
 from pcssl.runtime.cache import fingerprint
-from pcssl.runtime.collectives import from_each, on_main, rank, ranks
+from pcssl.runtime.collectives import from_each, on_main, rank, ranks, wait_for_all
 from pcssl.runtime.progress import ConsoleHandler, logger
 
 from .config import without_variables
@@ -68,6 +68,7 @@ class Runner(mmengine.runner.Runner):
         self.history.setdefault(name, []).append((step, value))
 
     def setup_env(self, env_cfg: Any) -> None:
+        wait_for_all()  # one may still be downloading a teacher
         with warnings.catch_warnings():  # about thread counts, which torch has long since read
             warnings.filterwarnings("ignore", r"Setting \w+_NUM_THREADS")
             super().setup_env(env_cfg)
