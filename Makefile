@@ -1,10 +1,13 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
+# The quickstart leaves out the test requirements, of which fpsample may need a compiler.
+RUNNABLE := .venv/.runnable
+REQUIREMENTS := setup.py pyproject.toml $(wildcard requirements/*.txt)
 
 .PHONY: quickstart test lint install
 
-quickstart: $(INSTALLED)
+quickstart: $(RUNNABLE)
 	$(BIN)/python tools/train.py configs/pointsd/quickstart.py
 
 test: $(INSTALLED)
@@ -18,7 +21,12 @@ lint: $(INSTALLED)
 
 install: $(INSTALLED)
 
-$(INSTALLED): setup.py pyproject.toml $(wildcard requirements/*.txt)
+$(RUNNABLE): $(REQUIREMENTS)
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet -e .
+	touch $@
+
+$(INSTALLED): $(REQUIREMENTS)
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet -e ".[test]"
-	touch $@
+	touch $@ $(RUNNABLE)

@@ -36,9 +36,13 @@ def main() -> None:
     subprocess.run([*TRAIN, unbroken], stdout=subprocess.DEVNULL, check=True)
     whole = time.monotonic() - started
 
-    def after(text: str, share: float) -> tuple[str, Callable[[str], bool], float]:
+    def after(share: float, *texts: str) -> tuple[str, Callable[[str], bool], float]:
         delay = rng.uniform(0, share * whole)
-        return f"{delay:.1f} s after {text!r}", lambda output: text in output, delay
+        return (
+            f"{delay:.1f} s after {texts[0]!r}",
+            lambda output: any(text in output for text in texts),
+            delay,
+        )
 
     def saving(stage: str) -> tuple[str, Callable[[str], bool], float]:
         def is_due(output: str) -> bool:  # by its first line, a run has removed older such files
@@ -46,15 +50,16 @@ def main() -> None:
 
         return f"as {stage} saves", is_due, rng.uniform(0, 0.01)
 
-    moments = [after("stage1: Point", 0.01)]
+    moments = [after(0.01, "stage1: Point")]
     for stage, count in (("stage1", 4), ("stage2", 7)):
-        own = [after(f"{stage}: resuming", 0.06) for _ in range(count)] + [saving(stage)]
+        training = (f"{stage}: resuming", f"{stage}: epoch")
+        own = [after(0.05, *training) for _ in range(count)] + [saving(stage)]
         moments += [saving(stage), *rng.sample(own, len(own))]
-    moments += [after("scoring on", 0.02) for _ in range(3)] + [after("Drawing", 0.01)]
+    moments += [after(0.02, "scoring on") for _ in range(3)] + [after(0.01, "Drawing")]
     for number, (title, is_due, delay) in enumerate(moments, 1):
         last = kill_once(broken, is_due, delay)
         torn = ", leaving a file half written" * any(broken.rglob("*.partial"))
-        print(f"{number:2}. {title}{torn}. Last line: {last}", flush=True)
+        print(f"{number:2}. Killed {title}{torn}. Last line: {last}", flush=True)
     subprocess.run([*TRAIN, broken, *RESUME], stdout=subprocess.DEVNULL, check=True)
     print(f"After {len(moments)} kills, {require_same_run(unbroken, broken)}.")
 

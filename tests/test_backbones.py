@@ -1,11 +1,15 @@
+from copy import deepcopy
+
 import numpy as np
 import pytest
 import torch
-from support import SMALL_BACKBONE, SMALL_BACKBONES, count_parameters
+from support import SMALL_BACKBONE, SMALL_BACKBONES, assert_agrees, count_parameters
 
 from pcssl import ops
 from pcssl.errors import PcsslError
 from pcssl.models.backbones import PointTransformer, build_backbone
+from pcssl.models.backbones.dgcnn import EdgeConv
+from pcssl.models.backbones.mini_pointnet import MiniPointNet
 from pcssl.structures import PointBatch, PointCloud
 
 
@@ -160,3 +164,46 @@ def test_pointnet_multiplies_from_the_right_and_penalises_the_unsquared_norm():
     assert output.losses["transform_loss"] == 0 and output.pooled.min() < 0
     # AAᵀ - I = 3I, whose norm is 3√8.
     assert run(turn, 2 * torch.eye(8)).losses["transform_loss"] == pytest.approx(3e-3 * 8**0.5)
+
+
+@pytest.mark.parametrize("momentum", [0.1, None])
+def test_an_edge_convolution_equals_the_plain_one_with_its_gradients_and_statistics(momentum):
+    torch.manual_seed(0)
+    ours = EdgeConv(5, (7,))
+    norm = ours.mlp.layers[0].norm
+    norm.weight.data, norm.momentum = torch.randn(7), momentum  # of both signs
+    plain = deepcopy(ours).double()
+    for training in (True, True, False):
+        features, neighbors = torch.randn(3, 30, 5) + 4, torch.randint(30, (3, 30, 6))
+        exact = features.double().requires_grad_()
+        around, own = exact[torch.arange(3)[:, None, None], neighbors], exact[:, :, None]
+        edges = torch.cat([around - own, own.expand_as(around)], dim=3)
+        results = [
+            ours.train(training)(features.requires_grad_(), neighbors),
+            plain.train(training).mlp(edges).max(dim=2).values,
+        ]
+        found, expected = (
+            [
+                result,
+                *torch.autograd.grad(result.sin().sum(), [given, *net.parameters()]),
+                *net.buffers(),
+            ]
+            for result, given, net in zip(results, (features, exact), (ours, plain), strict=True)
+        )
+        for pair in zip(found, expected, strict=True):
+            assert_agrees(*pair)
+
+
+def test_embedding_some_patches_equals_choosing_among_all():
+    torch.manual_seed(0)
+    net, patches = MiniPointNet(3, (8, 16, 12), 10), torch.randn(3, 6, 5, 3)
+    wanted = torch.rand(3, 6).argsort()[:, :2]
+    local = net.first(patches.flatten(0, 2)).view(3, 6, 5, -1)
+    joined = net.join(torch.cat([local.amax(dim=2, keepdim=True).expand_as(local), local], dim=3))
+    tokens = net.second(joined.flatten(0, 2)).view(3, 6, 5, -1).amax(dim=2)
+    torch.testing.assert_close(net(patches), tokens)
+    results = [net(patches, wanted), tokens.take_along_dim(wanted[..., None], dim=1)]
+    gradients = [torch.autograd.grad(each.sin().sum(), net.parameters()) for each in results]
+    torch.testing.assert_close(
+        (results[0], gradients[0]), (results[1], gradients[1]), atol=1e-4, rtol=1e-4
+    )

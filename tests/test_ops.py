@@ -80,6 +80,53 @@ def test_kernels_equal_their_twins_on_ragged_batches(kind, seed):
     )
 
 
+@pytest.mark.parametrize("kind", [*KINDS, "outlier", "flat"])
+@pytest.mark.parametrize("threads", [1, 4])
+def test_blocks_and_trees_change_nothing_in_large_clouds(kind, threads, monkeypatch):
+    monkeypatch.setattr(torch, "get_num_threads", lambda: threads)
+    rng = np.random.default_rng(threads)
+    usual = kind if kind in KINDS else "random"
+    points, offsets = ragged(rng, usual, [int(rng.integers(2048, 4000)), 5, 17000])
+    query, query_offsets = ragged(rng, usual, [150, 3, 20])
+    if kind == "outlier":
+        points[::1000] *= 1e6
+    if kind == "flat":
+        points[:, 1] = 7
+    assert_twins_agree(ops.farthest_point_sample, points, 150, offsets.diff() // 2, offsets)
+    for k in (1, 16, 70):
+        assert_twins_agree(ops.knn, query, points, k, query_offsets, offsets)
+
+
+def test_a_large_cloud_of_one_point_takes_no_exhaustive_search():
+    points = torch.ones(1, 300_000, 3)  # whose pairs would take minutes
+    assert (ops.knn_indices(points, points, 3) == torch.arange(3)).all()
+
+
+def test_distances_have_the_gradient_of_the_norm_also_at_zero():
+    points = cloud(np.random.default_rng(0), 40, "random")[None].requires_grad_()
+    distances, indices = ops.knn(points, points, 4)
+    expected = (points[0, indices[0]] - points[0, :, None]).norm(dim=2)[None]
+    gradients = [torch.autograd.grad(each.sum(), points)[0] for each in (distances, expected)]
+    torch.testing.assert_close((distances, gradients[0]), (expected, gradients[1]))
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_linear_max_and_its_gradients_are_those_of_the_plain_layers(seed, monkeypatch):
+    monkeypatch.setattr(backend, "_WORK_PER_THREAD", 1)
+    monkeypatch.setattr("pcssl.ops.pooling._OUTPUTS_AT_ONCE", 500)
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 1 + seed % 3)
+    torch.manual_seed(seed)
+    groups, size, width, outputs = torch.randint(1, 40, (4,)).tolist()
+    given = [torch.randn(2, groups, size, width), torch.randn(outputs, width), torch.randn(outputs)]
+    given = [each.requires_grad_() for each in given]
+    results = [ops.linear_max(*given), torch.nn.functional.linear(*given).amax(dim=2)]
+    torch.testing.assert_close(*results)
+    gradients = [torch.autograd.grad(each.sin().sum(), given) for each in results]
+    torch.testing.assert_close(*gradients, atol=2e-4, rtol=1e-4)
+    given[0].data[0, 0, -1, 0] = torch.nan
+    assert ops.linear_max(*given).isnan().flatten(0, 1).all(dim=1).nonzero().tolist() == [[0]]
+
+
 def test_a_ragged_batch_gives_each_cloud_its_own_result():
     points, offsets = ragged(np.random.default_rng(0), "random", [30, 5, 200])
     chosen = ops.farthest_point_sample(points, 5, offsets=offsets)
@@ -194,7 +241,7 @@ def test_the_cpu_uses_the_kernels_unless_told_otherwise():
             ops.render(points, ops.Camera.orbit(0, 0), 8)
         return {event.name for event in profile.events() if event.name.startswith("pcssl::")}
 
-    assert custom_ops() == {"pcssl::farthest_point_sample", "pcssl::knn", "pcssl::rasterize"}
+    assert custom_ops() >= {"pcssl::farthest_point_sample", "pcssl::knn", "pcssl::rasterize"}
     with ops.use_torch_backend():
         assert custom_ops() == set()
 
@@ -221,14 +268,16 @@ def test_kernels_run_in_loader_workers():
     assert torch.cat(list(loader)).equal(expected)
 
 
-def test_values_that_are_not_finite_give_indices_within_the_cloud():
-    points = torch.randn(2, 200, 3, generator=torch.Generator().manual_seed(0))
+@pytest.mark.parametrize("size", [200, 3000])
+def test_values_that_are_not_finite_give_indices_within_the_cloud(size):
+    points = torch.randn(2, size, 3, generator=torch.Generator().manual_seed(0))
     points[0, ::3], points[1, ::2] = torch.nan, torch.inf
     for indices in (
         ops.farthest_point_sample(points, 9),
         *(ops.knn_indices(points, points, k) for k in (1, 9)),
+        ops.feature_neighbors(points, 9),
     ):
-        assert indices.min() >= 0 and indices.max() < 200
+        assert indices.min() >= 0 and indices.max() < size
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@ import pytest
 import torch
 from pcssl.projects.pointsd import Mixing, SmallDiffusion, Whitening
 from pcssl.projects.pointsd.latents import VaeLatents
+from pcssl.projects.pointsd.small_maps import speed_up_small_maps
 from PIL import Image
 from support import SMALL_BACKBONE, TINY, assert_same_tensors, weights
 from teachers import save_stable_diffusion, save_timm_model
@@ -243,3 +244,13 @@ def test_smoothing_adds_the_nearest_targets_and_spares_small_sets():
     smoothed = NeighborSmoothing(10, 2.0, clouds_per_neighbor=100)(targets)
     torch.testing.assert_close(smoothed, expected / expected.std())
     assert NeighborSmoothing()(targets) is targets
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (2, 2), (1, 3), (4, 4)])
+def test_small_maps_are_convolved_as_torch_does(shape):
+    torch.manual_seed(0)
+    layers = [torch.nn.Conv2d(3, 5, 3, padding=1), torch.nn.Conv2d(5, 4, 3, 2, padding=1)]
+    network, maps = torch.nn.Sequential(*layers), torch.randn(2, 3, *shape)
+    expected = network(maps)
+    speed_up_small_maps(network)
+    torch.testing.assert_close(network(maps), expected)

@@ -6,6 +6,7 @@ from typing import Any
 from mmengine import DefaultScope
 from mmengine.optim import build_optim_wrapper
 from torch import nn
+from torch.optim import Optimizer
 
 from pcssl.errors import PcsslError, suggest
 from pcssl.models.tasks import Task
@@ -37,6 +38,7 @@ def build_optimizers(
             settings.pop("paramwise_cfg", None)
         with DefaultScope.overwrite_default_scope("pcssl"):
             built[name] = build_optim_wrapper(_part(task, name), {**settings, "amp": config["amp"]})
+        _merge_groups(built[name].optimizer)
         if scaling["base_batch_size"] is not None:
             factor = (batch_size / scaling["base_batch_size"]) ** SCALING_POWERS[scaling["rule"]]
             for group in built[name].param_groups:
@@ -65,6 +67,15 @@ def check_optimizers(task: Task, config: Mapping[str, Any]) -> None:
             raise PcsslError(
                 f"{key} is trainable, but in none of {type(task).__name__}.optimizers."
             )
+
+
+def _merge_groups(optimizer: Optimizer) -> None:
+    """MMEngine gives each weight a group, and an optimiser steps one group at a time."""
+    merged: dict[str, dict[str, Any]] = {}
+    for group in optimizer.param_groups:
+        settings = repr(sorted(item for item in group.items() if item[0] != "params"))
+        merged.setdefault(settings, {**group, "params": []})["params"] += group["params"]
+    optimizer.param_groups = list(merged.values())
 
 
 def _part(task: Task, optimizer: str) -> nn.Module:

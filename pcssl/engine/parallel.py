@@ -4,13 +4,12 @@ import warnings
 from collections.abc import Mapping
 from typing import Any
 
-import torch
 from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
 from torch.nn.parallel import DistributedDataParallel
 
 from pcssl.errors import PcsslError
-from pcssl.models.layers import Standardize
+from pcssl.models.layers import Standardize, track_statistics
 from pcssl.models.tasks import Task
 from pcssl.runtime.collectives import moments, ranks, wait_for_all
 from pcssl.runtime.devices import default_device
@@ -41,18 +40,11 @@ class CpuSyncBatchNorm(_BatchNorm):
         rows = values.float().movedim(1, -1)
         mean, variance, count = moments(rows.flatten(0, -2))
         if self.training and self.track_running_stats:
-            self._track(mean, variance * count / (count - 1))
+            track_statistics(self, mean, variance, count)
         scaled = (rows - mean) * (variance + self.eps).rsqrt()
         if self.affine:
             scaled = scaled * self.weight + self.bias
         return scaled.movedim(-1, 1).to(values.dtype)
-
-    @torch.no_grad()
-    def _track(self, mean: Tensor, variance: Tensor) -> None:
-        steps = self.get_buffer("num_batches_tracked").add_(1)
-        rate = 1 / int(steps) if self.momentum is None else self.momentum
-        self.get_buffer("running_mean").lerp_(mean, rate)
-        self.get_buffer("running_var").lerp_(variance, rate)
 
     def _check_input_dim(self, values: Tensor) -> None:
         """It stands for layers of any number of dimensions."""

@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Sequence
 from itertools import pairwise
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor, nn
+from torch.nn.modules.batchnorm import _BatchNorm
 
 from pcssl.errors import PcsslError, require_positive, require_share, suggest
 from pcssl.runtime.collectives import moments
@@ -120,6 +121,15 @@ class Standardize(nn.Module):
             self.mean.lerp_(mean.detach(), rate)
             self.variance.lerp_(variance.detach(), rate)
         return (features - mean) * (variance + 0.01 * variance.mean() + 1e-20).rsqrt()
+
+
+@torch.no_grad()
+def track_statistics(norm: _BatchNorm, mean: Tensor, variance: Tensor, count: Tensor | int) -> None:
+    """Update its running statistics as it would itself, given a batch's own moments."""
+    steps = norm.get_buffer("num_batches_tracked").add_(1)
+    rate: Any = 1 / steps if norm.momentum is None else norm.momentum
+    norm.get_buffer("running_mean").lerp_(mean, rate)
+    norm.get_buffer("running_var").lerp_(variance * count / (count - 1), rate)
 
 
 def _each(setting: T | Sequence[T], count: int, name: str) -> Sequence[T]:

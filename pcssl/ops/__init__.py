@@ -1,4 +1,4 @@
-"""Geometry on tensors. Each op has a PyTorch form for any device and a Numba kernel for the CPU."""
+"""Geometry on tensors. Each op has a PyTorch form for any device beside its kernels."""
 
 from .backend import use_torch_backend
 from .ball import ball_query
@@ -6,6 +6,7 @@ from .camera import Camera
 from .chamfer import chamfer_distance
 from .interpolation import interpolate
 from .neighbors import feature_neighbors, knn, knn_indices
+from .pooling import linear_max
 from .rasterize import rasterize
 from .render import render
 from .sampling import farthest_point_sample
@@ -19,6 +20,7 @@ __all__ = [
     "interpolate",
     "knn",
     "knn_indices",
+    "linear_max",
     "rasterize",
     "render",
     "use_torch_backend",

@@ -5,7 +5,7 @@ from torch import Tensor
 
 from .backend import launch
 from .packing import squared_distances
-from .searching import allocate_indices, in_blocks, search
+from .searching import allocate_indices, in_blocks, search, triton_search
 
 
 def ball_query(
@@ -23,15 +23,7 @@ def ball_query(
     """
     if not radius > 0:
         raise ValueError(f"radius must be positive, not {radius}")
-    return search(
-        query,
-        points,
-        k,
-        query_offsets,
-        offsets,
-        lambda *packed: _query_numba(*packed, radius**2),
-        lambda query, points, k: _query_torch(query, points, k, radius**2),
-    )
+    return search(query, points, k, query_offsets, offsets, _query, _query_torch, radius**2)
 
 
 def _query_torch(query: Tensor, points: Tensor, k: int, squared_radius: float) -> Tensor:
@@ -47,12 +39,13 @@ def _query_torch(query: Tensor, points: Tensor, k: int, squared_radius: float) -
 
 
 @torch.library.custom_op("pcssl::ball_query", mutates_args=(), device_types="cpu")
-def _query_numba(
+def _query(
     query: Tensor,
     query_offsets: Tensor,
     points: Tensor,
     offsets: Tensor,
     k: int,
+    most_queries: int,
     squared_radius: float,
 ) -> Tensor:
     from .kernels import points_in_balls
@@ -65,4 +58,5 @@ def _query_numba(
     return indices
 
 
-_query_numba.register_fake(allocate_indices)
+_query.register_kernel("cuda", triton_search("ball_query", _query_torch))
+_query.register_fake(allocate_indices)

@@ -1,4 +1,4 @@
-"""The Numba kernels. Each handles clouds `first` to `end` of a packed batch.
+"""The exhaustive Numba kernels. Each handles clouds `first` to `end` of a packed batch.
 
 Distances are compared through their bits: non-negative floats order as their int32 patterns do,
 and integer reductions vectorise without fast-math, so results equal PyTorch's exactly.
@@ -32,33 +32,6 @@ def _first_equal(bits: np.ndarray, value: np.int32) -> np.int32:
     for i in range(len(bits)):
         found = min(found, np.int32(i) if bits[i] == value else _FARTHEST)
     return found
-
-
-@_kernel
-def farthest_points(
-    first: int,
-    end: int,
-    points: np.ndarray,
-    offsets: np.ndarray,
-    start: np.ndarray,
-    out: np.ndarray,
-) -> None:
-    for cloud in range(first, end):
-        own = points[offsets[cloud] : offsets[cloud + 1]]
-        rows = _as_rows(own)
-        distances = np.empty(len(own), np.float32)
-        bits = distances.view(np.int32)
-        to_chosen = np.full(len(own), _FARTHEST, np.int32)
-        chosen = start[cloud]
-        for slot in range(out.shape[1]):
-            out[cloud, slot] = chosen
-            _measure(rows, own[chosen], distances)
-            largest = ~_FARTHEST
-            for i in range(len(own)):
-                nearest = min(to_chosen[i], bits[i])
-                to_chosen[i] = nearest
-                largest = max(largest, nearest)
-            chosen = _first_equal(to_chosen, largest)
 
 
 @_inline
@@ -101,6 +74,20 @@ def _least_first(keys: np.ndarray, out: np.ndarray) -> None:
         out[i] = out[i - 1]
 
 
+@_inline
+def _least(bits: np.ndarray, minima: np.ndarray, keys: np.ndarray, out: np.ndarray) -> None:
+    """Write the indices of the least entries. `minima` and `keys` are scratch space."""
+    bound = _kth_bound(bits, minima, len(out))
+    kept = np.uint64(0)
+    for i in range(len(bits)):
+        keys[kept] = i
+        kept += np.uint64(bits[i] <= bound)
+    candidates = keys[:kept]
+    for i in range(len(candidates)):  # distance above index, so ties go to the lower index
+        candidates[i] |= np.int64(bits[candidates[i]]) << 32
+    _least_first(candidates, out)
+
+
 @_kernel
 def nearest_neighbors(
     first: int,
@@ -126,15 +113,39 @@ def nearest_neighbors(
                     least = min(least, bits[i])
                 out[row, 0] = _first_equal(bits, least)
                 continue
-            bound = _kth_bound(bits, minima, k)
-            kept = np.uint64(0)
-            for i in range(len(bits)):
-                keys[kept] = i
-                kept += np.uint64(bits[i] <= bound)
-            candidates = keys[:kept]
-            for i in range(len(candidates)):  # distance above index, so ties go to the lower index
-                candidates[i] |= np.int64(bits[candidates[i]]) << 32
-            _least_first(candidates, out[row])
+            _least(bits, minima, keys, out[row])
+
+
+@_kernel
+def measure_neighbors(
+    first: int,
+    end: int,
+    query: np.ndarray,
+    points: np.ndarray,
+    indices: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """For queries `first` to `end` of each dense cloud."""
+    for cloud in range(len(query)):
+        for row in range(first, end):
+            x, y, z = query[cloud, row, 0], query[cloud, row, 1], query[cloud, row, 2]
+            for slot in range(out.shape[2]):
+                index = np.uint64(indices[cloud, row, slot])
+                dx, dy = points[cloud, index, 0] - x, points[cloud, index, 1] - y
+                dz = points[cloud, index, 2] - z
+                out[cloud, row, slot] = dx * dx + dy * dy + dz * dz
+
+
+@_kernel
+def largest_in_rows(first: int, end: int, values: np.ndarray, out: np.ndarray) -> None:
+    """For rows `first` to `end` of a matrix, the columns of their largest values, in order."""
+    minima = np.empty(max(2 * out.shape[1], 32), np.int32)
+    signed = values.view(np.int32)
+    bits, keys = np.empty(values.shape[1], np.int32), np.empty(values.shape[1], np.int64)
+    for row in range(first, end):
+        for i in range(len(bits)):
+            bits[i] = ~(signed[row, i] ^ (signed[row, i] >> 31 & _FARTHEST))
+        _least(bits, minima, keys, out[row])
 
 
 @_kernel

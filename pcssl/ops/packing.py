@@ -6,8 +6,10 @@ import torch
 from torch import Tensor
 
 
-def pack(points: Tensor, offsets: Tensor | None, name: str = "points") -> tuple[Tensor, Tensor]:
-    """Return packed float32 points and their offsets. Kernels check no bounds, so this does."""
+def pack(
+    points: Tensor, offsets: Tensor | None, name: str = "points"
+) -> tuple[Tensor, Tensor, int]:
+    """Packed float32 points, their offsets and the largest size. Kernels rely on these checks."""
     if points.ndim != (3 if offsets is None else 2) or points.shape[-1] != 3:
         raise ValueError(
             f"{name} must be [B, N, 3], or [points, 3] with offsets, not {list(points.shape)}"
@@ -16,11 +18,11 @@ def pack(points: Tensor, offsets: Tensor | None, name: str = "points") -> tuple[
         if points.shape[1] == 0:
             raise ValueError(f"{name} holds empty clouds")
         starts = torch.arange(points.shape[0] + 1, device=points.device) * points.shape[1]
-        return points.flatten(0, 1).float(), starts
+        return points.flatten(0, 1).float(), starts, points.shape[1]
     bounds = offsets.tolist()
     if bounds[0] != 0 or bounds[-1] != len(points) or any(a >= b for a, b in pairwise(bounds)):
         raise ValueError(f"the offsets of {name} must rise strictly from 0 to {len(points)}")
-    return points.float(), offsets.long()
+    return points.float(), offsets.long(), max((b - a for a, b in pairwise(bounds)), default=0)
 
 
 def pad(points: Tensor, offsets: Tensor) -> Tensor:

@@ -39,7 +39,7 @@ def render(
     Returns:
         `[B, 3, size, size]` float32, from 0 to 1.
     """
-    packed, bounds = pack(points.detach(), offsets)
+    packed, bounds, _ = pack(points.detach(), offsets)
     sizes = bounds.diff()
     focal = camera.focal_length(size)
     target_distance = math.dist(camera.eye, camera.target)

@@ -1,10 +1,14 @@
 """Farthest point sampling."""
 
+from itertools import pairwise
+from typing import Any
+
 import torch
 from torch import Tensor
 
-from .backend import launch, uses_numba
+from .backend import launch, uses_kernels
 from .packing import pack, pad, squared_distances
+from .probation import passes, probe_clouds
 
 
 def farthest_point_sample(
@@ -21,22 +25,32 @@ def farthest_point_sample(
     Returns:
         `[B, count]` indices: within each cloud for dense input, rows of `points` for packed input.
     """
-    packed, bounds = pack(points.detach(), offsets)
+    packed, bounds, longest = pack(points.detach(), offsets)
     if count < 1:
         raise ValueError(f"count must be at least 1, not {count}")
-    first = torch.as_tensor(start, device=points.device).long().expand(bounds.shape[0] - 1)
-    if (
-        not (isinstance(start, int) and start == 0)
-        and ((first < 0) | (first >= bounds.diff())).any()
-    ):
-        raise ValueError("start must be the index of a point in each cloud")
-    if uses_numba(points):
-        chosen = _sample_numba(packed, bounds, first, count)
+    if isinstance(start, int):
+        first = bounds.new_full((bounds.shape[0] - 1,), start)
     else:
+        first = start.to(bounds).expand(bounds.shape[0] - 1)
+    if uses_kernels(points):
+        chosen = _sample(packed, bounds, first, count, longest)
+    else:
+        if not torch.compiler.is_exporting():
+            _check_start(bounds, first)
         clouds = points.detach().float() if offsets is None else pad(packed, bounds)
         sample = _sample_exported if torch.compiler.is_exporting() else _sample_torch
         chosen = sample(clouds, first, count)
     return chosen if offsets is None else chosen + bounds[:-1, None]
+
+
+def _check_start(offsets: Tensor, start: Tensor) -> None:
+    message = "start must be the index of a point in each cloud"
+    if start.device.type != "cpu":  # asking would wait for the device
+        torch._assert_async(((start >= 0) & (start < offsets.diff())).all(), message)
+        return
+    spans = zip(start.tolist(), pairwise(offsets.tolist()), strict=True)
+    if not all(0 <= index < end - first for index, (first, end) in spans):
+        raise ValueError(message)
 
 
 def _sample_torch(clouds: Tensor, start: Tensor, count: int) -> Tensor:
@@ -57,16 +71,41 @@ _sample_exported.register_fake(lambda clouds, start, count: start.new_empty(star
 
 
 @torch.library.custom_op("pcssl::farthest_point_sample", mutates_args=(), device_types="cpu")
-def _sample_numba(points: Tensor, offsets: Tensor, start: Tensor, count: int) -> Tensor:
-    from .kernels import farthest_points
+def _sample(points: Tensor, offsets: Tensor, start: Tensor, count: int, longest: int) -> Tensor:
+    from .spatial_kernels import farthest_points
 
-    chosen = _allocate(points, offsets, start, count)
-    launch(farthest_points, len(start), len(points) * count, points, offsets, start, chosen)
+    _check_start(offsets, start)
+    chosen = _allocate(points, offsets, start, count, longest)
+    launch(farthest_points, len(start), 64 * len(points), points, offsets, start, chosen)
     return chosen
 
 
-def _allocate(points: Tensor, offsets: Tensor, start: Tensor, count: int) -> Tensor:
+@_sample.register_kernel("cuda")
+def _sample_triton(
+    points: Tensor, offsets: Tensor, start: Tensor, count: int, longest: int
+) -> Tensor:
+    def size() -> int:
+        from .triton_kernels import sampling_size
+
+        return sampling_size(longest)
+
+    def kernel(*arguments: Any) -> Tensor:
+        from .triton_kernels import farthest_points
+
+        return farthest_points(*arguments)
+
+    def agrees() -> bool:
+        clouds, bounds = probe_clouds([size(), size() - 5, 3], points.device)
+        first = bounds.diff() - 1
+        expected = _sample_torch(pad(clouds, bounds), first, 8)
+        return kernel(clouds, bounds, first, 8, size()).equal(expected)
+
+    _check_start(offsets, start)
+    if passes("farthest_point_sample", size, points.device, agrees):
+        return kernel(points, offsets, start, count, longest)
+    return _sample_torch(pad(points, offsets), start, count)
+
+
+@_sample.register_fake
+def _allocate(points: Tensor, offsets: Tensor, start: Tensor, count: int, longest: int) -> Tensor:
     return start.new_empty(start.shape[0], count)
-
-
-_sample_numba.register_fake(_allocate)

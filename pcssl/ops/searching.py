@@ -2,15 +2,19 @@
 
 from collections.abc import Callable
 from itertools import pairwise
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from .backend import uses_numba
+from .backend import uses_kernels
 from .packing import pack
+from .probation import passes, probe_clouds
 
 # The PyTorch forms hold this many distances at a time.
 _BLOCK = 1 << 24
+
+Twin = Callable[..., Tensor]  # dense query and points, k, and the op's own settings
 
 
 def search(
@@ -19,31 +23,74 @@ def search(
     k: int,
     query_offsets: Tensor | None,
     offsets: Tensor | None,
-    packed_kernel: Callable[[Tensor, Tensor, Tensor, Tensor, int], Tensor],
-    dense_twin: Callable[[Tensor, Tensor, int], Tensor],
+    kernel: Callable[..., Tensor],
+    twin: Twin,
+    *settings: float,
 ) -> Tensor:
     """`[B, M, k]` indices within each cloud, or if packed `[queries, k]` rows of `points`."""
-    packed_query, query_bounds = pack(query.detach(), query_offsets, "query")
-    packed, bounds = pack(points.detach(), offsets)
+    packed_query, query_bounds, most = pack(query.detach(), query_offsets, "query")
+    packed, bounds, _ = pack(points.detach(), offsets)
     if query.ndim != points.ndim or query_bounds.shape != bounds.shape:
         raise ValueError("query and points must hold as many clouds, both dense or both packed")
     if k < 1:
         raise ValueError(f"k must be at least 1, not {k}")
-    if uses_numba(points):
-        indices = packed_kernel(packed_query, query_bounds, packed, bounds, k)
+    if uses_kernels(points):
+        indices = kernel(packed_query, query_bounds, packed, bounds, k, most, *settings)
     elif offsets is None:
-        return dense_twin(query.detach().float(), points.detach().float(), k)
+        return twin(query.detach().float(), points.detach().float(), k, *settings)
     else:
-        spans = zip(pairwise(query_bounds.tolist()), pairwise(bounds.tolist()), strict=True)
-        indices = torch.cat(
-            [
-                dense_twin(packed_query[None, a:b], packed[None, c:d], k)[0]
-                for (a, b), (c, d) in spans
-            ]
-        )
+        indices = _packed(twin, packed_query, query_bounds, packed, bounds, k, *settings)
     if offsets is None:
         return indices.view(*query.shape[:2], k)
-    return indices + bounds[:-1].repeat_interleave(query_bounds.diff())[:, None]
+    firsts = bounds[:-1].repeat_interleave(query_bounds.diff(), output_size=len(indices))
+    return indices + firsts[:, None]
+
+
+def triton_search(op: str, twin: Twin) -> Callable[..., Tensor]:
+    """The CUDA kernel of a search, which gives way to its `twin` unless it agrees with it."""
+
+    def kernel(*arguments: Any) -> Tensor:
+        from . import triton_kernels
+
+        return triton_kernels.search(*arguments)
+
+    def run(
+        query: Tensor,
+        query_offsets: Tensor,
+        points: Tensor,
+        offsets: Tensor,
+        k: int,
+        most_queries: int,
+        *settings: float,
+    ) -> Tensor:
+        def agrees() -> bool:
+            device, radius = points.device, [0.0625] * len(settings)
+            probe = (*probe_clouds([20, 3, 1], device), *probe_clouds([300, 150, 2], device), k)
+            return kernel(*probe, 20, *radius).equal(_packed(twin, *probe, *radius))
+
+        given = (query, query_offsets, points, offsets, k)
+        if passes(op, lambda: k, points.device, agrees):
+            return kernel(*given, most_queries, *settings)
+        return _packed(twin, *given, *settings)
+
+    return run
+
+
+def _packed(
+    twin: Twin,
+    query: Tensor,
+    query_offsets: Tensor,
+    points: Tensor,
+    offsets: Tensor,
+    k: int,
+    *settings: float,
+) -> Tensor:
+    sizes = [[b - a for a, b in pairwise(each.tolist())] for each in (query_offsets, offsets)]
+    if all(len(set(each)) == 1 for each in sizes):
+        dense = (each.reshape(len(offsets) - 1, -1, 3) for each in (query, points))
+        return twin(*dense, k, *settings).flatten(0, 1)
+    clouds = zip(query.split(sizes[0]), points.split(sizes[1]), strict=True)
+    return torch.cat([twin(own[None], cloud[None], k, *settings)[0] for own, cloud in clouds])
 
 
 def in_blocks(values: Tensor, cost: int, dim: int) -> tuple[Tensor, ...]:

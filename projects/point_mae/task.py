@@ -54,8 +54,8 @@ class PointMAE(Task):
         """The predicted and the true points of the hidden patches, each `[B, hidden, K, 3]`."""
         order = mask.byte().argsort(dim=1, stable=True)
         visible, hidden = order[:, : -self.num_hidden], order[:, -self.num_hidden :]
-        # All patches are embedded, so that batch normalisation sees what it will see in use.
-        tokens = gather(self.backbone.embed(patches.neighbors), visible)
+        # All patches are given, so that batch normalisation sees what it will see in use.
+        tokens = self.backbone.embed(patches.neighbors, visible)
         encoded = self.backbone.encode(tokens, gather(patches.centers, visible)).levels[-1]
         predicted = self.head(encoded.dense(), gather(patches.centers, order))
         return predicted, patches.neighbors[..., :3].take_along_dim(hidden[..., None, None], dim=1)

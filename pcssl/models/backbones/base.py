@@ -99,8 +99,8 @@ class PatchBackbone(Backbone):
         origins = nn.functional.pad(centers, (0, values.shape[1] - 3))
         return Patches(centers, neighbors - origins[:, :, None])
 
-    def embed(self, neighbors: Tensor) -> Tensor:
-        """`[B, G, K, C]` patches to `[B, G, width]` tokens."""
+    def embed(self, neighbors: Tensor, wanted: Tensor | None = None) -> Tensor:
+        """`[B, G, K, C]` patches to `[B, G, width]` tokens, or to those at `[B, V]` `wanted`."""
         raise NotImplementedError
 
     def encode(self, tokens: Tensor, centers: Tensor) -> BackboneOutput:

@@ -8,9 +8,10 @@ from torch.nn import functional
 
 from pcssl import ops
 from pcssl.errors import require_positive
-from pcssl.models.layers import MLP, Dense
+from pcssl.models.layers import MLP, Dense, track_statistics
 from pcssl.ops.neighbors import gather
 from pcssl.registry import MODELS
+from pcssl.runtime.devices import autocast
 from pcssl.structures import BackboneOutput, FeatureLevel, PointBatch
 
 from .base import Backbone
@@ -28,9 +29,42 @@ class EdgeConv(nn.Module):
         """`[B, N, C]` and `[B, N, k]` indices to `[B, N, width]`."""
         # W₁(xⱼ - xᵢ) + W₂xᵢ = W₁xⱼ + (W₂ - W₁)xᵢ: a product for each point, not for each edge.
         of_edge, of_point = self.mlp.first.weight.chunk(2, dim=1)
-        edges = gather(functional.linear(features, of_edge), neighbors)
-        edges = edges + functional.linear(features, of_point - of_edge)[:, :, None]
-        return self.mlp.finish(edges).max(dim=2).values
+        there = functional.linear(features, of_edge)
+        here = functional.linear(features, of_point - of_edge)
+        layer, *others = self.mlp.layers
+        if others or type(layer.norm) is not nn.BatchNorm1d or torch.compiler.is_exporting():
+            return self.mlp.finish(gather(there, neighbors) + here[:, :, None]).max(dim=2).values
+        with autocast(features.device, torch.float32):
+            largest = _largest_normalised(there.float(), here.float(), neighbors, layer.norm)
+        return layer.activation(largest).view(there.shape)
+
+
+def _largest_normalised(
+    there: Tensor, here: Tensor, neighbors: Tensor, norm: nn.BatchNorm1d
+) -> Tensor:
+    """`[B × N, width]`: the maximum over j of norm(thereⱼ + hereᵢ), without holding the edges.
+
+    In each channel, normalising is monotonic, and the edges' moments follow from the points'.
+    """
+    clouds, size, k = neighbors.shape
+    firsts = torch.arange(clouds, device=neighbors.device)[:, None, None] * size
+    rows, there, here = (neighbors + firsts).flatten(0, 1), there.flatten(0, 1), here.flatten(0, 1)
+    mean, variance = norm.get_buffer("running_mean"), norm.get_buffer("running_var")
+    if norm.training:
+        shares = there.new_zeros(len(there)).index_add_(
+            0, rows.flatten(), there.new_ones(rows.numel())
+        )
+        shares /= rows.numel()  # of the edges that end in each point
+        mean_there, mean_here = shares @ there, here.mean(dim=0)
+        far, near = there - mean_there, here - mean_here
+        around = functional.embedding_bag(rows, far, mode="sum")
+        mean = mean_there + mean_here
+        variance = shares @ far.square() + (near * near.add(around, alpha=2 / k)).mean(dim=0)
+        variance = variance.clamp(min=0)
+        track_statistics(norm, mean, variance, rows.numel())
+    scale = norm.weight * (variance + norm.eps).rsqrt()
+    largest = functional.embedding_bag(rows, there * scale, mode="max")
+    return largest.addcmul(here, scale) + (norm.bias - mean * scale)
 
 
 @MODELS.register_module()

@@ -101,8 +101,8 @@ class PointTransformer(PatchBackbone):
                 if layer.bias is not None:
                     nn.init.zeros_(layer.bias)
 
-    def embed(self, neighbors: Tensor) -> Tensor:
-        return self.widen(self.patch_net(neighbors))
+    def embed(self, neighbors: Tensor, wanted: Tensor | None = None) -> Tensor:
+        return self.widen(self.patch_net(neighbors, wanted))
 
     def encode(self, tokens: Tensor, centers: Tensor) -> BackboneOutput:
         clouds, patches = centers.shape[:2]

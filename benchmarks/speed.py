@@ -1,0 +1,104 @@
+"""Time pcssl and its peers, interleaved and on real clouds, after checking that they agree.
+
+DATA holds modelnet40/train.npz, and under layouts/ KITTI's scans and ModelNet's meshes.
+"""
+
+import argparse
+import gc
+import logging
+import os
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import op_contests
+import step_contests
+import torch
+from contest import Contest, run
+from tabulate import tabulate
+from torch import Tensor
+
+from pcssl import io
+from pcssl.datasets import ArrayDataset
+from pcssl.datasets.subsets import limited
+from pcssl.datasets.transforms import NormalizeToUnitBall, SampleSurface
+from pcssl.runtime.devices import default_device, training_dtype
+from pcssl.runtime.memory import keep_freed_memory
+
+
+def surfaces(data: Path, points: int, seed: int = 0) -> Tensor:
+    """`[32, points, 3]`, drawn from meshes."""
+    paths, rng = sorted(data.glob("layouts/ModelNet*/*/*/*.off"))[:32], np.random.default_rng(seed)
+    clouds = [
+        NormalizeToUnitBall()(SampleSurface(points)(io.read(path), rng), rng) for path in paths
+    ]
+    return torch.tensor(np.stack([each.points for each in clouds])).float().to(default_device())
+
+
+def street(data: Path, points: int) -> Tensor:
+    """`[1, points, 3]`: lidar scans in a row, as along a drive."""
+    scans = [io.read(path).points for path in sorted(data.glob("layouts/kitti/*/velodyne/*.bin"))]
+    count = points // min(map(len, scans)) + 1
+    placed = [scans[step % len(scans)] + np.array([20 * step, 0, 0]) for step in range(count)]
+    return torch.tensor(np.concatenate(placed)[None, :points]).float().to(default_device())
+
+
+def contests(data: Path) -> dict[str, Callable[[], Contest]]:
+    objects, device = ArrayDataset(data / "modelnet40"), default_device()
+    few = limited(objects, 32)
+    small = torch.tensor(np.stack([few[row].cloud.points for row in range(32)])).float().to(device)
+    large = street(data, 1_000_000)
+    found: dict[str, Callable[[], Contest]] = {
+        "FPS 32 × 1,024 → 64": partial(op_contests.sampling, small, 64, 5),
+        "FPS 32 × 8,192 → 1,024": lambda: op_contests.sampling(surfaces(data, 8192), 1024, 4),
+        "FPS 1,000,000 → 10,000": partial(op_contests.sampling, large, 10_000, 1),
+        "kNN 32 × (64 in 1,024), k 32": partial(
+            op_contests.neighbors, small[:, :64].contiguous(), small, 32, 3
+        ),
+        "Chamfer 32 × 2,048², backward": lambda: op_contests.chamfer(
+            surfaces(data, 2048), surfaces(data, 2048, seed=1).roll(1, 0), 10
+        ),
+    }
+    if device.type == "cpu":
+        found["kNN among 1,000,000, k 16"] = partial(op_contests.neighbors, large, large, 16, 1)
+    reduced = training_dtype("auto", device) != torch.float32
+    # The batch on a CPU and on a GPU, then the CPU's goals in float32 and by default.
+    for title, build, sizes, goals in (
+        ("Point-MAE", step_contests.point_mae, (32, 128), (1.4, 4)),
+        ("DGCNN", step_contests.dgcnn, (8, 32), (3, None)),
+        ("PointSD II", step_contests.pointsd, (16, 64), (2.2, 6)),
+    ):
+        size = sizes[device.type == "cuda"]
+        for amp, goal in zip(["off", "auto"][: 1 + reduced], goals, strict=False):
+            name = f"{title} step, batch {size}{', mixed precision' * (amp == 'auto')}"
+            found[name] = partial(build, objects, amp, size, goal if device.type == "cpu" else None)
+    return found
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--only", nargs="+", default=[""], help="parts of the rows' names")
+    parser.add_argument("--threads", nargs="+", type=int, default=sorted({1, os.cpu_count() or 1}))
+    parser.add_argument("--rounds", type=int, default=5)
+    args = parser.parse_args()
+    keep_freed_memory()
+    logging.disable(logging.INFO)
+    rows: dict[int, list[dict[str, str]]] = {threads: [] for threads in args.threads}
+    for name, build in contests(args.data).items():
+        if any(part in name for part in args.only):
+            torch.set_num_threads(max(args.threads))
+            contest = build()
+            for threads in args.threads:
+                torch.set_num_threads(threads)
+                rows[threads].append({"Work": name, **run(contest, args.rounds)})
+            del contest
+            gc.collect()
+    for threads, own in rows.items():
+        print(f"\n{default_device().type}, threads: {threads}\n")
+        print(tabulate(own, "keys", "pipe", disable_numparse=True))
+
+
+if __name__ == "__main__":
+    main()

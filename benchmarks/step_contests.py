@@ -1,0 +1,141 @@
+"""Whole training steps at the papers' sizes, against the baselines."""
+
+from collections.abc import Callable, Sequence
+from copy import deepcopy
+from functools import partial
+from itertools import count
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from types import SimpleNamespace
+from typing import Any
+
+import baselines
+import torch
+from contest import OURS, Contest
+from full_size_steps import VAE, write_teacher
+from torch import Tensor
+from torch.utils.flop_counter import FlopCounterMode
+
+from pcssl.checkpoint import Checkpoint
+from pcssl.datasets import PointDataset
+from pcssl.datasets.loading import collate
+from pcssl.datasets.subsets import limited
+from pcssl.engine.config import Tree
+from pcssl.engine.config_files import find_config, load_config
+from pcssl.engine.optimizers import build_optimizers
+from pcssl.engine.stages import plan_stages
+from pcssl.engine.stepping import Place, Stepper
+from pcssl.models.teachers import Album
+from pcssl.registry import MODELS
+from pcssl.runtime.devices import default_device
+from pcssl.runtime.randomness import BatchGenerator, torch_seed
+from pcssl.runtime.splitting import BatchSplit
+from pcssl.structures import PointBatch
+
+Loss = Callable[[Any, PointBatch, BatchGenerator], Tensor]
+
+
+def _stages(recipe: str, overrides: dict[str, Any]) -> list[Tree]:
+    return [
+        each.config for each in plan_stages(load_config(find_config(recipe), overrides), Path())
+    ]
+
+
+def _build(model: Tree, clouds: PointDataset) -> Any:
+    with torch_seed(0):
+        task = MODELS.build(MODELS.resolve(model).complete_config(model, clouds))
+    return task.to(default_device()).train()
+
+
+def _contest(
+    config: Tree,
+    task: Any,
+    plain: Any,
+    loss: Loss,
+    clouds: PointDataset,
+    goal: float | None,
+    steps: Sequence[int] = (0,),
+) -> Contest:
+    """`plain` is a twin of the task, which the baseline's `loss` and a stock AdamW train."""
+    device, batch = default_device(), collate([clouds[row] for row in range(len(clouds))])
+
+    def with_gradients(own: Any, own_loss: Loss, step: int) -> Tensor:
+        torch.manual_seed(step)
+        own.zero_grad()
+        value = own_loss(own, batch.to(device), BatchGenerator(0, batch.indices, 0, step, device))
+        value.backward()
+        return value
+
+    for step in steps:
+        ours = with_gradients(task, lambda own, *given: own(*given)["loss"], step)
+        torch.testing.assert_close(ours, with_gradients(plain, loss, step), rtol=2e-3, atol=0)
+        gradients = [torch.cat([w.grad.flatten() for w in e.parameters()]) for e in (task, plain)]
+        # Rounding decides some maxima and neighbours, and with them where a gradient goes.
+        assert torch.cosine_similarity(*gradients, dim=0) > 0.99
+    task.zero_grad()
+    optimizers = build_optimizers(task, config, len(batch))
+    stepper = Stepper(task, optimizers, BatchSplit((len(batch),)))
+    stock = torch.optim.AdamW(plain.parameters(), 1e-4)
+
+    def our_steps() -> None:
+        for step in steps:
+            assert not stepper.step(batch, Place(0, 0, step)).fault
+
+    def their_steps() -> None:
+        for step in steps:
+            with_gradients(plain, loss, step)
+            if clipping := config["optim_wrapper"].get("clip_grad"):
+                torch.nn.utils.clip_grad_norm_(plain.parameters(), clipping["max_norm"])
+            stock.step()
+
+    with FlopCounterMode(display=False, custom_mapping=_own_operations()) as counter:
+        our_steps()
+    their_steps()  # after which both optimisers hold their state
+    operations = counter.get_total_flops() if config["amp"] == "off" else 0
+    return Contest({OURS: our_steps, "baseline": their_steps}, goal, len(steps), operations)
+
+
+def _own_operations() -> dict[Any, Callable[..., int]]:
+    return {
+        torch.ops.pcssl.linear_max: lambda values, weight, **_: 2 * values.numel() * weight[0],
+    }
+
+
+def point_mae(data: PointDataset, amp: str, size: int, goal: float | None) -> Contest:
+    (config,), clouds = _stages("point_mae/shapenet", {"amp": amp}), limited(data, size)
+    task = _build(config["model"], clouds)
+    return _contest(config, task, deepcopy(task), baselines.point_mae, clouds, goal)
+
+
+def dgcnn(data: PointDataset, amp: str, size: int, goal: float | None) -> Contest:
+    stages, clouds = (
+        _stages("classification/modelnet40_backbones", {"amp": amp}),
+        limited(data, size),
+    )
+    config = next(each for each in stages if each["model"]["backbone"]["type"] == "DGCNN")
+    task = _build(config["model"], clouds)
+    return _contest(config, task, deepcopy(task), baselines.dgcnn, clouds, goal)
+
+
+def pointsd(data: PointDataset, amp: str, size: int, goal: float | None) -> Contest:
+    """Stage II, with the real VAE and a random UNet. Of two steps, one mixes its clouds."""
+    clouds = limited(data, size)
+    with TemporaryDirectory() as scratch:
+        write_teacher(Path(scratch))
+        teacher = {"model.teacher.name": scratch, "model.teacher.vae": VAE}
+        first, second = _stages("pointsd/shapenet_sd15", {"amp": amp, **teacher})
+        stage_one = _build(first["model"], clouds).eval().requires_grad_(False)
+        Checkpoint(first["model"], stage_one.state_dict(), []).save(Path(scratch, "first.pth"))
+        second["model"]["teacher"]["checkpoint"] = str(Path(scratch, "first.pth"))
+        task = _build(second["model"], clouds)
+    plain = deepcopy(task, {id(task.teacher): None})
+    baselines.attend_to_text(stage_one.teacher.unet)
+    task.prepare(clouds)
+    uncached: Any = SimpleNamespace(fingerprint=None, encode=stage_one.teacher.encode)
+    plain.album = Album(clouds, plain.pictures, uncached)
+
+    def mixes(step: int) -> bool:
+        return task.mixing.draw(BatchGenerator(0, [0, 1], 0, step), 1) is not None
+
+    steps = [next(step for step in count() if mixes(step) == wanted) for wanted in (False, True)]
+    return _contest(second, task, plain, partial(baselines.pointsd, stage_one), clouds, goal, steps)

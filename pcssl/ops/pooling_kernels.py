@@ -1,0 +1,57 @@
+"""The Numba kernels of `linear_max`. No result depends on how `first` and `end` divide the work."""
+
+import numpy as np
+from numba import njit
+
+_kernel = njit(cache=True, nogil=True, error_model="numpy")
+
+
+@_kernel
+def largest_in_groups(
+    first: int, end: int, values: np.ndarray, largest: np.ndarray, winners: np.ndarray
+) -> None:
+    """`[groups, K, width]` to each column's maximum and its first place. NaN wins, as in torch."""
+    for group in range(first, end):
+        best, places = largest[group], winners[group]
+        best[:], places[:] = -np.inf, 0
+        for point in range(values.shape[1]):
+            row = values[group, point]
+            for i in range(len(row)):
+                value, known, place = row[i], best[i], places[i]
+                wins = (value > known) | (value != value)
+                best[i], places[i] = value if wins else known, np.int32(point) if wins else place
+
+
+@_kernel
+def to_winners(
+    first: int,
+    end: int,
+    gradient: np.ndarray,
+    winners: np.ndarray,
+    weight: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """For groups `first` to `end`."""
+    for group in range(first, end):
+        out[group] = 0
+        for column in range(len(weight)):
+            factor, point = gradient[group, column], np.uint32(winners[group, column])
+            for i in range(weight.shape[1]):
+                out[group, point, i] += factor * weight[column, i]
+
+
+@_kernel
+def to_weights(
+    first: int,
+    end: int,
+    gradient: np.ndarray,
+    winners: np.ndarray,
+    values: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """For the weight's rows `first` to `end`."""
+    for group in range(len(values)):
+        for column in range(np.uint64(first), np.uint64(end)):
+            factor, point = gradient[group, column], np.uint32(winners[group, column])
+            for i in range(out.shape[1]):
+                out[column, i] += factor * values[group, point, i]

@@ -1,0 +1,211 @@
+"""The Triton kernels, and the functions that launch them on packed clouds.
+
+They are compiled without fused multiply-adds, and so round as the PyTorch forms do. A key is a
+squared distance's bits above a row, so the least key is the nearest point with the lowest index.
+"""
+
+# ruff: noqa: ANN001, ANN201, ANN202
+# mypy: disable-error-code="no-untyped-def"
+# Triton reads a kernel's annotations as types of its own.
+
+import torch
+import triton
+import triton.language as tl
+from torch import Tensor
+
+OPTIONS = {"enable_fp_fusion": False}
+# A cloud up to this size stays in registers while it is sampled.
+MOST_HELD = 8192
+QUERIES, TILE = 16, 128
+_FARTHEST = tl.constexpr(0x7FFFFFFF)
+_LAST = tl.constexpr(0x7FFFFFFF_FFFFFFFF)
+_ROW = tl.constexpr(0xFFFFFFFF)
+
+
+@triton.jit
+def _load(points, rows, valid):
+    at = points + 3 * rows
+    return tl.load(at, valid, 0.0), tl.load(at + 1, valid, 0.0), tl.load(at + 2, valid, 0.0)
+
+
+@triton.jit
+def _bits(dx, dy, dz):
+    return (dx * dx + dy * dy + dz * dz).to(tl.int32, bitcast=True) & _FARTHEST
+
+
+@triton.jit
+def _cloud(points, offsets, cloud):
+    first = tl.load(offsets + cloud)
+    return points + 3 * first, first, tl.load(offsets + cloud + 1) - first
+
+
+@triton.jit
+def sample_held(points, offsets, start, out, count, SIZE: tl.constexpr):
+    cloud = tl.program_id(0).to(tl.int64)
+    own, _, size = _cloud(points, offsets, cloud)
+    rows = tl.arange(0, SIZE)
+    xs, ys, zs = _load(own, rows, rows < size)
+    to_chosen = tl.where(rows < size, _FARTHEST, -1)
+    chosen = tl.load(start + cloud)
+    for slot in range(count):
+        tl.store(out + cloud * count + slot, chosen)
+        x, y, z = _load(own, chosen, chosen < size)
+        to_chosen = tl.minimum(to_chosen, _bits(x - xs, y - ys, z - zs))
+        chosen = tl.argmax(to_chosen, 0, tie_break_left=True).to(tl.int64)
+
+
+@triton.jit
+def sample_in_tiles(points, offsets, start, out, count, scratch, SIZE: tl.constexpr):
+    cloud = tl.program_id(0).to(tl.int64)
+    own, first, size = _cloud(points, offsets, cloud)
+    chosen = tl.load(start + cloud)
+    for slot in range(count):
+        tl.store(out + cloud * count + slot, chosen)
+        x, y, z = _load(own, chosen, chosen < size)
+        best = tl.full([SIZE], -1, tl.int64)
+        for base in range(0, size, SIZE):
+            rows = base + tl.arange(0, SIZE).to(tl.int64)
+            xs, ys, zs = _load(own, rows, rows < size)
+            known = tl.load(scratch + first + rows, rows < size, -1)
+            to_chosen = tl.minimum(known, _bits(x - xs, y - ys, z - zs))
+            tl.store(scratch + first + rows, to_chosen, rows < size)
+            best = tl.maximum(best, to_chosen.to(tl.int64) << 32 | (_ROW - rows))
+        chosen = _ROW - (tl.max(best, 0) & _ROW)
+        tl.debug_barrier()
+
+
+@triton.jit
+def _queries(query, query_offsets, programs, QUERIES: tl.constexpr):
+    """This program's cloud, and its rows of the queries with their coordinates as columns."""
+    program = tl.program_id(0).to(tl.int64)
+    cloud = program // programs
+    rows = tl.load(query_offsets + cloud) + program % programs * QUERIES + tl.arange(0, QUERIES)
+    asked = rows < tl.load(query_offsets + cloud + 1)
+    x, y, z = _load(query, rows, asked)
+    return cloud, rows, asked, x[:, None], y[:, None], z[:, None]
+
+
+@triton.jit
+def _keys(own, size, base, x, y, z, TILE: tl.constexpr):
+    rows = base + tl.arange(0, TILE).to(tl.int64)[None, :]
+    xs, ys, zs = _load(own, rows, rows < size)
+    return tl.where(rows < size, _bits(x - xs, y - ys, z - zs).to(tl.int64) << 32 | rows, _LAST)
+
+
+@triton.jit
+def nearest_one(
+    query, query_offsets, points, offsets, out, programs, QUERIES: tl.constexpr, TILE: tl.constexpr
+):
+    cloud, rows, asked, x, y, z = _queries(query, query_offsets, programs, QUERIES)
+    own, _, size = _cloud(points, offsets, cloud)
+    best = tl.full([QUERIES, TILE], _LAST, tl.int64)
+    for base in range(0, size, TILE):
+        best = tl.minimum(best, _keys(own, size, base, x, y, z, TILE))
+    tl.store(out + rows, tl.min(best, 1) & _ROW, asked)
+
+
+@triton.jit
+def nearest_many(
+    query,
+    query_offsets,
+    points,
+    offsets,
+    out,
+    programs,
+    k,
+    SLOTS: tl.constexpr,
+    QUERIES: tl.constexpr,
+    TILE: tl.constexpr,
+):
+    cloud, rows, asked, x, y, z = _queries(query, query_offsets, programs, QUERIES)
+    own, _, size = _cloud(points, offsets, cloud)
+    slots = tl.arange(0, SLOTS).to(tl.int64)[None, :] + tl.zeros([QUERIES, SLOTS], tl.int64)
+    # The empty slots differ, so that a row has one worst. Those beyond k never are it.
+    best = tl.where(slots < k, _LAST - slots, -1)
+    for base in range(0, size, TILE):
+        keys = _keys(own, size, base, x, y, z, TILE)
+        least, worst = tl.min(keys, 1), tl.max(best, 1)
+        while tl.max((least < worst).to(tl.int32), 0) > 0:
+            best = tl.where(best == worst[:, None], tl.minimum(least, worst)[:, None], best)
+            keys = tl.where(keys == least[:, None], _LAST, keys)
+            least, worst = tl.min(keys, 1), tl.max(best, 1)
+    last = tl.full([QUERIES], -1, tl.int64)
+    for slot in range(k):
+        following = tl.min(tl.where(best > last[:, None], best, _LAST), 1)
+        last = tl.where(slot < size, following, last)
+        tl.store(out + rows * k + slot, last & _ROW, asked)
+
+
+@triton.jit
+def in_balls(
+    query,
+    query_offsets,
+    points,
+    offsets,
+    out,
+    programs,
+    k,
+    squared_radius,
+    SLOTS: tl.constexpr,
+    QUERIES: tl.constexpr,
+    TILE: tl.constexpr,
+):
+    cloud, rows, asked, x, y, z = _queries(query, query_offsets, programs, QUERIES)
+    own, _, size = _cloud(points, offsets, cloud)
+    found, first = tl.zeros([QUERIES], tl.int32), tl.full([QUERIES], _LAST, tl.int64)
+    for base in range(0, size, TILE):
+        places = base + tl.arange(0, TILE).to(tl.int64)[None, :]
+        xs, ys, zs = _load(own, places, places < size)
+        squared = _bits(x - xs, y - ys, z - zs).to(tl.float32, bitcast=True)
+        hits = (squared < squared_radius) & (places < size) & asked[:, None]
+        slot = found[:, None] + tl.cumsum(hits.to(tl.int32), 1) - 1
+        tl.store(out + rows[:, None] * k + slot, places, hits & (slot < k))
+        first = tl.minimum(first, tl.min(tl.where(hits, places, _LAST), 1))
+        found += tl.sum(hits.to(tl.int32), 1)
+    slots = tl.arange(0, SLOTS)[None, :]
+    spare = asked[:, None] & (slots >= found[:, None]) & (slots < k)
+    tl.store(out + rows[:, None] * k + slots, tl.where(found > 0, first, 0)[:, None], spare)
+
+
+def sampling_size(longest: int) -> int:
+    """A size that stands for all clouds which one compiled kernel serves."""
+    return min(max(32, triton.next_power_of_2(longest)), 2 * MOST_HELD)
+
+
+def farthest_points(
+    points: Tensor, offsets: Tensor, start: Tensor, count: int, longest: int
+) -> Tensor:
+    out, size = start.new_empty(len(start), count), sampling_size(longest)
+    given = (points.contiguous(), offsets.contiguous(), start.contiguous(), out, count)
+    if size <= MOST_HELD:
+        sample_held[(len(start),)](*given, size, num_warps=max(1, min(16, size // 256)), **OPTIONS)
+    else:
+        scratch = torch.full_like(points[:, 0], _FARTHEST.value, dtype=torch.int32)
+        sample_in_tiles[(len(start),)](*given, scratch, MOST_HELD // 2, num_warps=16, **OPTIONS)
+    return out
+
+
+def search(
+    query: Tensor,
+    query_offsets: Tensor,
+    points: Tensor,
+    offsets: Tensor,
+    k: int,
+    most_queries: int,
+    squared_radius: float | None = None,
+) -> Tensor:
+    """The `k` nearest points, or with a radius the first `k` within it."""
+    out, programs = offsets.new_empty(len(query), k), triton.cdiv(most_queries, QUERIES)
+    given = (
+        *(each.contiguous() for each in (query, query_offsets, points, offsets)),
+        out,
+        programs,
+    )
+    grid, slots = (programs * (len(offsets) - 1),), max(2, triton.next_power_of_2(k))
+    if squared_radius is not None:
+        in_balls[grid](*given, k, squared_radius, slots, QUERIES, TILE, **OPTIONS)
+    elif k > 1:
+        nearest_many[grid](*given, k, slots, QUERIES, TILE, **OPTIONS)
+    else:
+        nearest_one[grid](*given, QUERIES, TILE, **OPTIONS)
+    return out
