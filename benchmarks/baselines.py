@@ -110,7 +110,7 @@ class _TwoBranches:
 def attend_to_text(unet: nn.Module) -> None:
     for path, layer in unet.named_modules():
         if path.endswith(".attn2"):
-            layer.set_processor(_TwoBranches())  # type: ignore[operator]
+            layer.set_processor(_TwoBranches())
 
 
 def pointsd(stage_one: Any, task: Any, batch: PointBatch, generator: BatchGenerator) -> Tensor:

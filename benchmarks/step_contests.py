@@ -71,7 +71,7 @@ def _contest(
         torch.testing.assert_close(ours, with_gradients(plain, loss, step), rtol=2e-3, atol=0)
         gradients = [torch.cat([w.grad.flatten() for w in e.parameters()]) for e in (task, plain)]
         # Rounding decides some maxima and neighbours, and with them where a gradient goes.
-        assert torch.cosine_similarity(*gradients, dim=0) > 0.99
+        assert torch.cosine_similarity(gradients[0], gradients[1], dim=0) > 0.99
     task.zero_grad()
     optimizers = build_optimizers(task, config, len(batch))
     stepper = Stepper(task, optimizers, BatchSplit((len(batch),)))

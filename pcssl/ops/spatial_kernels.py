@@ -201,7 +201,7 @@ def farthest_points(
 
 
 @_inline
-def _list_marked(marks: np.ndarray, listed: np.ndarray) -> int:
+def _list_marked(marks: np.ndarray, listed: np.ndarray) -> np.int64:
     """Without branches, which would be mispredicted."""
     count = np.uint64(0)
     for i in range(len(marks)):
@@ -233,7 +233,7 @@ def build_tree(points: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, 
 @_inline
 def _least_key(
     boxes: np.ndarray, least: np.ndarray, node: int, x: np.float32, y: np.float32, z: np.float32
-) -> np.int64:
+) -> np.int64 | int:
     """A key is the distance above the row. No point of the node has a lesser one than this."""
     dx, dy = _gap(x, boxes[node, 0], boxes[node, 3]), _gap(y, boxes[node, 1], boxes[node, 4])
     bits = _bits(dx, dy, _gap(z, boxes[node, 2], boxes[node, 5]))

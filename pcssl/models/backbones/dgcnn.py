@@ -1,6 +1,7 @@
 """DGCNN (Wang et al., 2019)."""
 
 from collections.abc import Mapping, Sequence
+from typing import cast
 
 import torch
 from torch import Tensor, nn
@@ -31,7 +32,7 @@ class EdgeConv(nn.Module):
         of_edge, of_point = self.mlp.first.weight.chunk(2, dim=1)
         there = functional.linear(features, of_edge)
         here = functional.linear(features, of_point - of_edge)
-        layer, *others = self.mlp.layers
+        layer, *others = cast(Sequence[Dense], self.mlp.layers)
         if others or type(layer.norm) is not nn.BatchNorm1d or torch.compiler.is_exporting():
             return self.mlp.finish(gather(there, neighbors) + here[:, :, None]).max(dim=2).values
         with autocast(features.device, torch.float32):

@@ -1,6 +1,7 @@
 """The small PointNet that turns a patch into a token."""
 
 from collections.abc import Sequence
+from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
@@ -29,8 +30,8 @@ class MiniPointNet(nn.Module):
     def forward(self, patches: Tensor, wanted: Tensor | None = None) -> Tensor:
         """`[B, G, K, C]` to `[B, G, out_width]`, or to the tokens at `[B, V]` `wanted`."""
         layout = patches.shape[:3]
-        *early, widen = self.first
-        norm, activation, last = self.second
+        *early, widen = cast(Any, self.first)
+        norm, activation, last = cast(Any, self.second)
         hidden = patches.flatten(0, 2)
         for layer in early:
             hidden = layer(hidden)
