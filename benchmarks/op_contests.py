@@ -15,12 +15,13 @@ from pcssl import ops
 from pcssl.ops.neighbors import gather
 
 
-def _each_cloud(work: Callable[..., Any], *clouds: Tensor) -> list[Any]:
+def _each_cloud(work: Callable[..., Any], *clouds: Tensor, threads: int | None = None) -> list[Any]:
     """These peers take one cloud at a time, so threads share the clouds."""
     given = list(zip(*(each.numpy() for each in clouds), strict=True))
-    if torch.get_num_threads() == 1 or len(given) == 1:
+    threads = threads or torch.get_num_threads()
+    if threads == 1 or len(given) == 1:
         return [work(*own) for own in given]
-    with ThreadPoolExecutor(torch.get_num_threads()) as pool:
+    with ThreadPoolExecutor(threads) as pool:
         return list(pool.map(lambda own: work(*own), given))
 
 
@@ -57,7 +58,8 @@ def sampling(points: Tensor, count: int, goal: float) -> Contest:
         torch.testing.assert_close(*gaps, rtol=0.02, atol=0)
     checked = min(count, 200)
     assert ours()[:1, :checked].equal(_twin(ops.farthest_point_sample, points[:1], checked))
-    peers = {name: partial(_each_cloud, mode, points) for name, mode in modes.items()}
+    # Threads make fpsample slower.
+    peers = {name: partial(_each_cloud, mode, points, threads=1) for name, mode in modes.items()}
     return Contest({OURS: ours, **peers}, goal)
 
 

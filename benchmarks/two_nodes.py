@@ -49,7 +49,8 @@ def main() -> None:
     root.mkdir(parents=True)
     for recipe, kills in KILLS.items():
         unbroken, broken = root / recipe, root / f"{recipe}_killed"
-        options = ["--pretrained", str(root / "pointsd/final.pth")] * (recipe == "classification")
+        options = ["--cfg-options", "default_hooks.checkpoint.interval=1"]
+        options += ["--pretrained", str(root / "pointsd/final.pth")] * (recipe == "classification")
         run_job(recipe, unbroken, [], options)
         run_job(recipe, broken, kills, options)
         print(f"{recipe}: after {len(kills)} kills, {require_same_run(unbroken, broken)}.")

@@ -145,6 +145,13 @@ def test_activation_checkpointing_keeps_less_and_computes_the_same(name):
     assert kept[1] < 0.5 * kept[0]
 
 
+def test_checkpointing_a_module_that_is_never_called_is_told_once(tmp_path, log):
+    options = faulty("loss", ()) | {"model.backbone": SMALL_BACKBONES["transformer"]}
+    options["activation_checkpointing"] = ["backbone.blocks", "backbone.patch_net.first"]
+    train(PLAIN, work_dir=tmp_path, cfg_options=options)
+    assert re.findall(r"saves nothing in ([\w.]+)", log.text) == ["backbone.patch_net.first"]
+
+
 @pytest.mark.parametrize(("rule", "factor"), [("linear", 2.5), ("sqrt", 2.5**0.5)])
 def test_each_optimiser_has_its_own_weights_and_its_scaled_rate(tmp_path, steps, rule, factor):
     options = {

@@ -1,6 +1,6 @@
 """Activation checkpointing. MMEngine's counts a batch twice in the normalisation statistics."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from functools import partial
 from operator import attrgetter
@@ -10,20 +10,43 @@ from torch.utils.checkpoint import checkpoint
 
 from pcssl.errors import PcsslError, suggest
 from pcssl.models.tasks import Task
+from pcssl.runtime.progress import logger
 
 
 def recompute_activations(task: Task, names: bool | str | Sequence[str] | None) -> None:
     """Keep only the inputs of those modules; of a list, of each. True: the backbone's parts."""
-    if not isinstance(names, str | list | tuple):
-        modules = list(task.backbone.children()) if names else []
+    if isinstance(names, str | list | tuple):
+        given = [names] if isinstance(names, str) else names
+        named = {str(name): _find(task, str(name)) for name in given}
+        _warn_of_uncalled(task, named)
+        modules = list(named.values())
     else:
-        modules = [
-            _find(task, str(name)) for name in ([names] if isinstance(names, str) else names)
-        ]
+        modules = list(task.backbone.children()) if names else []
     for module in dict.fromkeys(_unlisted(modules)):
         module.forward = partial(
             checkpoint, module.forward, use_reentrant=False, context_fn=partial(_contexts, module)
         )
+
+
+def _warn_of_uncalled(task: Task, named: Mapping[str, nn.Module]) -> None:
+    """An owner may use a module's layers one by one, and never call the module itself."""
+    called: set[str] = set()
+    hooks = [
+        each.register_forward_hook(lambda *_, name=name: called.add(name))
+        for name, module in named.items()
+        for each in _unlisted([module])
+    ]
+
+    def check(*_: object) -> None:
+        for hook in hooks:
+            hook.remove()
+        for name in sorted(named.keys() - called):
+            logger.warning(
+                f"Warning: activation_checkpointing saves nothing in {name}, which the first pass "
+                "did not call. Name the module that holds it."
+            )
+
+    hooks.append(task.register_forward_hook(check))
 
 
 def _unlisted(modules: Iterable[nn.Module]) -> Iterator[nn.Module]:
