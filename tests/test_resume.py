@@ -101,6 +101,12 @@ def test_resuming_refuses_another_config_but_not_what_only_saves_memory(tmp_path
     assert read(tmp_path / "main/history.json")["loss"][-1][0] == 9
 
 
+def test_a_runs_own_config_resumes_it_though_overrides_left_variables_unread(tmp_path, stop):
+    stop("scratch", 4, CLASSIFY, work_dir=tmp_path, cfg_options={"evaluation": None})
+    assert train(tmp_path / "config.py", resume=tmp_path) == {}
+    assert (tmp_path / "final.pth").exists()
+
+
 def test_resuming_names_changed_data_and_follows_data_that_has_moved(tmp_path, stop):
     points, labels = np.random.default_rng(0).normal(size=(16, 48, 6)), np.arange(16) % 2
     ids = np.array([f"scan{row}" for row in range(16)])

@@ -76,6 +76,15 @@ def without_variables(config: Tree) -> Tree:
     return {key: value for key, value in config.items() if key in known or refers_to(config, key)}
 
 
+def without_unread_parts(config: Tree) -> Tree:
+    """Also less its variables' parts that nothing refers to, for which a file would be refused."""
+    pruned, values = without_variables(config), [value for _, value in flatten(config)]
+    for name in pruned.keys() - settings():
+        if isinstance(parts := pruned[name], Mapping) and f"${{{name}}}" not in values:
+            pruned[name] = {key: parts[key] for key in parts if refers_to(config, f"{name}.{key}")}
+    return pruned
+
+
 def resolve(node: Any, scope: Tree, prefix: str = "") -> Any:
     """Replace each "${key}" by that top-level value, and "${stages.x}" by that stage's result.
 

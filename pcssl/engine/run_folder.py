@@ -18,7 +18,7 @@ from pcssl.runtime.collectives import from_each
 from pcssl.runtime.devices import default_device
 from pcssl.runtime.files import read_json, write_json, write_text
 
-from .config import Tree, default_config, flatten, merge, without_variables
+from .config import Tree, default_config, flatten, merge, without_unread_parts
 
 FORMAT_VERSION = 1
 RECORD = "run.json"
@@ -69,7 +69,7 @@ def record_run(folder: Path, config: Tree, job: Mapping[str, Any] | None = None)
         }
         write_json(folder / RECORD, record)
     if not (folder / "config.py").is_file():
-        write_text(folder / "config.py", Config(without_variables(config)).pretty_text)
+        write_text(folder / "config.py", Config(without_unread_parts(config)).pretty_text)
 
 
 def read_record(folder: Path) -> dict[str, Any]:
@@ -107,7 +107,8 @@ def check_ranks_agree(config: Tree) -> None:
 
 def differences(first: Tree, second: Tree) -> dict[str, tuple[Any, Any]]:
     """The settings in which two configs differ, but for places and loader workers."""
-    one, other = (dict(flatten(to_plain(merge(default_config(), c)))) for c in (first, second))
+    whole = (without_unread_parts(merge(default_config(), each)) for each in (first, second))
+    one, other = (dict(flatten(to_plain(each))) for each in whole)
     pairs = {key: (one.get(key), other.get(key)) for key in sorted(one.keys() | other.keys())}
     return {
         key: pair
