@@ -9,13 +9,12 @@ from zipfile import ZipFile
 
 import numpy as np
 
-from pcssl.checkpoint import Checkpoint
+from pcssl.checkpoint import Checkpoint, weights_fingerprint
 from pcssl.checkpoint.tensor_files import require_version
 from pcssl.errors import PcsslError
 from pcssl.io.arrays import read_npz
 from pcssl.io.faults import reading
 from pcssl.models import Encoder
-from pcssl.runtime.cache import fingerprint
 from pcssl.runtime.devices import default_device
 from pcssl.runtime.files import atomic_write
 
@@ -61,8 +60,7 @@ class Embeddings:
 
 
 def encoder_fingerprint(checkpoint: Checkpoint) -> str:
-    weights = checkpoint.part("backbone")
-    return fingerprint(*(weights[name] for name in sorted(weights)))[:16]
+    return weights_fingerprint(checkpoint.part("backbone"))
 
 
 def embed(

@@ -3,7 +3,7 @@
 from .format import Checkpoint
 from .published import Importer, import_published
 from .tensor_files import DamagedError, read_own, read_tensors, write_tensors
-from .weights import load_strictly
+from .weights import load_strictly, weights_fingerprint
 
 __all__ = [
     "Checkpoint",
@@ -13,5 +13,6 @@ __all__ = [
     "load_strictly",
     "read_own",
     "read_tensors",
+    "weights_fingerprint",
     "write_tensors",
 ]

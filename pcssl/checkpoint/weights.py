@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping
 from torch import Tensor, nn
 
 from pcssl.errors import PcsslError
+from pcssl.runtime.cache import fingerprint
 
 
 def load_strictly(
@@ -28,3 +29,8 @@ def load_strictly(
             "checkpoint (--pretrained)."
         )
     module.load_state_dict({key: state[key] for key in own if key in state}, strict=False)
+
+
+def weights_fingerprint(state: Mapping[str, Tensor]) -> str:
+    """A short digest of the tensors. Stored embeddings and run folders hold it."""
+    return fingerprint(*(state[name] for name in sorted(state)))[:16]

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from pcssl.checkpoint import Checkpoint
+from pcssl.checkpoint import Checkpoint, weights_fingerprint
 from pcssl.datasets import PointDataset
 from pcssl.errors import PcsslError, some
 from pcssl.io.faults import reading
@@ -25,11 +25,12 @@ def describe_data(uses: Mapping[str, PointDataset], pretrained: Collection[str])
     """Reads every sample. `uses` names what each dataset serves; equal ones are listed once."""
     listed = {name: _samples(dataset) for name, dataset in uses.items()}
     keys = {name: fingerprint(repr(samples))[:16] for name, samples in listed.items()}
-    weights = (Checkpoint.load(path).state_dict for path in pretrained)
     return {
         "uses": keys,
         "samples": {keys[name]: samples for name, samples in listed.items()},
-        "pretrained": [fingerprint(*(own[key] for key in sorted(own)))[:16] for own in weights],
+        "pretrained": [
+            weights_fingerprint(Checkpoint.load(path).state_dict) for path in pretrained
+        ],
     }
 
 

@@ -163,8 +163,9 @@ class Runner(mmengine.runner.Runner):
 
 
 def _unlike_rank_zeros(buffers: Mapping[str, Tensor]) -> dict[str, Tensor]:
-    first = on_main(lambda: {name: fingerprint(each) for name, each in buffers.items()})
-    return {name: each for name, each in buffers.items() if fingerprint(each) != first[name]}
+    own = {name: fingerprint(each) for name, each in buffers.items()}
+    first = on_main(lambda: own)
+    return {name: each for name, each in buffers.items() if own[name] != first[name]}
 
 
 def _without_methods(state: Mapping[str, Any]) -> dict[str, Any]:

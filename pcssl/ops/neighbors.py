@@ -138,13 +138,11 @@ def _search(
     from . import kernels, spatial_kernels
 
     indices = allocate_indices(query, query_offsets, points, offsets, k)
-    clouds = len(offsets) - 1
+    clouds, given = len(offsets) - 1, (query, query_offsets, points, offsets, indices)
     if most_queries < _LEAST_QUERIES_FOR_TREE or int(offsets.diff().max()) < _LEAST_POINTS_FOR_TREE:
         work = len(query) * len(points) // max(1, clouds)
-        given = (query, query_offsets, points, offsets, indices)
         launch(kernels.nearest_neighbors, clouds, work, *given)
     elif clouds >= torch.get_num_threads():
-        given = (query, query_offsets, points, offsets, indices)
         launch(spatial_kernels.nearest_in_clouds, clouds, _TREE_WORK * len(query), *given)
     else:  # the threads share each cloud's queries
         counts, sizes = query_offsets.diff().tolist(), offsets.diff().tolist()
