@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 import torch
 from pcssl.projects.pointsd import Mixing, SmallDiffusion, Whitening
+from pcssl.projects.pointsd.convolutions import speed_up_convolutions
 from pcssl.projects.pointsd.latents import VaeLatents
-from pcssl.projects.pointsd.small_maps import speed_up_small_maps
 from PIL import Image
 from support import SMALL_BACKBONE, TINY, assert_same_tensors, weights
 from teachers import save_stable_diffusion, save_timm_model
@@ -252,5 +252,5 @@ def test_small_maps_are_convolved_as_torch_does(shape):
     layers = [torch.nn.Conv2d(3, 5, 3, padding=1), torch.nn.Conv2d(5, 4, 3, 2, padding=1)]
     network, maps = torch.nn.Sequential(*layers), torch.randn(2, 3, *shape)
     expected = network(maps)
-    speed_up_small_maps(network)
+    speed_up_convolutions(network)
     torch.testing.assert_close(network(maps), expected)

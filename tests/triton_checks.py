@@ -14,6 +14,7 @@ from triton.backends.compiler import GPUTarget
 
 from pcssl import ops
 from pcssl.ops import ball, neighbors, sampling, triton_kernels
+from pcssl.ops.rasterize import _draw_triton
 from pcssl.ops.searching import triton_search
 
 
@@ -41,16 +42,23 @@ def interpreted():
             given = (query, query_offsets, points, offsets, k, 18)
             assert (knn(*given) + firsts).equal(nearest)
             assert (in_balls(*given, 0.25) + firsts).equal(within)
+        # Some lie outside the picture, and some have no radius.
+        splats = torch.cat([6 + 5 * points[:, :2], points[:, 2:], 2 * points[:, :2]], dim=1)
+        drawn = _draw_triton(splats, offsets, 13), ops.rasterize(splats, offsets, 13)
+        torch.testing.assert_close(*drawn, rtol=0, atol=0)
 
 
 def compiled():
     kinds = dict(points="*fp32", query="*fp32", scratch="*i32", squared_radius="fp32")
-    kinds |= dict.fromkeys(["offsets", "query_offsets", "start", "out"], "*i64")
+    kinds |= dict.fromkeys(["offsets", "query_offsets", "start", "out", "winner"], "*i64")
+    kinds |= dict(splats="*fp32", depth="*fp32")
     sizes = dict(SIZE=4096, SLOTS=32, QUERIES=triton_kernels.QUERIES, TILE=triton_kernels.TILE)
-    for name in ("sample_held", "sample_in_tiles", "nearest_one", "nearest_many", "in_balls"):
+    sizes |= dict(SIDE=triton_kernels.SIDE, SPLATS=triton_kernels.SPLATS)
+    searches = ("nearest_one", "nearest_many", "in_balls")
+    for name in ("sample_held", "sample_in_tiles", *searches, "nearest_splats"):
         kernel = getattr(triton_kernels, name)
         # Triton makes a constant of any whole number that is 1.
-        for capability, ones in ((80, {}), (90, {}), (90, dict(programs=1, count=1))):
+        for capability, ones in ((80, {}), (90, {}), (90, dict(programs=1, count=1, across=1))):
             fixed = {key: value for key, value in (sizes | ones).items() if key in kernel.arg_names}
             signature = {
                 key: "constexpr" if key in fixed else kinds.get(key, "i32")

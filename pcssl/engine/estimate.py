@@ -84,7 +84,7 @@ def measure_costs(
         started = perf_counter()
         batch = collate([few[key] for key in keys])
         loading.append(perf_counter() - started)
-        stepper.step(batch, Place(0, 0, step))  # which waits for a GPU
+        dict(stepper.step(batch, Place(0, 0, step)))  # which waits for a GPU
         learning.append(perf_counter() - started - loading[-1])
     sample = from_z_up(batch.select(range(min(len(batch), _FEW))).to(device), task.up_axis)
     for _ in range(2):

@@ -1,11 +1,12 @@
 """The hooks that configs name."""
 
 import time
+from collections.abc import Mapping
 from statistics import fmean
 from typing import Any
 
 import torch
-from mmengine.hooks import Hook
+from mmengine.hooks import Hook, RuntimeInfoHook
 from torch.nn.modules.batchnorm import _BatchNorm
 
 from pcssl.datasets.loading import batches_of
@@ -23,6 +24,17 @@ _SECONDS_BETWEEN_EPOCH_LINES = 5
 
 
 @HOOKS.register_module()
+class RunInfoHook(RuntimeInfoHook):
+    """Hands the step's values to the logger once they are read, without waiting for them."""
+
+    def after_train_iter(self, runner: Any, **step: Any) -> None:
+        pass
+
+    def after_values(self, runner: Any, step: int, values: Mapping[str, float]) -> None:
+        super().after_train_iter(runner, step, outputs=values)
+
+
+@HOOKS.register_module()
 class ProgressHook(Hook):
     """Shows the steps and the time left, and keeps the loss curve for the report."""
 
@@ -34,16 +46,14 @@ class ProgressHook(Hook):
         self.last_line = time.monotonic()
         self.window = max(1, runner.max_iters // _CURVE_POINTS)
 
-    def after_train_iter(
-        self, runner: Any, batch_idx: int, data_batch: Any = None, outputs: Any = None
-    ) -> None:
-        if "loss" not in outputs:  # the step was skipped
+    def after_values(self, runner: Any, step: int, values: Mapping[str, float]) -> None:
+        if "loss" not in values:  # the step was skipped
             self.progress.advance()
             return
-        self.losses.append(outputs["loss"])
+        self.losses.append(values["loss"])
         recent = fmean(self.losses[-self.window :])
-        if (runner.iter + 1) % self.window == 0:
-            runner.record("loss", runner.iter + 1, recent)
+        if step % self.window == 0:
+            runner.record("loss", step, recent)
         self.progress.advance(f"loss {recent:.4f}")
 
     def after_train_epoch(self, runner: Any) -> None:

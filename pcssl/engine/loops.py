@@ -9,12 +9,13 @@ from mmengine.runner import EpochBasedTrainLoop
 
 from pcssl.errors import PcsslError
 from pcssl.registry import LOOPS
-from pcssl.runtime.collectives import summed, wait_for_all
+from pcssl.runtime.collectives import on_any, wait_for_all
 from pcssl.runtime.devices import autocast, default_device
 from pcssl.runtime.progress import logger
 from pcssl.runtime.signals import Stopped, deferred_signals
 
-from .stepping import Outcome, Place, Stepper
+from .outcome import Outcome, Verdict
+from .stepping import Place, Stepper
 
 # The curve that counts the skipped steps.
 SKIPPED = "skipped"
@@ -24,6 +25,9 @@ _LOGGED_STEPS = 1000
 @LOOPS.register_module()
 class TrainLoop(EpochBasedTrainLoop):
     """MMEngine's loop over epochs, which can stop after any step and go on from there.
+
+    On a GPU it reads a step's values once the next step is queued, and then calls the hooks'
+    `after_values`. A hook that reads `outputs` in `after_train_iter` waits for the step.
 
     Args:
         micro_batch_size: The most clouds in one pass. The gradients of a step's passes add up.
@@ -42,6 +46,7 @@ class TrainLoop(EpochBasedTrainLoop):
         self.max_skipped = min(max_skipped_steps, self.max_iters // 2)
         # A hook sets this, on any rank, to have the state saved after the step or the epoch.
         self.should_save = False
+        self._unread: list[tuple[int, Outcome]] = []
 
     def run(self) -> torch.nn.Module:
         runner = self.runner
@@ -72,20 +77,25 @@ class TrainLoop(EpochBasedTrainLoop):
         runner.task.progress = self.iter / self.max_iters
         runner.call_hook("before_train_iter", batch_idx=idx, data_batch=data_batch)
         outcome = self.stepper.step(data_batch, Place(runner.stage.seed, self.epoch, self.iter))
-        if outcome.fault:
-            self._count_skipped(outcome)
-        runner.call_hook(
-            "after_train_iter", batch_idx=idx, data_batch=data_batch, outputs=outcome.values
-        )
+        self._unread.append((self.iter + 1, outcome))
+        self._read_outcomes(leave=int(self.stepper.runs_ahead and idx + 1 < len(self.dataloader)))
+        runner.call_hook("after_train_iter", batch_idx=idx, data_batch=data_batch, outputs=outcome)
         self._iter += 1
 
-    def _count_skipped(self, outcome: Outcome) -> None:
-        runner, step = self.runner, self.iter + 1
+    def _read_outcomes(self, leave: int = 0) -> None:
+        while len(self._unread) > leave:
+            step, outcome = self._unread.pop(0)
+            if (verdict := outcome.skipped) is not None:
+                self._count_skipped(step, verdict)
+            self.runner.call_hook("after_values", step=step, values=outcome)
+
+    def _count_skipped(self, step: int, verdict: Verdict) -> None:
+        runner = self.runner
         count = len(runner.history.get(SKIPPED, ())) + 1
         runner.record(SKIPPED, step, count)
         logger.warning(
-            f"Warning: step {step} of {runner.stage.title} is skipped, as a {outcome.fault} is "
-            f"not finite among the samples {', '.join(outcome.samples)}"
+            f"Warning: step {step} of {runner.stage.title} is skipped, as a {verdict.fault} is "
+            f"not finite among the samples {', '.join(verdict.suspects())}"
         )
         if count > self.max_skipped:
             raise PcsslError(
@@ -98,8 +108,9 @@ class TrainLoop(EpochBasedTrainLoop):
     def _save_or_stop(self) -> None:
         """The ranks decide together, since a signal may reach only one, and their clocks differ."""
         wishes = [self.should_save, *(number in self._signals for number in range(1, NSIG))]
-        save, *signals = summed(torch.tensor(wishes, device=default_device()).int()).tolist()
+        save, *signals = on_any(wishes)
         if save or any(signals):
+            self._read_outcomes()
             self.runner.save_resume_state()
             self.should_save = False
         for number, received in enumerate(signals, 1):

@@ -9,6 +9,8 @@ from torch import Tensor, nn
 from pcssl.registry import OPTIM_WRAPPERS
 from pcssl.runtime.devices import default_device, training_dtype
 
+from .muon import MuonAdamW
+
 
 @OPTIM_WRAPPERS.register_module()
 class MixedPrecisionOptimWrapper(OptimWrapper):
@@ -47,9 +49,21 @@ class MixedPrecisionOptimWrapper(OptimWrapper):
         """`scale` sets the loss scale, in place of letting it grow."""
         if not skip:
             if self.clip_grad_kwargs:
-                self._clip_grad()
+                self.clip_func(self.weights(), **self.clip_grad_kwargs)  # MMEngine reads the norm
             self.optimizer.step(**kwargs)
         self.scaler.update(scale)
+
+    @property
+    def skips_on_device(self) -> bool:
+        """Whether `step_if` can be used. After an overflow in fp16, the host has to try again."""
+        groups = self.optimizer.param_groups
+        fused = all(group.get("fused") and not group.get("dampening") for group in groups)
+        return not self.scaler.is_enabled() and (fused or isinstance(self.optimizer, MuonAdamW))
+
+    def step_if(self, finite: Tensor) -> None:
+        self.optimizer.found_inf = (~finite).float()
+        self.step()
+        self.optimizer.found_inf = None
 
     def state_dict(self) -> dict[str, Any]:
         return {**super().state_dict(), "scaler": self.scaler.state_dict()}

@@ -26,6 +26,9 @@ class MuonAdamW(torch.optim.Optimizer):
             nothing from it, and larger ones cost too much.
     """
 
+    # As on torch's fused optimisers: while this is 1, a step changes nothing.
+    found_inf: Tensor | None = None
+
     def __init__(
         self,
         params: Iterable[Any],
@@ -54,21 +57,32 @@ class MuonAdamW(torch.optim.Optimizer):
                 self._muon(alike, group)
             self._adamw(others, group["lr"])
 
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        super().load_state_dict(state_dict)  # which leaves the counts of steps on the CPU
+        for weight, state in self.state.items():
+            state.update({name: value.to(weight.device) for name, value in state.items()})
+
     def _state(self, weights: list[Any], name: str, scalar: bool = False) -> list[Tensor]:
         for weight in weights:
             if name not in self.state[weight]:
-                self.state[weight][name] = torch.zeros(()) if scalar else torch.zeros_like(weight)
+                self.state[weight][name] = (
+                    weight.new_zeros(()) if scalar else torch.zeros_like(weight)
+                )
         return [self.state[weight][name] for weight in weights]
 
     def _muon(self, weights: list[Any], group: dict[str, Any]) -> None:
         lr, momentum = group["lr"], group["momentum"]
-        directions = [
-            weight.grad.lerp(average.lerp_(weight.grad, 1 - momentum), momentum)
-            for weight, average in zip(weights, self._state(weights, "exp_avg"), strict=True)
-        ]
+        averages = self._state(weights, "exp_avg")
+        gradients = torch.stack([weight.grad for weight in weights])
+        before = torch.stack([*averages, *weights])
+        after = before.clone()
+        average, matrices = after.chunk(2)
+        update = _orthogonalize(gradients.lerp(average.lerp_(gradients, 1 - momentum), momentum))
         step_size = lr * 0.2 * max(weights[0].shape) ** 0.5
-        for weight, update in zip(weights, _orthogonalize(torch.stack(directions)), strict=True):
-            weight.mul_(1 - lr * group["weight_decay"]).sub_(update, alpha=step_size)
+        matrices.mul_(1 - lr * group["weight_decay"]).sub_(update, alpha=step_size)
+        if self.found_inf is not None:
+            after = before.where(self.found_inf.bool(), after)
+        torch._foreach_copy_([*averages, *weights], after.unbind())
 
     def _adamw(self, weights: list[Any], lr: float) -> None:
         averages, squares = self._state(weights, "exp_avg"), self._state(weights, "exp_avg_sq")
@@ -79,7 +93,8 @@ class MuonAdamW(torch.optim.Optimizer):
             squares,
             [],
             self._state(weights, "step", scalar=True),
-            foreach=True,
+            fused=True,
+            found_inf=self.found_inf,
             amsgrad=False,
             beta1=0.9,
             beta2=0.999,

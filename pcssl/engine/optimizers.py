@@ -3,18 +3,22 @@
 from collections.abc import Mapping
 from typing import Any
 
+import torch
 from mmengine import DefaultScope
 from mmengine.optim import build_optim_wrapper
 from torch import nn
-from torch.optim import Optimizer
+from torch.optim import SGD, Adam, AdamW, Optimizer
 
 from pcssl.errors import PcsslError, suggest
 from pcssl.models.tasks import Task
+from pcssl.registry import OPTIMIZERS
 
 from .config import Tree, merge
 from .mixed_precision import MixedPrecisionOptimWrapper
 
 SCALING_POWERS = {"linear": 1.0, "sqrt": 0.5}
+# With one of these settings, an optimiser is not fused by default.
+_UNFUSED = {"foreach", "differentiable", "dampening"}
 
 
 def optimizer_configs(kind: type[Task], config: Mapping[str, Any]) -> dict[str, Tree]:
@@ -36,9 +40,13 @@ def build_optimizers(
     for name, settings in optimizer_configs(type(task), config).items():
         if quietly:
             settings.pop("paramwise_cfg", None)
+        own = settings["optimizer"]
+        if OPTIMIZERS.resolve(own) in (Adam, AdamW, SGD) and not own.keys() & _UNFUSED:
+            settings["optimizer"] = {"fused": True, **own}
         with DefaultScope.overwrite_default_scope("pcssl"):
             built[name] = build_optim_wrapper(_part(task, name), {**settings, "amp": config["amp"]})
         _merge_groups(built[name].optimizer)
+        _start_momentum(built[name].optimizer)
         if scaling["base_batch_size"] is not None:
             factor = (batch_size / scaling["base_batch_size"]) ** SCALING_POWERS[scaling["rule"]]
             for group in built[name].param_groups:
@@ -76,6 +84,14 @@ def _merge_groups(optimizer: Optimizer) -> None:
         settings = repr(sorted(item for item in group.items() if item[0] != "params"))
         merged.setdefault(settings, {**group, "params": []})["params"] += group["params"]
     optimizer.param_groups = list(merged.values())
+
+
+def _start_momentum(optimizer: Optimizer) -> None:
+    """Fused SGD starts all its buffers in its first step, and with garbage if that is skipped."""
+    for group in optimizer.param_groups if isinstance(optimizer, SGD) else ():
+        if group["fused"] and group["momentum"] and not group["dampening"]:
+            for weight in (each for each in group["params"] if each.requires_grad):
+                optimizer.state[weight]["momentum_buffer"] = torch.zeros_like(weight)
 
 
 def _part(task: Task, optimizer: str) -> nn.Module:

@@ -39,8 +39,10 @@ _KINDS: dict[str, tuple[Any, str]] = {
         (bool, "True or False"),
     ),
     **dict.fromkeys(("optimizers", "default_hooks", "optim_wrapper"), (Mapping, "a dict")),
+    "compile": (bool | Mapping, "True, False or the arguments of torch.compile"),
     "custom_hooks": (list | tuple, "a list"),
 }
+_COMPILING = ["backend", "mode", "options", "fullgraph", "dynamic"]
 _CLIPPING = {"norm": ["max_norm", "norm_type"], "value": ["clip_value"]}
 _PARAMWISE = [
     "custom_keys",
@@ -104,6 +106,8 @@ def _check_runtime(config: Mapping[str, Any]) -> None:
     for key, (kind, called) in _KINDS.items():
         if not isinstance(config[key], kind):
             raise PcsslError(f"{key} must be {called}, not {config[key]!r}.")
+    if isinstance(config["compile"], Mapping):
+        check_part("compile", config["compile"], _COMPILING)
     processes = config["env_cfg"].get("mp_cfg", {})
     check_part("env_cfg.mp_cfg", processes, ["mp_start_method", "opencv_num_threads"])
     schedulers = config["param_scheduler"] or []

@@ -1,10 +1,12 @@
 """Activation checkpointing. MMEngine's counts a batch twice in the normalisation statistics."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from functools import partial
 from operator import attrgetter
+from typing import Any
 
+import torch
 from torch import nn
 from torch.utils.checkpoint import checkpoint
 
@@ -23,9 +25,13 @@ def recompute_activations(task: Task, names: bool | str | Sequence[str] | None) 
     else:
         modules = list(task.backbone.children()) if names else []
     for module in dict.fromkeys(_unlisted(modules)):
-        module.forward = partial(
-            checkpoint, module.forward, use_reentrant=False, context_fn=partial(_contexts, module)
-        )
+        module.forward = partial(_recomputed, module, module.forward)
+
+
+def _recomputed(module: nn.Module, forward: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    if not torch.compiler.is_compiling():  # a compiled graph changes its buffers once anyway
+        kwargs["context_fn"] = partial(_contexts, module)
+    return checkpoint(forward, *args, use_reentrant=False, **kwargs)
 
 
 def _warn_of_uncalled(task: Task, named: Mapping[str, nn.Module]) -> None:

@@ -46,7 +46,7 @@ _OF_THE_MACHINE = re.compile(
 # What one changes after running out of memory or disk, or to see more.
 _FREE_ON_RESUME = re.compile(
     _OVERLAYS + r"(train_cfg\.(micro_batch_size|max_skipped_steps)|activation_checkpointing"
-    r"|find_unused_parameters"
+    r"|compile|find_unused_parameters"
     r"|default_hooks\.(checkpoint|logger|progress)|log_processor|visualizer|explain)(\..*)?"
 )
 

@@ -25,11 +25,13 @@ from pcssl.runtime.progress import ConsoleHandler, logger
 from .config import without_variables
 from .optimizers import build_optimizers
 from .parallel import distribute
+from .snapshots import stored_buffers
 from .stages import Stage
-from .stepping import stored_buffers
 
 # MMEngine adds these unless they are None, and accepts None for no others.
 _STOCK_HOOKS = ("runtime_info", "timer", "sampler_seed", "logger", "param_scheduler", "checkpoint")
+# MMEngine would act on these too.
+_OUR_OWN = {"activation_checkpointing": None, "compile": None}
 
 
 class Runner(mmengine.runner.Runner):
@@ -39,8 +41,9 @@ class Runner(mmengine.runner.Runner):
         self.stage, self.task = stage, task
         self.history: dict[str, list[tuple[int, float]]] = {}
         # The runner prints its config three more times, and formatting outlasts a short stage.
-        config = Config(stage.config | {"activation_checkpointing": None}, format_python_code=False)
-        hooks = {**config.default_hooks, "sampler_seed": None}  # the loop sets the epoch
+        config = Config(stage.config | _OUR_OWN, format_python_code=False)
+        hooks = {"runtime_info": {"type": "RunInfoHook"}, **config.default_hooks}
+        hooks["sampler_seed"] = None  # the loop sets the epoch
         super().__init__(
             model=task,
             work_dir=str(stage.folder),

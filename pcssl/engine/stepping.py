@@ -1,9 +1,7 @@
 """One step of training: passes over the batch's parts, then an update if all is finite."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass, field
-from math import isfinite
 from typing import NamedTuple
 
 import torch
@@ -14,23 +12,16 @@ from torch.nn.parallel import DistributedDataParallel
 from pcssl.errors import PcsslError
 from pcssl.models.layers import Standardize
 from pcssl.models.tasks import Task
-from pcssl.runtime.collectives import from_each, summed
-from pcssl.runtime.devices import autocast, default_device
+from pcssl.runtime.collectives import summed
+from pcssl.runtime.devices import autocast, default_device, runs_ahead
 from pcssl.runtime.faults import explained_memory
 from pcssl.runtime.randomness import BatchGenerator, derive_seed
 from pcssl.runtime.splitting import BatchSplit, Gathering, UnrehearsedError
 from pcssl.structures import PointBatch
 
 from .mixed_precision import MixedPrecisionOptimWrapper
-
-
-@dataclass
-class Outcome:
-    """The same on every rank."""
-
-    values: dict[str, float] = field(default_factory=dict)  # means over the whole batch
-    fault: str = ""  # what was not finite
-    samples: list[str] = field(default_factory=list)  # in which it arose
+from .outcome import Outcome, Verdict
+from .snapshots import Snapshot, slots_of, stored_buffers
 
 
 class Place(NamedTuple):
@@ -40,7 +31,8 @@ class Place(NamedTuple):
 
 
 class Stepper:
-    """
+    """If it `runs_ahead`, the device itself skips a step that is not finite, and no one waits.
+
     Args:
         model: The task, or DDP around it.
         optimizers: By name, in the order in which they take their turns.
@@ -56,10 +48,11 @@ class Stepper:
         assert isinstance(task, Task)
         self.model, self.task, self.optimizers, self.split = model, task, optimizers, split
         self.device = default_device()
-        self._buffers = [
-            (task.get_submodule(owner), name)
-            for owner, _, name in (key.rpartition(".") for key in stored_buffers(task))
-        ]
+        self.runs_ahead = runs_ahead(self.device) and all(
+            each.skips_on_device for each in optimizers.values()
+        )
+        self._buffers = slots_of(task, stored_buffers(task))
+        self._weights = slots_of(task, dict(task.named_parameters()))
         self._gathers = False
         # DDP regroups the gradients after its first pass. Beyond two ranks that changes the order
         # of their sums, and a resumed run would round its first step unlike an unbroken one.
@@ -67,8 +60,7 @@ class Stepper:
 
     def step(self, batch: PointBatch, place: Place) -> Outcome:
         """Learn from this rank's share of a batch."""
-        outcome, complete = Outcome(), True
-        most = max(self.split.sizes)
+        verdicts, most = {}, max(self.split.sizes)
         with explained_memory(
             f"Set train_cfg.micro_batch_size below the {most} clouds of a pass, or "
             "activation_checkpointing=True, which both keep the batch. Else lower the count of "
@@ -78,23 +70,24 @@ class Stepper:
                 several = len(self.optimizers) > 1
                 own = place._replace(seed=derive_seed(place.seed, name)) if several else place
                 with self._turn_of(name):
-                    values = self._update(batch, own, optimizer, outcome)
-                complete &= bool(values)
-                if several and values:
-                    values = {f"{name}.{key}": value for key, value in values.items()} | {
-                        "loss": outcome.values.get("loss", 0.0) + values["loss"]
-                    }
-                outcome.values |= values
-        if complete:
-            self.task.after_step()
+                    verdicts[name] = self._update(batch, own, optimizer)
+            outcome = Outcome(verdicts)
+            if not self.runs_ahead:
+                if outcome.skipped is None:
+                    self.task.after_step()
+            elif type(self.task).after_step is not Task.after_step:
+                before = Snapshot(self._buffers + self._weights)
+                self.task.after_step()
+                finite = torch.stack([each.finite for each in verdicts.values()])
+                before.restore_unless(finite.all())
         return outcome
 
     def measure_statistics(self, batch: PointBatch, place: Place) -> None:
         """Show the batch to the normalisation layers, unless that leaves them not finite."""
-        undo = self._snapshot()
+        before = Snapshot(self._buffers)
         self._rehearse(batch, place, torch.float32)
         if not summed(self._largest_statistic().to(self.device)).isfinite():
-            undo()
+            before.restore()
 
     def _rehearse(self, batch: PointBatch, place: Place, dtype: torch.dtype) -> Gathering:
         """Run every pass without gradients."""
@@ -119,53 +112,39 @@ class Stepper:
                 weight.requires_grad_(True)
 
     def _update(
-        self,
-        batch: PointBatch,
-        place: Place,
-        optimizer: MixedPrecisionOptimWrapper,
-        outcome: Outcome,
-    ) -> dict[str, float]:
-        """The task's values; none if the update is skipped."""
-        undo = self._snapshot()
+        self, batch: PointBatch, place: Place, optimizer: MixedPrecisionOptimWrapper
+    ) -> Verdict:
+        before = Snapshot(self._buffers)
         if self._must_settle:
             self._must_settle = False
-            self._gradients(batch, place, optimizer, undo)
-            undo()
+            self._gradients(batch, place, optimizer, before)
+            self._undo(before)
+        samples = [batch.ids[rows.start : rows.stop] for rows in self._own_rows().values()]
         scale = optimizer.scaler.get_scale()
         while True:
-            values, losses = self._gradients(batch, place, optimizer, undo)
-            fault, means = self._judge(values, losses, optimizer)
-            if not fault:
+            values, losses = self._gradients(batch, place, optimizer, before)
+            checked = self._largest_statistic(), optimizer.unscaled_norm()
+            verdict = Verdict(values, losses, *checked, samples)
+            if self.runs_ahead:
+                finite = verdict.finite
+                optimizer.step_if(finite)
+                before.restore_unless(finite)
+            elif not verdict.fault:
                 optimizer.step()
-                self.task.zero_grad()
-                return means
-            undo()
-            if fault != "gradient" or not optimizer.lower_scale():
-                break
-        outcome.fault, outcome.samples = fault, self._suspects(batch, losses)
-        optimizer.step(skip=True, scale=scale)
-        return {}
-
-    def _judge(
-        self, values: Mapping[str, Tensor], losses: Tensor, optimizer: MixedPrecisionOptimWrapper
-    ) -> tuple[str, dict[str, float]]:
-        """What is not finite on any rank, and the values' means over all of them."""
-        checked = {
-            "loss": losses.sum(),
-            "normalisation statistic": self._largest_statistic(),
-            "gradient": optimizer.unscaled_norm(),
-        }
-        numbers = [each.to(self.device).float() for each in (*checked.values(), *values.values())]
-        totals = summed(torch.stack(numbers)).tolist()
-        faults = [name for name, total in zip(checked, totals, strict=False) if not isfinite(total)]
-        return next(iter(faults), ""), dict(zip(values, totals[len(checked) :], strict=True))
+            else:
+                self._undo(before)
+                if verdict.fault == "gradient" and optimizer.lower_scale():
+                    continue
+                optimizer.step(skip=True, scale=scale)
+            self.task.zero_grad()
+            return verdict
 
     def _gradients(
         self,
         batch: PointBatch,
         place: Place,
         optimizer: MixedPrecisionOptimWrapper,
-        undo: Callable[[], None],
+        before: Snapshot,
     ) -> tuple[dict[str, Tensor], Tensor]:
         """This rank's share of each of the task's values, and the loss of each pass."""
         split, gathering = self.split, Gathering(self.split)
@@ -174,7 +153,7 @@ class Stepper:
         try:
             if self._gathers:
                 gathering = self._rehearse(batch, place, optimizer.dtype)
-                undo()
+                before.restore()
             for part, clouds, generator in self._passes(batch, place):
                 share, waits = len(clouds) / split.clouds, part != split.parts()[-1]
                 holding = getattr(self.model, "no_sync", nullcontext) if waits else nullcontext
@@ -187,8 +166,8 @@ class Stepper:
                     values[name] = values.get(name, 0) + value.detach() * share
         except UnrehearsedError:
             self._gathers = True
-            undo()
-            return self._gradients(batch, place, optimizer, undo)
+            self._undo(before)
+            return self._gradients(batch, place, optimizer, before)
         except ValueError as error:
             if min(split.sizes) > 1 or "more than 1 value per channel" not in str(error):
                 raise
@@ -219,16 +198,10 @@ class Stepper:
             rows[part] = range(first, first := first + self.split.sizes[part])
         return rows
 
-    def _snapshot(self) -> Callable[[], None]:
-        """A function that undoes all that passes leave behind."""
-        saved = [getattr(module, name).clone() for module, name in self._buffers]
-
-        def undo() -> None:
-            self.task.zero_grad()
-            for (module, name), value in zip(self._buffers, saved, strict=True):
-                setattr(module, name, value.clone())
-
-        return undo
+    def _undo(self, before: Snapshot) -> None:
+        """All that passes leave behind."""
+        self.task.zero_grad()
+        before.restore()
 
     def _largest_statistic(self) -> Tensor:
         statistics = [
@@ -237,21 +210,3 @@ class Stepper:
             if isinstance(module, _NormBase | Standardize) and name != "num_batches_tracked"
         ]
         return nn.utils.get_total_norm(statistics, torch.inf)
-
-    def _suspects(self, batch: PointBatch, losses: Tensor) -> list[str]:
-        """The samples of the passes whose loss is not finite, or else all."""
-        own = [
-            (batch.ids[row], finite)
-            for rows, finite in zip(
-                self._own_rows().values(), losses.isfinite().tolist(), strict=True
-            )
-            for row in rows
-        ]
-        samples = [sample for share in from_each(own) for sample in share]
-        return [name for name, finite in samples if not finite] or [name for name, _ in samples]
-
-
-def stored_buffers(task: nn.Module) -> dict[str, Tensor]:
-    """The tensors of its checkpoint that are no weights: statistics, queues and the like."""
-    stored = task.state_dict()
-    return {name: buffer for name, buffer in task.named_buffers() if name in stored}

@@ -13,6 +13,7 @@ from pcssl.runtime.files import write_json
 from pcssl.runtime.progress import logger
 from pcssl.runtime.randomness import torch_seed
 
+from .compiling import compile_parts
 from .optimizers import check_optimizers
 from .pretrained import around_pretrained, load_backbone
 from .recomputing import recompute_activations
@@ -54,6 +55,7 @@ class StageTraining:
         self.task.check_data(dataset)
         check_optimizers(self.task, stage.config)
         recompute_activations(self.task, stage.config["activation_checkpointing"])
+        compile_parts(self.task, stage.config["compile"])
         self.loader = TrainingLoader(
             **{**stage.config["train_dataloader"], "dataset": dataset},
             seed=stage.seed,

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from .backend import launch
-from .packing import squared_distances
+from .packing import Offsets, squared_distances
 from .searching import allocate_indices, in_blocks, search, triton_search
 
 
@@ -13,8 +13,8 @@ def ball_query(
     points: Tensor,
     radius: float,
     k: int,
-    query_offsets: Tensor | None = None,
-    offsets: Tensor | None = None,
+    query_offsets: Offsets | None = None,
+    offsets: Offsets | None = None,
 ) -> Tensor:
     """The first `k` points, in index order, that lie strictly within `radius` of each query.
 

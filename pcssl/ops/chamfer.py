@@ -3,11 +3,14 @@
 import torch
 from torch import Tensor
 
+from pcssl.runtime.devices import send
+
 from .neighbors import gather, knn_indices
+from .packing import Offsets
 
 
 def chamfer_distance(
-    a: Tensor, b: Tensor, a_offsets: Tensor | None = None, b_offsets: Tensor | None = None
+    a: Tensor, b: Tensor, a_offsets: Offsets | None = None, b_offsets: Offsets | None = None
 ) -> Tensor:
     """The mean squared distance to the other cloud's nearest point, each way, summed.
 
@@ -18,10 +21,11 @@ def chamfer_distance(
 
 
 def _one_way(
-    source: Tensor, target: Tensor, source_offsets: Tensor | None, target_offsets: Tensor | None
+    source: Tensor, target: Tensor, source_offsets: Offsets | None, target_offsets: Offsets | None
 ) -> Tensor:
     nearest = knn_indices(source, target, 1, source_offsets, target_offsets)[..., 0]
     if source_offsets is None:
         return (source.float() - gather(target, nearest).float()).square().sum(dim=-1).mean()
     squared = (source.float() - target[nearest].float()).square().sum(dim=-1)
-    return torch.segment_reduce(squared, "mean", offsets=source_offsets.long()).mean()
+    offsets = send(source_offsets, source.device, torch.long)
+    return torch.segment_reduce(squared, "mean", offsets=offsets).mean()

@@ -6,14 +6,15 @@ from torch.nn import functional
 
 from .backend import uses_numba
 from .neighbors import knn_indices
+from .packing import Offsets
 
 
 def interpolate(
     query: Tensor,
     points: Tensor,
     features: Tensor,
-    query_offsets: Tensor | None = None,
-    offsets: Tensor | None = None,
+    query_offsets: Offsets | None = None,
+    offsets: Offsets | None = None,
     squared: bool = True,
 ) -> Tensor:
     """For each query, a weighted mean of the `features` of its three nearest `points`.

@@ -6,7 +6,7 @@ from torch import Tensor
 from pcssl.runtime.devices import autocast
 
 from .backend import launch, uses_numba
-from .packing import squared_distances
+from .packing import Offsets, squared_distances
 from .searching import allocate_indices, in_blocks, search, triton_search
 
 # From these sizes on, a k-d tree repays its building.
@@ -18,8 +18,8 @@ def knn(
     query: Tensor,
     points: Tensor,
     k: int,
-    query_offsets: Tensor | None = None,
-    offsets: Tensor | None = None,
+    query_offsets: Offsets | None = None,
+    offsets: Offsets | None = None,
 ) -> tuple[Tensor, Tensor]:
     """Euclidean distances (differentiable, float32) and indices, laid out as in `knn_indices`."""
     indices = knn_indices(query, points, k, query_offsets, offsets)
@@ -53,8 +53,8 @@ def knn_indices(
     query: Tensor,
     points: Tensor,
     k: int,
-    query_offsets: Tensor | None = None,
-    offsets: Tensor | None = None,
+    query_offsets: Offsets | None = None,
+    offsets: Offsets | None = None,
 ) -> Tensor:
     """The `k` points nearest to each query, nearest first.
 

@@ -1,13 +1,23 @@
 """The two layouts that ops accept: dense `[B, N, 3]`, and packed `[points, 3]` with offsets."""
 
+from collections.abc import Sequence
 from itertools import pairwise
 
 import torch
 from torch import Tensor
 
+from pcssl.runtime.devices import send
+
+# Checking a tensor of them that lies on a GPU waits for it; a list costs nothing.
+Offsets = Tensor | Sequence[int]
+
+
+def listed(offsets: Offsets) -> list[int]:
+    return offsets.tolist() if isinstance(offsets, Tensor) else list(offsets)
+
 
 def pack(
-    points: Tensor, offsets: Tensor | None, name: str = "points"
+    points: Tensor, offsets: Offsets | None, name: str = "points"
 ) -> tuple[Tensor, Tensor, int]:
     """Packed float32 points, their offsets and the largest size. Kernels rely on these checks."""
     if points.ndim != (3 if offsets is None else 2) or points.shape[-1] != 3:
@@ -19,10 +29,11 @@ def pack(
             raise ValueError(f"{name} holds empty clouds")
         starts = torch.arange(points.shape[0] + 1, device=points.device) * points.shape[1]
         return points.flatten(0, 1).float(), starts, points.shape[1]
-    bounds = offsets.tolist()
+    bounds = listed(offsets)
     if bounds[0] != 0 or bounds[-1] != len(points) or any(a >= b for a, b in pairwise(bounds)):
         raise ValueError(f"the offsets of {name} must rise strictly from 0 to {len(points)}")
-    return points.float(), offsets.long(), max((b - a for a, b in pairwise(bounds)), default=0)
+    longest = max([0, *(b - a for a, b in pairwise(bounds))])
+    return points.float(), send(offsets, points.device, torch.long), longest
 
 
 def pad(points: Tensor, offsets: Tensor) -> Tensor:

@@ -6,13 +6,17 @@ from itertools import pairwise
 import torch
 from torch import Tensor
 
-from .backend import launch, uses_numba
+from pcssl.runtime.devices import send
+
+from .backend import launch, uses_kernels
+from .packing import Offsets, listed
+from .probation import passes, probe_clouds
 
 # The PyTorch form holds this many candidate pixels at a time.
 _BLOCK = 1 << 23
 
 
-def rasterize(splats: Tensor, offsets: Tensor, size: int) -> tuple[Tensor, Tensor]:
+def rasterize(splats: Tensor, offsets: Offsets, size: int) -> tuple[Tensor, Tensor]:
     """Find the nearest splat at each pixel centre; ties go to the lower index.
 
     Args:
@@ -23,12 +27,9 @@ def rasterize(splats: Tensor, offsets: Tensor, size: int) -> tuple[Tensor, Tenso
     Returns:
         `[B, size, size]` indices within each cloud (-1 for none), and depths (infinite for none).
     """
-    if (
-        splats.shape[1:] != (5,)
-        or offsets[0] != 0
-        or offsets[-1] != len(splats)
-        or (offsets.diff() < 0).any()
-    ):
+    bounds = listed(offsets)
+    rising = bounds[0] == 0 and bounds[-1] == len(splats) and bounds == sorted(bounds)
+    if splats.shape[1:] != (5,) or not rising:
         raise ValueError("splats must be [points, 5], with offsets that rise from 0 to their count")
     splats = splats.detach().float()
     center, radius = splats[:, :2], splats[:, 3:4]
@@ -36,8 +37,8 @@ def rasterize(splats: Tensor, offsets: Tensor, size: int) -> tuple[Tensor, Tenso
         dim=1
     ) & splats.isfinite().all(dim=1)
     splats = splats.where(in_view[:, None], 0.0)
-    draw = _draw_numba if uses_numba(splats) else _draw_torch
-    return draw(splats, offsets.long(), size)
+    draw = _draw if uses_kernels(splats) else _draw_torch
+    return draw(splats, send(offsets, splats.device, torch.long), size)
 
 
 def _blank(splats: Tensor, offsets: Tensor, size: int) -> tuple[Tensor, Tensor]:
@@ -71,7 +72,7 @@ def _draw_torch(splats: Tensor, offsets: Tensor, size: int) -> tuple[Tensor, Ten
 
 
 @torch.library.custom_op("pcssl::rasterize", mutates_args=(), device_types="cpu")
-def _draw_numba(splats: Tensor, offsets: Tensor, size: int) -> tuple[Tensor, Tensor]:
+def _draw(splats: Tensor, offsets: Tensor, size: int) -> tuple[Tensor, Tensor]:
     from .kernels import draw_splats
 
     winner, depth = _blank(splats, offsets, size)
@@ -79,4 +80,23 @@ def _draw_numba(splats: Tensor, offsets: Tensor, size: int) -> tuple[Tensor, Ten
     return winner, depth
 
 
-_draw_numba.register_fake(_blank)
+@_draw.register_kernel("cuda")
+def _draw_triton(splats: Tensor, offsets: Tensor, size: int) -> tuple[Tensor, Tensor]:
+    def kernel(splats: Tensor, offsets: Tensor) -> tuple[Tensor, Tensor]:
+        from .triton_kernels import draw_splats
+
+        winner, depth = _blank(splats, offsets, size)
+        draw_splats(splats, offsets, winner, depth)
+        return winner, depth
+
+    def agrees() -> bool:
+        points, bounds = probe_clouds([70, 40, 1], splats.device)
+        probe = torch.cat([size * points[:, :2], points[:, 2:], 3 * points[:, :2]], dim=1), bounds
+        return all(map(torch.equal, kernel(*probe), _draw_torch(*probe, size)))
+
+    if passes("rasterize", lambda: size, splats.device, agrees):
+        return kernel(splats, offsets)
+    return _draw_torch(splats, offsets, size)
+
+
+_draw.register_fake(_blank)

@@ -1,14 +1,18 @@
 """Pictures of point clouds."""
 
 import math
+from collections.abc import Sequence
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
 
+from pcssl.runtime.devices import runs_ahead, send
+
 from .camera import Camera
 from .neighbors import knn
-from .packing import pack
+from .packing import Offsets, listed, pack
 from .rasterize import rasterize
 
 # Towards the light, in the camera's axes: from the upper left, behind the viewer.
@@ -17,18 +21,19 @@ _LIGHT = (-0.35, -0.6, -0.72)
 
 def render(
     points: Tensor,
-    camera: Camera,
+    camera: Camera | Sequence[Camera],
     size: int = 64,
     radius: float | None = None,
     solid: bool = True,
     relief: float = 0.5,
     colors: Tensor | None = None,
-    offsets: Tensor | None = None,
+    offsets: Offsets | None = None,
 ) -> Tensor:
     """Draw each cloud as shaded, depth-tested splats on white.
 
     Args:
         points: `[B, N, 3]`, or `[points, 3]` with `offsets` `[B + 1]`.
+        camera: Or one for each cloud, all with one field of view and one distance to the target.
         radius: Of a splat, in the units of the points. By default wide enough to close the gaps
             between each cloud's points.
         solid: Merge the splats into a surface, and trim the width that they add to its outline.
@@ -39,33 +44,42 @@ def render(
     Returns:
         `[B, 3, size, size]` float32, from 0 to 1.
     """
-    packed, bounds, _ = pack(points.detach(), offsets)
-    sizes = bounds.diff()
-    focal = camera.focal_length(size)
-    target_distance = math.dist(camera.eye, camera.target)
+    packed, bounds, longest = pack(points.detach(), offsets)
+    offsets = range(0, len(packed) + 1, longest) if offsets is None else listed(offsets)
+    sizes, device = bounds.diff(), packed.device
+    cameras = [camera] * len(sizes) if isinstance(camera, Camera) else camera
+    lenses = [(each.focal_length(size), math.dist(each.eye, each.target)) for each in cameras]
+    if len(cameras) != len(sizes) or not np.allclose(lenses, lenses[0]):
+        raise ValueError("each cloud needs a camera, all with the same fov and distance")
+    focal, target_distance = lenses[0]
     pixel_width = target_distance / focal
+    widest = size * pixel_width / 16 if radius is None else radius
     if radius is None:
-        radii = (1.4 * _spacing(packed, bounds)).clamp(max=size * pixel_width / 16)
+        radii = (1.4 * _spacing(packed, offsets)).clamp(max=widest)
     else:
         radii = packed.new_full(sizes.shape, radius)
 
-    relative = packed - packed.new_tensor(camera.eye)
-    right, down, distance = (
-        (relative * axis).sum(dim=1) for axis in packed.new_tensor(camera.axes())
-    )
-    point_radii = radii.repeat_interleave(sizes)
+    distinct = {id(each): each for each in cameras}
+    poses = {key: np.vstack([each.eye, each.axes()]).T for key, each in distinct.items()}
+    pose = send(np.stack([poses[id(each)] for each in cameras]), device, torch.float32)
+    cloud = torch.repeat_interleave(sizes, output_size=len(packed))
+    point_radii, point_poses = radii[cloud], pose.index_select(0, cloud)  # [points, xyz, 4]
+    x, y, z = ((packed - point_poses[..., 0])[..., None] * point_poses[..., 1:]).unbind(dim=1)
+    right, down, distance = (x + y + z).unbind(dim=1)
     scale = (focal / distance).where(distance > point_radii, 0.0)  # pixels per unit
     # A splat narrower than a pixel's diagonal could fall between pixel centres.
     pixels = (point_radii * scale).clamp(min=0.71).where(scale > 0, 0.0)
     column, row = size / 2 + right * scale, size / 2 + down * scale
     bulge = (0.1 if solid else 0.5) * point_radii / pixels**2
     winner, depth = rasterize(
-        torch.stack([column, row, distance, pixels, bulge], dim=1), bounds, size
+        torch.stack([column, row, distance, pixels, bulge], dim=1), offsets, size
     )
 
     depth = (depth[:, None] - target_distance) / pixel_width
     if solid:
-        depth = _erode(depth, (0.72 * radii / pixel_width - 0.4).floor())
+        steps = (0.72 * radii / pixel_width - 0.4).floor()
+        most = 0.72 * widest / pixel_width if runs_ahead(device) else steps.max()
+        depth = _erode(depth, steps, int(most))
     covered = depth.isfinite()
     surface = _smooth(depth.where(covered, 0.0), covered, max(1, round(size / 40)) if solid else 1)
     fog = (0.5 + surface / size).clamp(0, 1)
@@ -76,18 +90,17 @@ def render(
     return (paint.permute(0, 3, 1, 2) * (0.5 + shade / 2)).where(covered, 1.0)
 
 
-def _spacing(points: Tensor, offsets: Tensor, probes: int = 64) -> Tensor:
+def _spacing(points: Tensor, offsets: Offsets, probes: int = 64) -> Tensor:
     """`[B]`: the typical distance from a point to its fourth neighbour."""
-    slots = torch.arange(probes, device=points.device)
-    query = points[offsets[:-1, None] + slots * offsets.diff()[:, None] // probes].flatten(0, 1)
-    query_offsets = torch.arange(len(offsets), device=points.device) * probes
-    distances, _ = knn(query, points, 5, query_offsets, offsets)
+    slots, bounds = torch.arange(probes, device=points.device), send(offsets, points.device)
+    query = points[bounds[:-1, None] + slots * bounds.diff()[:, None] // probes].flatten(0, 1)
+    distances, _ = knn(query, points, 5, range(0, len(query) + 1, probes), offsets)
     return distances[:, -1].view(-1, probes).median(dim=1).values
 
 
-def _erode(depth: Tensor, steps: Tensor) -> Tensor:
+def _erode(depth: Tensor, steps: Tensor, most: int) -> Tensor:
     """Let the farther depth spread by `steps` pixels in each picture, in an octagon."""
-    for step in range(int(steps.max())):
+    for step in range(most):
         padded = functional.pad(depth, (1, 1, 1, 1), value=-torch.inf)
         across = padded[..., :-2].maximum(padded[..., 1:-1]).maximum(padded[..., 2:])
         ends = across if step % 2 else padded[..., 1:-1]

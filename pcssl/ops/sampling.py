@@ -7,12 +7,12 @@ import torch
 from torch import Tensor
 
 from .backend import launch, uses_kernels
-from .packing import pack, pad, squared_distances
+from .packing import Offsets, pack, pad, squared_distances
 from .probation import passes, probe_clouds
 
 
 def farthest_point_sample(
-    points: Tensor, count: int, start: Tensor | int = 0, offsets: Tensor | None = None
+    points: Tensor, count: int, start: Tensor | int = 0, offsets: Offsets | None = None
 ) -> Tensor:
     """Choose `count` points of each cloud, each as far as possible from those before it.
 

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from .backend import uses_kernels
-from .packing import pack
+from .packing import Offsets, pack
 from .probation import passes, probe_clouds
 
 # The PyTorch forms hold this many distances at a time.
@@ -21,8 +21,8 @@ def search(
     query: Tensor,
     points: Tensor,
     k: int,
-    query_offsets: Tensor | None,
-    offsets: Tensor | None,
+    query_offsets: Offsets | None,
+    offsets: Offsets | None,
     kernel: Callable[..., Tensor],
     twin: Twin,
     *settings: float,

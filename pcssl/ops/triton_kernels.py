@@ -17,6 +17,7 @@ OPTIONS = {"enable_fp_fusion": False}
 # A cloud up to this size stays in registers while it is sampled.
 MOST_HELD = 8192
 QUERIES, TILE = 16, 128
+SIDE, SPLATS = 8, 32
 _FARTHEST = tl.constexpr(0x7FFFFFFF)
 _LAST = tl.constexpr(0x7FFFFFFF_FFFFFFFF)
 _ROW = tl.constexpr(0xFFFFFFFF)
@@ -165,6 +166,43 @@ def in_balls(
     slots = tl.arange(0, SLOTS)[None, :]
     spare = asked[:, None] & (slots >= found[:, None]) & (slots < k)
     tl.store(out + rows[:, None] * k + slots, tl.where(found > 0, first, 0)[:, None], spare)
+
+
+@triton.jit
+def nearest_splats(
+    splats, offsets, winner, depth, size, across, SIDE: tl.constexpr, SPLATS: tl.constexpr
+):
+    """Each program draws one square of a picture, which is `across` squares wide."""
+    program = tl.program_id(0).to(tl.int64)
+    cloud, pixels = program // (across * across), tl.arange(0, SIDE * SIDE)
+    rows = program // across % across * SIDE + pixels // SIDE
+    columns = program % across * SIDE + pixels % SIDE
+    first = tl.load(offsets + cloud)
+    count = tl.load(offsets + cloud + 1) - first
+    best = tl.full([SIDE * SIDE], float("inf"), tl.float32)
+    chosen = tl.full([SIDE * SIDE], -1, tl.int64)
+    for base in range(0, count, SPLATS):
+        places = base + tl.arange(0, SPLATS).to(tl.int64)[None, :]
+        at, valid = splats + 5 * (first + places), places < count
+        dx = columns.to(tl.float32)[:, None] + 0.5 - tl.load(at, valid, 0.0)
+        dy = rows.to(tl.float32)[:, None] + 0.5 - tl.load(at + 1, valid, 0.0)
+        spread, radius = dx * dx + dy * dy, tl.load(at + 3, valid, 0.0)
+        surface = tl.load(at + 2, valid, 0.0) + spread * tl.load(at + 4, valid, 0.0)
+        surface = tl.where((spread <= radius * radius) & (radius > 0), surface, float("inf"))
+        least = tl.min(surface, 1)
+        earliest = tl.min(tl.where(surface == least[:, None], places, _LAST), 1)
+        chosen = tl.where(least < best, earliest, chosen)
+        best = tl.minimum(best, least)
+    pixel, inside = (cloud * size + rows) * size + columns, (rows < size) & (columns < size)
+    tl.store(winner + pixel, chosen, inside)
+    tl.store(depth + pixel, best, inside)
+
+
+def draw_splats(splats: Tensor, offsets: Tensor, winner: Tensor, depth: Tensor) -> None:
+    clouds, size = winner.shape[:2]
+    across = triton.cdiv(size, SIDE)
+    given = (splats.contiguous(), offsets.contiguous(), winner, depth, size, across)
+    nearest_splats[(clouds * across**2,)](*given, SIDE, SPLATS, **OPTIONS)
 
 
 def sampling_size(longest: int) -> int:

@@ -59,6 +59,15 @@ def from_each(own: T) -> list[T]:
     return values
 
 
+def on_any(flags: Sequence[bool]) -> list[bool]:
+    """For each flag, whether some rank has set it. Unlike `summed`, this leaves a GPU alone."""
+    if ranks() == 1:
+        return list(flags)
+    counts = torch.tensor(flags, dtype=torch.int32)
+    distributed.all_reduce(counts, group=_PATIENT.get())
+    return counts.bool().tolist()
+
+
 def wait_for_all() -> None:
     """After work of unequal length, and before collectives on tensors, which time out sooner."""
     from_each(None)
@@ -82,7 +91,7 @@ def summed(own: Tensor) -> Tensor:
 
 def moments(rows: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """The mean and variance of `[N, C]` rows over all ranks, with gradients, and their count."""
-    sums = summed(torch.cat([rows.sum(dim=0), rows.new_tensor([len(rows)])]))
+    sums = summed(torch.cat([rows.sum(dim=0), rows.new_full((1,), len(rows))]))
     count = sums[-1].detach()
     mean = sums[:-1] / count
     return mean, summed((rows - mean).square().sum(dim=0)) / count, count

@@ -1,6 +1,10 @@
-"""Where a run computes, and in what precision."""
+"""Where a run computes and in what precision, and copies that do not wait for a GPU."""
+
+from collections.abc import Callable
+from typing import Any
 
 import torch
+from torch import Tensor
 
 from pcssl.errors import PcsslError, suggest
 
@@ -11,6 +15,35 @@ def default_device() -> torch.device:
     if torch.cuda.is_available():
         return torch.device("cuda", torch.cuda.current_device())
     return torch.device("cpu")
+
+
+def runs_ahead(device: torch.device) -> bool:
+    """Whether the host only queues the device's work, so that reading a result makes it wait."""
+    return device.type == "cuda"
+
+
+def send(values: Any, device: torch.device | str, dtype: torch.dtype | None = None) -> Tensor:
+    """A tensor, array or list on `device`. A plain copy to a GPU waits for all that is queued."""
+    if torch.compiler.is_compiling():
+        return torch.as_tensor(values, dtype=dtype, device=device)
+    tensor = torch.as_tensor(values, dtype=dtype)
+    if tensor.is_cpu and torch.device(device).type == "cuda":
+        return tensor.contiguous().pin_memory().to(device, non_blocking=True)
+    return tensor.to(device)
+
+
+def fetch(values: Tensor) -> Callable[[], list[float]]:
+    """Start a copy to the host. The function returned gives it, and waits for no later work."""
+    if not values.is_cuda:
+        return values.tolist
+    copy, arrived = values.to("cpu", non_blocking=True), torch.cuda.Event()
+    arrived.record()
+
+    def read() -> list[float]:
+        arrived.synchronize()
+        return copy.tolist()
+
+    return read
 
 
 def training_dtype(amp: str, device: torch.device) -> torch.dtype:

@@ -3,12 +3,15 @@
 import hashlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from copy import copy
 from itertools import accumulate
 
 import numpy as np
 import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
+
+from .devices import send
 
 
 def derive_seed(*parts: int | str) -> int:
@@ -48,6 +51,12 @@ class BatchGenerator:
         self.shared = derive_rng(seed, "batch", step)
         self.device = device
 
+    def on_host(self) -> "BatchGenerator":
+        """The same streams, for draws that Python reads or that index tensors on the CPU."""
+        twin = copy(self)
+        twin.device = "cpu"
+        return twin
+
     def uniform(self, low: float, high: float, *shape: int) -> Tensor:
         return self._stack([rng.uniform(low, high, shape) for rng in self.samples]).float()
 
@@ -66,7 +75,7 @@ class BatchGenerator:
         draws = [
             rng.random(size, np.float32) for rng, size in zip(self.samples, sizes, strict=True)
         ]
-        return torch.from_numpy(np.concatenate(draws)).to(self.device)
+        return send(np.concatenate(draws), self.device)
 
     def normal_per_point(self, sizes: Sequence[int], width: int) -> Tensor:
         """`[sum(sizes), width]`, packed likewise."""
@@ -74,7 +83,7 @@ class BatchGenerator:
             rng.standard_normal((size, width), np.float32)
             for rng, size in zip(self.samples, sizes, strict=True)
         ]
-        return torch.from_numpy(np.concatenate(draws)).to(self.device)
+        return send(np.concatenate(draws), self.device)
 
     def shuffled_rows(self, sizes: Sequence[int]) -> Tensor:
         """`[sum(sizes)]`: the rows of a packed batch, in a random order within each cloud."""
@@ -83,7 +92,7 @@ class BatchGenerator:
             first + rng.permutation(size)
             for rng, size, first in zip(self.samples, sizes, firsts, strict=False)
         ]
-        return torch.from_numpy(np.concatenate(draws)).to(self.device)
+        return send(np.concatenate(draws), self.device)
 
     def _stack(self, draws: Sequence[ArrayLike]) -> Tensor:
-        return torch.from_numpy(np.stack(draws)).to(self.device)
+        return send(np.stack(draws), self.device)

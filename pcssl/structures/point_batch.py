@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from itertools import accumulate
 from typing import TypeVar
 
@@ -11,6 +10,7 @@ import torch
 from torch import Tensor
 
 from pcssl.errors import PcsslError
+from pcssl.runtime.devices import send
 
 from .point_cloud import POINT_LABELS, PointCloud
 
@@ -75,10 +75,15 @@ class PointBatch:
     def is_dense(self) -> bool:
         return all(size == self.sizes[0] for size in self.sizes)
 
-    @cached_property
+    @property
+    def bounds(self) -> list[int]:
+        """Each cloud's first row, then the number of rows. Ops take this as their offsets."""
+        return bounds_of(self.sizes)
+
+    @property
     def offsets(self) -> Tensor:
-        """`[B + 1]`: each cloud's first row, then the number of rows."""
-        return torch.tensor([0, *accumulate(self.sizes)], device=self.coords.device)
+        """`bounds` as `[B + 1]` on the batch's device."""
+        return send(self.bounds, self.coords.device)
 
     def dense(self, channel: str | None = None) -> Tensor:
         """A `[B, N, C]` view of the coordinates, or of one channel."""
@@ -92,7 +97,8 @@ class PointBatch:
 
     def per_point(self, values: Tensor) -> Tensor:
         """Repeat `[B, ...]` values to `[points, ...]`."""
-        return values.repeat_interleave(self.offsets.diff(), dim=0, output_size=len(self.coords))
+        counts = self.sizes[0] if self.is_dense else send(self.sizes, values.device)
+        return values.repeat_interleave(counts, dim=0, output_size=len(self.coords))
 
     def take(self, rows: Tensor) -> "PointBatch":
         """The points at `rows`, with all that belongs to them, in place of the present ones."""
@@ -100,20 +106,21 @@ class PointBatch:
 
     def select(self, places: Sequence[int]) -> "PointBatch":
         """Those of the clouds."""
+        labels = self.labels
         return replace(
             self._map_points(lambda values: torch.cat(_pick(values.split(self.sizes), places))),
             sizes=_pick(self.sizes, places),
             ids=self.ids and _pick(self.ids, places),
             indices=self.indices and _pick(self.indices, places),
-            labels=None if self.labels is None else self.labels[list(places)],
+            labels=None if labels is None else labels[send(list(places), labels.device)],
         )
 
     def without_labels(self) -> "PointBatch":
         return replace(self, labels=None, point_labels=None)
 
     def to(self, device: torch.device | str) -> "PointBatch":
-        moved = self._map_points(lambda values: values.to(device))
-        return replace(moved, labels=None if self.labels is None else self.labels.to(device))
+        moved = self._map_points(lambda values: send(values, device))
+        return replace(moved, labels=None if self.labels is None else send(self.labels, device))
 
     def _map_points(self, change: Callable[[Tensor], Tensor]) -> "PointBatch":
         return replace(
@@ -122,6 +129,10 @@ class PointBatch:
             channels={name: change(values) for name, values in self.channels.items()},
             point_labels=None if self.point_labels is None else change(self.point_labels),
         )
+
+
+def bounds_of(sizes: Sequence[int]) -> list[int]:
+    return [0, *accumulate(sizes)]
 
 
 def equal_sizes(dense: Tensor) -> tuple[int, ...]:

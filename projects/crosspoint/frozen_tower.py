@@ -55,4 +55,5 @@ class CrossPointCLIP(PairedTask):
         clouds = self.project_clouds(self.augment(batch, generator))
         views = generator.integers(0, len(self.pictures))
         features = self.album.look_up(batch) - self.origins
-        return {"loss": self.head.loss(clouds, features[range(len(batch)), views])}
+        chosen = features.take_along_dim(views[:, None, None], dim=1)[:, 0]
+        return {"loss": self.head.loss(clouds, chosen)}

@@ -7,12 +7,14 @@ import torch
 from torch import Tensor, nn
 
 from pcssl.registry import MODELS
+from pcssl.runtime.devices import send
 from pcssl.runtime.randomness import BatchGenerator
 
 
 class ImageTower(nn.Module):
     """`[B, 3, S, S]` pictures from 0 to 1, to `[B, width]`."""
 
+    compiled_methods = ("forward",)
     width: int
 
 
@@ -62,9 +64,8 @@ class PictureJitter:
         factors = generator.uniform(1 - self.strength, 1 + self.strength, 3, 1, 1, 1)
         order = generator.uniform(0, 1, 3, 1, 1, 1).argsort(dim=1)
         for step in range(3 if self.strength else 0):
-            grey = (pictures * pictures.new_tensor([0.299, 0.587, 0.114]).view(3, 1, 1)).sum(
-                1, True
-            )
+            luma = send([0.299, 0.587, 0.114], pictures.device).view(3, 1, 1)
+            grey = (pictures * luma).sum(dim=1, keepdim=True)
             # The three are blends with black, with the mean grey, and with each pixel's grey.
             kind = order[:, step]
             other = grey.where(kind == 2, grey.mean(dim=(2, 3), keepdim=True) * (kind == 1))

@@ -52,7 +52,7 @@ class CrossPoint(PairedTask):
 
     def loss(self, batch: PointBatch, generator: BatchGenerator) -> dict[str, Tensor]:
         first, second = (self.project_clouds(self.augment(batch, generator)) for _ in range(2))
-        views = generator.integers(0, len(self.pictures)).tolist()
+        views = generator.on_host().integers(0, len(self.pictures)).tolist()
         pictures = self.pictures.pick(batch, views) / 255
         if self.jitter is not None:
             pictures = self.jitter(pictures, generator)

@@ -21,6 +21,8 @@ class Diffusion(nn.Module):
     The UNet draws `joint_views` pictures at once, stacked along the channels.
     """
 
+    compiled_methods = ("encode", "denoise", "down_features")
+
     def __init__(
         self, space: PixelLatents | VaeLatents, scheduler: Any, picture_size: int, joint_views: int
     ) -> None:

@@ -11,6 +11,8 @@ from pcssl.models.teachers.frozen import require_all_weights
 from pcssl.runtime.cache import fingerprint
 from pcssl.runtime.randomness import BatchGenerator
 
+from .convolutions import speed_up_convolutions
+
 
 class PixelLatents(nn.Module):
     """Grey pixels from -1 to 1, each square of side `stride` folded into the channels."""
@@ -39,6 +41,7 @@ class VaeLatents(nn.Module):
 
         super().__init__()
         vae = load_diffusers_model(AutoencoderKL, name, key, subfolder)
+        speed_up_convolutions(vae.encoder)
         self.vae: Frozen[Any] = Frozen(vae)
         self.stride = 2 ** (len(vae.config.block_out_channels) - 1)
         self.channels, self.scale = vae.config.latent_channels, vae.config.scaling_factor

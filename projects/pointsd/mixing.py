@@ -8,6 +8,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from pcssl.registry import MODELS
+from pcssl.runtime.devices import send
 from pcssl.runtime.randomness import BatchGenerator
 from pcssl.structures import Patches
 
@@ -52,4 +53,4 @@ class Mixing:
                 generator.samples[first].choice(num_patches, count, replace=False),
             ] = True
         partners = (torch.arange(samples, device=generator.device) ^ 1).clamp(max=samples - 1)
-        return Mix(partners, torch.from_numpy(swapped).to(generator.device))
+        return Mix(partners, send(swapped, generator.device))

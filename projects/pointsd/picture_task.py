@@ -72,7 +72,7 @@ class PictureTask(Task):
                 mix := self.mixing.draw(generator, self.backbone.num_patches)
             ):
                 patches = mix.patches(patches)
-        mirror = generator.uniform(0, 1) < 0.5 if self.mirror else None
+        mirror = generator.on_host().uniform(0, 1) < 0.5 if self.mirror else None
         return Pair(
             clouds, patches, self.album.look_up(batch, mirror, mix.pictures if mix else None)
         )

@@ -13,7 +13,7 @@ from pcssl.errors import PcsslError
 from pcssl.models.teachers import ImageModel
 from pcssl.registry import MODELS
 from pcssl.runtime.collectives import join_shares
-from pcssl.runtime.devices import default_device
+from pcssl.runtime.devices import default_device, send
 from pcssl.runtime.randomness import BatchGenerator
 from pcssl.structures import PointBatch
 
@@ -101,7 +101,7 @@ class FeatureAlignment(PictureTask):
     def loss(self, batch: PointBatch, generator: BatchGenerator) -> dict[str, Tensor]:
         pair = self.pair(batch, generator)
         if self.fixed_targets:
-            targets = self.targets[list(batch.indices)]
+            targets = self.targets[send(batch.indices, self.targets.device)]
         else:
             targets = self._whiten(self.teacher(pair, generator))
         return {

@@ -8,8 +8,8 @@ from pcssl.models.teachers import Frozen, ImageModel
 from pcssl.registry import MODELS
 from pcssl.runtime.randomness import BatchGenerator
 
+from .convolutions import speed_up_convolutions
 from .picture_task import Pair, PictureTask
-from .small_maps import speed_up_small_maps
 from .stage1 import load_stage_one
 
 
@@ -64,7 +64,7 @@ class StageOneTeacher(Teacher):
         stage = load_stage_one(checkpoint)
         unet = stage.teacher.unet
         unet.mid_block = unet.up_blocks = None  # never run, and most of the memory
-        speed_up_small_maps(unet)
+        speed_up_convolutions(unet)
         self.frozen, self.average = Frozen(stage), average
 
     @property

@@ -1,6 +1,6 @@
 train_cfg = dict(max_epochs=300)
 optim_wrapper = dict(
-    optimizer=dict(type="AdamW", lr=1.25e-4, weight_decay=0.01, fused=True),
+    optimizer=dict(type="AdamW", lr=1.25e-4, weight_decay=0.01),
     clip_grad=dict(max_norm=1.0),
 )
 # The cosine spans the whole stage, however long that is set to be.

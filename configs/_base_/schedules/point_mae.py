@@ -1,7 +1,7 @@
 # Point-MAE's AdamW, which decays no bias, normalisation weight or token.
 train_cfg = dict(max_epochs=300)
 optim_wrapper = dict(
-    optimizer=dict(type="AdamW", lr=5e-4, weight_decay=0.05, fused=True),
+    optimizer=dict(type="AdamW", lr=5e-4, weight_decay=0.05),
     paramwise_cfg=dict(
         bias_decay_mult=0.0,
         norm_decay_mult=0.0,

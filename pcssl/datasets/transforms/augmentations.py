@@ -134,6 +134,6 @@ def _apply(batch: PointBatch, matrices: Tensor) -> PointBatch:
     channels = dict(batch.channels)
     if "normal" in channels:
         channels["normal"] = functional.normalize(
-            move(channels["normal"], matrices.inverse().mT), dim=1
+            move(channels["normal"], torch.linalg.inv_ex(matrices).inverse.mT), dim=1
         )
     return replace(batch, coords=move(batch.coords, matrices), channels=channels)

@@ -23,6 +23,8 @@ class Backbone(nn.Module):
     optional_tensors: ClassVar[tuple[str, ...]] = ()
     # Whether the pooled vector only summarises the levels, with no layers of its own after them.
     pools_levels: ClassVar[bool] = False
+    # With `compile`, each of these becomes one graph.
+    compiled_methods: ClassVar[tuple[str, ...]] = ("forward",)
 
     pooled_width: int
     level_widths: tuple[int, ...] = ()
@@ -77,6 +79,7 @@ class PatchBackbone(Backbone):
     """A backbone in three steps, between which a method can mask or mix patches."""
 
     capabilities = frozenset({"pooled", "levels", "patches"})
+    compiled_methods = ("group", "embed", "encode")
     num_patches: int
     patch_size: int
 
@@ -89,9 +92,9 @@ class PatchBackbone(Backbone):
             members = ops.knn_indices(centers, points, self.patch_size)
             neighbors = gather(values.unflatten(0, points.shape[:2]), members)
         else:
-            points, offsets = batch.coords, batch.offsets
+            points, offsets = batch.coords, batch.bounds
             centers = points[ops.farthest_point_sample(points, self.num_patches, start, offsets)]
-            center_offsets = torch.arange(len(offsets), device=points.device) * self.num_patches
+            center_offsets = [cloud * self.num_patches for cloud in range(len(offsets))]
             members = ops.knn_indices(
                 centers.flatten(0, 1), points, self.patch_size, center_offsets, offsets
             )

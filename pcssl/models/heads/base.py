@@ -13,6 +13,7 @@ class Head(nn.Module):
     """Declares what it `needs` of a backbone, and holds its `loss` (by default `MSELoss`)."""
 
     needs: ClassVar[tuple[str, ...]] = ("pooled",)
+    compiled_methods: ClassVar[tuple[str, ...]] = ("forward",)
 
     def __init__(self, loss: Mapping[str, Any] | None = None) -> None:
         super().__init__()

@@ -1,7 +1,6 @@
 """Part scores for every point, given the cloud's category."""
 
 from collections.abc import Mapping, Sequence
-from itertools import accumulate
 from typing import Any
 
 import torch
@@ -14,6 +13,7 @@ from pcssl.models.backbones import Backbone
 from pcssl.models.layers import MLP, Dense
 from pcssl.registry import MODELS
 from pcssl.structures import BackboneOutput, FeatureLevel, PointBatch
+from pcssl.structures.point_batch import bounds_of
 
 from .base import Head
 
@@ -33,9 +33,7 @@ class PartHead(Head):
 
 def _carry(level: FeatureLevel, coords: Tensor, sizes: Sequence[int]) -> Tensor:
     """The level's features, interpolated to other points of the same clouds."""
-    own, theirs = (
-        torch.tensor([0, *accumulate(each)], device=coords.device) for each in (sizes, level.sizes)
-    )
+    own, theirs = bounds_of(sizes), bounds_of(level.sizes)
     return ops.interpolate(coords, level.coords, level.features, own, theirs)
 
 

@@ -9,7 +9,7 @@ from torch import Tensor
 from pcssl.datasets import PointDataset, ordered_batches
 from pcssl.runtime.cache import cached, fingerprint
 from pcssl.runtime.collectives import join_shares
-from pcssl.runtime.devices import current_dtype, default_device
+from pcssl.runtime.devices import current_dtype, default_device, send
 from pcssl.structures import PointBatch
 
 from .pictures import Pictures
@@ -69,14 +69,18 @@ class Album:
         mirror: Tensor | None = None,
         edit: Callable[[Tensor], Tensor] | None = None,
     ) -> Tensor:
-        """`[B, V, ...]`: the encodings, of pictures mirrored where `mirror` is set, then edited."""
+        """`[B, V, ...]`: the encodings, of pictures that are mirrored and then edited.
+
+        Args:
+            mirror: `[B]` on the CPU, where the album lies.
+        """
         rows, device = torch.tensor(batch.indices), batch.coords.device
         if edit is None and self.encoded is not None:
-            return self.encoded[rows, 0 if mirror is None else mirror.long().cpu()].to(device)
+            return send(self.encoded[rows, 0 if mirror is None else mirror.long()], device)
         assert self.pictures is not None
-        pictures = self.pictures[rows].to(device)
+        pictures = send(self.pictures[rows], device)
         if mirror is not None:
-            pictures = pictures.flip(-1).where(mirror.view(-1, 1, 1, 1, 1), pictures)
+            pictures = pictures.flip(-1).where(send(mirror, device).view(-1, 1, 1, 1, 1), pictures)
         return self._encode(pictures if edit is None else edit(pictures))
 
     def _cached(self, key: str, pictures: Tensor) -> Tensor:

@@ -26,6 +26,7 @@ class ImageModel(nn.Module):
         settings: Everything besides weights and normalisation that changes the features.
     """
 
+    compiled_methods = ("forward",)
     mean: Tensor
     std: Tensor
 

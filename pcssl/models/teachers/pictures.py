@@ -12,6 +12,7 @@ from pcssl import ops
 from pcssl.errors import PcsslError, first_line
 from pcssl.registry import MODELS
 from pcssl.runtime.cache import fingerprint
+from pcssl.runtime.devices import send
 from pcssl.structures import PointBatch
 
 _ULIP_STEP_DEGREES = 12
@@ -71,14 +72,12 @@ class Pictures:
                 for name, view in zip(batch.ids, views, strict=True)
             ]
             pictures = torch.from_numpy(np.array(stored)).permute(0, 3, 1, 2)
-            return pictures.contiguous().to(batch.coords.device)
-        drawn = batch.coords.new_empty(len(batch), 3, self.size, self.size)
-        for view in set(views):
-            places = [place for place, chosen in enumerate(views) if chosen == view]
-            clouds, camera = batch.select(places), ops.Camera.orbit(*self.views[view])
-            drawn[places] = ops.render(
-                clouds.coords, camera, self.size, relief=self.relief, offsets=clouds.offsets
-            )
+            return send(pictures.contiguous(), batch.coords.device)
+        orbits = {view: ops.Camera.orbit(*self.views[view]) for view in set(views)}
+        cameras = [orbits[view] for view in views]
+        drawn = ops.render(
+            batch.coords, cameras, self.size, relief=self.relief, offsets=batch.bounds
+        )
         return (drawn * 255).round().byte()
 
     def _paths(self, name: str) -> list[Path]:
