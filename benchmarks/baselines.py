@@ -107,8 +107,12 @@ class _TwoBranches:
         return layer.to_out[0]((0 * text + cloud).transpose(1, 2).flatten(2))
 
 
-def attend_to_text(unet: nn.Module) -> None:
-    for path, layer in unet.named_modules():
+def as_published(teacher: Any) -> None:
+    """Give it back torch's own convolutions, and its attention to text."""
+    for layer in teacher.space.vae.network.modules():
+        if isinstance(layer, nn.Conv2d):
+            layer.__class__ = nn.Conv2d
+    for path, layer in teacher.unet.named_modules():
         if path.endswith(".attn2"):
             layer.set_processor(_TwoBranches())
 

@@ -12,7 +12,7 @@ from resource import RUSAGE_CHILDREN, getrusage
 from tempfile import TemporaryDirectory
 
 import numpy as np
-from diffusers import DDPMScheduler, UNet2DConditionModel
+from diffusers import AutoencoderKL, DDPMScheduler, UNet2DConditionModel
 
 from pcssl.datasets import ProceduralShapes
 
@@ -23,6 +23,16 @@ def write_teacher(folder: Path) -> None:
     unet = UNet2DConditionModel(sample_size=64, cross_attention_dim=768, attention_head_dim=8)
     unet.save_pretrained(folder / "unet")
     DDPMScheduler(1000, 0.00085, 0.012, "scaled_linear").save_pretrained(folder / "scheduler")
+
+
+def write_vae(folder: Path) -> None:
+    """Of the real one's shape, for timings that need no download."""
+    AutoencoderKL(
+        down_block_types=("DownEncoderBlock2D",) * 4,
+        up_block_types=("UpDecoderBlock2D",) * 4,
+        block_out_channels=(128, 256, 512, 512),
+        layers_per_block=2,
+    ).save_pretrained(folder / "vae")
 
 
 def write_shapes(root: Path) -> None:

@@ -1,20 +1,29 @@
-"""How the ops' time and memory grow with 10 times the clouds, and 10 times the points.
+"""How the time and memory of ops and steps grow with 10 times the clouds, and 10 times the points.
 
 Usage: python benchmarks/scaling.py DATA
 """
 
+import logging
 import sys
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 import torch
 from contest import extra_memory, seconds
-from speed import surfaces
+from sample_clouds import surfaces
+from step_contests import build, stage_of
 from tabulate import tabulate
 from torch import Tensor
 
 from pcssl import ops
+from pcssl.datasets import ProceduralShapes
+from pcssl.engine.optimizers import build_optimizers
+from pcssl.engine.stepping import Place, Stepper
+from pcssl.runtime.memory import keep_freed_memory
+from pcssl.runtime.splitting import BatchSplit
+from pcssl.structures import PointBatch
 
 SIZES = {"3 × 8,192": (3, 8192), "30 × 8,192": (30, 8192), "3 × 81,920": (3, 81920)}
 
@@ -31,17 +40,42 @@ WORK: dict[str, Callable[[Tensor, Tensor], object]] = {
 }
 
 
+STEPS = {"Point-MAE": "point_mae/shapenet", "DGCNN": "classification/modelnet40_backbones"}
+STEP_SIZES = {"2 × 1,024": (2, 1024), "20 × 1,024": (20, 1024), "2 × 10,240": (2, 10240)}
+
+
+def step(name: str, points: Tensor) -> Callable[[], object]:
+    """Of the recipe at the paper's size, on these clouds."""
+    config = stage_of(STEPS[name], {"amp": "off"}, "DGCNN" if name == "DGCNN" else None)
+    task, places = build(config["model"], ProceduralShapes(24)), tuple(range(len(points)))
+    batch = replace(PointBatch.from_dense(points), indices=places, labels=torch.tensor(places) % 2)
+    stepper = Stepper(task, build_optimizers(task, config, len(batch)), BatchSplit((len(batch),)))
+    return lambda: dict(stepper.step(batch, Place(0, 0, 0)))
+
+
+def cost(work: Callable[[], object]) -> str:
+    time = min(seconds(work) for _ in range(3))
+    return f"{1e3 * time:,.1f} ms, {extra_memory(work):,.0f} MB"
+
+
 def main() -> None:
     torch.set_num_threads(1)
+    logging.disable(logging.INFO)
+    keep_freed_memory()
     first, second = (surfaces(Path(sys.argv[1]), 81920, seed) for seed in (0, 1))
     rows = []
     for name, op in WORK.items():
         row = {"Work": name}
         for title, (clouds, size) in SIZES.items():
             work = partial(op, *(each[:clouds, :size].contiguous() for each in (first, second)))
-            time = min(seconds(work) for _ in range(3))
-            row[title] = f"{1e3 * time:,.1f} ms, {extra_memory(work):.0f} MB"
+            row[title] = cost(work)
         rows.append(row)
+    print(tabulate(rows, "keys", "pipe"), end="\n\n")
+    rows = [
+        {"Step": name}
+        | {title: cost(step(name, first[:b, :n])) for title, (b, n) in STEP_SIZES.items()}
+        for name in STEPS
+    ]
     print(tabulate(rows, "keys", "pipe"))
 
 

@@ -1,53 +1,34 @@
 """Time pcssl and its peers, interleaved and on real clouds, after checking that they agree.
 
 DATA holds modelnet40/train.npz, and under layouts/ KITTI's scans and ModelNet's meshes.
+Generated clouds stand in for what it lacks.
 """
 
 import argparse
 import gc
 import logging
 import os
+import sys
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-import numpy as np
 import op_contests
 import step_contests
 import torch
 from contest import Contest, run
+from sample_clouds import objects, stacked, street, surfaces
 from tabulate import tabulate
-from torch import Tensor
 
-from pcssl import io
-from pcssl.datasets import ArrayDataset
 from pcssl.datasets.subsets import limited
-from pcssl.datasets.transforms import NormalizeToUnitBall, SampleSurface
 from pcssl.runtime.devices import default_device, training_dtype
 from pcssl.runtime.memory import keep_freed_memory
 
 
-def surfaces(data: Path, points: int, seed: int = 0) -> Tensor:
-    """`[32, points, 3]`, drawn from meshes."""
-    paths, rng = sorted(data.glob("layouts/ModelNet*/*/*/*.off"))[:32], np.random.default_rng(seed)
-    clouds = [
-        NormalizeToUnitBall()(SampleSurface(points)(io.read(path), rng), rng) for path in paths
-    ]
-    return torch.tensor(np.stack([each.points for each in clouds])).float().to(default_device())
-
-
-def street(data: Path, points: int) -> Tensor:
-    """`[1, points, 3]`: lidar scans in a row, as along a drive."""
-    scans = [io.read(path).points for path in sorted(data.glob("layouts/kitti/*/velodyne/*.bin"))]
-    count = points // min(map(len, scans)) + 1
-    placed = [scans[step % len(scans)] + np.array([20 * step, 0, 0]) for step in range(count)]
-    return torch.tensor(np.concatenate(placed)[None, :points]).float().to(default_device())
-
-
-def contests(data: Path) -> dict[str, Callable[[], Contest]]:
-    objects, device = ArrayDataset(data / "modelnet40"), default_device()
-    few = limited(objects, 32)
-    small = torch.tensor(np.stack([few[row].cloud.points for row in range(32)])).float().to(device)
+def contests(data: Path | None, compiled: bool) -> dict[str, Callable[[], Contest]]:
+    shapes, device = objects(data), default_device()
+    few = limited(shapes, 32)
+    small = stacked([few[row].cloud.points for row in range(32)])
     large = street(data, 1_000_000)
     found: dict[str, Callable[[], Contest]] = {
         "FPS 32 × 1,024 → 64": partial(op_contests.sampling, small, 64, 5),
@@ -71,14 +52,23 @@ def contests(data: Path) -> dict[str, Callable[[], Contest]]:
     ):
         size = sizes[device.type == "cuda"]
         for amp, goal in zip(["off", "auto"][: 1 + reduced], goals, strict=False):
+            if compiled and reduced and amp == "off":
+                continue
             name = f"{title} step, batch {size}{', mixed precision' * (amp == 'auto')}"
-            found[name] = partial(build, objects, amp, size, goal if device.type == "cpu" else None)
+            on_gpu = 3 if amp == "auto" and title != "DGCNN" else None
+            settings = {"amp": amp, "compile": compiled}
+            found[name + ", compiled" * compiled] = partial(
+                build, shapes, settings, size, goal if device.type == "cpu" else on_gpu
+            )
     return found
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path)
+    parser.add_argument("data", type=Path, nargs="?")
+    parser.add_argument(
+        "--compile", action="store_true", help="our steps, in the default precision"
+    )
     parser.add_argument("--only", nargs="+", default=[""], help="parts of the rows' names")
     parser.add_argument("--threads", nargs="+", type=int, default=sorted({1, os.cpu_count() or 1}))
     parser.add_argument("--rounds", type=int, default=5)
@@ -86,13 +76,14 @@ def main() -> None:
     keep_freed_memory()
     logging.disable(logging.INFO)
     rows: dict[int, list[dict[str, str]]] = {threads: [] for threads in args.threads}
-    for name, build in contests(args.data).items():
+    for name, build in contests(args.data, args.compile).items():
         if any(part in name for part in args.only):
             torch.set_num_threads(max(args.threads))
             contest = build()
             for threads in args.threads:
                 torch.set_num_threads(threads)
                 rows[threads].append({"Work": name, **run(contest, args.rounds)})
+                print(*rows[threads][-1].values(), sep=" | ", file=sys.stderr)
             del contest
             gc.collect()
     for threads, own in rows.items():

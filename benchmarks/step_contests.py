@@ -12,7 +12,7 @@ from typing import Any
 import baselines
 import torch
 from contest import OURS, Contest
-from full_size_steps import VAE, write_teacher
+from full_size_steps import write_teacher, write_vae
 from torch import Tensor
 from torch.utils.flop_counter import FlopCounterMode
 
@@ -20,6 +20,7 @@ from pcssl.checkpoint import Checkpoint
 from pcssl.datasets import PointDataset
 from pcssl.datasets.loading import collate
 from pcssl.datasets.subsets import limited
+from pcssl.engine.compiling import compile_parts
 from pcssl.engine.config import Tree
 from pcssl.engine.config_files import find_config, load_config
 from pcssl.engine.optimizers import build_optimizers
@@ -41,7 +42,13 @@ def _stages(recipe: str, overrides: dict[str, Any]) -> list[Tree]:
     ]
 
 
-def _build(model: Tree, clouds: PointDataset) -> Any:
+def stage_of(recipe: str, overrides: Tree, backbone: str | None = None) -> Tree:
+    """The first, or the first with that type of backbone."""
+    stages = _stages(recipe, overrides)
+    return next(each for each in stages if backbone in (None, each["model"]["backbone"]["type"]))
+
+
+def build(model: Tree, clouds: PointDataset) -> Any:
     with torch_seed(0):
         task = MODELS.build(MODELS.resolve(model).complete_config(model, clouds))
     return task.to(default_device()).train()
@@ -77,9 +84,11 @@ def _contest(
     stepper = Stepper(task, optimizers, BatchSplit((len(batch),)))
     stock = torch.optim.AdamW(plain.parameters(), 1e-4)
 
+    outcomes = {}
+
     def our_steps() -> None:
         for step in steps:
-            assert not stepper.step(batch, Place(0, 0, step)).fault
+            outcomes[step] = stepper.step(batch, Place(0, 0, step))
 
     def their_steps() -> None:
         for step in steps:
@@ -90,6 +99,9 @@ def _contest(
 
     with FlopCounterMode(display=False, custom_mapping=_own_operations()) as counter:
         our_steps()
+    compile_parts(task, config["compile"])
+    our_steps()
+    assert all(each.skipped is None for each in outcomes.values())
     their_steps()  # after which both optimisers hold their state
     operations = counter.get_total_flops() if config["amp"] == "off" else 0
     return Contest({OURS: our_steps, "baseline": their_steps}, goal, len(steps), operations)
@@ -101,35 +113,33 @@ def _own_operations() -> dict[Any, Callable[..., int]]:
     }
 
 
-def point_mae(data: PointDataset, amp: str, size: int, goal: float | None) -> Contest:
-    (config,), clouds = _stages("point_mae/shapenet", {"amp": amp}), limited(data, size)
-    task = _build(config["model"], clouds)
+def point_mae(data: PointDataset, settings: Tree, size: int, goal: float | None) -> Contest:
+    config, clouds = stage_of("point_mae/shapenet", settings), limited(data, size)
+    task = build(config["model"], clouds)
     return _contest(config, task, deepcopy(task), baselines.point_mae, clouds, goal)
 
 
-def dgcnn(data: PointDataset, amp: str, size: int, goal: float | None) -> Contest:
-    stages, clouds = (
-        _stages("classification/modelnet40_backbones", {"amp": amp}),
-        limited(data, size),
-    )
-    config = next(each for each in stages if each["model"]["backbone"]["type"] == "DGCNN")
-    task = _build(config["model"], clouds)
+def dgcnn(data: PointDataset, settings: Tree, size: int, goal: float | None) -> Contest:
+    config = stage_of("classification/modelnet40_backbones", settings, "DGCNN")
+    clouds = limited(data, size)
+    task = build(config["model"], clouds)
     return _contest(config, task, deepcopy(task), baselines.dgcnn, clouds, goal)
 
 
-def pointsd(data: PointDataset, amp: str, size: int, goal: float | None) -> Contest:
-    """Stage II, with the real VAE and a random UNet. Of two steps, one mixes its clouds."""
+def pointsd(data: PointDataset, settings: Tree, size: int, goal: float | None) -> Contest:
+    """Stage II, with random teachers of v1.5's shape. Of two steps, one mixes its clouds."""
     clouds = limited(data, size)
     with TemporaryDirectory() as scratch:
         write_teacher(Path(scratch))
-        teacher = {"model.teacher.name": scratch, "model.teacher.vae": VAE}
-        first, second = _stages("pointsd/shapenet_sd15", {"amp": amp, **teacher})
-        stage_one = _build(first["model"], clouds).eval().requires_grad_(False)
+        write_vae(Path(scratch))
+        teacher = {"model.teacher.name": scratch}
+        first, second = _stages("pointsd/shapenet_sd15", settings | teacher)
+        stage_one = build(first["model"], clouds).eval().requires_grad_(False)
         Checkpoint(first["model"], stage_one.state_dict(), []).save(Path(scratch, "first.pth"))
         second["model"]["teacher"]["checkpoint"] = str(Path(scratch, "first.pth"))
-        task = _build(second["model"], clouds)
+        task = build(second["model"], clouds)
     plain = deepcopy(task, {id(task.teacher): None})
-    baselines.attend_to_text(stage_one.teacher.unet)
+    baselines.as_published(stage_one.teacher)
     task.prepare(clouds)
     uncached: Any = SimpleNamespace(fingerprint=None, encode=stage_one.teacher.encode)
     plain.album = Album(clouds, plain.pictures, uncached)

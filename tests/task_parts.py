@@ -135,6 +135,8 @@ class Saboteur(Hook):
     """
 
     def before_train_epoch(self, runner):
+        if os.environ.get("RUN_AHEAD"):
+            runner.train_loop.stepper.runs_ahead = True
         os.environ["EPOCH"] = str(runner.epoch)
 
     def before_train_iter(self, runner, **step):

@@ -298,7 +298,7 @@ def test_bad_arguments_are_refused(call):
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-def test_the_gpu_agrees_with_the_cpu():
+def test_on_a_gpu_the_results_are_the_cpus():
     points = torch.stack([cloud(np.random.default_rng(seed), 300, "ties") for seed in range(3)])
     for op in (lambda p: ops.farthest_point_sample(p, 16), lambda p: ops.knn_indices(p, p, 8)):
         assert op(points.cuda()).cpu().equal(op(points))

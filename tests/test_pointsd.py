@@ -246,11 +246,11 @@ def test_smoothing_adds_the_nearest_targets_and_spares_small_sets():
     assert NeighborSmoothing()(targets) is targets
 
 
-@pytest.mark.parametrize("shape", [(1, 1), (2, 2), (1, 3), (4, 4)])
-def test_small_maps_are_convolved_as_torch_does(shape):
+@pytest.mark.parametrize("shape", [(1, 1), (2, 2), (1, 3), (4, 4), (16, 24), (40, 48), (30, 32)])
+def test_the_fast_convolutions_equal_torchs(shape):
     torch.manual_seed(0)
-    layers = [torch.nn.Conv2d(3, 5, 3, padding=1), torch.nn.Conv2d(5, 4, 3, 2, padding=1)]
-    network, maps = torch.nn.Sequential(*layers), torch.randn(2, 3, *shape)
+    layers = [torch.nn.Conv2d(64, 72, 3, padding=1), torch.nn.Conv2d(72, 4, 3, 2, padding=1)]
+    network, maps = torch.nn.Sequential(*layers), torch.randn(3, 64, *shape)
     expected = network(maps)
     speed_up_convolutions(network)
     torch.testing.assert_close(network(maps), expected)

@@ -70,3 +70,13 @@ def test_rasterize_agrees_with_testing_every_pixel_against_every_splat(seed):
         np.testing.assert_array_equal(
             winner[0], np.where(np.isinf(depths).all(axis=0), -1, depths.argmin(axis=0))
         )
+
+
+def test_a_camera_for_each_cloud_draws_what_each_would_alone():
+    points = torch.randn(3, 200, 3, generator=torch.Generator().manual_seed(0)) / 3
+    cameras = [ops.Camera.orbit(azimuth, 20) for azimuth in (0, 50, 170)]
+    alone = [ops.render(cloud[None], own) for cloud, own in zip(points, cameras, strict=True)]
+    torch.testing.assert_close(ops.render(points, cameras), torch.cat(alone))
+    for wrong in (cameras[:2], [*cameras[:2], ops.Camera.orbit(0, 0, distance=6)]):
+        with pytest.raises(ValueError, match="each cloud needs a camera"):
+            ops.render(points, wrong)

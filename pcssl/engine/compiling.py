@@ -1,6 +1,7 @@
 """`torch.compile` for a task's networks. Its random draws and look-ups stay in Python."""
 
 from collections.abc import Iterator, Mapping
+from functools import partial
 from typing import Any
 
 import torch
@@ -23,11 +24,15 @@ def compile_parts(task: Task, options: bool | Mapping[str, Any]) -> None:
     torch.compiler.reset()  # or earlier stages would use up each function's few variants
     # Shapes that turn dynamic on the way would make a resumed run round unlike an unbroken one.
     arguments = {"dynamic": False, **({} if options is True else options)}
-    methods = [
-        (vars(part), name, vars(part).get(name), torch.compile(getattr(part, name), **arguments))
-        for part in _parts(task)
-        for name in getattr(part, "compiled_methods", ())
-    ]
+    try:
+        compiler = partial(torch.compile, **arguments)
+        methods = [
+            (vars(part), name, vars(part).get(name), compiler(getattr(part, name)))
+            for part in _parts(task)
+            for name in getattr(part, "compiled_methods", ())
+        ]
+    except RuntimeError as error:
+        raise PcsslError(f"torch.compile refuses {options}: {first_line(error)}") from error
     plain = task.forward
 
     def forward(*given: Any) -> Any:

@@ -37,6 +37,8 @@ def apply_overrides(config: Tree, overrides: Mapping[str, Any], quietly: bool) -
     config["pretrained"] = overrides.get("pretrained", config["pretrained"])
     # A whole part comes before its settings, or it would undo them.
     for key in sorted(overrides, key=lambda key: (key.count("."), key != _NEW_BACKBONE)):
+        if key.startswith("compile.") and not isinstance(config["compile"], Mapping):
+            config["compile"] = {}
         _check_used(config, key)
         _check_override(config, key, quietly)
         if key == _NEW_BACKBONE and config["model"]["backbone"].get("type") != overrides[key]:
@@ -91,7 +93,7 @@ def _check_override(config: Tree, key: str, quietly: bool) -> None:
 
 
 def _check_known(nodes: list[Any], path: Sequence[str], key: str) -> None:
-    if path[0] == "optimizers":  # overlays, which are checked once they are merged
+    if path[0] in ("optimizers", "compile"):  # which are checked once they are merged
         return
     for depth, name in enumerate(path):
         # A registered class checks its own settings, also those that the config leaves unset.

@@ -85,7 +85,8 @@ class Stepper:
     def measure_statistics(self, batch: PointBatch, place: Place) -> None:
         """Show the batch to the normalisation layers, unless that leaves them not finite."""
         before = Snapshot(self._buffers)
-        self._rehearse(batch, place, torch.float32)
+        with torch.compiler.set_stance("force_eager"):  # too few passes to repay compiling
+            self._rehearse(batch, place, torch.float32)
         if not summed(self._largest_statistic().to(self.device)).isfinite():
             before.restore()
 

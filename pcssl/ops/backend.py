@@ -31,8 +31,8 @@ def use_torch_backend() -> Iterator[None]:
 
 
 def uses_kernels(tensor: Tensor) -> bool:
-    """Numba's on the CPU, or Triton's on CUDA."""
-    return tensor.device.type in ("cpu", "cuda") and not _state.torch_only
+    """Numba's on the CPU, or Triton's on CUDA. The meta device needs only their shapes."""
+    return tensor.device.type in ("cpu", "cuda", "meta") and not _state.torch_only
 
 
 def uses_numba(tensor: Tensor) -> bool:

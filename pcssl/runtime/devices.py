@@ -19,7 +19,7 @@ def default_device() -> torch.device:
 
 def runs_ahead(device: torch.device) -> bool:
     """Whether the host only queues the device's work, so that reading a result makes it wait."""
-    return device.type == "cuda"
+    return device.type != "cpu"
 
 
 def send(values: Any, device: torch.device | str, dtype: torch.dtype | None = None) -> Tensor:
@@ -27,9 +27,10 @@ def send(values: Any, device: torch.device | str, dtype: torch.dtype | None = No
     if torch.compiler.is_compiling():
         return torch.as_tensor(values, dtype=dtype, device=device)
     tensor = torch.as_tensor(values, dtype=dtype)
-    if tensor.is_cpu and torch.device(device).type == "cuda":
-        return tensor.contiguous().pin_memory().to(device, non_blocking=True)
-    return tensor.to(device)
+    kind = torch.device(device).type
+    if tensor.is_cpu and kind == "cuda":
+        tensor = tensor.contiguous().pin_memory()
+    return tensor.to(device, non_blocking=kind in ("cuda", "meta"))
 
 
 def fetch(values: Tensor) -> Callable[[], list[float]]:
