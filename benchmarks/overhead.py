@@ -31,6 +31,7 @@ class Clock:
     def __init__(self) -> None:
         self.stages: dict[str, Counter[str]] = defaultdict(Counter)
         self.open: list[str] = []
+        self.last = 0.0
 
     def lap(self) -> None:
         now = perf_counter()

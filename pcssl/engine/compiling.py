@@ -50,7 +50,7 @@ def compile_parts(task: Task, options: bool | Mapping[str, Any]) -> None:
                 del attributes[name]
                 attributes.update({name: own} if own else {})
 
-    vars(task)["forward"] = forward
+    task.forward = forward  # type: ignore[method-assign, assignment]
 
 
 def _parts(module: nn.Module) -> Iterator[nn.Module]:
