@@ -9,6 +9,7 @@ import gc
 import logging
 import os
 import sys
+import traceback
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -33,7 +34,6 @@ def contests(data: Path | None, compiled: bool) -> dict[str, Callable[[], Contes
     found: dict[str, Callable[[], Contest]] = {
         "FPS 32 × 1,024 → 64": partial(op_contests.sampling, small, 64, 5),
         "FPS 32 × 8,192 → 1,024": lambda: op_contests.sampling(surfaces(data, 8192), 1024, 4),
-        "FPS 1,000,000 → 10,000": partial(op_contests.sampling, large, 10_000, 1),
         "kNN 32 × (64 in 1,024), k 32": partial(
             op_contests.neighbors, small[:, :64].contiguous(), small, 32, 3
         ),
@@ -42,6 +42,7 @@ def contests(data: Path | None, compiled: bool) -> dict[str, Callable[[], Contes
         ),
     }
     if device.type == "cpu":
+        found["FPS 1,000,000 → 10,000"] = partial(op_contests.sampling, large, 10_000, 1)
         found["kNN among 1,000,000, k 16"] = partial(op_contests.neighbors, large, large, 16, 1)
     reduced = training_dtype("auto", device) != torch.float32
     # The batch on a CPU and on a GPU, then the CPU's goals in float32 and by default.
@@ -76,10 +77,16 @@ def main() -> None:
     keep_freed_memory()
     logging.disable(logging.INFO)
     rows: dict[int, list[dict[str, str]]] = {threads: [] for threads in args.threads}
+    failed = []
     for name, build in contests(args.data, args.compile).items():
         if any(part in name for part in args.only):
             torch.set_num_threads(max(args.threads))
-            contest = build()
+            try:
+                contest = build()
+            except AssertionError:  # the results differ, which concerns only this row
+                traceback.print_exc()
+                failed.append(name)
+                continue
             for threads in args.threads:
                 torch.set_num_threads(threads)
                 rows[threads].append({"Work": name, **run(contest, args.rounds)})
@@ -89,6 +96,8 @@ def main() -> None:
     for threads, own in rows.items():
         print(f"\n{default_device().type}, threads: {threads}\n")
         print(tabulate(own, "keys", "pipe", disable_numparse=True))
+    if failed:
+        sys.exit(f"Not timed, as the results differ: {'; '.join(failed)}")
 
 
 if __name__ == "__main__":

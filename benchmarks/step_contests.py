@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from copy import deepcopy
-from functools import partial
+from functools import cache, partial
 from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -73,12 +73,14 @@ def _contest(
         value.backward()
         return value
 
+    usual, torch.backends.cudnn.allow_tf32 = torch.backends.cudnn.allow_tf32, False
     for step in steps:
         ours = with_gradients(task, lambda own, *given: own(*given)["loss"], step)
         torch.testing.assert_close(ours, with_gradients(plain, loss, step), rtol=2e-3, atol=0)
         gradients = [torch.cat([w.grad.flatten() for w in e.parameters()]) for e in (task, plain)]
         # Rounding decides some maxima and neighbours, and with them where a gradient goes.
         assert torch.cosine_similarity(gradients[0], gradients[1], dim=0) > 0.99
+    torch.backends.cudnn.allow_tf32 = usual  # the baseline is timed with it
     task.zero_grad()
     optimizers = build_optimizers(task, config, len(batch))
     stepper = Stepper(task, optimizers, BatchSplit((len(batch),)))
@@ -126,13 +128,19 @@ def dgcnn(data: PointDataset, settings: Tree, size: int, goal: float | None) -> 
     return _contest(config, task, deepcopy(task), baselines.dgcnn, clouds, goal)
 
 
+@cache
+def _teachers() -> TemporaryDirectory[str]:
+    folder = TemporaryDirectory()
+    write_teacher(Path(folder.name))
+    write_vae(Path(folder.name))
+    return folder
+
+
 def pointsd(data: PointDataset, settings: Tree, size: int, goal: float | None) -> Contest:
     """Stage II, with random teachers of v1.5's shape. Of two steps, one mixes its clouds."""
     clouds = limited(data, size)
     with TemporaryDirectory() as scratch:
-        write_teacher(Path(scratch))
-        write_vae(Path(scratch))
-        teacher = {"model.teacher.name": scratch}
+        teacher = {"model.teacher.name": _teachers().name}
         first, second = _stages("pointsd/shapenet_sd15", settings | teacher)
         stage_one = build(first["model"], clouds).eval().requires_grad_(False)
         Checkpoint(first["model"], stage_one.state_dict(), []).save(Path(scratch, "first.pth"))

@@ -32,7 +32,8 @@ def curves(run):
 )
 def test_no_graph_breaks_none_is_built_twice_and_the_losses_stay(name, graphs, tmp_path):
     config, options = recipe(name, tmp_path / "teacher")
-    options = options | {"evaluation": None}
+    recomputed = ["backbone.blocks"] if name == "point_mae" else False
+    options = options | {"evaluation": None, "activation_checkpointing": recomputed}
     train(config, work_dir=tmp_path / "plain", cfg_options=options, amp="off")
     counters.clear()
     train(config, work_dir=tmp_path / "run", cfg_options=options | {"compile": WHOLE}, amp="off")

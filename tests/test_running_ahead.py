@@ -9,8 +9,11 @@ from teachers import save_stable_diffusion, save_transformers_model
 
 from pcssl.apis import train
 from pcssl.engine import TrainLoop
+from pcssl.engine.config import default_config, merge
 from pcssl.engine.optimizers import build_optimizers
+from pcssl.engine.snapshots import Snapshot
 from pcssl.engine.stepping import Place, Stepper
+from pcssl.models.tasks import Task
 
 pytestmark = pytest.mark.usefixtures("no_report")
 BAD = [7]
@@ -66,9 +69,8 @@ def test_no_step_waits_for_a_mock_gpu(name, tmp_path, monkeypatch):
         optimizers = build_optimizers(task, loop.runner.stage.config, 8, quietly=True)
         stepper, batch = Stepper(task, optimizers, loader.split), next(loader.batches(0))
         assert stepper.runs_ahead
-        stepper.step(batch, Place(0, 0, 0))  # in which constants move to the device
         with no_waiting():
-            for step in range(1, 4):  # of which some mix their clouds
+            for step in range(4):  # of which some mix their clouds
                 stepper.step(batch, Place(0, 0, step))
 
 
@@ -91,7 +93,7 @@ def test_on_a_gpu_no_step_waits(name, tmp_path, monkeypatch):
     options = (
         options | {"evaluation": None} | ({} if config == TINY else {"train_cfg.max_epochs": 2})
     )
-    train(config, work_dir=tmp_path / "run", cfg_options=options, amp="off")
+    train(config, work_dir=tmp_path / "run", cfg_options=options, amp="bf16")
     assert watched
 
 
@@ -136,6 +138,29 @@ def test_running_ahead_skips_the_same_steps_to_the_same_end(
     assert_same_run(tmp_path / "False", tmp_path / "True")
     assert warnings[0] == warnings[1]
     assert read(tmp_path / "True/main/history.json")["skipped"][0] == [1, 1]
+
+
+@pytest.mark.parametrize("keep", [False, True, None])
+def test_a_shared_buffer_stays_shared(keep):
+    first, second = torch.nn.BatchNorm1d(1), torch.nn.BatchNorm1d(1)
+    shared = second.running_mean = first.running_mean
+    before = Snapshot([(first, "running_mean")])
+    shared += 1
+    before.restore() if keep is None else before.restore_unless(torch.tensor(keep))
+    assert first.running_mean is second.running_mean and shared == bool(keep)
+
+
+def test_fused_sgd_takes_a_weight_that_is_unfrozen_later():
+    task = Task(SMALL_BACKBONES["pointnet"])
+    late = next(task.parameters()).requires_grad_(False)
+    wrapper = dict(optimizer=dict(type="SGD", lr=1, momentum=0.9))
+    (optimizer,) = build_optimizers(
+        task, merge(default_config(), {"optim_wrapper": wrapper}), 1
+    ).values()
+    start = late.requires_grad_().detach().clone()
+    sum(weight.sum() for weight in task.parameters()).backward()
+    optimizer.step()
+    assert optimizer.param_groups[0]["fused"] and late.equal(start - 1)
 
 
 def test_ranks_that_run_ahead_resume_to_the_end_of_those_that_wait(tmp_path):

@@ -90,7 +90,7 @@ def _start_momentum(optimizer: Optimizer) -> None:
     """Fused SGD starts all its buffers in its first step, and with garbage if that is skipped."""
     for group in optimizer.param_groups if isinstance(optimizer, SGD) else ():
         if group["fused"] and group["momentum"] and not group["dampening"]:
-            for weight in (each for each in group["params"] if each.requires_grad):
+            for weight in group["params"]:
                 optimizer.state[weight]["momentum_buffer"] = torch.zeros_like(weight)
 
 

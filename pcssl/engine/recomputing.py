@@ -15,12 +15,15 @@ from pcssl.models.tasks import Task
 from pcssl.runtime.progress import logger
 
 
-def recompute_activations(task: Task, names: bool | str | Sequence[str] | None) -> None:
+def recompute_activations(
+    task: Task, names: bool | str | Sequence[str] | None, compiled: bool = False
+) -> None:
     """Keep only the inputs of those modules; of a list, of each. True: the backbone's parts."""
     if isinstance(names, str | list | tuple):
         given = [names] if isinstance(names, str) else names
         named = {str(name): _find(task, str(name)) for name in given}
-        _warn_of_uncalled(task, named)
+        if not compiled:  # its hooks would give the first pass a graph of its own
+            _warn_of_uncalled(task, named)
         modules = list(named.values())
     else:
         modules = list(task.backbone.children()) if names else []

@@ -20,21 +20,27 @@ def slots_of(task: nn.Module, keys: Iterable[str]) -> list[Slot]:
 
 
 class Snapshot:
-    def __init__(self, slots: Sequence[Slot]) -> None:
-        self._saved = [(*slot, getattr(*slot).detach().clone()) for slot in slots]
+    """Tensors are restored in place, since modules may share them and CUDA graphs hold them."""
 
+    def __init__(self, slots: Sequence[Slot]) -> None:
+        tensors = [getattr(*slot) for slot in slots]
+        self._saved = [
+            (slot, each, each.detach().clone()) for slot, each in zip(slots, tensors, strict=True)
+        ]
+
+    @torch.no_grad()
     def restore(self) -> None:
-        for module, name, value in self._saved:
-            setattr(module, name, value.clone())
+        for slot, tensor, value in self._saved:
+            setattr(*slot, tensor.copy_(value) if tensor.shape == value.shape else value.clone())
 
     @torch.no_grad()
     def restore_unless(self, keep: Tensor) -> None:
         """The device decides, so that the host need not wait."""
-        for module, name, value in self._saved:
-            present = getattr(module, name)
+        for slot, tensor, value in self._saved:
+            present = getattr(*slot)
             if present.shape != value.shape or present.dtype != value.dtype:
-                setattr(module, name, present if keep else value)
-            elif isinstance(present, nn.Parameter):
+                setattr(*slot, present if keep else value)
+            elif present is tensor:
                 torch.where(keep, present, value, out=present)
             else:
-                setattr(module, name, present.where(keep, value))
+                setattr(*slot, present.where(keep, value))

@@ -52,7 +52,7 @@ class Stepper:
             each.skips_on_device for each in optimizers.values()
         )
         self._buffers = slots_of(task, stored_buffers(task))
-        self._weights = slots_of(task, dict(task.named_parameters()))
+        self._tensors = slots_of(task, dict((*task.named_parameters(), *task.named_buffers())))
         self._gathers = False
         # DDP regroups the gradients after its first pass. Beyond two ranks that changes the order
         # of their sums, and a resumed run would round its first step unlike an unbroken one.
@@ -76,7 +76,7 @@ class Stepper:
                 if outcome.skipped is None:
                     self.task.after_step()
             elif type(self.task).after_step is not Task.after_step:
-                before = Snapshot(self._buffers + self._weights)
+                before = Snapshot(self._tensors)
                 self.task.after_step()
                 finite = torch.stack([each.finite for each in verdicts.values()])
                 before.restore_unless(finite.all())

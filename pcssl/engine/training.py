@@ -54,8 +54,10 @@ class StageTraining:
         dataset.require_channels(self.task.backbone.channels)
         self.task.check_data(dataset)
         check_optimizers(self.task, stage.config)
-        recompute_activations(self.task, stage.config["activation_checkpointing"])
-        compile_parts(self.task, stage.config["compile"])
+        compiling = stage.config["compile"]
+        recomputed = stage.config["activation_checkpointing"]
+        recompute_activations(self.task, recomputed, compiled=compiling is not False)
+        compile_parts(self.task, compiling)
         self.loader = TrainingLoader(
             **{**stage.config["train_dataloader"], "dataset": dataset},
             seed=stage.seed,

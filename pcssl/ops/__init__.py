@@ -9,19 +9,31 @@ from .neighbors import feature_neighbors, knn, knn_indices
 from .pooling import linear_max
 from .rasterize import rasterize
 from .render import render
+from .rulebooks import Rulebook, strided_rulebook
 from .sampling import farthest_point_sample
+from .sparse_conv import sparse_conv, submanifold_conv
+from .visibility import visible_from
+from .voxels import Grid, grid_pool, voxelize
 
 __all__ = [
     "Camera",
+    "Grid",
+    "Rulebook",
     "ball_query",
     "chamfer_distance",
     "farthest_point_sample",
     "feature_neighbors",
+    "grid_pool",
     "interpolate",
     "knn",
     "knn_indices",
     "linear_max",
     "rasterize",
     "render",
+    "sparse_conv",
+    "strided_rulebook",
+    "submanifold_conv",
     "use_torch_backend",
+    "visible_from",
+    "voxelize",
 ]

@@ -1,4 +1,4 @@
-"""A Triton kernel is used only once it has equalled its PyTorch twin on that device."""
+"""A GPU kernel is used only once it has equalled its PyTorch twin on that device."""
 
 import warnings
 from collections.abc import Callable, Hashable, Sequence
@@ -13,7 +13,11 @@ _VERDICTS: dict[Hashable, bool] = {}
 
 
 def passes(
-    op: str, variant: Callable[[], Hashable], device: torch.device, agrees: Callable[[], bool]
+    op: str,
+    variant: Callable[[], Hashable],
+    device: torch.device,
+    agrees: Callable[[], bool],
+    title: str = "",
 ) -> bool:
     """Whether the kernel `agrees`, which is tried once for each `variant` that is compiled."""
     key: Hashable = (op, device)
@@ -27,9 +31,9 @@ def passes(
     except Exception as error:  # Triton's compiler and drivers share no base class of error
         fault = first_line(error)
     if fault:
+        title = title or f"pcssl's Triton kernel for {op}"
         warnings.warn(
-            f"pcssl's Triton kernel for {op} is not used on {device}: {fault}. The slower PyTorch "
-            "form takes its place.",
+            f"{title} is not used on {device}: {fault}. The PyTorch form takes its place.",
             stacklevel=1,
         )
     _VERDICTS[key] = not fault

@@ -95,7 +95,7 @@ def _spacing(points: Tensor, offsets: Offsets, probes: int = 64) -> Tensor:
     slots, bounds = torch.arange(probes, device=points.device), send(offsets, points.device)
     query = points[bounds[:-1, None] + slots * bounds.diff()[:, None] // probes].flatten(0, 1)
     distances, _ = knn(query, points, 5, range(0, len(query) + 1, probes), offsets)
-    return distances[:, -1].view(-1, probes).median(dim=1).values
+    return distances[:, -1].view(-1, probes).sort(dim=1).values[:, (probes - 1) // 2]
 
 
 def _erode(depth: Tensor, steps: Tensor, most: int) -> Tensor:

@@ -1,6 +1,6 @@
 """Diffusion models that are steered by point tokens."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -35,6 +35,12 @@ class Diffusion(nn.Module):
         self.space, self.scheduler, self.joint_views = space, scheduler, joint_views
         side = picture_size // space.stride
         self.latent_shape = (joint_views * space.channels, side, side)
+
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> "Diffusion":
+        """diffusers would move the schedule on first use, which is within a compiled graph."""
+        schedule = self.scheduler.alphas_cumprod
+        self.scheduler.alphas_cumprod = schedule.to(fn(schedule).device)
+        return super()._apply(fn, recurse)
 
     @property
     def unet(self) -> Any:

@@ -2,9 +2,12 @@
 
 from .base import Backbone, PatchBackbone, build_backbone
 from .dgcnn import DGCNN
+from .point_transformer_v3 import PointTransformerV3
 from .pointnet import PointNet
 from .pointnet2 import PointNet2
 from .pointnext import PointNeXt
+from .sparse import VoxelBackbone
+from .sparse_unet import SparseUNet
 from .transformer import PointTransformer
 
 __all__ = [
@@ -15,5 +18,8 @@ __all__ = [
     "PointNet",
     "PointNet2",
     "PointTransformer",
+    "PointTransformerV3",
+    "SparseUNet",
+    "VoxelBackbone",
     "build_backbone",
 ]

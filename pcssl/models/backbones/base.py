@@ -28,7 +28,8 @@ class Backbone(nn.Module):
 
     pooled_width: int
     level_widths: tuple[int, ...] = ()
-    capabilities: frozenset[str] = frozenset({"pooled"})  # also "levels", "patches", "point_map"
+    # Also "levels", "patches", "point_map" and "voxels".
+    capabilities: frozenset[str] = frozenset({"pooled"})
     # An exported network takes clouds of any size from this one up. None: only of one size.
     least_points: int | None = None
 

@@ -98,9 +98,10 @@ class Task(BaseModel):
         raise NotImplementedError
 
     def after_step(self) -> None:
-        """Runs after each step that was not skipped, for momentum updates and queues.
+        """Runs after each step, for momentum updates and queues.
 
-        Keep them in parameters or buffers, which resuming restores.
+        Change only parameters and buffers. Resuming restores those, and so does a skipped step on
+        a GPU, where this runs before the host knows of the fault.
         """
 
     def forward(

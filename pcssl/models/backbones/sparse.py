@@ -1,0 +1,122 @@
+"""What the backbones on voxels share."""
+
+from collections.abc import Mapping, Sequence
+from typing import ClassVar
+
+import torch
+from torch import Tensor, nn
+
+from pcssl import ops
+from pcssl.errors import PcsslError, require_positive, suggest
+from pcssl.structures import BackboneOutput, FeatureLevel, PointBatch
+
+from .base import Backbone
+
+_GEOMETRY = {"xyz": 3, "offset": 3, "height": 1, "one": 1}
+_IN_UNIT_RANGE = ("color", "normal")
+_VOXELS_OF_UNIT_HEIGHT = 16
+
+
+class VoxelBackbone(Backbone):
+    """Takes clouds of any sizes. A voxel's input is the mean of its points' inputs.
+
+    The pooled vector is the maximum of the coarsest level ‖ the maximum ‖ the mean of the finest.
+
+    Args:
+        geometry: The inputs that follow from the coordinates: `xyz` itself, the `offset` from the
+            voxel's centre, the `height` (the inverse hyperbolic sine of z over 16 voxels), `one`.
+        channels: Further inputs. All but `color` and `normal` are standardised.
+    """
+
+    capabilities = frozenset({"pooled", "levels", "point_map", "voxels"})
+    compiled_methods = ()  # every batch has other sizes
+    free_settings: ClassVar[tuple[str, ...]] = ("voxel_size",)
+
+    def __init__(
+        self,
+        voxel_size: float,
+        geometry: Sequence[str] = ("offset", "height", "one"),
+        channels: Mapping[str, int] | None = None,
+    ) -> None:
+        super().__init__(channels)
+        require_positive(voxel_size=voxel_size)
+        for name in set(geometry) - _GEOMETRY.keys():
+            raise PcsslError(f"model.backbone.geometry has no {name!r}. {suggest(name, _GEOMETRY)}")
+        self.voxel_size, self.geometry = voxel_size, geometry
+        self.input_width = sum(_GEOMETRY[name] for name in geometry) + self.in_width - 3
+        if not self.input_width:
+            raise PcsslError("The backbone has no input. Set model.backbone.geometry or channels.")
+        self.scalings = nn.ModuleList(
+            nn.Identity() if name in _IN_UNIT_RANGE else nn.BatchNorm1d(width, affine=False)
+            for name, width in self.channels.items()
+        )
+
+    def point_inputs(self, batch: PointBatch) -> Tensor:
+        """`[points, input_width]`."""
+        coords, *channels = self.inputs(batch).split([3, *self.channels.values()], dim=1)
+        places = coords / self.voxel_size
+        parts = {
+            "xyz": lambda: coords,
+            "offset": lambda: 2 * (places - places.floor()) - 1,
+            "height": lambda: (places[:, 2:] / _VOXELS_OF_UNIT_HEIGHT).asinh(),
+            "one": lambda: torch.ones_like(coords[:, :1]),
+        }
+        scaled = map(normalized, self.scalings, channels)
+        return torch.cat([*(parts[name]() for name in self.geometry), *scaled], dim=1)
+
+    def forward(self, batch: PointBatch, inputs: Tensor | None = None) -> BackboneOutput:
+        """`inputs` take the place of `point_inputs`, for methods that mask them."""
+        grid, point_map = ops.voxelize(batch.coords, self.voxel_size, batch.bounds)
+        inputs = self.point_inputs(batch) if inputs is None else inputs
+        levels = [
+            FeatureLevel((own.cells[:, 1:] + 0.5) * self.voxel_size * 2**depth, values, own.sizes)
+            for depth, (own, values) in enumerate(
+                self.encode(ops.grid_pool(inputs, point_map, len(grid)), grid)
+            )
+        ]
+        fine, coarse = (each.features.split(each.sizes) for each in (levels[0], levels[-1]))
+        pooled = [
+            torch.cat([deep.amax(dim=0), own.amax(dim=0), own.mean(dim=0)])
+            for own, deep in zip(fine, coarse, strict=True)
+        ]
+        return BackboneOutput(torch.stack(pooled), levels, point_map)
+
+    def encode(self, features: Tensor, grid: ops.Grid) -> list[tuple[ops.Grid, Tensor]]:
+        """Each level's grid and features, from the input's own to ever twice as wide cells."""
+        raise NotImplementedError
+
+    def declare_levels(self, widths: Sequence[int]) -> None:
+        self.level_widths, self.pooled_width = tuple(widths), widths[-1] + 2 * widths[0]
+
+
+def normalized(norm: nn.Module, features: Tensor) -> Tensor:
+    """A nearly empty tile may come down to one voxel, which batch normalisation refuses."""
+    return norm(features) if len(features) > 1 else norm(features.expand(2, -1))[:1]
+
+
+class SparseConv(nn.Module):
+    """Submanifold on a `Grid`; strided or transposed by a `Rulebook`."""
+
+    def __init__(self, in_width: int, out_width: int, kernel_size: int, bias: bool = False) -> None:
+        super().__init__()
+        dense = nn.Linear(kernel_size**3 * in_width, out_width, bias)
+        self.weight, self.bias = dense.weight, dense.bias
+
+    def forward(self, features: Tensor, where: ops.Grid | ops.Rulebook) -> Tensor:
+        if isinstance(where, ops.Grid):
+            out = ops.submanifold_conv(features, self.weight, where)
+        else:
+            out = ops.sparse_conv(features, self.weight, where)
+        return out if self.bias is None else out + self.bias
+
+
+class NormalizedConv(nn.Module):
+    """A sparse convolution, then batch normalisation with these settings."""
+
+    def __init__(self, in_width: int, out_width: int, kernel_size: int, **norm: float) -> None:
+        super().__init__()
+        self.conv = SparseConv(in_width, out_width, kernel_size)
+        self.norm = nn.BatchNorm1d(out_width, **norm)  # type: ignore[arg-type]
+
+    def forward(self, features: Tensor, where: ops.Grid | ops.Rulebook) -> Tensor:
+        return normalized(self.norm, self.conv(features, where))

@@ -1,0 +1,47 @@
+"""The Numba kernels behind rulebooks."""
+
+import numpy as np
+from numba import njit
+
+_kernel = njit(cache=True, nogil=True, error_model="numpy")
+
+
+@_kernel
+def find_neighbors(
+    first: int, end: int, keys: np.ndarray, columns: np.ndarray, table: np.ndarray
+) -> None:
+    """The keys are sorted, so the search for each column of taps only ever moves forward."""
+    height, count = table.shape[1] // len(columns), len(keys)
+    places = np.searchsorted(keys, keys[first] + columns)
+    table[first:end] = -1
+    for row in range(first, end):
+        for column in range(len(columns)):
+            lowest, place = keys[row] + columns[column], places[column]
+            while place < count and keys[place] < lowest:
+                place += 1
+            places[column] = place
+            while place < count and keys[place] < lowest + height:
+                table[row, column * height + keys[place] - lowest] = place
+                place += 1
+
+
+@_kernel
+def list_pairs(table: np.ndarray) -> tuple[np.ndarray, ...]:
+    """The fields of `Rules`, in their order."""
+    rows, taps = table.shape
+    counts = np.zeros(taps, np.int64)
+    for row in range(rows):
+        for tap in range(taps):
+            counts[tap] += table[row, tap] >= 0
+    following, total = counts.cumsum() - counts, counts.sum()
+    sources, targets = np.empty(total, np.int32), np.empty(total, np.int32)
+    by_target, starts, done = np.empty(total, np.int32), np.empty(rows, np.int32), 0
+    for row in range(rows):
+        starts[row] = done
+        for tap in range(taps):
+            if table[row, tap] >= 0:
+                pair = following[tap]
+                sources[pair], targets[pair], by_target[done] = table[row, tap], row, pair
+                following[tap] += 1
+                done += 1
+    return sources, targets, counts, by_target, starts
