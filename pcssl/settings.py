@@ -24,12 +24,17 @@ _KINDS: dict[Any, tuple[Any, str, str]] = {
 
 
 def settings_of(cls: Any) -> dict[str, inspect.Parameter]:
-    """A constructor's parameters. Its `**inherited` stands for those of its parent."""
+    """A constructor's parameters. Its `**inherited` stands for those of its parents."""
     parameters = dict(inspect.signature(cls).parameters)
     if parameters.pop("inherited", None) is None:
         return parameters
-    owner = next(each for each in cls.__mro__ if "__init__" in vars(each))
-    return settings_of(owner.__mro__[1]) | parameters
+    for parent in [each for each in cls.__mro__ if "__init__" in vars(each)][1:]:
+        own = dict(inspect.signature(parent).parameters)
+        goes_on = own.pop("inherited", None) is not None
+        parameters = own | parameters
+        if not goes_on:
+            break
+    return parameters
 
 
 def check_kinds(cls: Any, config: Mapping[str, Any]) -> None:

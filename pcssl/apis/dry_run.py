@@ -67,7 +67,8 @@ def _scored(job: StageJob) -> int:
     config = job.stage.config
     epochs, watched = config["train_cfg"]["max_epochs"], config["default_hooks"].get("collapse")
     each_epoch = min(len(job.dataset), watched.get("samples", 0)) * ranks() if watched else 0
-    return epochs * each_epoch + (job.protocol.count_passed(epochs) if job.protocol else 0)
+    measured = epochs // (watched or {}).get("interval", 1)
+    return measured * each_epoch + (job.protocol.count_passed(epochs) if job.protocol else 0)
 
 
 def _memory(jobs: Sequence[StageJob], costs: Mapping[tuple[str, str], Costs]) -> dict[str, float]:

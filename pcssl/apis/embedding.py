@@ -17,9 +17,11 @@ from pcssl.io.faults import reading
 from pcssl.models import Encoder
 from pcssl.runtime.devices import default_device
 from pcssl.runtime.files import atomic_write
+from pcssl.runtime.progress import logger
 
 from .inputs import Inputs, Paths, output_path
-from .streaming import FileStream, finish
+from .scans import PointEmbeddings, ScanStream, embed_points
+from .streaming import finish, stream_for
 
 FORMAT_VERSION = 1
 
@@ -71,8 +73,14 @@ def embed(
     up_axis: str | None = None,
     columns: str | Sequence[str] | None = None,
     skip_bad: bool = False,
-) -> Embeddings:
+    voxel_size: float | None = None,
+    per_point: bool = False,
+) -> Embeddings | PointEmbeddings:
     """Embed files and the files in folders, and write them to the archive `out`.
+
+    Args:
+        voxel_size, per_point: For a model of scenes: its voxel size in the units of the scans, if
+            they are others; a feature for each point, and not one for each file.
 
     Raises:
         BadFilesError: After the good rows are written, unless `skip_bad`.
@@ -81,7 +89,16 @@ def embed(
     encoder = Encoder(stored, str(checkpoint)).to(default_device())
     files = Inputs.find(paths).clouds
     target = output_path(out, ".npz", [checkpoint], files) if out else None
-    stream = FileStream.of(stored, checkpoint, up_axis=up_axis, columns=columns)
+    reading_as = {"up_axis": up_axis, "columns": columns}
+    if per_point:
+        scans = ScanStream.of(stored, checkpoint, voxel_size, **reading_as)
+        points = embed_points(encoder, scans, files)
+        if target is not None and points.ids:
+            points.save(target)
+            logger.info(f"Wrote the features of {points.offsets[-1]:,} points to {target}")
+        finish(points, len(points.ids), points.bad, None, skip_bad)
+        return points
+    stream = stream_for(stored, checkpoint, voxel_size, **reading_as)
     values = np.empty((len(files), encoder.width), np.float32)
     ids: list[str] = []
     bad: dict[str, str] = {}
@@ -93,7 +110,7 @@ def embed(
         "folder": str(Path.cwd()),
         "up_axis": stream.reader.up_axis,
         "columns": stream.reader.columns,
-    }
+    } | ({"voxel_size": voxel_size} if voxel_size else {})
     result = Embeddings(values[: len(ids)], ids, source, bad)
     if target is not None and ids:
         result.save(target)

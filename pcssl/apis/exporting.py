@@ -102,6 +102,11 @@ def export(checkpoint: str | Path, out: str | Path) -> Export:
     else:
         graph, classes = _Graph(Encoder(stored, str(checkpoint)).backbone, None), []
     backbone, preprocessing = graph.eval().backbone, Preprocessing(stored.preprocessing)
+    if "voxels" in backbone.capabilities:
+        raise PcsslError(
+            f"ONNX has no sparse convolution, which the {type(backbone).__name__} in {checkpoint} "
+            "needs. Use pcssl predict, pcssl embed or pcssl.load_encoder."
+        )
     points, least = preprocessing.count or _USUAL_POINTS, backbone.least_points
     if least is not None and least > points:
         least = None

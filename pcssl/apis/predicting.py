@@ -1,4 +1,4 @@
-"""A class for each file."""
+"""A class for each file, or for each point of a scan."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,12 +6,14 @@ from pathlib import Path
 from typing import NamedTuple
 
 from pcssl.checkpoint import Checkpoint
+from pcssl.datasets.transforms import Preprocessing
 from pcssl.io.sheets import PREDICTION_COLUMNS, as_csv
 from pcssl.models.tasks import Classification, load_task
 from pcssl.runtime.devices import default_device
 from pcssl.runtime.files import write_text
 
 from .inputs import Inputs, Paths, output_path
+from .scans import LabelledScan, ScanStream, label_scans
 from .streaming import FileStream, finish
 
 
@@ -23,7 +25,7 @@ class Prediction(NamedTuple):
 
 @dataclass(frozen=True)
 class Predictions:
-    rows: list[Prediction]
+    rows: list[Prediction] | list[LabelledScan]
     bad: dict[str, str]  # file to problem
 
 
@@ -35,23 +37,38 @@ def predict(
     up_axis: str | None = None,
     columns: str | Sequence[str] | None = None,
     skip_bad: bool = False,
+    voxel_size: float | None = None,
+    field: str | None = None,
 ) -> Predictions:
     """Classify files and the files in folders, and write them to the CSV `out`.
+
+    A model for scenes labels their points, and `out` is then a cloud, or a folder for several.
+
+    Args:
+        voxel_size: The model's voxel size in the units of the scans, if they are others.
+        field: For a scan's labels. By default the one from which they were learned.
 
     Raises:
         BadFilesError: After the good rows are written, unless `skip_bad`.
     """
     stored = Checkpoint.load(checkpoint)
+    if Preprocessing(stored.preprocessing).window or voxel_size is not None or field:
+        scans = ScanStream.of(stored, checkpoint, voxel_size, up_axis=up_axis, columns=columns)
+        bad: dict[str, str] = {}
+        labelled = Predictions(label_scans(stored, checkpoint, scans, paths, out, field, bad), bad)
+        finish(labelled, len(labelled.rows), bad, None, skip_bad)
+        return labelled
     task = load_task(stored, checkpoint, Classification).to(default_device())
     inputs = Inputs.find(paths)
     target = output_path(out, ".csv", [checkpoint], inputs.clouds, inputs.sheets) if out else None
     stream = FileStream.of(stored, checkpoint, up_axis=up_axis, columns=columns)
-    classes, result = class_names(stored, task), Predictions([], {})
+    classes, rows = class_names(stored, task), list[Prediction]()
+    result = Predictions(rows, {})
     for path, logits in stream.run(task.logits, inputs.clouds, result.bad):
         score, place = logits.softmax(dim=0).max(dim=0)
-        result.rows.append(Prediction(path, classes[place], round(float(score), 4)))
-    if target is not None and result.rows:
-        write_text(target, as_csv([PREDICTION_COLUMNS, *result.rows]))
+        rows.append(Prediction(path, classes[place], round(float(score), 4)))
+    if target is not None and rows:
+        write_text(target, as_csv([PREDICTION_COLUMNS, *rows]))
     finish(result, len(result.rows), result.bad, target, skip_bad)
     return result
 

@@ -2,7 +2,8 @@
 
 import gc
 import shutil
-from collections.abc import Callable, Collection, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import ExitStack
 from functools import partial
 from itertools import groupby
@@ -11,11 +12,11 @@ from pathlib import Path
 from pcssl.engine.config import Tree
 from pcssl.engine.estimate import in_words, measure_costs
 from pcssl.engine.run_folder import RECORD
-from pcssl.engine.stages import combine_metrics
+from pcssl.engine.stages import Stage, combine_metrics
 from pcssl.engine.training import StageTraining
 from pcssl.evaluation.repeats import CONTROL
 from pcssl.runtime.collectives import from_each, on_main
-from pcssl.runtime.files import atomic_write, write_json, write_text
+from pcssl.runtime.files import atomic_write, read_json, write_json, write_text
 from pcssl.runtime.progress import log_to_file, logger
 
 from .jobs import StageJob
@@ -67,10 +68,28 @@ def run_jobs(
                     gc.collect()  # a runner holds its model in cycles, and a teacher is gigabytes
                 results[job.stage] = job.score()
             on_main(partial(_tidy, trial, trial is trials[0] or tree["keep_repeats"]))
-        metrics = combine_metrics(results)
+        metrics = on_main(lambda: combine_metrics(_pooled(jobs, results)))
         verdict = on_main(lambda: conclude(list(results))) if tree["explain"] else ""
         on_main(lambda: _publish(folder, name, metrics, verdict, trials[0], leakiest))
     return metrics, verdict
+
+
+def _pooled(
+    jobs: Sequence[StageJob], results: Mapping[Stage, dict[str, float]]
+) -> dict[Stage, dict[str, float]]:
+    """Where a protocol pools its folds, the first of them stands for all."""
+    alike = defaultdict(list)
+    for job in jobs:
+        pools = job.protocol is not None and job.protocol.pools_folds
+        alike[job.stage.name, job.stage.trial[: 2 if pools else 3]].append(job)
+    return {
+        first.stage: first.protocol.pooled(
+            [read_json(e.stage.details_file) for e in (first, *rest)]
+        )
+        if rest and first.protocol
+        else results[first.stage]
+        for first, *rest in alike.values()
+    }
 
 
 def _tell_duration(jobs: Sequence[StageJob], overridden: Collection[str]) -> None:

@@ -18,7 +18,7 @@ from pcssl.visualization.figures import as_png, contact_sheet, plain_text
 
 from .embedding import Embeddings, encoder_fingerprint
 from .inputs import output_path
-from .streaming import FileStream
+from .streaming import FileStream, stream_for
 
 _MOST_DRAWN = 48
 
@@ -54,7 +54,7 @@ def search(
         raise PcsslError(f"{embeddings} is empty or not finite. Run pcssl embed again.")
     as_indexed = {key: index.source.get(key) for key in ("up_axis", "columns")}
     given = {key: value for key, value in (("up_axis", up_axis), ("columns", columns)) if value}
-    stream = FileStream.of(stored, checkpoint, **as_indexed | given)
+    stream = stream_for(stored, checkpoint, index.source.get("voxel_size"), **as_indexed | given)
 
     backbone, bad = encoder.to(default_device()).backbone, dict[str, str]()
     found = [row for _, row in stream.run(lambda batch: backbone(batch).pooled, [str(query)], bad)]
@@ -67,7 +67,8 @@ def search(
     if target is not None:
         drawn, folder = matches[: _MOST_DRAWN - 1], Path(index.source.get("folder", ""))
         others = FileStream.of(stored, checkpoint, **as_indexed).for_drawing()
-        clouds = [stream.for_drawing().load(query), *(_find(others, folder, m.id) for m in drawn)]
+        asked = FileStream.of(stored, checkpoint, **as_indexed | given).for_drawing()
+        clouds = [asked.load(query), *(_find(others, folder, m.id) for m in drawn)]
         titles = [f"{Path(query).name}\nquery"]
         titles += [f"{Path(each.id).name}\n{each.similarity:.3f}" for each in drawn]
         with plain_text(), atomic_write(target) as file:

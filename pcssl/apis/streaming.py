@@ -21,6 +21,8 @@ from pcssl.runtime.progress import logger, track
 from pcssl.structures import PointBatch, PointCloud
 from pcssl.visualization.figures import FOR_DRAWING
 
+from .scans import ScanStream
+
 
 class BadFilesError(PcsslError):
     """Some files were left out. The output holds the others, and so does `result`."""
@@ -85,6 +87,14 @@ class FileStream:
 
     def for_drawing(self) -> "FileStream":
         return replace(self, preprocessing=FOR_DRAWING, channels={})
+
+
+def stream_for(
+    checkpoint: Checkpoint, source: str | Path, voxel_size: float | None = None, **reading: Any
+) -> FileStream | ScanStream:
+    if Preprocessing(checkpoint.preprocessing).window is None and voxel_size is None:
+        return FileStream.of(checkpoint, source, **reading)
+    return ScanStream.of(checkpoint, source, voxel_size, **reading)
 
 
 def finish(result: Any, good: int, bad: dict[str, str], out: Path | None, skip_bad: bool) -> None:

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from pcssl.datasets import PointDataset
+from pcssl.datasets.transforms import Preprocessing
 from pcssl.engine.loops import SKIPPED
 from pcssl.engine.run_folder import read_record
 from pcssl.engine.stages import Stage
@@ -49,9 +50,11 @@ def conclude(plan: Sequence[Stage]) -> str:
         return "Nothing was pre-trained. Pass --pretrained CHECKPOINT to see whether that helps."
     if outputs[0].config["pretrained"]:
         return "Without held-out files and a control, nothing tells whether pre-training helped."
+    has_windows = Preprocessing(outputs[0].config["preprocessing"]).window is not None
+    recipe = "semantic_segmentation" if has_windows else "classification"
     return (
         "There are no labels to tell whether pre-training helped. To find out, run pcssl train "
-        "classification/folder with labelled --data and this final.pth as --pretrained."
+        f"{recipe}/folder with labelled --data and this final.pth as --pretrained."
     )
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from pcssl.checkpoint import Checkpoint
-from pcssl.datasets import FolderDataset, reusing_datasets
+from pcssl.datasets import FolderDataset, SceneFolder, reusing_datasets
 from pcssl.engine.adapting import reading_as
 from pcssl.engine.claiming import Request, claimed_folder
 from pcssl.engine.config import Tree, merge
@@ -52,6 +52,8 @@ def test(
         stored = Checkpoint.load(checkpoint)
         if tree["scans"] is not None:
             tree = _for_scans(tree, stored, checkpoint)
+        if tree["scenes"] is not None:
+            tree = _for_scenes(tree, stored, checkpoint)
         folder = stack.enter_context(claimed_folder(Request(tree["work_dir"], f"{name}_test")))
         stage = next(stage for stage in plan_stages(tree, folder) if stage.is_output)
         if not stage.config["evaluation"]:
@@ -98,10 +100,17 @@ def _for_scans(tree: Tree, stored: Checkpoint, source: str | Path) -> Tree:
     return tree | {"dataset": dataset, "preprocessing": stored.preprocessing}
 
 
+def _for_scenes(tree: Tree, stored: Checkpoint, source: str | Path) -> Tree:
+    dataset = tree["dataset"] | reading_as(tree["dataset"], stored, source)
+    dataset["label_field"] = dataset.get("label_field") or stored.origin.get("label_field")
+    return tree | {"dataset": dataset, "preprocessing": stored.preprocessing}
+
+
 def _without_learned(evaluation: Tree, stored: Checkpoint, source: str | Path) -> Tree:
     """A folder may have grown since, and a new draw would hold out what the model has learned."""
     test = evaluation["test"]
-    if "learned" not in stored.origin or test.get("type") != FolderDataset.__name__:
+    records = {FolderDataset.__name__: "learned", SceneFolder.__name__: "learned_scans"}
+    if records.get(test.get("type")) not in stored.origin:
         return evaluation
     learned = {"learned_by": absolute(source)}
     if "train" in evaluation:  # a probe needs some of the clouds to fit on

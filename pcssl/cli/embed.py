@@ -7,9 +7,13 @@ from .file_options import add_model_and_files, reading_options
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_model_and_files(parser, "X.npz")
+    parser.add_argument(
+        "--per-point", action="store_true", help="with a scene model, a feature for each point"
+    )
 
 
 def run(args: argparse.Namespace) -> None:
     from pcssl.apis import embed
 
-    embed(args.checkpoint, args.paths, args.out, **reading_options(args))
+    options = reading_options(args) | {"voxel_size": args.voxel_size, "per_point": args.per_point}
+    embed(args.checkpoint, args.paths, args.out, **options)

@@ -22,6 +22,12 @@ def add_model_and_files(parser: argparse.ArgumentParser, out: str) -> None:
     parser.add_argument("paths", nargs="+", metavar="PATH", help="a file, or a folder to search")
     parser.add_argument("--out", required=True, metavar=out, help="the file to write")
     add_reading_arguments(parser)
+    parser.add_argument(
+        "--voxel-size",
+        type=float,
+        metavar="SIZE",
+        help="for scans in other units than a scene model's: its voxel size in theirs",
+    )
 
 
 def reading_options(args: argparse.Namespace) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""Classify files, and write each one's label and score to a CSV."""
+"""Classify files, and write each one's label and score to a CSV; or label the points of scans."""
 
 import argparse
 
@@ -6,10 +6,16 @@ from .file_options import add_model_and_files, reading_options
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add_model_and_files(parser, "X.csv")
+    add_model_and_files(parser, "X")
+    parser.add_argument(
+        "--field",
+        metavar="NAME",
+        help="for a scan's labels; default: the one that the model learned from",
+    )
 
 
 def run(args: argparse.Namespace) -> None:
     from pcssl.apis import predict
 
-    predict(args.checkpoint, args.paths, args.out, **reading_options(args))
+    options = reading_options(args) | {"voxel_size": args.voxel_size, "field": args.field}
+    predict(args.checkpoint, args.paths, args.out, **options)

@@ -48,6 +48,8 @@ class PointDataset(Dataset[Sample]):
 
     # If points have part labels: for each class, the numbers of its parts.
     parts: Sequence[Sequence[int]] = ()
+    # So many samples at a time pass a network outside training.
+    pass_size = 64
 
     def __init__(
         self,
@@ -94,6 +96,10 @@ class PointDataset(Dataset[Sample]):
                 "such as ShapeNetPart."
             )
 
+    @property
+    def has_labels(self) -> bool:
+        return self.labels is not None
+
     def class_names(self) -> np.ndarray:
         """Each sample's class by name, since two splits need not number their classes alike."""
         return np.array([] if self.labels is None else np.array(self.classes)[self.labels])
@@ -104,13 +110,13 @@ class PointDataset(Dataset[Sample]):
 
     def checksums(self) -> list[str]:
         """For each sample, a checksum of all that is stored of it."""
-        return [checksum for _, checksum in self._read_all()]
+        return [own for _, own in self._read_all()]
 
     def _read_all(self) -> list[tuple[bytes, str]]:
         new = [row for row in self.rows.tolist() if row not in self._digests]
         for row in track(new, f"reading the {self.split} split", len(new)):
             cloud = self.read(row)
-            self._digests[row] = points_digest(cloud.points), _checksum(cloud)
+            self._digests[row] = points_digest(cloud.points), checksum(cloud)
         return [self._digests[row] for row in self.rows.tolist()]
 
     def require_channels(self, channels: Mapping[str, int]) -> None:
@@ -148,7 +154,7 @@ def points_digest(points: np.ndarray) -> bytes:
     return hashlib.sha256(np.sort(mixed).data).digest()
 
 
-def _checksum(cloud: PointCloud) -> str:
+def checksum(cloud: PointCloud) -> str:
     fields = (values for _, values in sorted(cloud.fields.items()) if values.dtype.kind in "biuf")
     digest = hashlib.sha256()
     for values in (cloud.points, *fields):

@@ -9,15 +9,19 @@ from pcssl.registry import DATASETS
 
 from .base import PointDataset
 from .reuse import reused
+from .scenes.base import require_scenes
 from .subsets import Episode, limited, stratified_fraction
 from .transforms import TransformConfigs
 
 
 def build_dataset(config: Mapping[str, Any], preprocessing: TransformConfigs) -> PointDataset:
-    """Besides its type's settings, a config may give `episode`, `fraction`, `limit` and `seed`."""
+    """Besides its type's settings, a config may give `episode`, `fraction`, `limit` and `seed`.
+
+    For scenes, it may give `point_fraction` too.
+    """
     own = dict(config)
     episode, fraction, limit = (own.pop(key, None) for key in ("episode", "fraction", "limit"))
-    seed = own.pop("seed", 0)
+    seed, point_fraction = own.pop("seed", 0), own.pop("point_fraction", None)
     dataset = _whole(own, preprocessing)
     if episode is not None:
         splits = ("fit", "val") if dataset.split in ("fit", "val") else ("train", "test")
@@ -25,6 +29,10 @@ def build_dataset(config: Mapping[str, Any], preprocessing: TransformConfigs) ->
         dataset = _episode(episode).draw(support, query, seed)[splits.index(dataset.split)]
     if fraction is not None:
         dataset = stratified_fraction(dataset, fraction, seed)
+    if point_fraction is not None:
+        dataset = require_scenes(dataset, "point_fraction").with_point_fraction(
+            point_fraction, seed
+        )
     return dataset if limit is None else limited(dataset, limit)
 
 

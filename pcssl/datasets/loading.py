@@ -17,8 +17,6 @@ from pcssl.structures import PointBatch
 
 from .base import PointDataset, Sample
 
-_PASS_BATCH = 64
-
 
 def collate(samples: Sequence[Sample]) -> PointBatch:
     clouds, ids, places, labels = zip(*samples, strict=True)
@@ -110,8 +108,8 @@ class TrainingLoader(DataLoader[Sample]):
 
 def batches_of(dataset: PointDataset, indices: Sequence[int]) -> Iterator[PointBatch]:
     """Those samples as they are evaluated, a few at a time."""
-    for first in range(0, len(indices), _PASS_BATCH):
-        yield collate([dataset[index] for index in indices[first : first + _PASS_BATCH]])
+    for first in range(0, len(indices), dataset.pass_size):
+        yield collate([dataset[index] for index in indices[first : first + dataset.pass_size]])
 
 
 def ordered_batches(dataset: PointDataset, title: str) -> Iterator[PointBatch]:
@@ -119,6 +117,6 @@ def ordered_batches(dataset: PointDataset, title: str) -> Iterator[PointBatch]:
 
     The batches are the same for any number of ranks, and so is their rounding.
     """
-    starts = own_share(range(0, len(dataset), _PASS_BATCH))
+    starts = own_share(range(0, len(dataset), dataset.pass_size))
     for first in track(starts, title, len(starts)):
-        yield from batches_of(dataset, range(len(dataset))[first : first + _PASS_BATCH])
+        yield from batches_of(dataset, range(len(dataset))[first : first + dataset.pass_size])

@@ -1,6 +1,7 @@
 """Seeded choices among a dataset's samples."""
 
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 
@@ -9,8 +10,10 @@ from pcssl.runtime.randomness import derive_rng
 
 from .base import PointDataset
 
+D = TypeVar("D", bound=PointDataset)
 
-def limited(dataset: PointDataset, limit: int) -> PointDataset:
+
+def limited(dataset: D, limit: int) -> D:
     """At most `limit` samples, drawn once and for all."""
     if not isinstance(limit, int) or limit < 1:
         raise PcsslError(f"A dataset's limit must be a whole number from 1, not {limit!r}.")

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from pcssl.checkpoint import Checkpoint
-from pcssl.datasets import FolderDataset, PointDataset
+from pcssl.datasets import FolderDataset, PointDataset, SceneFolder
 from pcssl.datasets.transforms import NormalizeKeepingSize, Preprocessing
 from pcssl.errors import PcsslError
 from pcssl.evaluation.repeats import CONTROL
@@ -22,15 +22,17 @@ _BUDGET = ("clouds", "least_epochs", "most_epochs")
 
 
 def adapt(config: Tree, overridden: Collection[str]) -> Tree:
-    """The config with `scans` and `budget` turned into plain settings, which the run records."""
+    """The config with `scans`, `scenes` and `budget` as plain settings, which the run records."""
     if config["scans"] is not None:
         config = _for_scans(config, overridden)
+    if config["scenes"] is not None:
+        config = _for_scenes(config)
     if config["budget"] is not None and config["train_cfg"].get("max_epochs") is None:
         check_part("budget", budget := config["budget"], _BUDGET, _BUDGET)
         epochs = round(budget["clouds"] / len(_training_data(config)))
         epochs = min(max(epochs, budget["least_epochs"]), budget["most_epochs"])
         config = merge(config, {"train_cfg": {"max_epochs": epochs}})
-    return config | {"scans": None, "budget": None}
+    return config | {"scans": None, "scenes": None, "budget": None}
 
 
 def reading_as(dataset: Mapping[str, Any], checkpoint: Checkpoint, source: str | Path) -> Tree:
@@ -62,14 +64,38 @@ def _for_scans(config: Tree, overridden: Collection[str]) -> Tree:
             for key, value in config["model"]["backbone"].items()
             if key == "channels" or f"model.backbone.{key}" in overridden  # a mismatch is refused
         }
-    if config["dataset"].get("test_share") == 0:
-        logger.info("Nothing is held out, so nothing is scored.")
-        config = merge(config, {"evaluation": None, "stages": {CONTROL: None} if source else {}})
+    config = _unscored_if_all_is_learned(config)
     if config["preprocessing"]:
         for key in chosen:
             raise PcsslError(f"scans.{key} has no effect beside preprocessing. Remove one of them.")
         return config
     return _with_preprocessing(config, **scans)
+
+
+def _for_scenes(config: Tree) -> Tree:
+    check_part("scenes", config["scenes"], ["voxels_high"], ["voxels_high"])
+    config, size = _unscored_if_all_is_learned(merge(config, {})), config.get("voxel_size")
+    if source := config["pretrained"]:
+        pretrained = Checkpoint.load(source)
+        config["dataset"] |= reading_as(config["dataset"], pretrained, source)
+        if "learned_scans" in pretrained.origin:
+            config["dataset"]["learned_by"] = source
+        size = size or pretrained.model["backbone"].get("voxel_size")
+    if size is None:
+        whole = _training_data(config | {"preprocessing": [], "voxel_size": 1.0})
+        if not isinstance(whole, SceneFolder):
+            raise PcsslError("scenes needs a SceneFolder. Set voxel_size, or dataset.type to that.")
+        size = whole.fitting_voxel(config["scenes"]["voxels_high"])
+    logger.info(f"Voxel size: {size}, in the units of the scans")
+    return config | {"voxel_size": size}
+
+
+def _unscored_if_all_is_learned(config: Tree) -> Tree:
+    if config["dataset"].get("test_share") != 0:
+        return config
+    logger.info("Nothing is held out, so nothing is scored.")
+    control = {CONTROL: None} if config["pretrained"] else {}
+    return merge(config, {"evaluation": None, "stages": control})
 
 
 def _scans_of(checkpoint: Checkpoint) -> Tree:

@@ -35,6 +35,7 @@ _WHOLE_RUN = (
     "custom_imports",
     "by_device",
     "scans",
+    "scenes",
     "budget",
     "explain",
 )

@@ -78,13 +78,14 @@ class ProgressHook(Hook):
 
 @HOOKS.register_module()
 class CollapseHook(Hook):
-    """After each epoch, measures the features of a fixed set of training clouds."""
+    """Every `interval` epochs, measures the features of a fixed set of training clouds."""
 
-    def __init__(self, samples: int = 256) -> None:
-        self.samples = samples
+    def __init__(self, samples: int = 256, interval: int = 1) -> None:
+        self.samples, self.interval = samples, interval
 
     def after_train_epoch(self, runner: Any) -> None:
-        if runner.rank != 0:
+        due = self.every_n_epochs(runner, self.interval) or self.is_last_train_epoch(runner)
+        if runner.rank != 0 or not due:
             return
         task, dataset = runner.task, runner.train_dataloader.dataset
         chosen = derive_rng("collapse").permutation(len(dataset))[: self.samples].tolist()

@@ -67,7 +67,9 @@ def check_stage(stage: Stage) -> None:
     kind.check_config(model)
     if model.get("backbone") and model.get("head") and config["pretrained"] is None:
         needs = getattr(MODELS.resolve(model["head"]), "needs", ())
-        build_backbone(model["backbone"]).require(needs, model["head"]["type"])
+        backbone = build_backbone(model["backbone"])
+        backbone.require(kind.needs, kind.__name__)
+        backbone.require(needs, model["head"]["type"])
 
 
 def check_part(name: str, part: Any, known: Collection[str], needed: Collection[str] = ()) -> None:
@@ -180,7 +182,7 @@ def _require_count(key: str, value: Any, least: int = 1) -> None:
 def _check_names(node: Any, key: str = "") -> None:
     if isinstance(node, Mapping):
         if "type" in node:
-            (TRANSFORMS if key == "augmentations" else MODELS).resolve(node)
+            (TRANSFORMS if key in ("augmentations", "frame") else MODELS).resolve(node)
         for name, value in node.items():
             _check_names(value, name)
     elif isinstance(node, list | tuple):

@@ -4,21 +4,26 @@ from .base import Protocol, Scores, build_protocol
 from .classification import ClassificationProtocol
 from .collapse import FeatureHealth, feature_health
 from .part_segmentation import HeightBaseline, PartSegmentationProtocol
+from .point_probing import PointProbeProtocol
 from .probes import KNNProbe, LinearSVMProbe, Probe
 from .probing import ProbeProtocol, extract_features
+from .segmentation import InstanceProtocol, SegmentationProtocol
 from .supervised import SupervisedProtocol
 
 __all__ = [
     "ClassificationProtocol",
     "FeatureHealth",
     "HeightBaseline",
+    "InstanceProtocol",
     "KNNProbe",
     "LinearSVMProbe",
     "PartSegmentationProtocol",
+    "PointProbeProtocol",
     "Probe",
     "ProbeProtocol",
     "Protocol",
     "Scores",
+    "SegmentationProtocol",
     "SupervisedProtocol",
     "build_protocol",
     "extract_features",

@@ -21,11 +21,16 @@ class Scores:
 class Protocol:
     test: PointDataset | None  # None if the data has nothing to score
     fitted_on: Sequence[PointDataset] = ()  # what the protocol itself learns from
+    pools_folds = False  # whether `pooled` takes the place of the mean over folds
 
     def check(self, model: Mapping[str, Any], trained_on: PointDataset) -> None:
         """Refuse, before it is trained, a model that could not be scored."""
 
     def score(self, checkpoint: Checkpoint, source: str) -> Scores:
+        raise NotImplementedError
+
+    def pooled(self, details: Sequence[Mapping[str, Any]]) -> dict[str, float]:
+        """The scores of all folds together, from the details of each."""
         raise NotImplementedError
 
     def datasets(self) -> dict[str, PointDataset]:

@@ -39,7 +39,7 @@ class SupervisedProtocol(Protocol):
         best_on_test: bool = False,
     ) -> None:
         self.test = build_dataset(test, preprocessing)
-        if self.test.labels is None:
+        if not self.test.has_labels:
             raise PcsslError(
                 f"The {self.test.split} split has no labels. Label it, or train without scores by "
                 "--cfg-options evaluation=None."

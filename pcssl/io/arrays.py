@@ -21,10 +21,15 @@ _TRIPLES = {
 }
 
 
-def read_npy(path: Path, columns: Sequence[str] | None, if_unnamed: bool) -> PointCloud:
+def load_npy(path: Path) -> np.ndarray:
     with reading(path, *_NUMPY):
         # Mapping refuses a header that claims more than the file holds, without allocating.
-        array = np.array(np.lib.format.open_memmap(path, mode="r"))
+        return np.array(np.lib.format.open_memmap(path, mode="r"))
+
+
+def read_npy(path: Path, columns: Sequence[str] | None, if_unnamed: bool) -> PointCloud:
+    with reading(path, *_NUMPY):
+        array = load_npy(path)
         if columns and if_unnamed and (array.dtype.names or array.shape[-1] == 3 < len(columns)):
             columns = None
         if columns is not None:

@@ -30,6 +30,7 @@ _FIELDS = {
     "intensity": ("intensity", "scalarintensity", "reflectance"),
     POINT_LABELS: ("label", "labels", "scalarlabel"),
 }
+_OTHER_LABELS = ("classification", "scalarclassification", "class", "scalarclass")
 _PART_OF_FIELD = re.compile(r"(.+)__(\d+)")
 
 
@@ -47,6 +48,16 @@ def _find(names: Iterable[str], spellings: Sequence[str]) -> list[str] | None:
 def xyz_names(names: Iterable[str]) -> list[str] | None:
     """Those of `names` that stand for x, y and z, if all three are there."""
     return _find(names, _XYZ)
+
+
+def label_field_of(names: Iterable[str], wanted: str | None = None) -> str | None:
+    """Which of `names` holds each point's class, given its name in any spelling, or none."""
+    usual = _FIELDS[POINT_LABELS]  # which the readers all turn into one
+    spellings: Sequence[str] = (*usual, *_OTHER_LABELS)
+    if wanted is not None:
+        own = _plain(wanted).removeprefix("scalar")
+        spellings = usual if own in usual else (_plain(wanted), own, f"scalar{own}")
+    return next(iter(_find(names, spellings) or ()), None)
 
 
 def named(table: np.ndarray, names: Sequence[str], path: Path) -> dict[str, np.ndarray]:

@@ -12,7 +12,7 @@ from pcssl.structures import PointCloud
 from .columns import cloud_from_columns, columns_of, is_whole, unit_colors
 from .faults import check_claim, reading
 
-_POINTS_AT_ONCE = 1_000_000
+POINTS_AT_ONCE = 1_000_000
 _COLORS = ("red", "green", "blue")
 # Marks an extra dimension whose values the standard dimension of that name cannot hold.
 _EXACT = "exact_"
@@ -40,7 +40,7 @@ def read_las(path: Path) -> PointCloud:
             ]
             chunks = [
                 [np.array(chunk[name]) for name in names]
-                for chunk in reader.chunk_iterator(_POINTS_AT_ONCE)
+                for chunk in reader.chunk_iterator(POINTS_AT_ONCE)
             ]
         columns = dict(zip(names, map(np.concatenate, zip(*chunks, strict=True)), strict=True))
         for name in header.point_format.standard_dimension_names:
@@ -92,7 +92,9 @@ def write_las(stream: BinaryIO, cloud: PointCloud, compress: bool = False) -> No
     data.x, data.y, data.z = cloud.points.T
     for name, values in stored.items():
         data[name] = values
-    data.evlrs = laspy.vlrs.vlrlist.VLRList(_kept(getattr(cloud.header.get("las"), "evlrs", None)))
+    data.evlrs = laspy.vlrs.vlrlist.VLRList(
+        kept_records(getattr(cloud.header.get("las"), "evlrs", None))
+    )
     data.write(stream, do_compress=compress, laz_backend=laspy.LazBackend.Lazrs)
 
 
@@ -107,7 +109,7 @@ def _header_for(cloud: PointCloud, has_color: bool) -> Any:
             version = max(str(source.version), "1.2")
             header = laspy.LasHeader(version=version, point_format=source.point_format.id)
         header.global_encoding = source.global_encoding
-        header.vlrs.extend(_kept(source.vlrs))
+        header.vlrs.extend(kept_records(source.vlrs))
         steps = (cloud.points - source.offsets) / source.scales
         if np.abs(steps).max() < 2**31 - 1 and np.abs(steps - steps.round()).max() < 0.01:
             header.scales, header.offsets = source.scales, source.offsets
@@ -118,7 +120,7 @@ def _header_for(cloud: PointCloud, has_color: bool) -> Any:
     return header
 
 
-def _kept(records: Any) -> list[Any]:
+def kept_records(records: Any) -> list[Any]:
     """All but those that describe how the source's points were laid out."""
     return [
         record

@@ -10,12 +10,14 @@ from torch import Tensor, nn
 
 from pcssl.checkpoint import Checkpoint, load_strictly
 from pcssl.datasets.objects import ObjectReader
-from pcssl.datasets.transforms import Preprocessing
+from pcssl.datasets.scenes.scans import ScanReader
+from pcssl.datasets.transforms import Preprocessing, SceneWindow
 from pcssl.datasets.transforms.frames import from_z_up
 from pcssl.runtime.randomness import torch_seed
 from pcssl.structures import PointBatch, PointCloud
 
 from .backbones import build_backbone
+from .tiling import mean_over_tiles
 
 Cloud = PointCloud | np.ndarray | Tensor | str | Path
 
@@ -51,17 +53,37 @@ class Encoder(nn.Module):
     def embed(self, clouds: Cloud | Iterable[Cloud], batch_size: int = 64) -> Tensor:
         """`[clouds, width]` on the CPU, for raw clouds of any size, or their paths.
 
-        z is up in them, unless the encoder was trained on files with another `--up-axis`.
+        z is up in them, unless the encoder was trained on files with another `--up-axis`. A scene's
+        vector is the mean over its tiles.
         """
         single = isinstance(clouds, PointCloud | str | Path) or getattr(clouds, "ndim", None) == 2
         remaining = iter([clouds] if single else clouds)  # type: ignore[arg-type]
-        features = [torch.empty(0, self.width)]
+        features, window = [torch.empty(0, self.width)], self.preprocessing.window
+        if window is not None:
+            return torch.cat([*features, *(self._embed_scene(each, window) for each in remaining)])
         while chunk := [
             self.preprocessing(self.reader(_as_source(each)))
             for each in islice(remaining, batch_size)
         ]:
             features.append(self.embed_batch(PointBatch.from_clouds(chunk)))
         return torch.cat(features)
+
+    def _embed_scene(self, cloud: object, window: SceneWindow) -> Tensor:
+        source, reader = _as_source(cloud), ScanReader(self.reader.up_axis, self.reader.columns)
+        name = "The cloud" if isinstance(source, PointCloud) else source
+        scene = reader.inputs(
+            source if isinstance(source, PointCloud) else reader.source(source), name
+        )
+        return mean_over_tiles(self.embed_batch, scene, window, next(self.parameters()).device)[
+            None
+        ]
+
+    @torch.no_grad()
+    def point_features(self, batch: PointBatch) -> Tensor:
+        """`[points, width]` of the finest level, on the encoder's device, for a batch like that."""
+        self.backbone.require(["point_map"], "A feature for each point")
+        output = self.backbone(from_z_up(batch.to(next(self.parameters()).device), self.up_axis))
+        return output.levels[0].features.index_select(0, output.point_map)
 
     def embed_batch(self, batch: PointBatch) -> Tensor:
         """The same for a batch that is preprocessed already."""

@@ -4,6 +4,7 @@ from .backend import use_torch_backend
 from .ball import ball_query
 from .camera import Camera
 from .chamfer import chamfer_distance
+from .grouping import touching_groups
 from .interpolation import interpolate
 from .neighbors import feature_neighbors, knn, knn_indices
 from .pooling import linear_max
@@ -33,6 +34,7 @@ __all__ = [
     "sparse_conv",
     "strided_rulebook",
     "submanifold_conv",
+    "touching_groups",
     "use_torch_backend",
     "visible_from",
     "voxelize",

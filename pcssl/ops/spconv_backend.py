@@ -46,9 +46,9 @@ def spconv_works(shape: Shape, device: torch.device, twin: Convolution) -> bool:
     def in_any_mode() -> bool:
         # The last undoes activation checkpointing, which would expect these tensors again.
         unhooked = torch.autograd.graph.saved_tensors_hooks(lambda each: each, lambda each: each)
-        with torch.inference_mode(False), torch.enable_grad(), unhooked:
-            with autocast(device, torch.float32):
-                return agrees()
+        exact = autocast(device, torch.float32)
+        with torch.inference_mode(False), torch.enable_grad(), exact, unhooked:
+            return agrees()
 
     return _installed() and passes("spconv", lambda: shape, device, in_any_mode, "spconv")
 

@@ -75,7 +75,7 @@ def voxelize(points: Tensor, size: float, offsets: Offsets | None = None) -> tup
 
 
 def grid_pool(features: Tensor, rows: Tensor, count: int, reduce: str = "mean") -> Tensor:
-    """`[count, C]`: the `mean` or `max` of the `[N, C]` features that share each of their `rows`."""
+    """`[count, C]`: the `mean` or `max` of the `[N, C]` features that have each of the `rows`."""
     pooled = features.new_zeros(count, features.shape[1])
     if reduce == "max":
         places = rows[:, None].expand_as(features)

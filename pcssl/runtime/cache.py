@@ -56,10 +56,14 @@ def file_fingerprint(path: Path) -> str:
 
 def cached(key: str, compute: Callable[[], Tensor]) -> Tensor:
     """The float32 CPU tensor stored under `key`, which is computed if absent or damaged."""
-    if (stored := load_arrays(key)) is None:
-        stored = {"tensor": compute().float().cpu().contiguous().numpy()}
-        store_arrays(key, stored)
+    stored = cached_arrays(key, lambda: {"tensor": compute().float().cpu().contiguous().numpy()})
     return torch.from_numpy(stored["tensor"])
+
+
+def cached_arrays(key: str, compute: Callable[[], dict[str, np.ndarray]]) -> dict[str, np.ndarray]:
+    if (stored := load_arrays(key)) is None:
+        store_arrays(key, stored := compute())
+    return stored
 
 
 def load_arrays(key: str, *names: str) -> dict[str, np.ndarray] | None:

@@ -2,6 +2,14 @@
 
 from .backbone_output import BackboneOutput, FeatureLevel, Patches
 from .point_batch import PointBatch
-from .point_cloud import POINT_LABELS, PointCloud
+from .point_cloud import INSTANCES, POINT_LABELS, PointCloud
 
-__all__ = ["POINT_LABELS", "BackboneOutput", "FeatureLevel", "Patches", "PointBatch", "PointCloud"]
+__all__ = [
+    "INSTANCES",
+    "POINT_LABELS",
+    "BackboneOutput",
+    "FeatureLevel",
+    "Patches",
+    "PointBatch",
+    "PointCloud",
+]

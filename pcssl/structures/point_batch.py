@@ -12,7 +12,7 @@ from torch import Tensor
 from pcssl.errors import PcsslError
 from pcssl.runtime.devices import send
 
-from .point_cloud import POINT_LABELS, PointCloud
+from .point_cloud import INSTANCES, POINT_LABELS, PointCloud
 
 T = TypeVar("T")
 
@@ -27,7 +27,8 @@ class PointBatch:
     ids: tuple[str, ...] = ()
     indices: tuple[int, ...] = ()  # places in the dataset
     labels: Tensor | None = None  # [B]
-    point_labels: Tensor | None = None  # [points]
+    point_labels: Tensor | None = None  # [points]; in scenes, -1 is none
+    instances: Tensor | None = None  # [points], numbered within each cloud
 
     @classmethod
     def from_dense(cls, values: Tensor, channels: Mapping[str, int] | None = None) -> "PointBatch":
@@ -60,12 +61,13 @@ class PointBatch:
             )
         ]
         channels = {name: pack([cloud.fields[name] for cloud in clouds]) for name in shared}
-        point_labels = channels.pop(POINT_LABELS, None)
+        point_labels, instances = (channels.pop(name, None) for name in (POINT_LABELS, INSTANCES))
         return cls(
             coords=pack([cloud.points for cloud in clouds]),
             sizes=tuple(len(cloud) for cloud in clouds),
             channels=channels,
             point_labels=None if point_labels is None else point_labels[:, 0].long(),
+            instances=None if instances is None else instances[:, 0].long(),
         )
 
     def __len__(self) -> int:
@@ -116,7 +118,7 @@ class PointBatch:
         )
 
     def without_labels(self) -> "PointBatch":
-        return replace(self, labels=None, point_labels=None)
+        return replace(self, labels=None, point_labels=None, instances=None)
 
     def to(self, device: torch.device | str) -> "PointBatch":
         moved = self._map_points(lambda values: send(values, device))
@@ -128,6 +130,7 @@ class PointBatch:
             coords=change(self.coords),
             channels={name: change(values) for name, values in self.channels.items()},
             point_labels=None if self.point_labels is None else change(self.point_labels),
+            instances=None if self.instances is None else change(self.instances),
         )
 
 

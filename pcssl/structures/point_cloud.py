@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike
 
 from pcssl.errors import PcsslError
 
-# The field that holds a class number for each point.
-POINT_LABELS = "label"
+# The fields that hold each point's class number, and the number of its object.
+POINT_LABELS, INSTANCES = "label", "instance"
 _MOST_COLUMNS_OF_FEW_ROWS = 16
 
 

@@ -1,8 +1,17 @@
 """Pictures, and the page that tells of a run."""
 
-from . import panels, task_panels
+from . import panels, scene_panels, task_panels
 from .base import Panel, RunView, StageView
 from .figures import picture_grid
 from .report import write_report
 
-__all__ = ["Panel", "RunView", "StageView", "panels", "picture_grid", "task_panels", "write_report"]
+__all__ = [
+    "Panel",
+    "RunView",
+    "StageView",
+    "panels",
+    "picture_grid",
+    "scene_panels",
+    "task_panels",
+    "write_report",
+]

@@ -1,7 +1,7 @@
 """Drawing helpers that panels share."""
 
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from io import BytesIO
 
@@ -70,6 +70,20 @@ def picture_grid(
                 axes.set_title("\n".join(line[-_TITLE_LENGTH:] for line in lines), fontsize=8)
         if row_names:
             grid[number, 0].set_ylabel(row_names[number], fontsize=9)
+    return figure
+
+
+def bar_chart(bars: Mapping[str, Mapping[str, float]], measure: str) -> Figure:
+    """Percentages by series and by class. The first series gives the classes."""
+    figure = Figure(figsize=(10.4, 3.4), layout="constrained")
+    axes, width, names = figure.subplots(), 0.8 / len(bars), list(next(iter(bars.values())))
+    for number, (label, values) in enumerate(bars.items()):
+        places = [place - 0.4 + (number + 0.5) * width for place in range(len(names))]
+        drawn = axes.bar(places, [values.get(name, 0) for name in names], width, label=label)
+        axes.bar_label(drawn, fmt="%.0f", fontsize=8)
+    axes.set_xticks(range(len(names)), names, rotation=45 * (len(names) > 12))
+    axes.set(ylabel=measure, ylim=(0, 108))
+    figure.legend(loc="outside lower center", ncols=len(bars), frameon=False)
     return figure
 
 

@@ -2,7 +2,9 @@
 
 from pathlib import Path
 
+from pcssl.datasets import SceneDataset
 from pcssl.evaluation.repeats import score_rows
+from pcssl.models.backbones import VoxelBackbone
 from pcssl.registry import MODELS, PANELS
 
 from .base import RunView
@@ -21,7 +23,11 @@ def write_report(run: RunView, path: Path) -> None:
     ]
     # A model with a head of its own is judged by that, not by its features.
     supervised = MODELS.resolve(run.output.checkpoint.model).uses_labels
-    wanted += [(name, run.output) for name in _COMMON_PANELS[: 1 if supervised else None]]
+    common = _COMMON_PANELS[: 1 if supervised else None]
+    if isinstance(run.dataset, SceneDataset):
+        voxels = issubclass(MODELS.resolve(run.output.checkpoint.model["backbone"]), VoxelBackbone)
+        common = ("class_scores",) * (not supervised) + ("point_features",) * voxels + common[:1]
+    wanted += [(name, run.output) for name in common]
     with plain_text():
         panels = [
             (panel.title, panel.caption, as_base64(panel.figure))

@@ -12,7 +12,7 @@ from pcssl.models.tasks import PartSegmentation, load_task
 from pcssl.registry import PANELS
 
 from .base import Panel, RunView, StageView
-from .figures import draw_points, picture_grid
+from .figures import bar_chart, draw_points, picture_grid
 from .panels import sample_name
 
 _MOST_NAMED_CLASSES = 60
@@ -88,15 +88,5 @@ def category_scores(run: RunView, stage: StageView) -> Panel | None:
     }
     if not bars:
         return None
-    figure = Figure(figsize=(10.4, 3.2), layout="constrained")
-    axes, width = figure.subplots(), 0.8 / len(bars)
-    places = np.arange(len(bars["model"]))
-    for number, (label, means) in enumerate(bars.items()):
-        drawn = axes.bar(
-            places - 0.4 + (number + 0.5) * width, list(means.values()), width, label=label
-        )
-        axes.bar_label(drawn, fmt="%.0f", fontsize=8)
-    axes.set_xticks(places, list(bars["model"]))
-    axes.set(ylabel="mIoU", ylim=(0, 108))
-    figure.legend(loc="outside lower center", ncols=2, frameon=False)
-    return Panel("Scores by category", "The mean IoU of each category's scored shapes.", figure)
+    caption = "The mean IoU of each category's scored shapes."
+    return Panel("Scores by category", caption, bar_chart(bars, "mIoU"))

@@ -12,7 +12,14 @@ import numpy as np
 from pcssl import __version__
 from pcssl.errors import PcsslError
 from pcssl.io.faults import check_file
-from pcssl.runtime.cache import cache_dir, file_fingerprint, fingerprint, load_arrays, store_arrays
+from pcssl.runtime.cache import (
+    cache_dir,
+    cached_arrays,
+    file_fingerprint,
+    fingerprint,
+    load_arrays,
+    store_arrays,
+)
 from pcssl.runtime.parallel import ordered_map
 from pcssl.runtime.progress import track
 from pcssl.structures import PointCloud
@@ -67,8 +74,8 @@ def parse_files(paths: Sequence[str], reader: ObjectReader) -> list[Facts | str]
 
 
 def load_cloud(path: str, facts: Facts, reader: ObjectReader) -> PointCloud:
-    if (stored := load_arrays(facts.key)) is None:  # deleted since, or on another machine
-        store_arrays(facts.key, stored := _parse(reader, path))
+    # It may have been deleted since, or parsed on another machine.
+    stored = cached_arrays(facts.key, partial(_parse, reader, path))
     return PointCloud(stored["points"], {name: stored[name] for name in CHANNELS if name in stored})
 
 

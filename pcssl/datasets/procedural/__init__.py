@@ -1,5 +1,6 @@
 """Generated objects, for runs that need no download."""
 
 from .dataset import ProceduralShapes
+from .rooms import ProceduralRooms
 
-__all__ = ["ProceduralShapes"]
+__all__ = ["ProceduralRooms", "ProceduralShapes"]

@@ -2,14 +2,19 @@
 
 from .augmentations import (
     Augmentation,
+    ElasticDistortion,
+    RandomFlip,
     RandomJitter,
     RandomPointDropout,
     RandomRotate,
     RandomScale,
     RandomShift,
     RandomTilt,
+    RandomTurn,
     ShufflePoints,
 )
+from .colors import BlankColors, RandomColors
+from .crops import RandomBall, RandomCuboid, RandomPatchDrop, RandomSubset, SimulatedView
 from .pose import AlignAxes, NormalizeKeepingSize
 from .preprocessing import (
     CloudTransform,
@@ -20,23 +25,35 @@ from .preprocessing import (
     SampleSurface,
     TransformConfigs,
 )
+from .windows import SceneWindow
 
 __all__ = [
     "AlignAxes",
     "Augmentation",
+    "BlankColors",
     "CloudTransform",
+    "ElasticDistortion",
     "NormalizeKeepingSize",
     "NormalizeToUnitBall",
     "Preprocessing",
+    "RandomBall",
+    "RandomColors",
+    "RandomCuboid",
+    "RandomFlip",
     "RandomJitter",
+    "RandomPatchDrop",
     "RandomPointDropout",
     "RandomRotate",
     "RandomScale",
     "RandomShift",
+    "RandomSubset",
     "RandomTilt",
+    "RandomTurn",
     "SampleFarthestPoints",
     "SamplePoints",
     "SampleSurface",
+    "SceneWindow",
     "ShufflePoints",
+    "SimulatedView",
     "TransformConfigs",
 ]

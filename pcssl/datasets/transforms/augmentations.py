@@ -2,14 +2,18 @@
 
 import math
 from dataclasses import dataclass, replace
+from itertools import product
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
 from pcssl.registry import TRANSFORMS
+from pcssl.runtime.devices import send
 from pcssl.runtime.randomness import BatchGenerator
 from pcssl.structures import PointBatch
+
+_NOISE_STEPS = 16
 
 
 class Augmentation:
@@ -98,6 +102,56 @@ class RandomTilt(Augmentation):
 
 @TRANSFORMS.register_module()
 @dataclass
+class RandomTurn(Augmentation):
+    """A turn about a random axis, of up to `degrees` either way."""
+
+    degrees: float = 180.0
+
+    def __call__(self, batch: PointBatch, generator: BatchGenerator) -> PointBatch:
+        limit, axes = math.radians(self.degrees), functional.normalize(generator.normal(3))
+        angles, one = generator.uniform(-limit, limit, 1, 1), torch.eye(3, device=axes.device)
+        across = torch.linalg.cross(one[None], axes[:, None])  # Rodrigues' formula
+        along = axes[:, :, None] * axes[:, None]
+        return _apply(batch, angles.cos() * (one - along) + angles.sin() * across + along)
+
+
+@TRANSFORMS.register_module()
+@dataclass
+class RandomFlip(Augmentation):
+    """Mirrors x and y, each with probability one half."""
+
+    def __call__(self, batch: PointBatch, generator: BatchGenerator) -> PointBatch:
+        signs = 1 - 2 * (generator.uniform(0, 1, 2) < 0.5).float()
+        return _apply(batch, torch.diag_embed(functional.pad(signs, (0, 1), value=1)))
+
+
+@TRANSFORMS.register_module()
+@dataclass
+class ElasticDistortion(Augmentation):
+    """Moves points by `magnitude` times blurred noise on a grid of that `spacing`.
+
+    The noise repeats after 16 steps of the grid. Normals stay as they are.
+    """
+
+    spacing: float = 0.2
+    magnitude: float = 0.4
+
+    def __call__(self, batch: PointBatch, generator: BatchGenerator) -> PointBatch:
+        noise = generator.normal(_NOISE_STEPS, _NOISE_STEPS, _NOISE_STEPS, 3)
+        for axis in (1, 2, 3) * 2:
+            noise = (noise.roll(1, axis) + noise + noise.roll(-1, axis)) / 3
+        places, shifts = batch.coords / self.spacing, torch.zeros_like(batch.coords)
+        clouds = batch.per_point(torch.arange(len(batch), device=places.device))
+        lower, within = places.floor().long(), places - places.floor()
+        for corner in send(list(product((0, 1), repeat=3)), places.device):
+            x, y, z = ((lower + corner) % _NOISE_STEPS).T
+            weights = (1 - (within - corner).abs()).prod(dim=1, keepdim=True)
+            shifts += weights * noise[clouds, x, y, z]
+        return replace(batch, coords=batch.coords + self.magnitude * shifts)
+
+
+@TRANSFORMS.register_module()
+@dataclass
 class RandomPointDropout(Augmentation):
     """Replace points by their cloud's first, at a rate drawn from 0 to `max_rate`."""
 
@@ -129,7 +183,8 @@ def _apply(batch: PointBatch, matrices: Tensor) -> PointBatch:
     def move(vectors: Tensor, by: Tensor) -> Tensor:
         if batch.is_dense:
             return _product(vectors.unflatten(0, (len(batch), -1)), by.mT).flatten(0, 1)
-        return _product(batch.per_point(by), vectors[..., None])[..., 0]
+        clouds = zip(vectors.split(batch.sizes), by, strict=True)
+        return torch.cat([_product(own, matrix.T) for own, matrix in clouds])
 
     channels = dict(batch.channels)
     if "normal" in channels:

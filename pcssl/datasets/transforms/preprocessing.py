@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
@@ -13,6 +13,9 @@ from pcssl.registry import TRANSFORMS
 from pcssl.structures import PointCloud
 
 from .augmentations import Augmentation
+
+if TYPE_CHECKING:
+    from .windows import SceneWindow
 
 TransformConfigs = Sequence[Mapping[str, Any]]
 
@@ -39,6 +42,10 @@ class Preprocessing:
         self.transforms = [
             TRANSFORMS.build_as(CloudTransform, config, "preprocessing") for config in configs
         ]
+        windows: list[Any] = [each for each in self.transforms if hasattr(each, "tiles")]
+        if windows and len(self.transforms) > 1:
+            raise PcsslError("SceneWindow is a preprocessing of its own. Remove the other steps.")
+        self.window: SceneWindow | None = windows[0] if windows else None  # None for objects
 
     @property
     def count(self) -> int | None:

@@ -2,6 +2,16 @@
 
 from .classification import CrossEntropyLoss
 from .contrastive import NTXentLoss, SymmetricInfoNCELoss
+from .matches import PointInfoNCELoss
 from .regression import ChamferLoss, MSELoss
+from .segmentation import SegmentationLoss
 
-__all__ = ["ChamferLoss", "CrossEntropyLoss", "MSELoss", "NTXentLoss", "SymmetricInfoNCELoss"]
+__all__ = [
+    "ChamferLoss",
+    "CrossEntropyLoss",
+    "MSELoss",
+    "NTXentLoss",
+    "PointInfoNCELoss",
+    "SegmentationLoss",
+    "SymmetricInfoNCELoss",
+]

@@ -7,7 +7,6 @@ import torch
 from torch import Tensor
 
 from pcssl.datasets import PointDataset
-from pcssl.datasets.transforms import TransformConfigs
 from pcssl.errors import PcsslError
 from pcssl.models.heads import PartHead
 from pcssl.registry import MODELS
@@ -25,14 +24,8 @@ class SupervisedTask(Task):
 
     uses_labels = True
 
-    def __init__(
-        self,
-        backbone: Mapping[str, Any],
-        frozen: bool = False,
-        augmentations: TransformConfigs = (),
-        up_axis: str = "z",
-    ) -> None:
-        super().__init__(backbone, augmentations, up_axis)
+    def __init__(self, frozen: bool = False, **inherited: Any) -> None:
+        super().__init__(**inherited)
         self.frozen = frozen
         self.backbone.requires_grad_(not frozen)
 
@@ -56,7 +49,7 @@ class SupervisedTask(Task):
         return {"loss": self.head.loss(logits, targets), "accuracy": 100 * right.float().mean()}
 
 
-def _with_data(config: Mapping[str, Any], key: str, value: Any, meaning: str) -> dict[str, Any]:
+def with_data(config: Mapping[str, Any], key: str, value: Any, meaning: str) -> dict[str, Any]:
     given = config.get(key)
     if given is not None and given != value:
         raise PcsslError(
@@ -89,7 +82,7 @@ class Classification(SupervisedTask):
                 "split lacks. Pass --data PATH with labelled data."
             )
         count = len(dataset.classes)
-        return _with_data(config, "num_classes", count, f"{count} classes")
+        return with_data(config, "num_classes", count, f"{count} classes")
 
     def logits(self, view: PointBatch) -> Tensor:
         return self.head(self.backbone(view).pooled)
@@ -121,7 +114,7 @@ class PartSegmentation(SupervisedTask):
     def complete_config(cls, config: Mapping[str, Any], dataset: PointDataset) -> dict[str, Any]:
         dataset.require_parts()
         parts = [list(own) for own in dataset.parts]
-        return _with_data(config, "parts", parts, f"the parts {parts}")
+        return with_data(config, "parts", parts, f"the parts {parts}")
 
     def logits(self, view: PointBatch) -> Tensor:
         return self.head(view.without_labels(), self.backbone(view), view.labels)

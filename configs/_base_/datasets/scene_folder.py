@@ -1,0 +1,14 @@
+# Your own scans. None stands for what --pretrained was trained with, or else the default.
+data_root = None
+dataset = dict(
+    type="SceneFolder",
+    root="${data_root}",
+    up_axis=None,
+    columns=None,
+    label_field=None,
+    test_share=0.2,
+)
+voxel_size = None  # follows from `scenes` and the scans
+scenes = dict(voxels_high="${device.voxels_high}")
+preprocessing = [dict(type="SceneWindow", voxel_size="${voxel_size}", side="${device.side}")]
+explain = True

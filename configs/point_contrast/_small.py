@@ -1,0 +1,21 @@
+_base_ = [
+    "../_base_/models/sparse_unet_small.py",
+    "../_base_/schedules/muon_cosine.py",
+    "../_base_/protocols/point_probe.py",
+]
+
+model = dict(
+    type="PointContrast",
+    pairs=512,
+    augmentations=[
+        dict(type="RandomBall", low=0.6, high=0.8),
+        dict(type="RandomSubset", low=0.6, high=0.9),
+        dict(type="RandomFlip"),
+        dict(type="RandomRotate"),
+        dict(type="RandomScale", low=0.85, high=1.18),
+        dict(type="RandomShift", limit=0.05, relative=True),
+    ],
+    head=dict(
+        type="PointHead", hidden_widths=(64,), loss=dict(type="PointInfoNCELoss", temperature=0.4)
+    ),
+)

@@ -1,0 +1,24 @@
+# The paper's recipe, on simulated views in place of depth frames. It has not been trained in full.
+_base_ = [
+    "../_base_/datasets/scannet.py",
+    "../_base_/models/sparse_unet.py",
+    "../_base_/protocols/point_probe.py",
+]
+
+voxel_size = 0.025
+model = dict(
+    type="PointContrast",
+    backbone=dict(variant="sr_unet", geometry=(), channels=dict(color=3)),
+    pairs=1024,  # the paper's 4,096 are shared by four scenes
+    augmentations=[
+        dict(type="SimulatedView"),
+        dict(type="RandomTurn"),
+        dict(type="RandomScale", low=0.8, high=1.2),
+        dict(type="BlankColors", noise=0.01),
+    ],
+    head=dict(type="PointHead", loss=dict(type="PointInfoNCELoss", temperature=0.4)),
+)
+train_dataloader = dict(batch_size=32, num_workers=4)
+train_cfg = dict(max_epochs=1620)  # 60,000 steps
+optim_wrapper = dict(optimizer=dict(type="SGD", lr=0.1, momentum=0.8, weight_decay=1e-4))
+param_scheduler = [dict(type="StepLR", step_size=250, gamma=0.99, by_epoch=False)]

@@ -1,0 +1,6 @@
+# One linear layer on a frozen backbone. Not trained in full.
+_base_ = ["../_base_/datasets/scannet.py", "_full_size.py"]
+
+model = dict(frozen=True, merging=0.0, head=dict(standardize=True))
+train_cfg = dict(max_epochs=100)
+param_scheduler = [dict(type="CosineAnnealingLR", by_epoch=False)]

@@ -1,0 +1,152 @@
+"""Generated rooms, with furniture, clutter, occlusion and noise."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+
+from pcssl import ops
+from pcssl.datasets.base import Listing
+from pcssl.datasets.scenes import SceneDataset
+from pcssl.errors import require_positive
+from pcssl.registry import DATASETS
+from pcssl.runtime.randomness import derive_rng
+from pcssl.structures import INSTANCES, POINT_LABELS, PointCloud
+
+from .objects import OBJECTS
+from .surfaces import sample_surfaces
+
+FURNITURE = ["bed", "chair", "desk", "lamp", "shelf", "sofa", "stairs", "table"]
+CLASSES = ["floor", "wall", "clutter", *FURNITURE]
+_CLUTTER = ["bottle", "goblet", "mug"]
+# In metres. Every class of furniture is stretched to a size from this one range.
+_SMALLEST, _LARGEST = (0.7, 0.55, 0.6), (1.4, 1.0, 1.2)
+_OVERSAMPLING = 3  # before the hidden points are removed
+_SCANNERS = 3
+_TRIES = 40
+
+
+class _Part(NamedTuple):
+    label: str
+    points: np.ndarray
+    box: np.ndarray | None = None  # centre, full size, turn about z
+
+
+@DATASETS.register_module()
+class ProceduralRooms(SceneDataset):
+    """Generated rooms. Their eight kinds of furniture share one range of sizes, so shape decides.
+
+    Points have a `label` and an `instance`. The header's `boxes` are `[K, 7]`: centre, full size
+    and turn about z, of the furniture whose classes are `box_labels`.
+
+    Args:
+        num_points: At most.
+        max_noise: The largest deviation of the noise, in metres.
+    """
+
+    stuff = ("floor", "wall", "clutter")
+
+    def __init__(
+        self,
+        train_size: int = 400,
+        test_size: int = 60,
+        num_points: int = 16_000,
+        max_noise: float = 0.015,
+        **inherited: Any,
+    ) -> None:
+        require_positive(num_points=num_points)
+        self.sizes = {"train": train_size, "test": test_size}
+        self.num_points, self.max_noise = num_points, max_noise
+        self._made: dict[int, PointCloud] = {}
+        super().__init__(**inherited)
+
+    def list_split(self, split: str) -> Listing:
+        self.stored_split = split
+        return Listing([self.source(row) for row in range(self.sizes[split])], classes=CLASSES)
+
+    def source(self, row: int) -> str:
+        return f"{self.stored_split}/room_{row:05d}"
+
+    def checksums(self) -> list[str]:
+        """A room follows from its id and the config. Its last bits may vary with the processor."""
+        return [""] * len(self)
+
+    def read(self, row: int) -> PointCloud:
+        if row not in self._made:
+            self._made[row] = self._build(derive_rng("room", self.stored_split, row))
+        return self._made[row]
+
+    def _build(self, rng: np.random.Generator) -> PointCloud:
+        size = rng.uniform((4, 3.5, 1.6), (5.5, 5, 2.2))
+        # The furniture's surfaces come to about as much as the floor's, and are scanned closer.
+        density = (
+            _OVERSAMPLING * self.num_points / (3 * size[0] * size[1] + 2 * size[:2].sum() * size[2])
+        )
+        parts = [*_shell(size, density, rng), *_furnish(size, 2 * density, rng)]
+        points = np.concatenate([part.points for part in parts])
+        instances = np.repeat(range(len(parts)), [len(part.points) for part in parts])
+        labels = np.array([CLASSES.index(part.label) for part in parts], np.int16)
+
+        eyes = rng.uniform((*-0.4 * size[:2], 1.3), (*0.4 * size[:2], 1.7), (_SCANNERS, 3))
+        given = torch.tensor(points, dtype=torch.float32)
+        seen = sum(ops.visible_from(given, eye) for eye in torch.tensor(eyes, dtype=torch.float32))
+        kept = rng.permutation(np.flatnonzero(np.asarray(seen)))[: self.num_points]
+        points, instances = points[kept], instances[kept].astype(np.int16)
+        points += rng.normal(0, rng.uniform(0, self.max_noise), points.shape)
+
+        turn = rng.uniform(-np.pi, np.pi)
+        boxed = [index for index in np.unique(instances) if parts[index].box is not None]
+        boxes = np.reshape([parts[index].box for index in boxed], (-1, 7))
+        boxes[:, :3], boxes[:, 6] = _turned(boxes[:, :3], turn), boxes[:, 6] + turn
+        fields = {POINT_LABELS: labels[instances], INSTANCES: instances}
+        header = {"boxes": boxes, "box_labels": labels[boxed], "box_instances": np.array(boxed)}
+        return PointCloud(_turned(points, turn), fields, header=header)
+
+
+def _turned(points: np.ndarray, angle: float) -> np.ndarray:
+    cos, sin = np.cos(angle), np.sin(angle)
+    return points @ np.array([[cos, sin, 0], [-sin, cos, 0], [0, 0, 1]])
+
+
+def _shell(size: np.ndarray, density: float, rng: np.random.Generator) -> Iterator[_Part]:
+    for axis, end in ((2, 0), (0, 0), (0, 1), (1, 0), (1, 1)):
+        points = rng.random((round(density * size.prod() / size[axis]), 3))
+        points[:, axis] = end
+        yield _Part("floor" if axis == 2 else "wall", (points - (0.5, 0.5, 0)) * size)
+
+
+def _object(name: str, size: np.ndarray, density: float, rng: np.random.Generator) -> np.ndarray:
+    """Filling a box of that size, which stands on the origin."""
+    # The count follows from the box, or it would give the class away.
+    area = 1.5 * (size.prod() / size).sum()
+    points, _ = sample_surfaces(OBJECTS[name](rng.uniform), max(8, round(density * area)), rng)
+    points -= points.min(axis=0)
+    return (points / points.max(axis=0).clip(min=1e-6) - (0.5, 0.5, 0)) * size
+
+
+def _furnish(room: np.ndarray, density: float, rng: np.random.Generator) -> Iterator[_Part]:
+    taken: list[tuple[np.ndarray, float]] = []
+
+    def free_place(size: np.ndarray) -> np.ndarray | None:
+        radius = 0.45 * float(np.hypot(*size[:2]))
+        for place in rng.uniform(-1, 1, (_TRIES, 2)) * (room[:2] / 2 - 1.15 * radius):
+            if all(np.hypot(*(place - other)) > radius + reach for other, reach in taken):
+                taken.append((place, radius))
+                return np.r_[place, 0]
+        return None
+
+    def clutter(place: np.ndarray | None, size: np.ndarray) -> Iterator[_Part]:
+        if place is not None:
+            yield _Part("clutter", _object(rng.choice(_CLUTTER), size, density, rng) + place)
+
+    for name in rng.choice(FURNITURE, rng.integers(7, 12)):
+        size, turn = rng.uniform(_SMALLEST, _LARGEST), rng.uniform(-np.pi, np.pi)
+        if (place := free_place(size)) is not None:
+            points = _turned(_object(name, size, density, rng), turn) + place
+            yield _Part(name, points, np.r_[place[:2], size[2] / 2, size, turn])
+            if name in ("table", "desk", "shelf") and rng.random() < 0.5:
+                top = place + np.r_[rng.uniform(-0.1, 0.1, 2), size[2]]
+                yield from clutter(top, rng.uniform(0.15, 0.3, 3))
+    for size in rng.uniform(0.2, 0.45, (rng.integers(2, 6), 3)):
+        yield from clutter(free_place(size), size)

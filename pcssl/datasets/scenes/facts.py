@@ -1,0 +1,81 @@
+"""What is worth knowing of a scene without its points, and whether a model suits it."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from pcssl import ops
+from pcssl.errors import PcsslError
+from pcssl.structures import POINT_LABELS, PointCloud
+
+from ..base import checksum, points_digest
+from ..transforms.windows import usual_bounds
+
+_PROBES = 64
+_LEAST_POINTS_TO_JUDGE = 200
+# Below the first, in spacings, voxels have no neighbours. The second is in voxels.
+_SMALLEST_VOXEL, _SMALLEST_EXTENT = 0.25, 4
+
+
+class Measures(NamedTuple):
+    points: int
+    spacing: float  # the typical distance to the fourth neighbour
+    extent: float  # the longest side
+    height: float
+
+    @classmethod
+    def of(cls, points: np.ndarray) -> "Measures":
+        low, high = usual_bounds(points)
+        centered = torch.from_numpy((points - (low + high) / 2).astype(np.float32))[None]
+        probes = np.random.default_rng(0).integers(len(points), size=_PROBES)
+        spacing = float(ops.knn(centered[:, probes], centered, 5)[0][..., -1].median())
+        return cls(len(points), spacing, float((high - low).max()), float((high - low)[2]))
+
+    def fitting_voxel(self, voxels_high: int = 64) -> float:
+        """The size at which neighbours touch, and the scene is at most so many voxels high."""
+        size = max(1.5 * self.spacing, self.height / voxels_high, self.extent / 1e5)
+        return float(f"{size:.2g}") or 1.0
+
+    def require_fit(self, voxel_size: float, source: str, option: str) -> None:
+        """`option` sets the size, once the number is added to it."""
+        if self.points < _LEAST_POINTS_TO_JUDGE or not self.extent:
+            return
+        if voxel_size < _SMALLEST_VOXEL * self.spacing:
+            fault = f"whose points lie {self.spacing:.2g} apart: no voxel would have a neighbour"
+        elif self.extent < _SMALLEST_EXTENT * voxel_size:
+            fault = f"which is only {self.extent:.2g} long"
+        else:
+            return
+        raise PcsslError(
+            f"The voxel size {voxel_size:g} does not suit {source}, {fault}. If the scan is in "
+            f"other units, convert the size to them. Else try {option}{self.fitting_voxel():g}"
+        )
+
+
+class Facts(NamedTuple):
+    digest: str
+    checksum: str
+    channels: dict[str, int]
+    labelled: bool
+    measures: Measures
+
+    @classmethod
+    def of(cls, cloud: PointCloud) -> "Facts":
+        labelled = POINT_LABELS in cloud.fields and bool((cloud.fields[POINT_LABELS] >= 0).any())
+        digest, measures = points_digest(cloud.points).hex(), Measures.of(cloud.points)
+        return cls(digest, checksum(cloud), widths(cloud), labelled, measures)
+
+
+def widths(cloud: PointCloud) -> dict[str, int]:
+    return {name: values[0].size for name, values in cloud.fields.items()}
+
+
+def require_channels(wanted: Mapping[str, int], present: Mapping[str, int], source: str) -> None:
+    for name, width in wanted.items():
+        if present.get(name) != width:
+            raise PcsslError(
+                f"{source} lacks the {width} columns of {name!r} that the model reads. Export it "
+                "with them, or train with other model.backbone.channels."
+            )

@@ -1,0 +1,251 @@
+"""A folder of scans as a dataset."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from statistics import median_low
+from typing import Any
+
+import numpy as np
+
+from pcssl.checkpoint import Checkpoint
+from pcssl.errors import PcsslError, require_share, some
+from pcssl.io.sheets import SKIPPED_COLUMNS, SPLIT, as_csv
+from pcssl.registry import DATASETS
+from pcssl.runtime.cache import cached_arrays, fingerprint, load_arrays, store_arrays
+from pcssl.runtime.progress import logger, track
+from pcssl.runtime.randomness import derive_seed
+from pcssl.structures import POINT_LABELS, PointCloud
+
+from ..base import VALIDATION_SHARE, Listing
+from ..folder.catalog import Entry, read_catalog
+from ..reuse import reused
+from ..transforms import SceneWindow
+from ..transforms.windows import thinned
+from .base import SceneDataset
+from .facts import Facts
+from .scans import Scan, ScanReader
+
+# A piece with less than this share of a typical piece's points is a mere corner, or an outlier.
+_LEAST_SHARE_OF_POINTS = 0.05
+
+Sides = dict[str, list[Scan]]
+
+
+@DATASETS.register_module()
+class SceneFolder(SceneDataset):
+    """Your own scans of any size, whose labels are a field of each file.
+
+    The splits to learn from hold the scans cut into pieces, and those to score hold them whole.
+
+    Args:
+        root: A folder, perhaps with `train`, `val` and `test` in it, or one file.
+        label_field, unlabelled: See `ScanReader`.
+        labelled: Labels are needed.
+        with_unlabelled: Take the scans without labels too.
+        test_share, split_seed: Of the scans that are held out if no split is given; of a single
+            scan, a strip is. A share of None holds out every scan.
+        learned_by: A checkpoint. The scans whose labels it has learned are never held out.
+    """
+
+    def __init__(
+        self,
+        root: str | Path,
+        columns: str | Sequence[str] | None = None,
+        up_axis: str | None = None,
+        label_field: str | None = None,
+        unlabelled: Sequence[int] | None = None,
+        labelled: bool = True,
+        with_unlabelled: bool = False,
+        test_share: float | None = 0.2,
+        split_seed: int = 0,
+        learned_by: str | Path | None = None,
+        skip_bad: bool = False,
+        **inherited: Any,
+    ) -> None:
+        require_share(test_share=test_share or 0)
+        self.root, self.reader = root, ScanReader(up_axis, columns, label_field, unlabelled)
+        given, self.bad = reused(
+            (str(root), self.reader, skip_bad), lambda: _survey(root, self.reader, skip_bad)
+        )
+        scans = [scan for own in given.values() for scan in own]
+        self.any_labels = len({code for scan in scans for code in scan.codes}) > 1
+        if labelled and not self.any_labels:
+            why = self.reader.why_unlabelled(scans[0].path)
+            raise PcsslError(f"The scans in {root} have no classes to tell apart. {why}")
+        origin = Checkpoint.load(learned_by).origin if learned_by else {}
+        self.learned: dict[str, float] = origin.get("learned_scans", {})
+        self.sides = given
+        if self.any_labels:
+            self.sides = _assign(given, test_share, split_seed, self.learned)
+        self.with_unlabelled = with_unlabelled or not self.any_labels
+        self.split, self.split_seed = inherited.get("split", "train"), split_seed
+        super().__init__(**inherited)
+
+    def list_split(self, split: str) -> Listing:
+        train, val, test = (self.sides[side] for side in ("train", "val", "test"))
+        if self.split in ("fit", "val") and not val:
+            labelled = [scan for scan in train if scan.codes]
+            fit, val = _divide(labelled, VALIDATION_SHARE, f"val {self.split_seed}")
+            train = fit + [scan for scan in train if not scan.codes]
+        scans = {"val": val, "test": test or val}.get(self.split, train)
+        self.scans = scans = [scan for scan in scans if scan.codes or self.with_unlabelled]
+        if not scans:
+            raise PcsslError(
+                f"{self.root} leaves no scan for the {self.split} split. Add labelled scans, or "
+                "train without scores by --cfg-options dataset.test_share=0."
+            )
+        window = self.preprocessing.window if self.split in ("train", "fit") else None
+        self.items: list[tuple[Scan, int | None]] = [(scan, None) for scan in scans]
+        self.codes = sorted({code for scan in scans for code in scan.codes})
+        if window is not None:
+            self.items = list(self._pieces(window))
+        ids = [_title(scan) + f" #{piece}" * (piece is not None) for scan, piece in self.items]
+        held_out = np.full(len(ids), self.split == "val")
+        return Listing(ids, classes=[str(code) for code in self.codes], held_out=held_out)
+
+    def _pieces(self, window: SceneWindow) -> Iterator[tuple[Scan, int]]:
+        for scan in track(self.scans, "cutting scans", len(self.scans)):
+            scan.facts.measures.require_fit(
+                window.voxel_size, str(scan.path), "--cfg-options voxel_size="
+            )
+            key = self._key(scan, window, "counts")
+            counts = cached_arrays(key, lambda scan=scan: self._cut(scan, window))  # type: ignore[misc]
+            points, labels = counts["points"], counts["labels"]
+            wanted = (labels > 0) | self.with_unlabelled
+            if wanted.any():
+                typical = np.average(points[wanted], weights=points[wanted])
+                wanted &= points >= _LEAST_SHARE_OF_POINTS * typical
+            yield from ((scan, piece) for piece in np.flatnonzero(wanted).tolist())
+
+    @staticmethod
+    def _key(scan: Scan, window: SceneWindow, part: object) -> str:
+        return fingerprint(scan.key, repr((scan.shares, window.voxel_size, window.side, part)))
+
+    def _cut(self, scan: Scan, window: SceneWindow) -> dict[str, np.ndarray]:
+        """Put the scan's pieces into the cache, and count their own points and labels."""
+        cloud, counts = scan.cut(self.reader.labelled(scan.path)[0]), []
+        for number, (_, own, around) in enumerate(window.squares(cloud.points)):
+            piece = thinned(cloud.select(np.r_[own, around]), window.voxel_size / 4)[0]
+            store_arrays(self._key(scan, window, number), {"points": piece.points, **piece.fields})
+            counts.append(
+                (len(own), (cloud.fields[POINT_LABELS][own] >= 0).sum() if scan.field else 0)
+            )
+        return dict(zip(("points", "labels"), np.array(counts).T, strict=True))
+
+    def read(self, row: int) -> PointCloud:
+        (scan, piece), window = self.items[row], self.preprocessing.window
+        if piece is None or window is None:
+            cloud = scan.cut(self.reader.labelled(scan.path)[0])
+        else:
+            key = self._key(scan, window, piece)
+            if (arrays := load_arrays(key)) is None:  # deleted since
+                self._cut(scan, window)
+                arrays = load_arrays(key) or {}
+            cloud = PointCloud(arrays.pop("points"), arrays)
+        codes = cloud.fields.get(POINT_LABELS, np.full(len(cloud), -1))
+        labels = np.where(codes < 0, -1, np.searchsorted(self.codes, codes)).astype(np.int16)
+        return replace(cloud, fields={**cloud.fields, POINT_LABELS: labels})
+
+    def facts(self) -> Iterator[tuple[str, Facts]]:
+        for scan, _ in (self.items[row] for row in self.rows.tolist()):
+            digest = fingerprint(scan.facts.digest, repr(scan.shares))
+            labelled = self.any_labels and scan.facts.labelled
+            yield str(scan.path), scan.facts._replace(digest=digest, labelled=labelled)
+
+    def fitting_voxel(self, voxels_high: int) -> float:
+        return median_low(scan.facts.measures.fitting_voxel(voxels_high) for scan in self.scans)
+
+    def records(self) -> dict[str, str]:
+        rows = [(_title(scan), side) for side, own in self.sides.items() for scan in own]
+        records = {SPLIT: as_csv([("file", "split"), *sorted(rows)])}
+        if self.bad:
+            records["skipped.csv"] = as_csv([SKIPPED_COLUMNS, *self.bad.items()])
+        return records
+
+    def origin(self) -> dict[str, Any]:
+        origin: dict[str, Any] = {"up_axis": self.reader.up_axis, "columns": self.reader.columns}
+        if self.with_unlabelled:
+            return origin
+        learned = dict(self.learned)
+        for scan in self.scans:
+            learned[scan.facts.digest] = max(scan.shares[1], learned.get(scan.facts.digest, 0))
+        own = {"label_field": self.scans[0].field, "learned_scans": learned}
+        return origin | own | super().origin()
+
+    def __str__(self) -> str:
+        scans = len({self.items[row][0].name for row in self.rows.tolist()})
+        pieces = f"{len(self)} pieces of " * (len(self) > scans)
+        return f"{pieces}{scans} scan{'s' * (scans != 1)} of the {self.split} split"
+
+
+def _title(scan: Scan) -> str:
+    return scan.name + " ({:.0%} to {:.0%})".format(*scan.shares) * (scan.shares != (0, 1))
+
+
+def _survey(root: str | Path, reader: ScanReader, skip_bad: bool) -> tuple[Sides, dict[str, str]]:
+    """The readable scans by their given side, with each cloud once, and the others' problems."""
+    folder = Path(root).expanduser().absolute()
+    if folder.is_file():
+        folder, entries = folder.parent, [Entry(folder.name)]
+    else:
+        entries = read_catalog(folder, labelled=False).entries
+    found, bad = [], {}
+    for entry in track(entries, "reading scans", len(entries)):
+        try:
+            found.append((entry.split or "train", reader.survey(entry.file, folder / entry.file)))
+        except (PcsslError, OSError) as error:
+            bad[entry.file] = str(error)
+    problems = "".join(f"\n  {problem}" for problem in bad.values())
+    count = f"{len(bad)} of the {len(entries)} files in {folder}"
+    if bad and not (skip_bad and found):
+        way_out = ", or go on without them by --skip-bad" if found else ""
+        raise PcsslError(f"{count} cannot be read. Mend them{way_out}.{problems}")
+    if bad:
+        logger.warning(f"Warning: {count} are skipped, as skipped.csv records.{problems}")
+    sides: Sides = {"test": [], "val": [], "train": []}
+    seen, copies = set(), []
+    for side, scan in sorted(found, key=lambda e: (not e[1].codes, list(sides).index(e[0]))):
+        if scan.facts.digest in seen:
+            copies.append(scan.name)
+        else:
+            sides[side].append(scan)
+        seen.add(scan.facts.digest)
+    if copies:
+        logger.info(f"Left out, as copies of other scans: {some(copies)}")
+    return sides, bad
+
+
+def _assign(given: Sides, share: float | None, seed: int, learned: dict[str, float]) -> Sides:
+    """`learned` says up to what share of each scan a model knows its labels."""
+    sides: Sides = {side: [] for side in given}
+    is_given = any(scan.codes for scan in given["val"] + given["test"])
+    free = []
+    for side, scan in ((side, scan) for side, own in given.items() for scan in own):
+        if known := learned.get(scan.facts.digest, 0):
+            sides["train"].append(scan._replace(shares=(0.0, known)))
+            scan = scan._replace(shares=(known, 1.0))
+        if known < 1 and scan.codes and not is_given:
+            free.append(scan)
+        elif known < 1:
+            sides[side].append(scan)
+    if share is None or (share and len(free) == 1 and any(scan.codes for scan in sides["train"])):
+        sides["test"] += free
+    else:
+        train, test = _divide(free, share, f"test {seed}")
+        sides["train"] += train
+        sides["test"] += test
+    return sides
+
+
+def _divide(scans: list[Scan], share: float, seed: str) -> tuple[list[Scan], list[Scan]]:
+    """The rest, and that share. The draw follows from the points, not from the files' names."""
+    if not share or not scans:
+        return scans, []
+    if len(scans) == 1:
+        first, end = scans[0].shares
+        cut = round(end - share * (end - first), 6)
+        return [scans[0]._replace(shares=(first, cut))], [scans[0]._replace(shares=(cut, end))]
+    drawn = sorted(scans, key=lambda scan: derive_seed(seed, scan.facts.digest))
+    held = drawn[: min(len(scans) - 1, max(1, round(share * len(scans))))]
+    return [scan for scan in scans if scan not in held], [scan for scan in scans if scan in held]

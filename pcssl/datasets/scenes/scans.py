@@ -1,0 +1,121 @@
+"""A user's file as one scene."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from pcssl import __version__, io
+from pcssl.errors import PcsslError, suggest
+from pcssl.io.columns import is_whole, label_field_of
+from pcssl.io.faults import check_file
+from pcssl.runtime.cache import cached_arrays, file_fingerprint, fingerprint
+from pcssl.structures import POINT_LABELS, PointCloud
+
+from ..folder.parsing import CHANNELS
+from ..objects import ObjectReader
+from .facts import Facts, Measures
+
+_MOST_CLASSES = 256
+_LARGEST_CODE = 2**31 - 1
+
+
+class Scan(NamedTuple):
+    """A file, or the strip of it between two `shares` of its points along its longest side."""
+
+    name: str
+    path: Path
+    key: str  # in the cache
+    facts: Facts
+    field: str | None  # that holds its labels
+    codes: list[int]
+    shares: tuple[float, float] = (0.0, 1.0)
+
+    def cut(self, cloud: PointCloud) -> PointCloud:
+        if self.shares == (0, 1):
+            return cloud
+        along = cloud.points[:, cloud.points[:, :2].std(axis=0).argmax()]
+        first, end = (round(share * len(cloud)) for share in self.shares)
+        first = min(first, len(cloud) - 1)
+        return cloud.select(np.sort(along.argsort(kind="stable")[first : max(end, first + 1)]))
+
+
+@dataclass(frozen=True)
+class ScanReader:
+    """
+    Args:
+        label_field: By default the first of `label`, `classification` and `class`.
+        unlabelled: The codes that mean no label, as do negative ones and NaN. By default that is 0
+            in a field called classification, as in LAS, and none in any other.
+    """
+
+    up_axis: str | None = None
+    columns: str | Sequence[str] | None = None
+    label_field: str | None = None
+    unlabelled: Sequence[int] | None = None
+
+    def source(self, path: str | Path) -> PointCloud:
+        """As the file has it."""
+        return io.read(path, self.columns, if_unnamed=True)
+
+    def inputs(self, source: PointCloud, path: str | Path) -> PointCloud:
+        """With z up, and only the fields that a backbone can read. A mesh gives its vertices."""
+        fields = {
+            name: np.nan_to_num(values, nan=0, posinf=0, neginf=0)
+            for name, values in source.fields.items()
+            if name in CHANNELS and values.dtype.kind in "biuf"
+        }
+        cloud = PointCloud(source.points, fields, header=source.header)
+        return ObjectReader(self.up_axis).as_points(cloud, path)
+
+    def labelled(self, path: Path) -> tuple[PointCloud, str | None]:
+        """Those inputs, with the file's own codes as `label`, and the field that held them."""
+        source = self.source(path)
+        cloud, field = self.inputs(source, path), label_field_of(source.fields, self.label_field)
+        if field is None:
+            return cloud, None
+        values = source.fields[field]
+        codes = np.nan_to_num(values, nan=-1)
+        if codes.ndim != 1 or not is_whole(codes) or codes.max() > _LARGEST_CODE:
+            raise PcsslError(
+                f"The field {field!r} of {path} does not hold a class number for each point. Name "
+                "the one that does by --cfg-options dataset.label_field=NAME."
+            )
+        usual = [0] if "classification" in field.lower() else []
+        none = np.isin(codes, usual if self.unlabelled is None else self.unlabelled) | (codes < 0)
+        labels = np.where(none, -1, codes.astype(np.int64)).astype(np.int32)
+        return PointCloud(cloud.points, {**cloud.fields, POINT_LABELS: labels}), field
+
+    def survey(self, name: str, path: Path) -> Scan:
+        check_file(path)
+        key = fingerprint("Scan", __version__, repr(self), file_fingerprint(path))
+
+        def describe() -> dict[str, np.ndarray]:
+            cloud, field = self.labelled(path)
+            codes = [] if field is None else np.unique(cloud.fields[POINT_LABELS]).tolist()
+            if len(codes) > _MOST_CLASSES:
+                raise PcsslError(
+                    f"The field {field!r} of {path} has {len(codes):,} different values, and the "
+                    f"limit is {_MOST_CLASSES} classes. Name the field that holds the classes by "
+                    "--cfg-options dataset.label_field=NAME."
+                )
+            told = [Facts.of(cloud), field, [int(code) for code in codes if code >= 0]]
+            return {"facts": np.array(json.dumps(told).encode())}
+
+        (*facts, measures), field, codes = json.loads(cached_arrays(key, describe)["facts"].item())
+        return Scan(name, path, key, Facts._make([*facts, Measures(*measures)]), field, codes)
+
+    def why_unlabelled(self, path: Path) -> str:
+        fields = self.source(path).fields
+        if label_field_of(fields, self.label_field):
+            return "They need two classes or more, besides the codes of dataset.unlabelled."
+        if self.label_field and fields:
+            return f"{path} has no field {self.label_field!r}. {suggest(self.label_field, fields)}"
+        return (
+            f"{path} has the fields {', '.join(['x', 'y', 'z', *fields])}. Name the one with the "
+            "classes by --cfg-options dataset.label_field=NAME, or give a table's columns by "
+            "--columns, such as x,y,z,label."
+        )

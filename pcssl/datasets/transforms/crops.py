@@ -1,0 +1,105 @@
+"""Augmentations that leave points out, and so change the clouds' sizes."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pcssl import ops
+from pcssl.errors import PcsslError
+from pcssl.registry import TRANSFORMS
+from pcssl.runtime.devices import send
+from pcssl.runtime.randomness import BatchGenerator
+from pcssl.structures import PointBatch
+
+from .augmentations import Augmentation
+
+
+class Crop(Augmentation):
+    """A cloud that would lose all its points keeps them all."""
+
+    def __call__(self, batch: PointBatch, generator: BatchGenerator) -> PointBatch:
+        masks = map(self.kept, batch.coords.split(batch.sizes), generator.samples)
+        whole = [mask | ~mask.any() for mask in masks]
+        sizes = torch.stack([mask.sum() for mask in whole]).tolist()
+        return replace(batch.take(torch.cat(whole).nonzero()[:, 0]), sizes=tuple(sizes))
+
+    def kept(self, points: Tensor, rng: np.random.Generator) -> Tensor:
+        """`[N]`, true for those of one cloud's `[N, 3]` that stay."""
+        raise NotImplementedError
+
+
+@dataclass
+class _ShareCrop(Crop):
+    low: float
+    high: float
+
+    def __post_init__(self) -> None:
+        if not 0 < self.low <= self.high <= 1:
+            raise PcsslError(
+                f"{type(self).__name__} needs 0 < low ≤ high ≤ 1, not {self.low} and {self.high}."
+            )
+
+    def least(self, values: Tensor, rng: np.random.Generator) -> Tensor:
+        count = math.ceil(rng.uniform(self.low, self.high) * len(values))
+        return values <= values.kthvalue(count).values
+
+
+@TRANSFORMS.register_module()
+class RandomSubset(_ShareCrop):
+    """Keeps a share from `low` to `high` of the points, at random."""
+
+    def kept(self, points: Tensor, rng: np.random.Generator) -> Tensor:
+        return self.least(send(rng.random(len(points), np.float32), points.device), rng)
+
+
+@TRANSFORMS.register_module()
+class RandomBall(_ShareCrop):
+    """Keeps the share from `low` to `high` that is nearest to a random point."""
+
+    def kept(self, points: Tensor, rng: np.random.Generator) -> Tensor:
+        return self.least((points - points[rng.integers(len(points))]).norm(dim=1), rng)
+
+
+@TRANSFORMS.register_module()
+class RandomCuboid(_ShareCrop):
+    """Keeps a box around a random point, each side of which is such a share of the cloud's."""
+
+    def kept(self, points: Tensor, rng: np.random.Generator) -> Tensor:
+        shares = send(rng.uniform(self.low, self.high, 3), points.device)
+        sides = shares * (points.amax(dim=0) - points.amin(dim=0))
+        return ((points - points[rng.integers(len(points))]).abs() <= sides / 2).all(dim=1)
+
+
+@TRANSFORMS.register_module()
+class RandomPatchDrop(RandomCuboid):
+    """Removes such a box."""
+
+    def kept(self, points: Tensor, rng: np.random.Generator) -> Tensor:
+        return ~super().kept(points, rng)
+
+
+@TRANSFORMS.register_module()
+@dataclass
+class SimulatedView(Crop):
+    """Keeps what a camera sees that stands in the scene and looks at its middle.
+
+    Args:
+        fov: Its horizontal field of view, in degrees.
+        ray: See `degrees` of `pcssl.ops.visible_from`.
+    """
+
+    fov: float = 120.0
+    ray: float = 1.5
+
+    def kept(self, points: Tensor, rng: np.random.Generator) -> Tensor:
+        low, high = points.amin(dim=0), points.amax(dim=0)
+        turn, reach = rng.uniform(0, 2 * math.pi), rng.uniform(0.2, 0.4)
+        place = [0.5 + reach * math.cos(turn), 0.5 + reach * math.sin(turn), rng.uniform(0.5, 0.8)]
+        eye = low.lerp(high, send(place, points.device, points.dtype))
+        towards = ((low + high) / 2 - eye)[:2]
+        ahead = torch.cosine_similarity((points - eye)[:, :2], towards[None])
+        in_view = ahead >= math.cos(math.radians(self.fov) / 2)
+        return in_view & ops.visible_from(points, eye, self.ray)

@@ -1,0 +1,168 @@
+"""Labelling the points of scenes with classes, and with instances."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from pcssl import ops
+from pcssl.datasets import PointDataset
+from pcssl.datasets.scenes.base import require_scenes
+from pcssl.datasets.transforms import SceneWindow
+from pcssl.errors import PcsslError, require_positive
+from pcssl.models.heads import PointHead
+from pcssl.models.tiling import at_points, over_tiles
+from pcssl.registry import MODELS
+from pcssl.runtime.randomness import BatchGenerator
+from pcssl.structures import BackboneOutput, PointBatch, PointCloud
+
+from .scenes import SceneTask, mean_of
+from .supervised import SupervisedTask, with_data
+
+
+class Labelling(NamedTuple):
+    """Of a whole scene."""
+
+    classes: np.ndarray  # [points]
+    instances: np.ndarray | None = None  # [points], from 0; -1 is none
+    scores: np.ndarray | None = None  # for each instance
+
+
+@MODELS.register_module()
+class SemanticSegmentation(SupervisedTask, SceneTask):
+    """One class for each point of a scene. `num_classes` follows from the data."""
+
+    panels = ("labelled_scenes", "class_scores")
+
+    def __init__(self, head: Mapping[str, Any], num_classes: int, **inherited: Any) -> None:
+        super().__init__(**inherited)
+        config = {"loss": {"type": "SegmentationLoss"}, **head}
+        self.head = self.build_head(config, PointHead, out_width=num_classes)
+
+    @classmethod
+    def complete_config(cls, config: Mapping[str, Any], dataset: PointDataset) -> dict[str, Any]:
+        count = len(require_scenes(dataset, cls.__name__).classes)
+        if count < 2 or not dataset.has_labels:
+            raise PcsslError(
+                f"{cls.__name__} needs points of two classes or more, which the {dataset.split} "
+                "split lacks. Pass --data PATH with labelled scenes."
+            )
+        return with_data(config, "num_classes", count, f"{count} classes")
+
+    def logits(self, view: PointBatch) -> Tensor:
+        return self._logits(self.backbone(view))
+
+    def _logits(self, output: BackboneOutput) -> Tensor:
+        return self.head(output.levels[0].features).index_select(0, output.point_map)
+
+    def loss(self, batch: PointBatch, generator: BatchGenerator) -> dict[str, Tensor]:
+        view = self.augment(batch, generator)
+        return self.losses(view, self.backbone(self.merged(view, generator)))
+
+    def losses(self, view: PointBatch, output: BackboneOutput) -> dict[str, Tensor]:
+        logits, labels = self._logits(output), view.point_labels
+        if labels is None:
+            raise PcsslError(f"One of {', '.join(view.ids)} has no labels. Remove it.")
+        right = (logits.argmax(dim=1) == labels).sum() / (labels >= 0).sum().clamp(min=1)
+        scenes = map(self.head.loss, logits.split(view.sizes), labels.split(view.sizes))
+        return {"class_loss": mean_of(scenes), "accuracy": 100 * right}
+
+    def label(self, scene: PointCloud, window: SceneWindow) -> Labelling:
+        """Every point of a scene of any size."""
+
+        def best(view: PointBatch) -> Tensor:
+            return _finite(self.logits(view)).argmax(dim=1).short()
+
+        return Labelling(at_points(best, scene, window, self.head.out.weight.device))
+
+
+def _finite(logits: Tensor) -> Tensor:
+    if not logits.isfinite().all():
+        raise PcsslError("The model's output is not finite. Check the scene's channels.")
+    return logits
+
+
+@MODELS.register_module()
+class PointGroup(SemanticSegmentation):
+    """Each voxel also votes for its object's centre, and votes that touch are one instance.
+
+    This is Pointcept's form of Jiang et al. (2020), without the scoring network.
+
+    Args:
+        stuff: The classes that have no instances. This follows from the data.
+        unit: Of the votes and their loss, in voxels.
+        radius: Votes of one class that are this many voxels apart still touch.
+        least_points: Smaller instances are dropped.
+    """
+
+    def __init__(
+        self,
+        stuff: Sequence[int],
+        unit: float = 50.0,
+        radius: float = 1.5,
+        least_points: int = 100,
+        **inherited: Any,
+    ) -> None:
+        super().__init__(**inherited)
+        require_positive(unit=unit, radius=radius)
+        width, size = self.backbone.level_widths[0], self.backbone.voxel_size
+        self.votes = PointHead(in_width=width, out_width=3, hidden_widths=(width,))
+        self.stuff, self.least_points = list(stuff), least_points
+        self.unit, self.radius = unit * size, radius * size
+
+    @classmethod
+    def complete_config(cls, config: Mapping[str, Any], dataset: PointDataset) -> dict[str, Any]:
+        config, scenes = super().complete_config(config, dataset), require_scenes(dataset, "")
+        scenes.require_instances()
+        stuff = [place for place, name in enumerate(scenes.classes) if name in scenes.stuff]
+        return with_data(config, "stuff", stuff, f"no instances of the classes {stuff}")
+
+    def _centers(self, output: BackboneOutput) -> Tensor:
+        level = output.levels[0]
+        votes = level.coords + self.unit * self.votes(level.features).float()
+        return votes.index_select(0, output.point_map)
+
+    def losses(self, view: PointBatch, output: BackboneOutput) -> dict[str, Tensor]:
+        losses = super().losses(view, output)
+        assert view.instances is not None and view.point_labels is not None
+        is_stuff = torch.isin(view.point_labels, view.point_labels.new_tensor([-1, *self.stuff]))
+        given = view.coords, self._centers(output), view.instances.masked_fill(is_stuff, -1)
+        lengths, directions = zip(
+            *map(self._vote_losses, *(each.split(view.sizes) for each in given)), strict=True
+        )
+        votes = {"vote_loss": lengths, "direction_loss": directions}
+        return losses | {name: mean_of(iter(own)) for name, own in votes.items()}
+
+    def _vote_losses(self, points: Tensor, votes: Tensor, ids: Tensor) -> tuple[Tensor, Tensor]:
+        rows = (ids >= 0).nonzero()[:, 0]
+        distinct, members = ids[rows].unique(return_inverse=True)
+        points, count = points[rows], max(1, len(rows))
+        wanted = (ops.grid_pool(points, members, len(distinct))[members] - points) / self.unit
+        shifts = (votes.index_select(0, rows) - points) / self.unit
+        cosines = functional.cosine_similarity(shifts, wanted, eps=1e-4)
+        return (shifts - wanted).abs().sum() / count, (1 - cosines).sum() / count
+
+    def label(self, scene: PointCloud, window: SceneWindow) -> Labelling:
+        def answers(view: PointBatch) -> Tensor:
+            output = self.backbone(view)
+            surest, best = _finite(self._logits(output)).softmax(dim=1).max(dim=1, keepdim=True)
+            return torch.cat([best.float(), surest, self._centers(output)], dim=1)
+
+        classes, sureness = np.empty(len(scene), np.int16), np.empty(len(scene), np.float32)
+        votes = np.empty((len(scene), 3))
+        for tile, output in over_tiles(answers, scene, window, self.head.out.weight.device):
+            own = output.numpy()[tile.places]
+            classes[tile.rows], sureness[tile.rows] = own[:, 0], own[:, 1]
+            votes[tile.rows] = own[:, 2:] + tile.origin
+        instances, count = np.full(len(scene), -1, np.int32), 0
+        for label in np.setdiff1d(classes, self.stuff):
+            rows = np.flatnonzero(classes == label)
+            groups = ops.touching_groups(votes[rows], self.radius)
+            is_kept = np.bincount(groups) > self.least_points
+            instances[rows] = np.where(is_kept, count + is_kept.cumsum() - 1, -1)[groups]
+            count += int(is_kept.sum())
+        totals, sizes = (np.bincount(instances + 1, each)[1:] for each in (sureness, None))
+        return Labelling(classes, instances, totals / sizes)

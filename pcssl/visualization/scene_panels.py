@@ -1,0 +1,125 @@
+"""The panels of runs on scenes."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from matplotlib import colormaps
+from matplotlib.figure import Figure
+from matplotlib.patches import Patch
+from torch import Tensor
+
+from pcssl import ops
+from pcssl.datasets.scenes.base import require_scenes
+from pcssl.datasets.scenes.facts import Measures
+from pcssl.datasets.transforms.windows import usual_bounds
+from pcssl.models import Encoder
+from pcssl.models.tasks import SemanticSegmentation, load_task
+from pcssl.registry import PANELS
+from pcssl.runtime.devices import default_device
+from pcssl.structures import INSTANCES, POINT_LABELS, PointBatch, PointCloud
+
+from .base import Panel, RunView, StageView
+from .figures import bar_chart, picture_grid
+
+_SCENES, _MOST_DRAWN, _MOST_IN_LEGEND = 3, 200_000, 40
+_PALETTE = np.array([colormaps["tab20"](i)[:3] for i in (*range(0, 20, 2), *range(1, 20, 2))])
+_NONE = (0.15, 0.15, 0.15)
+
+
+def _colors(numbers: np.ndarray) -> np.ndarray:
+    return np.where(numbers[:, None] < 0, _NONE, _PALETTE[numbers % len(_PALETTE)])
+
+
+def _input_colors(cloud: PointCloud) -> np.ndarray:
+    if cloud.fields.get("color", cloud.points[:, 0]).shape[1:] == (3,):
+        return cloud.fields["color"]
+    low, high = (each[2] for each in usual_bounds(cloud.points))
+    return colormaps["viridis"]((cloud.points[:, 2] - low) / (high - low or 1))[:, :3]
+
+
+def _drawn(points: np.ndarray, colorings: list[np.ndarray], has_ceiling: bool) -> list[Tensor]:
+    """From above, in each colouring."""
+    low, high = usual_bounds(points)
+    rows = np.flatnonzero(((points >= low) & (points <= high)).all(axis=1))
+    if has_ceiling:
+        rows = rows[points[rows, 2] <= low[2] + 0.8 * (high - low)[2]]
+    rows = rows[:: 1 + len(rows) // _MOST_DRAWN] if len(rows) else np.arange(len(points))
+    shown = points[rows] - (low + high) / 2
+    shown /= np.linalg.norm(shown, axis=1).max() or 1
+    radius = float(np.clip(0.7 * Measures.of(shown).spacing, 0.003, 0.02))
+    given = torch.tensor(shown[None]), ops.Camera.orbit(20, 62), 400, radius, False
+    return [ops.render(*given, colors=torch.tensor(each[rows]))[0] for each in colorings]
+
+
+def _grid(rows: list[list[Tensor]], names: list[str], titles: list[str]) -> Figure:
+    figure = picture_grid(rows, [name[-30:] for name in names], [titles])
+    figure.set_size_inches(10.4, 10 / len(titles) * len(rows) + 0.9)
+    return figure
+
+
+@PANELS.register_module()
+def labelled_scenes(run: RunView, stage: StageView) -> Panel:
+    dataset, classes = require_scenes(run.dataset, "The report"), stage.checkpoint.classes
+    task = load_task(stage.checkpoint, stage.final_file, SemanticSegmentation).to(default_device())
+    names = list(dict.fromkeys([*classes, *dataset.classes]))
+    places, rows = np.array([*map(names.index, dataset.classes), -1]), []
+    for scene in map(dataset.scene, run.shown[:_SCENES]):
+        found = task.label(scene, dataset.window)
+        truth = places[scene.fields.get(POINT_LABELS, np.full(len(scene), -1))]
+        numbers = [found.classes, truth]
+        if found.instances is not None:
+            is_thing = (truth >= 0) & ~np.isin(truth, task.stuff)
+            numbers += [found.instances, np.where(is_thing, scene.fields[INSTANCES], -1)]
+        colorings = [_input_colors(scene), *map(_colors, numbers)]
+        rows.append(_drawn(scene.points, colorings, "ceiling" in names))
+    titles = ["input", "predicted", "true", "predicted instances", "true instances"][: len(rows[0])]
+    figure = _grid(rows, [dataset.ids[index] for index in run.shown[:_SCENES]], titles)
+    if len(names) <= _MOST_IN_LEGEND:
+        marks = [Patch(color=color) for color in _colors(np.arange(len(names)))]
+        figure.legend(marks, names, loc="outside lower center", ncols=7, frameon=False)
+    caption = "Scenes drawn at random. Points without a label or an instance are black."
+    return Panel("Scenes", caption, figure)
+
+
+@PANELS.register_module()
+def class_scores(run: RunView, stage: StageView) -> Panel | None:
+    if "by_class" not in stage.details:
+        return None
+    ((measure, scores),) = stage.details["by_class"].items()
+    others: dict[str, Any] = {
+        "from scratch": next((e.details.get("by_class") for e in run.stages if e.is_control), None),
+        "untrained": stage.details.get("untrained_by_class"),
+        "height and size alone": stage.details.get("baseline_by_class"),
+    }
+    bars = {"model": scores} | {name: own[measure] for name, own in others.items() if own}
+    caption = f"The {measure} of each class that occurs in the scored scenes."
+    return Panel("Scores by class", caption, bar_chart(bars, measure))
+
+
+@PANELS.register_module()
+def point_features(run: RunView, stage: StageView) -> Panel:
+    from sklearn.decomposition import PCA
+
+    indices = run.shown[:_SCENES]
+    clouds = [run.dataset[index].cloud for index in indices]
+    batch = PointBatch.from_clouds(clouds).without_labels()
+    columns = [[_input_colors(cloud) for cloud in clouds]]
+    for trained in (False, True):
+        encoder = Encoder(stage.checkpoint, trained=trained).to(default_device())
+        features = encoder.point_features(batch).cpu().numpy()
+        features = np.pad(features, [(0, max(0, 3 - side)) for side in features.shape])
+        with np.errstate(invalid="ignore"):  # if they do not vary
+            main = PCA(3, random_state=0).fit_transform(features)
+        low, high = np.percentile(main, [2, 98], axis=0)
+        colors = ((main - low) / (high - low + 1e-12)).clip(0, 1)
+        columns.append(np.split(colors, batch.bounds[1:])[:-1])
+    has_ceiling = "ceiling" in run.dataset.classes
+    rows = [
+        _drawn(cloud.points, own, has_ceiling) for cloud, *own in zip(clouds, *columns, strict=True)
+    ]
+    names = [run.dataset.ids[index] for index in indices]
+    caption = "Red, green and blue are the three principal components of the points' features."
+    return Panel(
+        "Features as colours", caption, _grid(rows, names, ["input", "untrained", "trained"])
+    )

@@ -1,0 +1,49 @@
+"""Contrasting the matched points of two views."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from torch import Tensor
+
+from pcssl.errors import require_positive
+from pcssl.models.heads import PointHead
+from pcssl.models.tasks.scenes import SceneTask, View, matches, mean_of
+from pcssl.registry import MODELS
+from pcssl.runtime.randomness import BatchGenerator
+from pcssl.structures import PointBatch
+
+
+@MODELS.register_module()
+class PointContrast(SceneTask):
+    """The two views follow from `augmentations`, which should crop as well as move.
+
+    Args:
+        width: Of the features that are compared.
+        radius: Points match if they lay at most this many voxels apart.
+        pairs: The most matches in one scene.
+    """
+
+    def __init__(
+        self,
+        head: Mapping[str, Any],
+        width: int = 32,
+        radius: float = 1.5,
+        pairs: int = 4096,
+        **inherited: Any,
+    ) -> None:
+        super().__init__(**inherited)
+        require_positive(radius=radius, pairs=pairs)
+        config = {"loss": {"type": "PointInfoNCELoss"}, **head}
+        self.head = self.build_head(config, PointHead, out_width=width)
+        self.radius, self.pairs = radius, pairs
+
+    def _encoded(self, batch: PointBatch, generator: BatchGenerator) -> View:
+        own = self.view(batch, generator)
+        view = View.of(own, self.backbone(self.merged(own, generator)))
+        return view._replace(features=self.head(view.features))
+
+    def loss(self, batch: PointBatch, generator: BatchGenerator) -> dict[str, Tensor]:
+        first, second = (self._encoded(batch, generator) for _ in range(2))
+        size = self.backbone.voxel_size
+        scenes = matches(first, second, generator, self.radius * size, self.pairs)
+        return {"loss": mean_of(self.head.loss(a, b, places / size) for a, b, places in scenes)}
