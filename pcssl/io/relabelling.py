@@ -20,6 +20,8 @@ from .las import POINTS_AT_ONCE, kept_records
 LAS = (".las", ".laz")
 _CLASSIFICATION = "classification"
 
+Columns = Mapping[str | None, np.ndarray]  # None is the field of labels, whatever its name
+
 
 def relabel(
     source: Path,
@@ -33,12 +35,12 @@ def relabel(
 
     Args:
         field: For the labels, in any spelling. It is added if the file lacks it. By default
-            LAS's classification, or else `label`.
+            LAS's classification; in other formats the file's own field of labels, or `label`.
         instances: For the field `instance`.
         reading: The options of `read`.
     """
     kinds = source.suffix.lower(), target.suffix.lower()
-    columns = {field or (_CLASSIFICATION if kinds[1] in LAS else POINT_LABELS): labels}
+    columns = {field or (_CLASSIFICATION if kinds[1] in LAS else None): labels}
     if instances is not None:
         columns[INSTANCES] = instances
     if set(kinds) <= set(LAS):
@@ -51,9 +53,7 @@ def relabel(
         write(target, _converted(read(source, **reading), columns, source, kinds[1] in LAS))
 
 
-def _copy_las(
-    source: Path, stream: BinaryIO, columns: Mapping[str, np.ndarray], compress: bool
-) -> None:
+def _copy_las(source: Path, stream: BinaryIO, columns: Columns, compress: bool) -> None:
     import laspy
 
     backend = laspy.LazBackend.Lazrs
@@ -63,7 +63,7 @@ def _copy_las(
             header.vlrs = kept_records(header.vlrs)  # its index would no longer fit
         for name, values in columns.items():
             if (own := label_field_of(header.point_format.dimension_names, name)) is None:
-                header.add_extra_dim(laspy.ExtraBytesParams(own := name, np.int32))
+                header.add_extra_dim(laspy.ExtraBytesParams(own := name or POINT_LABELS, np.int32))
             dimension = header.point_format.dimension_by_name(own)
             if not dimension.min <= values.min() <= values.max() <= dimension.max:
                 raise PcsslError(
@@ -92,7 +92,7 @@ def _is_binary(path: Path) -> bool:
         return not re.search(rb"format\s+ascii", stream.read(1 << 20).partition(b"end_header")[0])
 
 
-def _copy_ply(source: Path, stream: BinaryIO, columns: Mapping[str, np.ndarray]) -> None:
+def _copy_ply(source: Path, stream: BinaryIO, columns: Columns) -> None:
     from numpy.lib.recfunctions import append_fields
     from plyfile import PlyData, PlyProperty
 
@@ -103,7 +103,7 @@ def _copy_ply(source: Path, stream: BinaryIO, columns: Mapping[str, np.ndarray])
     for name, values in columns.items():
         own = label_field_of(records.dtype.names, name)
         if own is None:
-            own = _plain_name(name)
+            own = re.sub(r"\W", "_", name or POINT_LABELS, flags=re.ASCII)
             records = append_fields(records, own, np.full(len(records), -1, "i4"), usemask=False)
             properties.append(PlyProperty(own, "i4"))
         elif (values.astype(records.dtype[own]) != values).any():  # its type is too narrow
@@ -116,16 +116,10 @@ def _copy_ply(source: Path, stream: BinaryIO, columns: Mapping[str, np.ndarray])
     data.write(stream)
 
 
-def _plain_name(name: str) -> str:
-    return re.sub(r"\W", "_", name, flags=re.ASCII)
-
-
-def _converted(
-    cloud: PointCloud, columns: Mapping[str, np.ndarray], source: Path, to_las: bool
-) -> PointCloud:
+def _converted(cloud: PointCloud, columns: Columns, source: Path, to_las: bool) -> PointCloud:
     fields = dict(cloud.fields)
     for name, values in columns.items():
-        fields[label_field_of(fields, name) or name] = values.astype(np.int32)
+        fields[label_field_of(fields, name) or name or POINT_LABELS] = values.astype(np.int32)
     if "las" in cloud.header and any(
         e.user_id == "LASF_Projection" for e in cloud.header["las"].vlrs
     ):

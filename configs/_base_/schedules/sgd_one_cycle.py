@@ -1,4 +1,4 @@
-# Pointcept's schedule for SpUNet. The rate follows from optim_wrapper, and the length from the stage.
+# Pointcept's schedule for SpUNet: a warm-up over 5% of its epochs, then a cosine.
 train_cfg = dict(max_epochs=800)
 optim_wrapper = dict(
     optimizer=dict(type="SGD", lr=0.05, momentum=0.9, nesterov=True, weight_decay=1e-4)

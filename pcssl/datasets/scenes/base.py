@@ -17,6 +17,8 @@ from ..transforms import SceneWindow
 from ..transforms.frames import cloud_to_z_up
 from .facts import Facts, require_channels
 
+VOXEL_OPTION = "--cfg-options voxel_size="
+
 
 class SceneDataset(PointDataset):
     """Its clouds may have the fields `label`, a place in `classes`, and `instance`; -1 is none."""
@@ -83,7 +85,7 @@ class SceneDataset(PointDataset):
 
     def require_voxel_size(self, size: float) -> None:
         for source, own in self.facts():
-            own.measures.require_fit(size, source, "--cfg-options voxel_size=")
+            own.measures.require_fit(size, source, VOXEL_OPTION)
 
     def require_suits(self, channels: Mapping[str, int], voxel_size: float) -> None:
         self.require_channels(channels)

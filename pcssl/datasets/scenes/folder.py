@@ -10,6 +10,7 @@ import numpy as np
 
 from pcssl.checkpoint import Checkpoint
 from pcssl.errors import PcsslError, require_share, some
+from pcssl.io.relabelling import LAS
 from pcssl.io.sheets import SKIPPED_COLUMNS, SPLIT, as_csv
 from pcssl.registry import DATASETS
 from pcssl.runtime.cache import cached_arrays, fingerprint, load_arrays, store_arrays
@@ -22,7 +23,7 @@ from ..folder.catalog import Entry, read_catalog
 from ..reuse import reused
 from ..transforms import SceneWindow
 from ..transforms.windows import thinned
-from .base import SceneDataset
+from .base import VOXEL_OPTION, SceneDataset
 from .facts import Facts
 from .scans import Scan, ScanReader
 
@@ -97,50 +98,47 @@ class SceneFolder(SceneDataset):
             )
         window = self.preprocessing.window if self.split in ("train", "fit") else None
         self.items: list[tuple[Scan, int | None]] = [(scan, None) for scan in scans]
-        self.codes = sorted({code for scan in scans for code in scan.codes})
+        codes: list[Any] = [scan.codes for scan in scans]
         if window is not None:
-            self.items = list(self._pieces(window))
+            cuts = [self._cut(scan, window) for scan in track(scans, "cutting scans", len(scans))]
+            codes = [cut["codes"].tolist() for cut in cuts]  # a strip may lack some of its file's
+            pieces = zip(scans, map(self._worth_learning, cuts), strict=True)
+            self.items = [(scan, piece) for scan, own in pieces for piece in own]
+        self.codes = sorted({code for own in codes for code in own if code >= 0})
         ids = [_title(scan) + f" #{piece}" * (piece is not None) for scan, piece in self.items]
         held_out = np.full(len(ids), self.split == "val")
         return Listing(ids, classes=[str(code) for code in self.codes], held_out=held_out)
 
-    def _pieces(self, window: SceneWindow) -> Iterator[tuple[Scan, int]]:
-        for scan in track(self.scans, "cutting scans", len(self.scans)):
-            scan.facts.measures.require_fit(
-                window.voxel_size, str(scan.path), "--cfg-options voxel_size="
-            )
-            key = self._key(scan, window, "counts")
-            counts = cached_arrays(key, lambda scan=scan: self._cut(scan, window))  # type: ignore[misc]
-            points, labels = counts["points"], counts["labels"]
-            wanted = (labels > 0) | self.with_unlabelled
-            if wanted.any():
-                typical = np.average(points[wanted], weights=points[wanted])
-                wanted &= points >= _LEAST_SHARE_OF_POINTS * typical
-            yield from ((scan, piece) for piece in np.flatnonzero(wanted).tolist())
-
-    @staticmethod
-    def _key(scan: Scan, window: SceneWindow, part: object) -> str:
-        return fingerprint(scan.key, repr((scan.shares, window.voxel_size, window.side, part)))
+    def _worth_learning(self, cut: dict[str, np.ndarray]) -> list[int]:
+        points, wanted = cut["points"], (cut["labels"] > 0) | self.with_unlabelled
+        if wanted.any():
+            typical = np.average(points[wanted], weights=points[wanted])
+            wanted &= points >= _LEAST_SHARE_OF_POINTS * typical
+        return np.flatnonzero(wanted).tolist()
 
     def _cut(self, scan: Scan, window: SceneWindow) -> dict[str, np.ndarray]:
+        scan.facts.measures.require_fit(window.voxel_size, str(scan.path), VOXEL_OPTION)
+        return cached_arrays(_key(scan, window, "counts"), lambda: self._store(scan, window))
+
+    def _store(self, scan: Scan, window: SceneWindow) -> dict[str, np.ndarray]:
         """Put the scan's pieces into the cache, and count their own points and labels."""
         cloud, counts = scan.cut(self.reader.labelled(scan.path)[0]), []
+        codes = cloud.fields.get(POINT_LABELS, np.full(len(cloud), -1))
         for number, (_, own, around) in enumerate(window.squares(cloud.points)):
             piece = thinned(cloud.select(np.r_[own, around]), window.voxel_size / 4)[0]
-            store_arrays(self._key(scan, window, number), {"points": piece.points, **piece.fields})
-            counts.append(
-                (len(own), (cloud.fields[POINT_LABELS][own] >= 0).sum() if scan.field else 0)
-            )
-        return dict(zip(("points", "labels"), np.array(counts).T, strict=True))
+            store_arrays(_key(scan, window, number), {"points": piece.points, **piece.fields})
+            counts.append((len(own), (codes[own] >= 0).sum()))
+        points, labels = np.array(counts).T
+        return {"points": points, "labels": labels, "codes": np.unique(codes)}
 
     def read(self, row: int) -> PointCloud:
         (scan, piece), window = self.items[row], self.preprocessing.window
         if piece is None or window is None:
             cloud = scan.cut(self.reader.labelled(scan.path)[0])
         else:
-            key = self._key(scan, window, piece)
+            key = _key(scan, window, piece)
             if (arrays := load_arrays(key)) is None:  # deleted since
-                self._cut(scan, window)
+                self._store(scan, window)
                 arrays = load_arrays(key) or {}
             cloud = PointCloud(arrays.pop("points"), arrays)
         codes = cloud.fields.get(POINT_LABELS, np.full(len(cloud), -1))
@@ -170,13 +168,20 @@ class SceneFolder(SceneDataset):
         learned = dict(self.learned)
         for scan in self.scans:
             learned[scan.facts.digest] = max(scan.shares[1], learned.get(scan.facts.digest, 0))
-        own = {"label_field": self.scans[0].field, "learned_scans": learned}
+        first = self.scans[0]
+        is_special = first.path.suffix.lower() in LAS and first.field != "classification"
+        field = self.reader.label_field or (first.field if is_special else None)
+        own = {"label_field": field, "learned_scans": learned}
         return origin | own | super().origin()
 
     def __str__(self) -> str:
         scans = len({self.items[row][0].name for row in self.rows.tolist()})
         pieces = f"{len(self)} pieces of " * (len(self) > scans)
         return f"{pieces}{scans} scan{'s' * (scans != 1)} of the {self.split} split"
+
+
+def _key(scan: Scan, window: SceneWindow, part: object) -> str:
+    return fingerprint(scan.key, repr((scan.shares, window.voxel_size, window.side, part)))
 
 
 def _title(scan: Scan) -> str:

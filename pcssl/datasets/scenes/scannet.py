@@ -51,7 +51,7 @@ class ScanNet(SceneDataset):
         test_rooms: Score these rooms and train on all others, in place of the official lists.
     """
 
-    codes = list(CLASSES)
+    codes = tuple(CLASSES)
 
     def __init__(
         self,
@@ -125,7 +125,7 @@ class ScanNet(SceneDataset):
             read_raw(path.parent, self._categories) if self.form == "raw" else read_votenet(path)
         )
         places = np.full(41, -1)
-        places[self.codes] = np.arange(len(CLASSES))
+        places[list(CLASSES)] = np.arange(len(CLASSES))
         ids = arrays.pop("nyu40").astype(np.int64)
         arrays[POINT_LABELS] = places[np.where((ids > 0) & (ids < len(places)), ids, 0)]
         return scene_of(arrays.pop("points"), arrays, path, len(CLASSES))

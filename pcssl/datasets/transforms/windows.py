@@ -31,8 +31,8 @@ class Tile(NamedTuple):
 class SceneWindow(CloudTransform):
     """A square of the ground plan, moved to the origin with its floor at 0, and thinned.
 
-    Training draws one at random. Scoring and labelling cover the scene with `tiles`. One point stays
-    in each cube of half a voxel, so that turning the window leaves no holes among the voxels.
+    Training draws one at random. Scoring and labelling cover the scene with `tiles`. One point
+    stays in each cube of half a voxel, so that turning the window leaves no holes among voxels.
 
     Args:
         side: In voxels.
