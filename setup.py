@@ -24,5 +24,6 @@ setup(
     packages=[package for name, folder in FOLDERS.items() for package in packages(folder, name)],
     package_data={"": ["*.html", "*.md", "py.typed"]},
     install_requires=requirements("runtime"),
-    extras_require={"optional": requirements("optional"), "test": requirements("tests")},
+    extras_require={"test": requirements("tests")}
+    | {name: requirements(name) for name in ("optional", "spconv-cu120", "spconv-cu126")},
 )

@@ -1,12 +1,12 @@
 """The time and the peak memory of `pcssl embed` on 5,000 and on 50,000 generated PLY files."""
 
 import argparse
-import os
 import subprocess
 import sys
-import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
+
+from commands import measured
 
 COUNTS = (5000, 50_000)
 # In a process of its own, since a child's peak memory starts at its parent's.
@@ -26,13 +26,8 @@ def measure(checkpoint: str, count: int) -> tuple[float, float, float]:
     """Seconds, and the megabytes of the largest process and of the output."""
     with TemporaryDirectory() as folder:
         subprocess.run([sys.executable, "-c", WRITE, folder, str(count)], check=True)
-        out, started = Path(folder, "out.npz"), time.monotonic()
-        command = [sys.executable, "-m", "pcssl", "embed", checkpoint, folder, "--out", str(out)]
-        _, status, usage = os.wait4(os.spawnv(os.P_NOWAIT, command[0], command), 0)
-        if status:
-            sys.exit("pcssl embed failed")
-        peak = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-        return time.monotonic() - started, peak / 1e6, out.stat().st_size / 1e6
+        out = Path(folder, "out.npz")
+        return *measured("embed", checkpoint, folder, "--out", out), out.stat().st_size / 1e6
 
 
 def main() -> None:

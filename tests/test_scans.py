@@ -50,7 +50,7 @@ def test_the_scores_are_those_of_predict_over_all_points_of_the_held_out_scan(ru
     found, truth = labels_of(run, run.parent / "data" / held), room(int(held[0]))[1]
     metrics = read(run / "metrics.json")
     assert metrics["accuracy"] == pytest.approx(100 * np.mean(found == truth))
-    assert 1 < len(set(found)) and set(found) <= set(CODES) and "scratch/mIoU" in metrics
+    assert len(set(found)) > 1 and set(found) <= set(CODES) and "scratch/mIoU" in metrics
     assert read(run.parent / "pre/metrics.json").keys() >= {"linear/mIoU", "linear/untrained_mIoU"}
     page = (run / "report.html").read_text()
     assert all(title in page for title in ("Scenes", "Scores by class", "Features as colours"))

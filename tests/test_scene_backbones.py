@@ -5,6 +5,7 @@ from itertools import permutations
 
 import pytest
 import torch
+from pcssl.projects.point_contrast import HardestContrastiveLoss, SceneContextLoss
 from scenes import NETWORKS
 from support import count_parameters
 
@@ -13,7 +14,6 @@ from pcssl.errors import PcsslError
 from pcssl.models.backbones import build_backbone
 from pcssl.models.backbones.point_transformer_v3 import chunks_along
 from pcssl.models.losses import PointInfoNCELoss, SegmentationLoss
-from pcssl.projects.point_contrast import HardestContrastiveLoss, SceneContextLoss
 from pcssl.structures import PointBatch
 
 

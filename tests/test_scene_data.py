@@ -176,6 +176,6 @@ def test_an_augmentation_keeps_what_belongs_to_a_point_in_any_company(config):
     if config["type"] in ("RandomFlip", "RandomTurn"):
         torch.testing.assert_close(view.coords.norm(dim=1), batch.coords.norm(dim=1))
     if view.sizes == batch.sizes:
-        assert 0.01 < (view.coords - batch.coords).norm(dim=1).mean()
+        assert (view.coords - batch.coords).norm(dim=1).mean() > 0.01
     else:
         assert view.coords.equal(batch.coords[rows]) and min(view.sizes) > 0

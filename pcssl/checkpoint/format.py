@@ -30,7 +30,8 @@ class Checkpoint:
         channels: The backbone's inputs besides xyz, name to width.
         classes: The names of the classes that the model predicts, if any.
         origin: Of a model trained on a user's files: the `up_axis` and `columns` by which they
-            were read, and in `learned` numbers by which to recognise each labelled one.
+            were read, and in `learned` numbers by which to recognise each labelled one. Of
+            a model for scenes: `codes`, `label_field` and `learned_scans` in place of that.
         init_seed: The seed from which the backbone's untrained weights follow.
         imports: The outside modules that registered parts of the model.
     """

@@ -1,0 +1,15 @@
+"""Measuring a command of pcssl's from outside."""
+
+import os
+import sys
+import time
+
+
+def measured(*arguments: object) -> tuple[float, float]:
+    """Its seconds, and the megabytes of its largest process."""
+    command, started = [sys.executable, "-m", "pcssl", *map(str, arguments)], time.monotonic()
+    _, status, usage = os.wait4(os.spawnv(os.P_NOWAIT, command[0], command), 0)
+    if status:
+        sys.exit(f"pcssl {arguments[0]} failed")
+    peak = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    return time.monotonic() - started, peak / 1e6
