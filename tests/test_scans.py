@@ -195,3 +195,91 @@ def test_labels_that_are_none_are_refused_with_the_cause(tmp_path, fields, optio
     io.write(tmp_path / "a.ply", PointCloud(room(0, 300)[0], columns))
     with pytest.raises(PcsslError, match=words):
         SceneFolder(tmp_path, **options)
+
+
+def test_a_header_that_laspy_would_not_write_is_kept(run, tmp_path):
+    source = write_las(tmp_path / "in.las", *room(5))
+    data = bytearray(source.read_bytes())
+    data[25], data[26:31], data[90:94] = 0, "Büro".encode(), bytes(4)  # LAS 1.0, without a date
+    source.write_bytes(data + b"waveforms")
+    labels = [labels_of(run, source, out=tmp_path / name) for name in ("out.las", "out.laz")]
+    out = (tmp_path / "out.las").read_bytes()
+    assert out[:227] == data[:227] and out.endswith(b"waveforms")
+    assert np.array_equal(laspy.read(tmp_path / "out.laz").classification, labels[1])
+
+
+@pytest.mark.parametrize("field", ["scalar_Classification", None])
+def test_a_text_ply_keeps_its_digits_and_becomes_a_classified_las(run, tmp_path, field):
+    names = ["x", "y", "z", "scalar_Intensity", *filter(None, [field])]
+    header = ["ply", "format ascii 1.0", "comment Höhe", "element vertex 1500"]
+    header += [f"property float {name}" for name in names]
+    rest = ["element face 1", "property list uchar int vertex_indices", "end_header"]
+    rows = [f"{x:.4f} {y:.4f} {z:.4f} 0.50" for x, y, z in room(5)[0] + ON_MAP]
+    body = [row + " 0.000" * bool(field) for row in rows]
+    text = "\r\n".join([*header, *rest, *body, "4 0 1 2 3", ""])
+    (source := tmp_path / "in.ply").write_bytes(text.encode())
+    labels = labels_of(run, source, out=tmp_path / "out.ply")
+    body = [f"{row} {label}" for row, label in zip(rows, labels, strict=True)]
+    expected = [*header, *["property int label"] * (not field), *rest, *body, "4 0 1 2 3"]
+    assert (tmp_path / "out.ply").read_text("utf-8").splitlines() == expected
+    labels_of(run, source, out=tmp_path / "out.las")
+    out = laspy.read(tmp_path / "out.las")
+    assert (
+        np.array_equal(out.classification, labels) and field not in out.point_format.dimension_names
+    )
+
+
+@pytest.mark.usefixtures("no_report")
+def test_how_labels_were_read_is_kept_and_overwrites_no_other_column(tmp_path):
+    (data := tmp_path / "data").mkdir()
+    for row in range(2):
+        points, codes = room(row)
+        np.savetxt(data / f"{row}.txt", np.c_[points, points[:, 0], codes])
+    options = FOLDER | {"dataset.columns": "x,y,z,echo,kind", "dataset.label_field": "kind"}
+    options["dataset.unlabelled"] = [1]
+    metrics = apis.train(SEGMENT, data=data, work_dir=tmp_path / "run", cfg_options=options)
+    final = tmp_path / "run/final.pth"
+    assert "IoU/1" not in metrics
+    assert apis.test(SEGMENT, final, data=data, work_dir=tmp_path / "test") == metrics
+    for width in (4, 5):
+        np.savetxt(tmp_path / "new.txt", np.c_[points, np.full((1500, width - 3), 0.25)])
+        apis.predict(final, tmp_path / "new.txt", tmp_path / "out.ply")
+        fields = io.read(tmp_path / "out.ply").fields
+        assert set(fields.pop("kind")) <= set(CODES) and len(fields) == width - 3
+        assert all((values == 0.25).all() for values in fields.values())
+
+
+def test_the_sparse_far_part_of_a_scan_is_learned_too(tmp_path):
+    rng = np.random.default_rng(0)
+    near, far = rng.random((60_000, 3)) * [3, 3, 0], rng.random((400, 3)) * [3, 0, 3] + [40, 0, 0]
+    write_las(tmp_path / "a.las", np.r_[near, far], np.repeat([2, 6], [60_000, 400]))
+    window = [dict(type="SceneWindow", voxel_size=0.1, side=64)]
+    pieces = SceneFolder(tmp_path, test_share=0, preprocessing=window)
+    assert {label for each in pieces for label in each.cloud.fields["label"]} == {0, 1}
+
+
+def test_raw_tiles_and_an_unlabelled_test_folder_are_not_ground_truth(tmp_path):
+    for name, row in (("train/a", 0), ("val/b", 1)):
+        write_las(tmp_path / f"{name}.las", *room(row))
+    for name, row in (("train/raw", 2), ("test/raw", 3)):
+        write_las(tmp_path / f"{name}.las", room(row)[0], np.ones(1500, int))
+    ids = [SceneFolder(tmp_path, split=split).ids for split in ("train", "test")]
+    assert ids == [["train/a.las"], ["val/b.las"]]
+    options = FOLDER | {"evaluation.select_on": "val", "splits.train": "fit"}
+    with pytest.raises(PcsslError, match="choose the epoch on the clouds that are scored"):
+        apis.train(SEGMENT, data=tmp_path, work_dir=tmp_path / "run", cfg_options=options)
+
+
+def test_words_degrees_and_empty_colours_are_named(run, tmp_path):
+    points = room(0)[0]
+    rows = (f"{x},{y},{z},{'tree' if z > 1 else 'ground'}" for x, y, z in points)
+    (words := tmp_path / "words.csv").write_text("\n".join(["x,y,z,class", *rows]))
+    with pytest.raises(PcsslError, match="holds words"):
+        SceneFolder(words)
+    assert len(SceneFolder(words, labelled=False)) == 1
+    np.save(tmp_path / "degrees.npy", points * [1e-5, 1e-5, 1] + [8.5, 47.4, 400])
+    with pytest.raises(PcsslError, match="seem to be degrees"):
+        labels_of(run, tmp_path / "degrees.npy")
+    io.write(tmp_path / "black.las", PointCloud(points, {"color": 0 * points}))
+    with pytest.raises(PcsslError, match=r"black\.las lacks the 3 columns of 'color'"):
+        SceneFolder(tmp_path / "black.las", labelled=False).require_channels({"color": 3})

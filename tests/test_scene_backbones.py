@@ -1,6 +1,7 @@
 """The backbones on voxels, and the losses of scenes."""
 
 import math
+from dataclasses import replace
 from itertools import permutations
 
 import pytest
@@ -10,6 +11,8 @@ from scenes import NETWORKS
 from support import count_parameters
 
 from pcssl import ops
+from pcssl.checkpoint import Checkpoint
+from pcssl.engine.pretrained import around_pretrained
 from pcssl.errors import PcsslError
 from pcssl.models.backbones import build_backbone
 from pcssl.models.backbones.point_transformer_v3 import chunks_along
@@ -145,3 +148,15 @@ def test_the_losses_on_matches_equal_their_definitions():
     ):
         assert float(loss(3 * first, second, places)) == pytest.approx(float(expected), rel=1e-4)
         assert loss(first[:0], second[:0], places[:0]) == 0
+
+
+def test_a_blank_backbone_ignores_colour_until_a_recipe_says_otherwise():
+    stored = NETWORKS["ptv3"] | dict(geometry=(), channels=dict(color=3), blank=True)
+    checkpoint, batch = Checkpoint({"backbone": stored}, {}, []), clouds(50)
+    for recipe, sees in (({}, False), ({"blank": False}, True)):
+        model = {"backbone": dict(type="SparseUNet", voxel_size=0.5, **recipe)}
+        backbone = build_backbone(around_pretrained(model, checkpoint, "")["backbone"]).eval()
+        first, second = (
+            backbone(replace(batch, channels={"color": torch.rand(50, 3)})).pooled for _ in range(2)
+        )
+        assert backbone.voxel_size == 0.5 and first.equal(second) != sees

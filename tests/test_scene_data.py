@@ -8,6 +8,7 @@ from scipy.spatial import cKDTree
 
 from pcssl.datasets import S3DIS, ProceduralRooms, ScanNet, build_dataset
 from pcssl.datasets.loading import collate
+from pcssl.datasets.scenes.facts import Measures
 from pcssl.datasets.scenes.s3dis import CLASSES
 from pcssl.datasets.scenes.scannet import read_raw, read_votenet
 from pcssl.datasets.transforms import SceneWindow
@@ -179,3 +180,21 @@ def test_an_augmentation_keeps_what_belongs_to_a_point_in_any_company(config):
         assert (view.coords - batch.coords).norm(dim=1).mean() > 0.01
     else:
         assert view.coords.equal(batch.coords[rows]) and min(view.sizes) > 0
+
+
+def test_an_overfull_tile_is_cut_smaller_and_training_drops_a_high_outlier(monkeypatch):
+    monkeypatch.setattr("pcssl.datasets.transforms.windows._MOST_IN_TILE", 300)
+    points = np.random.default_rng(0).random((3000, 3)) * [4, 3, 0.1]
+    points[0, 2] = 1e4
+    tiles = list(SceneWindow(0.1, side=30).tiles(PointCloud(points)))
+    assert sorted(np.concatenate([tile.rows for tile in tiles])) == list(range(3000))
+    for tile in tiles:
+        assert np.abs(tile.cloud.points[tile.places] + tile.origin - points[tile.rows]).max() < 0.05
+        assert len(tile.cloud) <= 300
+    assert SceneWindow(0.1)(PointCloud(points), np.random.default_rng(0)).points[:, 2].max() < 0.1
+
+
+def test_the_slope_of_the_ground_hardly_changes_the_voxel_size():
+    flat = np.random.default_rng(0).random((50_000, 3)) * [250, 250, 25]
+    sloping = flat + 0.4 * flat[:, :1] * np.array([0, 0, 1])
+    assert Measures.of(flat).height < Measures.of(sloping).height < 1.25 * Measures.of(flat).height

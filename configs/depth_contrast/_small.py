@@ -20,4 +20,4 @@ model = dict(
     ],
     head=dict(type="MLPProjector", hidden_width=128, activation="relu"),
 )
-train_dataloader = dict(batch_size=8)
+train_dataloader = dict(batch_size=4)

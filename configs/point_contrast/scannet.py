@@ -8,13 +8,12 @@ _base_ = [
 voxel_size = 0.025
 model = dict(
     type="PointContrast",
-    backbone=dict(variant="sr_unet", geometry=(), channels=dict(color=3)),
+    backbone=dict(variant="sr_unet", geometry=(), channels=dict(color=3), blank=True),
     pairs=1024,  # the paper's 4,096 are shared by four scenes
     augmentations=[
         dict(type="SimulatedView"),
         dict(type="RandomTurn"),
         dict(type="RandomScale", low=0.8, high=1.2),
-        dict(type="BlankColors", noise=0.01),
     ],
     head=dict(type="PointHead", loss=dict(type="PointInfoNCELoss", temperature=0.4)),
 )

@@ -1,7 +1,7 @@
 """Running a model for scenes over whole scans."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import Any, NamedTuple
@@ -16,6 +16,7 @@ from pcssl.datasets.scenes.scans import ScanReader
 from pcssl.datasets.transforms import Preprocessing, SceneWindow
 from pcssl.engine.adapting import reading_as
 from pcssl.errors import PcsslError, require_positive
+from pcssl.io.columns import label_field_of
 from pcssl.io.relabelling import LAS, relabel
 from pcssl.models import Encoder
 from pcssl.models.tasks import SemanticSegmentation, load_task
@@ -36,6 +37,7 @@ class ScanStream:
     window: SceneWindow
     channels: dict[str, int]
     voxel_size: float  # in the files' units
+    presumes: bool  # that tables have the columns of those that the model was trained on
 
     @classmethod
     def of(
@@ -48,8 +50,18 @@ class ScanStream:
             )
         size = window.voxel_size if voxel_size is None else voxel_size
         require_positive(voxel_size=size)
-        reader = ScanReader(**reading | reading_as(reading, checkpoint, source))
-        return cls(reader, window, checkpoint.channels, size)
+        taken, field = reading_as(reading, checkpoint, source), checkpoint.origin.get("label_field")
+        reader = ScanReader(**reading | taken, label_field=field)
+        return cls(reader, window, checkpoint.channels, size, "columns" in taken)
+
+    def source(self, path: str | Path) -> PointCloud:
+        """All of the file. A column that is only presumed to hold labels must not be replaced."""
+        cloud = self.reader.source(path)
+        field = label_field_of(cloud.fields, self.reader.label_field)
+        if not (self.presumes and field and Path(path).suffix.lower() in io.TABLES):
+            return cloud
+        fields = {f"given_{k}" if k == field else k: values for k, values in cloud.fields.items()}
+        return replace(cloud, fields=fields)
 
     def load(self, path: str | Path) -> PointCloud:
         source = self.reader.source(path)
@@ -105,8 +117,8 @@ def label_scans(
             scan = LabelledScan(path, codes[found.classes], found.instances, targets.get(path))
             if scan.written is not None:
                 name = field or stored.origin.get("label_field")
-                reading = {"columns": stream.reader.columns, "if_unnamed": True}
-                relabel(Path(path), scan.written, scan.labels, name, scan.instances, **reading)
+                given = scan.labels, name, scan.instances, stream.source
+                relabel(Path(path), scan.written, *given)
                 logger.info(f"Wrote {len(cloud):,} labelled points to {scan.written}")
         except PcsslError as error:
             bad[path] = f"{path}: {error}"

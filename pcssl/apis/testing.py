@@ -101,8 +101,7 @@ def _for_scans(tree: Tree, stored: Checkpoint, source: str | Path) -> Tree:
 
 
 def _for_scenes(tree: Tree, stored: Checkpoint, source: str | Path) -> Tree:
-    dataset = tree["dataset"] | reading_as(tree["dataset"], stored, source)
-    dataset["label_field"] = dataset.get("label_field") or stored.origin.get("label_field")
+    dataset = tree["dataset"] | reading_as(tree["dataset"], stored, source, labels=True)
     return tree | {"dataset": dataset, "preprocessing": stored.preprocessing}
 
 

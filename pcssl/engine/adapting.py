@@ -35,11 +35,17 @@ def adapt(config: Tree, overridden: Collection[str]) -> Tree:
     return config | {"scans": None, "scenes": None, "budget": None}
 
 
-def reading_as(dataset: Mapping[str, Any], checkpoint: Checkpoint, source: str | Path) -> Tree:
-    """How the checkpoint's files were read, for the settings that `dataset` leaves open."""
+def reading_as(
+    dataset: Mapping[str, Any], checkpoint: Checkpoint, source: str | Path, labels: bool = False
+) -> Tree:
+    """How the checkpoint's files were read, for the settings that `dataset` leaves open.
+
+    Args:
+        labels: Also how the labels of scans were.
+    """
     taken = {
         key: value
-        for key in ("up_axis", "columns")
+        for key in ("up_axis", "columns") + ("label_field", "unlabelled") * labels
         if dataset.get(key) is None and (value := checkpoint.origin.get(key)) is not None
     }
     for key, value in taken.items():
@@ -77,7 +83,7 @@ def _for_scenes(config: Tree) -> Tree:
     config, size = _unscored_if_all_is_learned(merge(config, {})), config.get("voxel_size")
     if source := config["pretrained"]:
         pretrained = Checkpoint.load(source)
-        config["dataset"] |= reading_as(config["dataset"], pretrained, source)
+        config["dataset"] |= reading_as(config["dataset"], pretrained, source, labels=True)
         if "learned_scans" in pretrained.origin:
             config["dataset"]["learned_by"] = source
         size = size or pretrained.model["backbone"].get("voxel_size")

@@ -6,6 +6,7 @@ from typing import Any
 
 from pcssl.checkpoint import Checkpoint, load_strictly
 from pcssl.errors import PcsslError
+from pcssl.models.backbones import VoxelBackbone
 from pcssl.models.tasks import Task
 from pcssl.registry import MODELS
 from pcssl.settings import settings_of
@@ -23,7 +24,9 @@ def around_pretrained(
     """
     stored, recipe = pretrained.model["backbone"], config["backbone"]
     kind = MODELS.resolve(stored)
-    free = kind.free_settings if stored["type"] == recipe["type"] else ()
+    free = kind.free_settings
+    if stored["type"] != recipe["type"]:
+        free = VoxelBackbone.free_settings if issubclass(kind, VoxelBackbone) else ()
     backbone = {**stored, **{key: recipe[key] for key in free if recipe.get(key) is not None}}
     defaults = {name: each.default for name, each in settings_of(kind).items()}
     for key in sorted({*insisted, "channels"} & recipe.keys()):
@@ -58,6 +61,8 @@ def load_backbone(task: Task, pretrained: Checkpoint, source: str) -> str:
     )
     if new:
         text += f"; new: {', '.join(new)}"
+    if (size := pretrained.model["backbone"].get("voxel_size")) and size != backbone.voxel_size:
+        text += f"; at voxel_size={backbone.voxel_size}, and not its own {size}"
     if unused := sorted(stored.keys() - backbone.state_dict().keys()):
         text += f"; left out: {', '.join(unused)}"
     return text

@@ -8,6 +8,7 @@ import torch
 
 from pcssl.checkpoint import Checkpoint
 from pcssl.datasets import PointDataset, build_dataset
+from pcssl.datasets.subsets import count_shared
 from pcssl.datasets.transforms import TransformConfigs
 from pcssl.errors import PcsslError
 from pcssl.models.tasks import SupervisedTask, load_task
@@ -58,6 +59,11 @@ class SupervisedProtocol(Protocol):
         if select_on is not None:
             config = {**test, "split": select_on, "fraction": select_fraction}
             self.selection = build_dataset(config, preprocessing)
+            if count_shared(self.selection, self.test) == len(self.selection):
+                raise PcsslError(
+                    "evaluation.select_on would choose the epoch on the clouds that are scored, "
+                    "since the data has no test split beside val. Add one, or set it to None."
+                )
         self.best_on_test = best_on_test
 
     def check(self, model: Mapping[str, Any], trained_on: PointDataset) -> None:

@@ -1,5 +1,5 @@
 """One file to one `PointCloud`, and back."""
 
-from .formats import READABLE, WRITABLE, read, write
+from .formats import READABLE, TABLES, WRITABLE, read, write
 
-__all__ = ["READABLE", "WRITABLE", "read", "write"]
+__all__ = ["READABLE", "TABLES", "WRITABLE", "read", "write"]

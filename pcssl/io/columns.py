@@ -60,6 +60,10 @@ def label_field_of(names: Iterable[str], wanted: str | None = None) -> str | Non
     return next(iter(_find(names, spellings) or ()), None)
 
 
+def column_names(columns: str | Sequence[str]) -> Sequence[str]:
+    return columns.replace(",", " ").split() if isinstance(columns, str) else columns
+
+
 def named(table: np.ndarray, names: Sequence[str], path: Path) -> dict[str, np.ndarray]:
     """The columns of `[N, C]` under the names that a user gave them."""
     if table.ndim != 2 or len(set(names)) != len(names) or len(names) != table.shape[1]:

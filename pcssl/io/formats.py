@@ -11,6 +11,7 @@ from pcssl.runtime.files import atomic_write
 from pcssl.structures import PointCloud
 
 from . import arrays, e57, las, meshes, pcd, ply, text
+from .columns import column_names
 from .faults import check_file
 
 _READERS: dict[str, Callable[[Path], PointCloud]] = {
@@ -43,6 +44,7 @@ _WRITERS: dict[str, Callable[[BinaryIO, PointCloud], None]] = {
     **dict.fromkeys((".xyz", ".txt"), text.write_text),
 }
 READABLE = (*_READERS, *_TABLE_READERS)
+TABLES = tuple(_TABLE_READERS)
 WRITABLE = tuple(_WRITERS)
 
 
@@ -62,7 +64,7 @@ def read(
         raise PcsslError(f"{path} is of no known format. Save it as one of: {', '.join(READABLE)}.")
     check_file(path)
     if suffix in _TABLE_READERS:
-        names = columns.replace(",", " ").split() if isinstance(columns, str) else columns
+        names = None if columns is None else column_names(columns)
         return _TABLE_READERS[suffix](path, names, if_unnamed)
     if columns is not None and not if_unnamed:
         raise PcsslError(f"{path} names its own columns. Leave out `columns`.")

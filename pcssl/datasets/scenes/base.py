@@ -9,7 +9,7 @@ import numpy as np
 
 from pcssl.errors import PcsslError
 from pcssl.runtime.progress import track
-from pcssl.runtime.randomness import derive_rng
+from pcssl.runtime.randomness import derive_seed
 from pcssl.structures import INSTANCES, POINT_LABELS, PointCloud
 
 from ..base import PointDataset, Sample
@@ -45,7 +45,7 @@ class SceneDataset(PointDataset):
             return cloud
         (share, seed), fields = self._few_labels, dict(cloud.fields)
         labelled = np.flatnonzero(fields[POINT_LABELS] >= 0)
-        order = derive_rng("labelled points", seed, self.ids[index]).permutation(labelled)
+        order = labelled[_lots(cloud.points[labelled], seed).argsort(kind="stable")]
         for name in fields.keys() & {POINT_LABELS, INSTANCES}:
             fields[name] = fields[name].copy()
             fields[name][order[max(1, round(share * len(order))) :]] = -1
@@ -108,6 +108,15 @@ class SceneDataset(PointDataset):
 
     def __str__(self) -> str:
         return f"{len(self)} scene{'s' * (len(self) != 1)} of the {self.split} split"
+
+
+def _lots(points: np.ndarray, seed: int) -> np.ndarray:
+    """Random numbers that follow from the coordinates, so that overlapping pieces draw alike."""
+    lots = np.full(len(points), derive_seed("labelled points", seed), np.uint64)
+    for bits in np.ascontiguousarray(points.T, np.float64).view(np.uint64):
+        for _ in range(2):
+            lots = (lots ^ bits ^ lots >> np.uint64(32)) * np.uint64(0x9E3779B97F4A7C15)
+    return lots
 
 
 def require_scenes(dataset: PointDataset, user: str) -> SceneDataset:

@@ -13,7 +13,8 @@ from pcssl.structures import POINT_LABELS, PointCloud
 from ..base import checksum, points_digest
 from ..transforms.windows import usual_bounds
 
-_PROBES = 64
+_PROBES, _COLUMNS = 64, 16
+_MOST_SLENDER = 200
 _LEAST_POINTS_TO_JUDGE = 200
 # Below the first, in spacings, voxels have no neighbours. The second is in voxels.
 _SMALLEST_VOXEL, _SMALLEST_EXTENT = 0.25, 4
@@ -22,8 +23,8 @@ _SMALLEST_VOXEL, _SMALLEST_EXTENT = 0.25, 4
 class Measures(NamedTuple):
     points: int
     spacing: float  # the typical distance to the fourth neighbour
-    extent: float  # the longest side
-    height: float
+    extent: float  # the longest side in plan
+    height: float  # of the taller columns, whatever the slope of the ground
 
     @classmethod
     def of(cls, points: np.ndarray) -> "Measures":
@@ -31,7 +32,11 @@ class Measures(NamedTuple):
         centered = torch.from_numpy((points - (low + high) / 2).astype(np.float32))[None]
         probes = np.random.default_rng(0).integers(len(points), size=_PROBES)
         spacing = float(ops.knn(centered[:, probes], centered, 5)[0][..., -1].median())
-        return cls(len(points), spacing, float((high - low).max()), float((high - low)[2]))
+        few, extent = centered[0, :: 1 + len(points) // 100_000], float((high - low)[:2].max())
+        cells = (few[:, :2] * (_COLUMNS / (extent or 1))).floor().clamp(-_COLUMNS, _COLUMNS)
+        columns, rows = (cells[:, 0] * 4 * _COLUMNS + cells[:, 1]).unique(return_inverse=True)
+        ends = ops.grid_pool(torch.stack([few[:, 2], -few[:, 2]], 1), rows, len(columns), "max")
+        return cls(len(points), spacing, extent, float(ends.sum(dim=1).quantile(0.9)))
 
     def fitting_voxel(self, voxels_high: int = 64) -> float:
         """The size at which neighbours touch, and the scene is at most so many voxels high."""
@@ -42,6 +47,11 @@ class Measures(NamedTuple):
         """`option` sets the size, once the number is added to it."""
         if self.points < _LEAST_POINTS_TO_JUDGE or not self.extent:
             return
+        if self.height > _MOST_SLENDER * self.extent:
+            raise PcsslError(
+                f"{source} is {self.height:.2g} high and only {self.extent:.2g} long, so x and y "
+                "seem to be degrees. Project it to the units of z."
+            )
         if voxel_size < _SMALLEST_VOXEL * self.spacing:
             fault = f"whose points lie {self.spacing:.2g} apart: no voxel would have a neighbour"
         elif self.extent < _SMALLEST_EXTENT * voxel_size:

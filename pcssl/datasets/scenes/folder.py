@@ -1,7 +1,7 @@
 """A folder of scans as a dataset."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from statistics import median_low
 from typing import Any
@@ -27,8 +27,8 @@ from .base import VOXEL_OPTION, SceneDataset
 from .facts import Facts
 from .scans import Scan, ScanReader
 
-# A piece with less than this share of a typical piece's points is a mere corner, or an outlier.
-_LEAST_SHARE_OF_POINTS = 0.05
+# A piece that is answerable for fewer voxels is a mere corner, or an outlier.
+_LEAST_VOXELS = 32
 
 Sides = dict[str, list[Scan]]
 
@@ -85,11 +85,12 @@ class SceneFolder(SceneDataset):
 
     def list_split(self, split: str) -> Listing:
         train, val, test = (self.sides[side] for side in ("train", "val", "test"))
-        if self.split in ("fit", "val") and not val:
+        if self.split in ("fit", "val") and not any(scan.codes for scan in val):
             labelled = [scan for scan in train if scan.codes]
             fit, val = _divide(labelled, VALIDATION_SHARE, f"val {self.split_seed}")
             train = fit + [scan for scan in train if not scan.codes]
-        scans = {"val": val, "test": test or val}.get(self.split, train)
+        scored = test if any(scan.codes for scan in test) else val
+        scans = {"val": val, "test": scored}.get(self.split, train)
         self.scans = scans = [scan for scan in scans if scan.codes or self.with_unlabelled]
         if not scans:
             raise PcsslError(
@@ -110,26 +111,24 @@ class SceneFolder(SceneDataset):
         return Listing(ids, classes=[str(code) for code in self.codes], held_out=held_out)
 
     def _worth_learning(self, cut: dict[str, np.ndarray]) -> list[int]:
-        points, wanted = cut["points"], (cut["labels"] > 0) | self.with_unlabelled
-        if wanted.any():
-            typical = np.average(points[wanted], weights=points[wanted])
-            wanted &= points >= _LEAST_SHARE_OF_POINTS * typical
-        return np.flatnonzero(wanted).tolist()
+        voxels = cut["voxels"] * ((cut["labels"] > 0) | self.with_unlabelled)
+        return np.flatnonzero(voxels >= np.clip(voxels.max(), 1, _LEAST_VOXELS)).tolist()
 
     def _cut(self, scan: Scan, window: SceneWindow) -> dict[str, np.ndarray]:
         scan.facts.measures.require_fit(window.voxel_size, str(scan.path), VOXEL_OPTION)
         return cached_arrays(_key(scan, window, "counts"), lambda: self._store(scan, window))
 
     def _store(self, scan: Scan, window: SceneWindow) -> dict[str, np.ndarray]:
-        """Put the scan's pieces into the cache, and count their own points and labels."""
+        """Put the scan's pieces into the cache, and count their own voxels and labels."""
         cloud, counts = scan.cut(self.reader.labelled(scan.path)[0]), []
         codes = cloud.fields.get(POINT_LABELS, np.full(len(cloud), -1))
         for number, (_, own, around) in enumerate(window.squares(cloud.points)):
             piece = thinned(cloud.select(np.r_[own, around]), window.voxel_size / 4)[0]
             store_arrays(_key(scan, window, number), {"points": piece.points, **piece.fields})
-            counts.append((len(own), (codes[own] >= 0).sum()))
-        points, labels = np.array(counts).T
-        return {"points": points, "labels": labels, "codes": np.unique(codes)}
+            cells = thinned(PointCloud(cloud.points[own]), window.voxel_size)[0]
+            counts.append((len(cells), (codes[own] >= 0).sum()))
+        voxels, labels = np.array(counts).T
+        return {"voxels": voxels, "labels": labels, "codes": np.unique(codes)}
 
     def read(self, row: int) -> PointCloud:
         (scan, piece), window = self.items[row], self.preprocessing.window
@@ -162,7 +161,7 @@ class SceneFolder(SceneDataset):
         return records
 
     def origin(self) -> dict[str, Any]:
-        origin: dict[str, Any] = {"up_axis": self.reader.up_axis, "columns": self.reader.columns}
+        origin: dict[str, Any] = asdict(self.reader)
         if self.with_unlabelled:
             return origin
         learned = dict(self.learned)
@@ -208,6 +207,8 @@ def _survey(root: str | Path, reader: ScanReader, skip_bad: bool) -> tuple[Sides
         raise PcsslError(f"{count} cannot be read. Mend them{way_out}.{problems}")
     if bad:
         logger.warning(f"Warning: {count} are skipped, as skipped.csv records.{problems}")
+    if blank := [scan.name for _, scan in found if scan.field and not scan.codes]:
+        logger.info(f"Taken as unlabelled, since no point has been given a class: {some(blank)}")
     sides: Sides = {"test": [], "val": [], "train": []}
     seen, copies = set(), []
     for side, scan in sorted(found, key=lambda e: (not e[1].codes, list(sides).index(e[0]))):

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -10,7 +11,7 @@ import numpy as np
 
 from pcssl import __version__, io
 from pcssl.errors import PcsslError, suggest
-from pcssl.io.columns import is_whole, label_field_of
+from pcssl.io.columns import column_names, is_whole, label_field_of
 from pcssl.io.faults import check_file
 from pcssl.runtime.cache import cached_arrays, file_fingerprint, fingerprint
 from pcssl.structures import POINT_LABELS, PointCloud
@@ -49,7 +50,8 @@ class ScanReader:
     Args:
         label_field: By default the first of `label`, `classification` and `class`.
         unlabelled: The codes that mean no label, as do negative ones and NaN. By default that is 0
-            in a field called classification, as in LAS, and none in any other.
+            in a field called classification, as in LAS, and none in any other. A scan is then
+            unlabelled too if all its points have what tools fill in: 1 there, and 0 elsewhere.
     """
 
     up_axis: str | None = None
@@ -58,15 +60,26 @@ class ScanReader:
     unlabelled: Sequence[int] | None = None
 
     def source(self, path: str | Path) -> PointCloud:
-        """As the file has it."""
-        return io.read(path, self.columns, if_unnamed=True)
+        """As the file has it. A table may lack the column of labels."""
+        names = column_names(self.columns or ())
+        field = label_field_of(names, self.label_field)
+        try:
+            return io.read(path, self.columns, if_unnamed=True)
+        except PcsslError:
+            with suppress(PcsslError):
+                if field is not None:
+                    return io.read(path, [e for e in names if e != field], if_unnamed=True)
+            raise
 
     def inputs(self, source: PointCloud, path: str | Path) -> PointCloud:
-        """With z up, and only the fields that a backbone can read. A mesh gives its vertices."""
+        """With z up, and only the fields that a backbone can read. A mesh gives its vertices.
+
+        A field of zeros is left out, since LAS has room for colour whether or not there is any.
+        """
         fields = {
             name: np.nan_to_num(values, nan=0, posinf=0, neginf=0)
             for name, values in source.fields.items()
-            if name in CHANNELS and values.dtype.kind in "biuf"
+            if name in CHANNELS and values.dtype.kind in "biuf" and values.any()
         }
         cloud = PointCloud(source.points, fields, header=source.header)
         return ObjectReader(self.up_axis).as_points(cloud, path)
@@ -75,10 +88,9 @@ class ScanReader:
         """Those inputs, with the file's own codes as `label`, and the field that held them."""
         source = self.source(path)
         cloud, field = self.inputs(source, path), label_field_of(source.fields, self.label_field)
-        if field is None:
+        if field is None or source.fields[field].dtype.kind not in "biuf":
             return cloud, None
-        values = source.fields[field]
-        codes = np.nan_to_num(values, nan=-1)
+        codes = np.nan_to_num(source.fields[field], nan=-1)
         if codes.ndim != 1 or not is_whole(codes) or codes.max() > _LARGEST_CODE:
             raise PcsslError(
                 f"The field {field!r} of {path} does not hold a class number for each point. Name "
@@ -86,6 +98,8 @@ class ScanReader:
             )
         usual = [0] if "classification" in field.lower() else []
         none = np.isin(codes, usual if self.unlabelled is None else self.unlabelled) | (codes < 0)
+        if self.unlabelled is None and (none | (codes == len(usual))).all():
+            none[:] = True
         labels = np.where(none, -1, codes.astype(np.int64)).astype(np.int32)
         return PointCloud(cloud.points, {**cloud.fields, POINT_LABELS: labels}), field
 
@@ -110,7 +124,9 @@ class ScanReader:
 
     def why_unlabelled(self, path: Path) -> str:
         fields = self.source(path).fields
-        if label_field_of(fields, self.label_field):
+        if field := label_field_of(fields, self.label_field):
+            if fields[field].dtype.kind not in "biuf":
+                return f"The field {field!r} of {path} holds words. Give each class a number."
             return "They need two classes or more, besides the codes of dataset.unlabelled."
         if self.label_field and fields:
             return f"{path} has no field {self.label_field!r}. {suggest(self.label_field, fields)}"

@@ -13,7 +13,7 @@ from .augmentations import (
     RandomTurn,
     ShufflePoints,
 )
-from .colors import BlankColors, RandomColors
+from .colors import RandomColors
 from .crops import RandomBall, RandomCuboid, RandomPatchDrop, RandomSubset, SimulatedView
 from .pose import AlignAxes, NormalizeKeepingSize
 from .preprocessing import (
@@ -30,7 +30,6 @@ from .windows import SceneWindow
 __all__ = [
     "AlignAxes",
     "Augmentation",
-    "BlankColors",
     "CloudTransform",
     "ElasticDistortion",
     "NormalizeKeepingSize",

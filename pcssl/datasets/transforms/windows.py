@@ -14,7 +14,7 @@ from pcssl.structures import INSTANCES, POINT_LABELS, PointCloud
 from .preprocessing import CloudTransform
 
 _MARGIN = 1 / 8  # of a tile's side, all around it
-_MOST_POINTS = 2_000_000
+_MOST_IN_TRAINING, _MOST_IN_TILE = 2_000_000, 500_000  # points, once thinned
 _MOST_SIDE, _MOST_HEIGHT = 4096, 2**20  # in voxels
 _FLOOR_PERCENTILE = 1
 
@@ -61,17 +61,35 @@ class SceneWindow(CloudTransform):
         center = chosen.clip(np.minimum(low + half, middle), np.maximum(high - half, middle))
         center = center if (np.abs(center - chosen) < half).all() else chosen
         rows = np.flatnonzero(_within(plan, center, half))
+        heights = cloud.points[rows, 2]
+        bottom, top = np.percentile(heights, [1, 99], method="nearest")
+        rows = rows[(heights >= bottom - self.width) & (heights <= top + self.width)]
         window = self._prepared(cloud.select(rng.permutation(rows)), center)[0]
+        if min(len(window), self.most_points or len(window)) > _MOST_IN_TRAINING:
+            raise PcsslError(
+                f"A window of {self.side} voxels of {self.voxel_size:g} holds {len(window):,} "
+                f"points, and the limit is {_MOST_IN_TRAINING:,}. Raise the voxel size to "
+                f"{2 * self.voxel_size:g}, or set SceneWindow's most_points."
+            )
         if self.most_points is None or len(window) <= self.most_points:
             return window
         distances = np.square(window.points - window.points[rng.integers(len(window))]).sum(axis=1)
         return window.select(np.sort(distances.argpartition(self.most_points)[: self.most_points]))
 
     def tiles(self, cloud: PointCloud) -> Iterator[Tile]:
-        """Each point is answered for by one tile, which also sees a margin of its neighbours."""
+        """Each point is answered for by one tile, which also sees a margin of its neighbours.
+
+        A tile of too many points is cut into smaller ones.
+        """
         for center, own, around in self.squares(cloud.points):
-            window, places, origin = self._prepared(cloud.select(np.r_[own, around]), center)
-            yield Tile(window, own, places[: len(own)], origin)
+            part = cloud.select(np.r_[own, around])
+            window, places, origin = self._prepared(part, center)
+            if len(window) <= _MOST_IN_TILE or self.side == 1:
+                yield Tile(window, own, places[: len(own)], origin)
+                continue
+            for tile in replace(self, side=self.side // 2).tiles(part):
+                if (inside := tile.rows < len(own)).any():
+                    yield tile._replace(rows=own[tile.rows[inside]], places=tile.places[inside])
 
     def squares(self, points: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
         """Each occupied square's centre, its rows, and the rows of its margin."""
@@ -97,12 +115,6 @@ class SceneWindow(CloudTransform):
         limit = _MOST_HEIGHT * self.voxel_size
         moved = replace(cloud, points=(cloud.points - origin).clip(-limit, limit))
         window, places = thinned(moved, self.voxel_size / 2)
-        if len(window) > _MOST_POINTS:
-            raise PcsslError(
-                f"A window of {self.side} voxels of {self.voxel_size:g} holds {len(window):,} "
-                f"points, and the limit is {_MOST_POINTS:,}. Raise the voxel size to "
-                f"{2 * self.voxel_size:g}, or lower SceneWindow's side."
-            )
         return window, places, origin
 
 

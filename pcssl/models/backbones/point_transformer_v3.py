@@ -99,7 +99,7 @@ class PointTransformerV3(VoxelBackbone):
         chunk_size: So many voxels along a curve attend to each other.
     """
 
-    free_settings = ("voxel_size", "chunk_size", "drop_path", "norm_momentum")
+    free_settings = (*VoxelBackbone.free_settings, "chunk_size", "drop_path", "norm_momentum")
 
     def __init__(
         self,

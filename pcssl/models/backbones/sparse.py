@@ -26,23 +26,26 @@ class VoxelBackbone(Backbone):
         geometry: The inputs that follow from the coordinates: `xyz` itself, the `offset` from the
             voxel's centre, the `height` (the inverse hyperbolic sine of z over 16 voxels), `one`.
         channels: Further inputs. All but `color` and `normal` are standardised.
+        blank: Read ones in place of all inputs, with a little noise in training, as PointContrast
+            does before it is fine-tuned.
     """
 
     capabilities = frozenset({"pooled", "levels", "point_map", "voxels"})
     compiled_methods = ()  # every batch has other sizes
-    free_settings: ClassVar[tuple[str, ...]] = ("voxel_size",)
+    free_settings: ClassVar[tuple[str, ...]] = ("voxel_size", "blank")
 
     def __init__(
         self,
         voxel_size: float,
         geometry: Sequence[str] = ("offset", "height", "one"),
         channels: Mapping[str, int] | None = None,
+        blank: bool = False,
     ) -> None:
         super().__init__(channels)
         require_positive(voxel_size=voxel_size)
         for name in set(geometry) - _GEOMETRY.keys():
             raise PcsslError(f"model.backbone.geometry has no {name!r}. {suggest(name, _GEOMETRY)}")
-        self.voxel_size, self.geometry = voxel_size, geometry
+        self.voxel_size, self.geometry, self.blank = voxel_size, geometry, blank
         self.input_width = sum(_GEOMETRY[name] for name in geometry) + self.in_width - 3
         if not self.input_width:
             raise PcsslError("The backbone has no input. Set model.backbone.geometry or channels.")
@@ -53,6 +56,9 @@ class VoxelBackbone(Backbone):
 
     def point_inputs(self, batch: PointBatch) -> Tensor:
         """`[points, input_width]`."""
+        if self.blank:
+            ones = batch.coords.new_ones(len(batch.coords), self.input_width)
+            return ones + 0.01 * torch.randn_like(ones) if self.training else ones
         coords, *channels = self.inputs(batch).split([3, *self.channels.values()], dim=1)
         places = coords / self.voxel_size
         parts = {

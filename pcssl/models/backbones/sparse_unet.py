@@ -67,7 +67,7 @@ class SparseUNet(VoxelBackbone):
         norm_momentum: In place of the variant's, 0.05 or 0.01, which suit long trainings.
     """
 
-    free_settings = ("voxel_size", "norm_momentum")
+    free_settings = (*VoxelBackbone.free_settings, "norm_momentum")
 
     def __init__(
         self,
