@@ -4,6 +4,12 @@ Usage: python benchmarks/sparse_conv.py [SCAN]. Without a scan, the room is a ge
 On a GPU the backward pass is timed too. On the CPU spconv has none, and needs one thread.
 """
 
+# ruff: noqa: E402
+
+import os
+
+os.environ["OMP_NUM_THREADS"] = "1"  # spconv has an OpenMP of its own, which torch does not set
+
 import sys
 from functools import partial
 
@@ -13,6 +19,7 @@ from tabulate import tabulate
 from torch import Tensor
 
 from pcssl import io, ops
+from pcssl.datasets import ProceduralRooms
 from pcssl.ops.rulebooks import submanifold_rulebook
 from pcssl.ops.spconv_backend import spconv_convolution
 from pcssl.runtime.devices import default_device
@@ -31,9 +38,6 @@ def convolve(back_end: str, grid: ops.Grid, features: Tensor, weight: Tensor) ->
 
 
 def main() -> None:
-    from pcssl.datasets import ProceduralRooms
-
-    torch.set_num_threads(1)
     keep_freed_memory()
     device = default_device()
     cloud = io.read(sys.argv[1]) if sys.argv[1:] else ProceduralRooms(num_points=150_000).read(0)

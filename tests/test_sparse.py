@@ -16,6 +16,11 @@ from pcssl.ops.spconv_backend import spconv_convolution
 SIDE, SHIFT = 12, 6  # the dense volumes hold the cells from -6 to 5
 
 
+@pytest.fixture(autouse=True)
+def several_blocks(monkeypatch):
+    monkeypatch.setattr("pcssl.ops.rulebooks._TARGETS_AT_ONCE", 50)
+
+
 def random_grid(seed):
     """Three clouds, from one voxel to a nearly full cube, on both sides of the origin."""
     rng = np.random.default_rng(seed)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from pcssl.checkpoint import Checkpoint
 from pcssl.datasets.transforms import Preprocessing
@@ -13,7 +13,7 @@ from pcssl.runtime.devices import default_device
 from pcssl.runtime.files import write_text
 
 from .inputs import Inputs, Paths, output_path
-from .scans import LabelledScan, ScanStream, label_scans
+from .scans import ScanStream, label_scans
 from .streaming import FileStream, finish
 
 
@@ -25,7 +25,7 @@ class Prediction(NamedTuple):
 
 @dataclass(frozen=True)
 class Predictions:
-    rows: list[Prediction] | list[LabelledScan]
+    rows: list[Any]  # each a `Prediction`, or a `LabelledScan`
     bad: dict[str, str]  # file to problem
 
 

@@ -74,8 +74,9 @@ class PointProbeProtocol(Protocol):
         return Scores(metrics, trained.details | control)
 
     def _probe(self, encoder: Encoder, source: str) -> Scores:
-        encoder.backbone.require(["voxels"], type(self).__name__)
-        self.scenes.require_suits(encoder.backbone.channels, encoder.backbone.voxel_size)
+        backbone: Any = encoder.backbone
+        backbone.require(["voxels"], type(self).__name__)
+        self.scenes.require_suits(backbone.channels, backbone.voxel_size)
         features, labels = self._examples(encoder)
         if not np.isfinite(features).all():
             raise PcsslError(

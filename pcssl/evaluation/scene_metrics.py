@@ -14,7 +14,7 @@ def class_ious(confusion: np.ndarray, classes: Sequence[str]) -> dict[str, float
     """Of the classes that some point truly has."""
     sizes, right = confusion.sum(axis=1), confusion.diagonal()
     unions = sizes + confusion.sum(axis=0) - right
-    return {classes[k]: 100 * float(right[k] / unions[k]) for k in np.flatnonzero(sizes)}
+    return {classes[k]: 100 * float(right[k] / unions[k]) for k in np.flatnonzero(sizes).tolist()}
 
 
 def semantic_scores(confusion: np.ndarray, classes: Sequence[str]) -> dict[str, float]:

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from pcssl.datasets import PointDataset, SceneDataset, build_dataset
 from pcssl.datasets.scenes.base import require_scenes
 from pcssl.datasets.transforms import TransformConfigs
 from pcssl.errors import PcsslError, some
-from pcssl.models.tasks import Labelling, PointGroup, SemanticSegmentation
+from pcssl.models.tasks import Labelling, PointGroup, SemanticSegmentation, SupervisedTask
 from pcssl.registry import PROTOCOLS
 from pcssl.runtime.collectives import join_shares, own_share
 from pcssl.runtime.progress import track
@@ -73,7 +73,7 @@ class SegmentationProtocol(SupervisedProtocol):
         pool_folds: Score the counts of all folds together, as S3DIS's six-fold protocol does.
     """
 
-    task_kind = SemanticSegmentation
+    task_kind: ClassVar[type[SupervisedTask]] = SemanticSegmentation
     main_key = "mIoU"
     test: SceneDataset
 
@@ -145,11 +145,11 @@ class InstanceProtocol(SegmentationProtocol):
 
         def judge(scene: PointCloud, truth: np.ndarray, found: Labelling, count: int) -> Any:
             assert found.instances is not None and found.scores is not None
-            things = np.where(np.isin(truth, stuff), -1, truth), scene.fields[INSTANCES]
-            given = found.classes, found.instances, found.scores, self.least_points
-            return confusion_of(scene, truth, found, count), list(
-                instance_overlaps(*things, *given)
+            labels, ids = np.where(np.isin(truth, stuff), -1, truth), scene.fields[INSTANCES]
+            overlaps = instance_overlaps(
+                labels, ids, found.classes, found.instances, found.scores, self.least_points
             )
+            return confusion_of(scene, truth, found, count), list(overlaps)
 
         names, scenes = judge_scenes(label, classes, dataset, judge)
         by_class = defaultdict(list)

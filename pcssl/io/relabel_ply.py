@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 
@@ -31,7 +31,8 @@ def _copy_binary(source: Path, stream: BinaryIO, columns: Columns) -> None:
 
     data = PlyData.read(source)
     vertex = data["vertex"]
-    records, properties = np.array(vertex.data), list(vertex.properties)
+    records: Any = np.array(vertex.data)
+    properties = list(vertex.properties)
     finite = np.isfinite([records[axis] for axis in xyz_names(records.dtype.names) or ()]).all(0)
     for name, values in columns:
         if (own := label_field_of(records.dtype.names, name)) is None:

@@ -15,12 +15,15 @@ from pcssl.runtime.devices import send
 from .backend import launch, uses_numba
 from .voxels import Grid, cell_keys
 
+# The products for so many targets stay in a processor's cache. A GPU takes all at once.
+_TARGETS_AT_ONCE = 8192
+
 
 class Rules(NamedTuple):
-    """Pairs of rows, tap by tap."""
+    """The pairs of rows that lead to one block of targets, tap by tap."""
 
     sources: Tensor
-    targets: Tensor
+    targets: Tensor  # counted within the block
     counts: list[int]  # of each tap's pairs
     by_target: Tensor  # the pairs' numbers, sorted by their target
     starts: Tensor  # where each target's begin in that
@@ -34,8 +37,8 @@ class Rulebook:
             in reverse, as on a grid that stays the same.
     """
 
-    forward: Rules
-    backward: Rules | None = None
+    forward: list[Rules]
+    backward: list[Rules] | None = None
 
     def transposed(self) -> "Rulebook":
         """Of a strided convolution: the one that leads back to its input's grid."""
@@ -74,7 +77,7 @@ def strided_rulebook(
     x, y, z = taps[sources, choice].T
     tap = (x * kernel_size + y) * kernel_size + z
 
-    def rules(rows: int, own: Tensor, other: Tensor) -> Rules:
+    def rules(rows: int, own: Tensor, other: Tensor) -> list[Rules]:
         table = torch.full((rows, kernel_size**3), -1, dtype=torch.int32, device=device)
         return _rules_of(table.index_put_((own, tap), other.int()))
 
@@ -98,11 +101,13 @@ def _table(keys: Tensor, columns: Tensor, height: int) -> Tensor:
     return table
 
 
-def _rules_of(table: Tensor) -> Rules:
-    sources, targets, counts, by_target, starts = (_pairs if uses_numba(table) else _pairs_torch)(
-        table
-    )
-    return Rules(sources, targets, counts.tolist(), by_target, starts)
+def _rules_of(table: Tensor) -> list[Rules]:
+    blocks = table.split(_TARGETS_AT_ONCE) if table.is_cpu else [table]
+    listed = map(_pairs if uses_numba(table) else _pairs_torch, blocks)
+    return [
+        Rules(sources, targets, counts.tolist(), *rest)
+        for sources, targets, counts, *rest in listed
+    ]
 
 
 def _pairs_torch(table: Tensor) -> list[Tensor]:

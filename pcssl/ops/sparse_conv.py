@@ -34,7 +34,8 @@ def _own(features: Tensor, weight: Tensor, grid: Grid, size: int) -> Tensor:
 
 def sparse_conv(features: Tensor, weight: Tensor, rulebook: Rulebook) -> Tensor:
     """`[sources, in]` to `[targets, out]`. Sums have a fixed order, also on a GPU."""
-    taps, rows = len(rulebook.forward.counts), len((rulebook.backward or rulebook.forward).starts)
+    taps = len(rulebook.forward[0].counts)
+    rows = sum(len(rules.starts) for rules in rulebook.backward or rulebook.forward)
     if features.shape != (rows, weight.shape[1] / taps):
         raise ValueError(
             f"features {list(features.shape)} and weight {list(weight.shape)} do not fit {rows} "
@@ -52,36 +53,38 @@ class _Convolution(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, features: Tensor, weight: Tensor, rulebook: Rulebook) -> Tensor:
         ctx.save_for_backward(features, weight)
-        ctx.rulebook, rules = rulebook, rulebook.forward
-        products = features.new_empty(len(rules.sources), len(weight))
-        for matrix, sources, out in zip(
-            weight.permute(1, 2, 0).contiguous(),
-            rules.sources.split(rules.counts),
-            products.split(rules.counts),
-            strict=True,
-        ):
-            torch.mm(features.index_select(0, sources), matrix, out=out)
-        return _summed(products, rules)
+        ctx.rulebook, matrices, sums = rulebook, weight.permute(1, 2, 0).contiguous().unbind(), []
+        for rules in rulebook.forward:
+            products = features.new_empty(len(rules.sources), len(weight))
+            for matrix, sources, out in zip(
+                matrices, *_by_tap(rules, rules.sources, products), strict=True
+            ):
+                torch.mm(features.index_select(0, sources), matrix, out=out)
+            sums.append(_summed(products, rules))
+        return torch.cat(sums)
 
     @staticmethod
     @torch.autograd.function.once_differentiable
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, Tensor, None]:
-        (features, weight), book = ctx.saved_tensors, ctx.rulebook
-        rules, gradient = book.backward or book.forward, gradient.contiguous()
+        (features, weight), book, wanted = ctx.saved_tensors, ctx.rulebook, ctx.needs_input_grad[0]
+        blocks, gradient, sums = book.backward or book.forward, gradient.contiguous(), []
         matrices = weight.transpose(0, 1).contiguous()
-        of_weight, wanted = torch.empty_like(matrices), ctx.needs_input_grad[0]
-        products = features.new_empty(len(rules.sources), features.shape[1] * wanted)
-        taps = range(len(matrices))
-        for tap, outputs, inputs, out in zip(
-            taps if book.backward else reversed(taps),
-            *(each.split(rules.counts) for each in (rules.sources, rules.targets, products)),
-            strict=True,
-        ):
-            arriving = gradient.index_select(0, outputs)
-            torch.mm(arriving.T, features.index_select(0, inputs), out=of_weight[tap])
-            if wanted:
-                torch.mm(arriving, matrices[tap], out=out)
-        return _summed(products, rules) if wanted else None, of_weight.transpose(0, 1), None
+        of_weight = torch.zeros_like(matrices)
+        taps = list(zip(matrices, of_weight, strict=True))[:: 1 if book.backward else -1]
+        for rules, own in zip(blocks, features.split([len(e.starts) for e in blocks]), strict=True):
+            products = features.new_empty(len(rules.sources), features.shape[1] * wanted)
+            parts = _by_tap(rules, rules.sources, rules.targets, products)
+            for (matrix, of_matrix), outputs, inputs, out in zip(taps, *parts, strict=True):
+                arriving = gradient.index_select(0, outputs)
+                of_matrix.addmm_(arriving.T, own.index_select(0, inputs))
+                if wanted:
+                    torch.mm(arriving, matrix, out=out)
+            sums += [_summed(products, rules)] if wanted else []
+        return torch.cat(sums) if wanted else None, of_weight.transpose(0, 1), None
+
+
+def _by_tap(rules: Rules, *of_pairs: Tensor) -> list[tuple[Tensor, ...]]:
+    return [each.split(rules.counts) for each in of_pairs]
 
 
 def _summed(products: Tensor, rules: Rules) -> Tensor:

@@ -102,7 +102,8 @@ class DepthContrast(SceneTask):
         queries = self._encoded(self._quick(), batch, generator)
         with torch.no_grad():
             keys = self._encoded(self.slow, batch, generator)
-        self.newest, formats, losses = gather_rows(keys), len(self.heads), {}
+        self.newest, formats = gather_rows(keys), len(self.heads)
+        losses: dict[str, Any] = {}
         for own, other in product(range(formats), repeat=2):
             with autocast(keys.device, torch.float32):
                 right = (queries[:, own] * keys[:, other]).sum(dim=1, keepdim=True)

@@ -14,7 +14,7 @@ def scene_of(
     points: np.ndarray, fields: Mapping[str, np.ndarray], source: Path, classes: int
 ) -> PointCloud:
     """`color` comes from 0 to 255, and labels as `[N]` or `[N, 1]`."""
-    cloud, standard = PointCloud.from_array(points, str(source)), {}
+    cloud, standard = PointCloud.from_array(points, str(source)), dict[str, np.ndarray]()
     for name, values in fields.items():
         width = 1 if name in (POINT_LABELS, INSTANCES) else 3
         if values.shape not in ((len(points), width), (len(points) * width,) * (width == 1)):

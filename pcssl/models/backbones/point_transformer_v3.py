@@ -144,7 +144,7 @@ class PointTransformerV3(VoxelBackbone):
             stages(decoder_widths, decoder_depths, -1),
         )
         self.pools, self.unpools, self.skips = (
-            nn.ModuleList(_Projection(*pair, **norm) for pair in pairs)
+            nn.ModuleList(_Projection(first, second, **norm) for first, second in pairs)
             for pairs in (
                 pairwise(widths),
                 zip(self.level_widths[1:], decoder_widths, strict=True),

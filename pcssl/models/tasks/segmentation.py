@@ -76,7 +76,7 @@ class SemanticSegmentation(SupervisedTask, SceneTask):
         def best(view: PointBatch) -> Tensor:
             return _finite(self.logits(view)).argmax(dim=1).short()
 
-        return Labelling(at_points(best, scene, window, self.head.out.weight.device))
+        return Labelling(at_points(best, scene, window, next(self.parameters()).device))
 
 
 def _finite(logits: Tensor) -> Tensor:
@@ -153,7 +153,7 @@ class PointGroup(SemanticSegmentation):
 
         classes, sureness = np.empty(len(scene), np.int16), np.empty(len(scene), np.float32)
         votes = np.empty((len(scene), 3))
-        for tile, output in over_tiles(answers, scene, window, self.head.out.weight.device):
+        for tile, output in over_tiles(answers, scene, window, next(self.parameters()).device):
             own = output.numpy()[tile.places]
             classes[tile.rows], sureness[tile.rows] = own[:, 0], own[:, 1]
             votes[tile.rows] = own[:, 2:] + tile.origin
