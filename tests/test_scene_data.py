@@ -91,9 +91,10 @@ def test_raw_s3dis_is_read_with_its_broken_lines(tmp_path):
     assert (255 * scene.fields["color"]).round().tolist() == colors
     assert [CLASSES[each] for each in scene.fields["label"]] == ["ceiling", "ceiling", "clutter"]
     assert scene.fields["instance"].tolist() == [0, 0, 1]
-    (folder / "wall_1.txt").write_text("1 2 3 4 5 6\n1 2 3 4\n")
-    with pytest.raises(PcsslError, match=r"wall_1\.txt cannot be read"):
-        S3DIS(tmp_path, split="test").scene(0)
+    for text in ("1 2 3 4 5 6\n1 2 3 4\n", ""):
+        (folder / "wall_1.txt").write_text(text)
+        with pytest.raises(PcsslError, match=r"wall_1\.txt cannot be read"):
+            S3DIS(tmp_path, split="test").scene(0)
     with pytest.raises(PcsslError, match="lacks 5 of the 5"):
         S3DIS(tmp_path)
 

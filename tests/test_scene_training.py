@@ -173,13 +173,40 @@ def test_six_folds_pool_their_counts_and_fractions_train(tmp_path):
         for name, values in dict(coord=points, color=points * 0, segment=codes % 13).items():
             np.save(folder / f"{name}.npy", values)
     options = {"train_cfg.max_epochs": 1, "train_dataloader.num_workers": 0, "voxel_size": 0.25}
-    options |= {f"model.backbone.{key}": (8, 8) for key in ("widths",)}
+    options |= {"model.backbone.widths": (8, 8)}
     options |= {"model.backbone.depths": (1, 1), "point_fraction": 0.1, "label_fraction": 0.5}
     config, run = "semantic_segmentation/s3dis_six_fold", tmp_path / "run"
     metrics = apis.train(config, data=tmp_path, work_dir=run, cfg_options=options)
     counts = np.sum([read(path)["confusion"] for path in run.glob("*/*/details.json")], axis=0)
     assert counts.sum() == 3900 and "mIoU/std" not in metrics
     assert metrics["accuracy"] == pytest.approx(100 * np.trace(counts) / 3900)
+
+
+@pytest.mark.parametrize(
+    "recipe",
+    [
+        *(f"point_contrast/scannet{loss}" for loss in ("_hardest", "_contexts")),
+        *(f"{name}/scannet" for name in ("depth_contrast", "masked_scene_contrast")),
+        *(f"semantic_segmentation/scannet_{kind}" for kind in ("linear", "ptv3")),
+        "instance_segmentation/scannet",
+    ],
+)
+def test_a_papers_recipe_takes_a_step_with_a_narrow_network(recipe, tmp_path):
+    for row, name in enumerate(["train/scene0000_00", "train/scene0001_00", "val/scene0002_00"]):
+        scene = ProceduralRooms(num_points=3000).read(row)
+        arrays = dict(coord=scene.points / 4, segment20=scene.fields["label"])
+        arrays |= dict(color=np.abs(50 * scene.points), normal=np.sign(scene.points) / 3**0.5)
+        (tmp_path / name).mkdir(parents=True)
+        for stem, values in (arrays | {"instance": scene.fields["instance"]}).items():
+            np.save(tmp_path / name / f"{stem}.npy", values)
+    sizes = NETWORKS["ptv3" if "ptv3" in recipe else "spunet"]
+    options = {f"model.backbone.{k}": v for k, v in sizes.items() if k.endswith(("width", "ths"))}
+    options |= {"train_cfg.max_epochs": 1, "train_dataloader.num_workers": 0}
+    if "depth" in recipe:
+        options |= {"model.partner_points": 300, "model.partner.num_centers": (32, 16, 8, 4)}
+    metrics = apis.train(recipe, data=tmp_path, work_dir=tmp_path / "run", cfg_options=options)
+    (history,) = map(read, tmp_path.glob("run/*/history.json"))
+    assert metrics and "skipped" not in history and history["loss"][0][1] > 0
 
 
 @pytest.mark.parametrize("recipe", ["pointsd/_small_unet.py", "crosspoint/_small.py"])

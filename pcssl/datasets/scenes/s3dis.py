@@ -95,7 +95,9 @@ def read_annotation(path: Path) -> np.ndarray:
             if not (line.isascii() and line.isprintable()):
                 spaced = _STRAY.sub(" ", line)
                 lines[number] = spaced if len(spaced.split()) == 6 else _STRAY.sub("", line)
-        table = np.loadtxt(lines, ndmin=2) if lines else np.empty((0, 6))
+        if not lines:
+            raise ValueError("it is empty")
+        table = np.loadtxt(lines, ndmin=2)
         if table.shape[1] != 6:
             raise ValueError(f"it has {table.shape[1]} columns")
         return table
