@@ -39,7 +39,7 @@ class PointCloud:
                 f"{source} has shape {list(rows.shape)}, which looks like a point in each column. "
                 "Transpose it."
             )
-        finite = np.isfinite(rows[:, :3]).all(axis=1)
+        finite = np.isfinite(rows[:, 0]) & np.isfinite(rows[:, 1]) & np.isfinite(rows[:, 2])
         if not finite.any():
             raise PcsslError(f"{source} holds no finite point. Remove it, or export it again.")
         kept = rows if finite.all() else rows[finite]
@@ -57,6 +57,6 @@ class PointCloud:
         return self.faces is not None and len(self.faces) > 0
 
     def select(self, rows: np.ndarray) -> "PointCloud":
-        """Those rows with their fields. Faces do not survive a selection."""
-        fields = {name: values[rows] for name, values in self.fields.items()}
-        return replace(self, points=self.points[rows], fields=fields, faces=None)
+        """The rows of those numbers, with their fields. Faces do not survive a selection."""
+        fields = {name: values.take(rows, axis=0) for name, values in self.fields.items()}
+        return replace(self, points=self.points.take(rows, axis=0), fields=fields, faces=None)

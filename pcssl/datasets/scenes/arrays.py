@@ -22,7 +22,8 @@ def scene_of(
                 f"{source} has {len(points)} points, but {name!r} has the shape "
                 f"{list(values.shape)}. Convert the scene again."
             )
-        values = np.delete(values, cloud.dropped_rows, axis=0)
+        if len(cloud.dropped_rows):
+            values = np.delete(values, cloud.dropped_rows, axis=0)
         if width == 1:
             standard[name] = values.reshape(-1).astype(np.int32)
         else:

@@ -134,10 +134,10 @@ def thinned(cloud: PointCloud, spacing: float) -> tuple[PointCloud, np.ndarray]:
 
     One without a label takes that of another in its cube, or thinning would lose sparse labels.
     """
-    cells = np.floor((cloud.points - cloud.points[0]) / spacing).astype(np.int64)
-    cells -= cells.min(axis=0)
-    _, spanned, high = cells.max(axis=0) + 1
-    keys = (cells[:, 0] * spanned + cells[:, 1]) * high + cells[:, 2]
+    keys = np.zeros(len(cloud), np.int64)
+    for values in cloud.points.T:
+        cells = np.floor((values - values[0]) / spacing).astype(np.int64)
+        keys = keys * (np.ptp(cells) + 1) + (cells - cells.min())
     _, firsts, places = np.unique(keys, return_index=True, return_inverse=True)
     kept = cloud.select(firsts)
     if POINT_LABELS in cloud.fields:
