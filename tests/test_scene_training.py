@@ -16,7 +16,7 @@ from pcssl.engine import TrainLoop
 from pcssl.models.tasks.scenes import ORIGIN, View, matches
 from pcssl.registry import MODELS
 from pcssl.runtime.randomness import BatchGenerator
-from pcssl.structures import BackboneOutput, FeatureLevel
+from pcssl.structures import BackboneOutput, FeatureLevel, PointCloud
 
 pytestmark = pytest.mark.usefixtures("no_report")
 METHODS = {
@@ -164,6 +164,20 @@ def test_point_group_finds_objects_across_tiles_from_true_votes():
     assert (found.classes == labels.numpy()).all() and ((found.instances >= 0) == things).all()
     pairings = set(zip(found.instances[things], ids.numpy()[things], strict=True))
     assert len(pairings) == len(found.scores) == len(scene.header["boxes"]) > 3
+
+
+def test_with_four_turns_a_quarter_turn_changes_no_label():
+    points, same = room(0, 900)[0], []
+    for turns in (1, 4):
+        torch.manual_seed(0)
+        settings = dict(backbone=NETWORKS["ptv3"], head=dict(type="PointHead"), turns=turns)
+        task = MODELS.build(dict(type="SemanticSegmentation", num_classes=5, **settings)).eval()
+        first, second = (
+            task.label(PointCloud(each), SceneWindow(0.002, side=4000)).classes
+            for each in (points, points[:, [1, 0, 2]] * [-1, 1, 1])
+        )
+        same.append((first == second).mean())
+    assert same[0] < 0.9 and same[1] > 0.99
 
 
 def test_six_folds_pool_their_counts_and_fractions_train(tmp_path):

@@ -164,6 +164,11 @@ class RandomPointDropout(Augmentation):
         return batch.take(batch.per_point(batch.offsets[:-1]).where(dropped, rows))
 
 
+def turned(batch: PointBatch, angle: float) -> PointBatch:
+    """About the up axis, by so many radians."""
+    return _apply(batch, _rotation(batch.coords.new_full((len(batch),), angle), axis=2))
+
+
 def _rotation(angles: Tensor, axis: int) -> Tensor:
     matrices = torch.eye(3, device=angles.device).repeat(len(angles), 1, 1)
     a, b = (axis + 1) % 3, (axis + 2) % 3

@@ -1,5 +1,6 @@
 """Labelling the points of scenes with classes, and with instances."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -12,6 +13,7 @@ from pcssl import ops
 from pcssl.datasets import PointDataset
 from pcssl.datasets.scenes.base import require_scenes
 from pcssl.datasets.transforms import SceneWindow
+from pcssl.datasets.transforms.augmentations import turned
 from pcssl.errors import PcsslError, require_positive
 from pcssl.models.heads import PointHead
 from pcssl.models.tiling import at_points, over_tiles
@@ -33,12 +35,20 @@ class Labelling(NamedTuple):
 
 @MODELS.register_module()
 class SemanticSegmentation(SupervisedTask, SceneTask):
-    """One class for each point of a scene. `num_classes` follows from the data."""
+    """One class for each point of a scene. `num_classes` follows from the data.
+
+    Args:
+        turns: In scoring and labelling, the probabilities are summed over so many turns about z.
+    """
 
     panels = ("labelled_scenes", "class_scores")
 
-    def __init__(self, head: Mapping[str, Any], num_classes: int, **inherited: Any) -> None:
+    def __init__(
+        self, head: Mapping[str, Any], num_classes: int, turns: int = 1, **inherited: Any
+    ) -> None:
         super().__init__(**inherited)
+        require_positive(turns=turns)
+        self.turns = turns
         config = {"loss": {"type": "SegmentationLoss"}, **head}
         self.head = self.build_head(config, PointHead, out_width=num_classes)
 
@@ -74,7 +84,9 @@ class SemanticSegmentation(SupervisedTask, SceneTask):
         """Every point of a scene of any size."""
 
         def best(view: PointBatch) -> Tensor:
-            return _finite(self.logits(view)).argmax(dim=1).short()
+            views = (turned(view, 2 * math.pi * n / self.turns) for n in range(self.turns))
+            chances = torch.stack([self.logits(each).softmax(dim=1) for each in views]).sum(dim=0)
+            return _finite(chances).argmax(dim=1).short()
 
         return Labelling(at_points(best, scene, window, next(self.parameters()).device))
 
@@ -108,6 +120,8 @@ class PointGroup(SemanticSegmentation):
     ) -> None:
         super().__init__(**inherited)
         require_positive(unit=unit, radius=radius)
+        if self.turns > 1:
+            raise PcsslError("PointGroup votes in one pass. Set model.turns=1.")
         width, size = self.backbone.level_widths[0], self.backbone.voxel_size
         self.votes = PointHead(in_width=width, out_width=3, hidden_widths=(width,))
         self.stuff, self.least_points = list(stuff), least_points
