@@ -35,14 +35,16 @@ def run(folder: Path, *command: str | Path) -> str:
     return done.stdout.strip()
 
 
+def build_wheel(scratch: Path, tools: Path) -> str:
+    run(scratch, tools / "pip", "wheel", "--quiet", "--no-deps", URL)
+    return str(next(scratch.glob("*.whl")))
+
+
 def check(kind: str, scratch: Path) -> None:
     empty, tools = scratch / "empty", scratch / "env" / "bin"
     empty.mkdir()
     venv.create(tools.parent, with_pip=True)
-    source = URL
-    if kind == "wheel":
-        run(scratch, tools / "pip", "wheel", "--quiet", "--no-deps", URL)
-        source = str(next(scratch.glob("*.whl")))
+    source = build_wheel(scratch, tools) if kind == "wheel" else URL
     run(scratch, tools / "pip", "install", "--quiet", source)
     names = run(empty, tools / "python", "-c", TOP_LEVEL).split()
     if stray := [name for name in names if name != "pcssl" and not name.endswith(".dist-info")]:
@@ -62,7 +64,7 @@ def check(kind: str, scratch: Path) -> None:
 def check_extra(name: str, scratch: Path) -> None:
     tools = scratch / "env" / "bin"
     venv.create(tools.parent, with_pip=True)
-    run(scratch, tools / "pip", "install", "--quiet", f"pcssl[{name}] @ {URL}")
+    run(scratch, tools / "pip", "install", "--quiet", f"{build_wheel(scratch, tools)}[{name}]")
     print(f"{name}: {run(scratch, tools / 'python', '-c', SPCONV)}", flush=True)
 
 

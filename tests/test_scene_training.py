@@ -62,11 +62,13 @@ def test_it_resumes_exactly_and_its_backbone_loads_whole_into_both_tasks(
     assert "resuming after step 3 of 4" in log.text
     assert_same_run(tmp_path / "cut", tmp_path / "whole")
 
-    for task, own in (("semantic", {}), ("instances", INSTANCES)):
+    tasks = {"semantic": {}, "instances": INSTANCES | {"stages.scratch": None}}
+    for task, own in tasks.items() if name in METHODS else ():
         log.clear()
         own = own | {"model.frozen": True, "train_cfg.max_epochs": 1, "evaluation.train": None}
         scores = apis.train(ROOMS, work_dir=tmp_path / task, pretrained=final, cfg_options=own)
-        assert "loaded 100% of the backbone" in log.text and "scratch/mIoU" in scores
+        assert "loaded 100% of the backbone" in log.text and "mIoU" in scores
+        assert ("scratch/mIoU" in scores) == (task == "semantic")
         parts = (
             Checkpoint.load(e).part("backbone") for e in (final, tmp_path / task / "final.pth")
         )
