@@ -4,8 +4,6 @@ Usage: python benchmarks/sparse_conv.py [SCAN]. Without a scan, the room is a ge
 On a GPU the backward pass is timed too. On the CPU spconv has none, and needs one thread.
 """
 
-# ruff: noqa: E402
-
 import os
 
 os.environ["OMP_NUM_THREADS"] = "1"  # spconv has an OpenMP of its own, which torch does not set
