@@ -1,6 +1,6 @@
 """Checking a download against the layout that it should have."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from pcssl.errors import PcsslError
@@ -55,6 +55,17 @@ def report_missing(
         )
     if missing:
         logger.warning(f"Warning: {describe_missing(folder, missing, total)} Skipped.")
+
+
+def report_unreadable(folder: Path, bad: Mapping[str, str], total: int, skip_bad: bool) -> None:
+    """`bad` has the problem of each file that cannot be read, among `total`."""
+    problems = "".join(f"\n  {problem}" for problem in bad.values())
+    count, any_good = f"{len(bad)} of the {total} files in {folder}", len(bad) < total
+    if bad and not (skip_bad and any_good):
+        way_out = ", or go on without them by --skip-bad" if any_good else ""
+        raise PcsslError(f"{count} cannot be read. Mend them{way_out}.{problems}")
+    if bad:
+        logger.warning(f"Warning: {count} are skipped, as skipped.csv records.{problems}")
 
 
 def listed_files(folder: Path, names: Sequence[str], layout: str, skip_missing: bool) -> list[str]:

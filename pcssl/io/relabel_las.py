@@ -34,7 +34,7 @@ def copy_las(
                 shutil.copyfileobj(rest, stream)
             return
         if any(record.user_id == "copc" for record in header.vlrs):
-            header.vlrs = kept_records(header.vlrs)  # its index would no longer fit
+            header.vlrs = kept_records(header.vlrs)  # COPC's index holds the old offsets
         header.version = max(old.version, laspy.header.Version(1, 2))
         options = {"laz_backend": backend, "closefd": False, "encoding_errors": "ignore"}
         with laspy.open(stream, "w", header=header, do_compress=compress, **options) as writer:

@@ -17,6 +17,7 @@ from pcssl.runtime.progress import logger
 from pcssl.structures import PointCloud
 
 from ..base import VALIDATION_SHARE, Listing, PointDataset
+from ..layout import report_unreadable
 from ..objects import ObjectReader
 from ..reuse import reused
 from ..transforms import Preprocessing, TransformConfigs
@@ -175,13 +176,7 @@ def _checked_survey(
         logger.info(f"Not used, as they have no label: {some(others)}")
         catalog = catalog.only_labelled()
     survey = Survey.of(catalog, reader)
-    problems = "".join(f"\n  {problem}" for problem in survey.bad.values())
-    count = f"{len(survey.bad)} of the {len(catalog.entries)} files in {catalog.root}"
-    if survey.bad and not (skip_bad and survey.entries):
-        way_out = ", or go on without them by --skip-bad" if survey.entries else ""
-        raise PcsslError(f"{count} cannot be read. Mend them{way_out}.{problems}")
-    if survey.bad:
-        logger.warning(f"Warning: {count} are skipped, as skipped.csv records.{problems}")
+    report_unreadable(catalog.root, survey.bad, len(catalog.entries), skip_bad)
     return survey
 
 

@@ -20,6 +20,7 @@ from pcssl.structures import POINT_LABELS, PointCloud
 
 from ..base import VALIDATION_SHARE, Listing
 from ..folder.catalog import Entry, read_catalog
+from ..layout import report_unreadable
 from ..reuse import reused
 from ..transforms import SceneWindow
 from ..transforms.windows import thinned
@@ -200,13 +201,7 @@ def _survey(root: str | Path, reader: ScanReader, skip_bad: bool) -> tuple[Sides
             found.append((entry.split or "train", reader.survey(entry.file, folder / entry.file)))
         except (PcsslError, OSError) as error:
             bad[entry.file] = str(error)
-    problems = "".join(f"\n  {problem}" for problem in bad.values())
-    count = f"{len(bad)} of the {len(entries)} files in {folder}"
-    if bad and not (skip_bad and found):
-        way_out = ", or go on without them by --skip-bad" if found else ""
-        raise PcsslError(f"{count} cannot be read. Mend them{way_out}.{problems}")
-    if bad:
-        logger.warning(f"Warning: {count} are skipped, as skipped.csv records.{problems}")
+    report_unreadable(folder, bad, len(entries), skip_bad)
     if blank := [scan.name for _, scan in found if scan.field and not scan.codes]:
         logger.info(f"Taken as unlabelled, since no point has been given a class: {some(blank)}")
     sides: Sides = {"test": [], "val": [], "train": []}

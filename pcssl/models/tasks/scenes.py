@@ -1,6 +1,6 @@
 """What the tasks on scenes share."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -102,6 +102,6 @@ def matches(
         )
 
 
-def mean_of(losses: Iterator[Tensor]) -> Tensor:
+def mean_of(losses: Iterable[Tensor]) -> Tensor:
     """Every scene weighs the same, so that ranks and accumulation do not change the gradient."""
     return torch.stack(list(losses)).mean()

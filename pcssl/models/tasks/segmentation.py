@@ -147,8 +147,7 @@ class PointGroup(SemanticSegmentation):
         lengths, directions = zip(
             *map(self._vote_losses, *(each.split(view.sizes) for each in given)), strict=True
         )
-        votes = {"vote_loss": lengths, "direction_loss": directions}
-        return losses | {name: mean_of(iter(own)) for name, own in votes.items()}
+        return losses | {"vote_loss": mean_of(lengths), "direction_loss": mean_of(directions)}
 
     def _vote_losses(self, points: Tensor, votes: Tensor, ids: Tensor) -> tuple[Tensor, Tensor]:
         rows = (ids >= 0).nonzero()[:, 0]
