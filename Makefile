@@ -18,6 +18,7 @@ lint: $(INSTALLED)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/python .ci/lint_imports.py
+	$(BIN)/python .ci/check_licenses.py
 
 docs: $(RUNNABLE)
 	$(BIN)/python docs/build_api.py

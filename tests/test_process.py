@@ -91,7 +91,7 @@ def test_a_coarse_mesh_is_not_harmed_and_is_downsampled_from_its_surface(tmp_pat
     assert (result.faces == mesh.faces).all() and (result.points == mesh.vertices).all()
     assert_allclose(result.fields["normal"][:8], box.vertices / 0.75**0.5, atol=1e-6)
     box.export(tmp_path / "box.stl")
-    run(tmp_path / "box.stl", out, "--downsample", 500)
+    run(tmp_path / "box.stl", out, "--downsample", 500, "--overwrite")
     points = io.read(out).points
     assert len(np.unique(points, axis=0)) == 500 and abs(off_cube(points)).max() < 1e-6
 
@@ -117,7 +117,8 @@ def test_eight_bit_colours_of_las_stay_so(shared, tmp_path):
 def test_fields_of_text_stay_text(tmp_path, capsys, suffix):
     (tmp_path / "in.csv").write_text('name,x,y,z\n"oak, old",1,2,-3\n=A1,4,5,6.5\n')
     run(tmp_path / "in.csv", out := tmp_path / f"out{suffix}", "--denoise")
-    assert io.read(out).fields["name"].tolist() == ["oak, old", "'=A1"]
+    assert io.read(out).fields["name"].tolist() == ["oak, old", "=A1"]
+    assert "'=A1" in out.read_text()
     assert io.read(out).points.tolist() == [[1, 2, -3], [4, 5, 6.5]]
     assert main(["process", str(out), str(tmp_path / "out.ply"), "--denoise"]) == 1
     assert "holds text, which needs CSV" in capsys.readouterr().err

@@ -15,7 +15,7 @@ from pcssl.engine.stages import Stage, plan_stages
 from pcssl.errors import PcsslError, require_choice
 from pcssl.evaluation.repeats import mean_and_deviation, score_keys
 from pcssl.io.faults import reading
-from pcssl.io.sheets import as_csv
+from pcssl.io.tables import as_csv
 from pcssl.runtime.files import read_json
 
 FORMATS = ("markdown", "csv", "latex")

@@ -13,17 +13,17 @@ from pcssl.checkpoint import Checkpoint
 from pcssl.datasets.transforms.frames import vectors_from_z_up
 from pcssl.errors import PcsslError, require_choice, require_share
 from pcssl.io.box_files import VALUES
-from pcssl.io.finding import is_box_file
-from pcssl.io.kitti import Calibration, holds_results
-from pcssl.io.sheets import PREDICTION_COLUMNS, as_csv
+from pcssl.io.kitti import Calibration
+from pcssl.io.sheets import PREDICTION_COLUMNS
+from pcssl.io.tables import as_csv
 from pcssl.models.tasks import Detection, load_task
 from pcssl.runtime.devices import default_device
 from pcssl.runtime.files import write_text
 from pcssl.runtime.progress import logger
 from pcssl.structures import PointCloud
 
-from .inputs import Inputs, Paths
-from .outputs import output_path
+from .inputs import Inputs
+from .outputs import Output, OutputGuard
 from .scans import ScanStream
 
 _FORMATS = ("csv", "json", "kitti")
@@ -65,16 +65,17 @@ def detect_scans(
     stored: Checkpoint,
     source: str | Path,
     stream: ScanStream,
-    paths: Paths,
+    inputs: Inputs,
     out: str | Path | None,
+    guard: OutputGuard,
     options: BoxOptions,
     bad: dict[str, str],
 ) -> list[DetectedScan]:
     task = load_task(stored, source, Detection).to(default_device())
-    inputs, is_kitti = Inputs.find(paths), options.format == "kitti"
+    is_kitti = options.format == "kitti"
     files, scale = inputs.clouds, stream.voxel_size / stream.window.voxel_size
-    folder = _kitti_targets(files, Path(out).expanduser()) if out and is_kitti else {}
-    table = _table_target(out, options.format, source, inputs) if out and not is_kitti else None
+    folder = _kitti_outputs(files, Path(out), guard) if out and is_kitti else {}
+    table = _table_output(out, options.format, guard) if out and not is_kitti else None
 
     def detect(path: str, cloud: PointCloud) -> DetectedScan:
         if calibration := is_kitti and options.calibration_of(path):
@@ -89,7 +90,9 @@ def detect_scans(
         labels = [stored.classes[label] for label in found.labels[:count].tolist()]
         scan = DetectedScan(path, labels, found.scores[:count].numpy(), values[:count])
         if calibration and folder:
-            write_text(folder[path], calibration.results(scan.labels, scan.boxes, scan.scores))
+            with folder[path].writing():
+                text = calibration.results(scan.labels, scan.boxes, scan.scores)
+                write_text(folder[path].path, text)
         return scan
 
     results = []
@@ -99,31 +102,24 @@ def detect_scans(
         except PcsslError as error:
             bad[path] = f"{path}: {error}"
     if table is not None and results:
-        write_text(table, _as_text(results, table.suffix.lower(), stream.voxel_size))
+        with table.writing():
+            write_text(table.path, _as_text(results, table.path.suffix.lower(), stream.voxel_size))
     if out and results:
         logger.info(f"Wrote the boxes of {len(results)} scan{'s' * (len(results) != 1)} to {out}")
     return results
 
 
-def _table_target(out: str | Path, form: str | None, source: str | Path, inputs: Inputs) -> Path:
+def _table_output(out: str | Path, form: str | None, guard: OutputGuard) -> Output:
     if (suffix := f".{form}" if form else Path(out).suffix.lower()) not in (".csv", ".json"):
         raise PcsslError(f"{out} must end in .csv or .json, unless you pass --format kitti.")
-    target = output_path(out, suffix, [source], inputs.clouds, inputs.sheets)
-    if target.exists() and is_box_file(target):
-        raise PcsslError(
-            f"{target} may hold labels, and is never overwritten. Choose another name."
-        )
-    return target
+    return guard.file(out, suffix)
 
 
-def _kitti_targets(files: Sequence[str], out: Path) -> dict[str, Path]:
-    targets = {name: output_path(out / f"{Path(name).stem}.txt", ".txt", files) for name in files}
-    if len(set(targets.values())) < len(targets):
+def _kitti_outputs(files: Sequence[str], out: Path, guard: OutputGuard) -> dict[str, Output]:
+    outputs = {name: guard.file(out / f"{Path(name).stem}.txt", ".txt") for name in files}
+    if len({output.path for output in outputs.values()}) < len(outputs):
         raise PcsslError(f"Two scans would get one name in {out}. Pass them one at a time.")
-    for path in targets.values():
-        if path.exists() and (out.resolve().name == "label_2" or not holds_results(path)):
-            raise PcsslError(f"{path} holds no results, and is never overwritten. Change --out.")
-    return targets
+    return outputs
 
 
 def _as_text(scans: Sequence[DetectedScan], suffix: str, voxel_size: float) -> str:

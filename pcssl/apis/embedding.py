@@ -12,15 +12,14 @@ import numpy as np
 from pcssl.checkpoint import Checkpoint, weights_fingerprint
 from pcssl.checkpoint.tensor_files import require_version
 from pcssl.errors import PcsslError
-from pcssl.io.arrays import read_npz
+from pcssl.io.arrays import read_npz, write_npz
 from pcssl.io.faults import reading
 from pcssl.models import Encoder
 from pcssl.runtime.devices import default_device
-from pcssl.runtime.files import atomic_write
 from pcssl.runtime.progress import logger
 
-from .inputs import Inputs, Paths, finish
-from .outputs import output_path
+from .inputs import Inputs, Paths, explains_memory, finish
+from .outputs import OutputGuard
 from .point_embedding import PointEmbeddings, embed_points
 from .scans import ScanStream
 from .streaming import stream_for
@@ -42,13 +41,10 @@ class Embeddings:
     source: dict[str, Any] = field(default_factory=dict)
     bad: dict[str, str] = field(default_factory=dict)  # file to problem; not stored
 
-    def save(self, path: Path) -> None:
-        with atomic_write(path) as stream:
-            np.savez(stream, embeddings=self.embeddings, ids=np.array(self.ids))
-            # In the comment, so that every array in the file has one row for each id.
-            with ZipFile(stream, "a") as archive:
-                notes = {"format_version": FORMAT_VERSION, **self.source}
-                archive.comment = json.dumps(notes).encode()
+    def save(self, path: Path, mark: str = "") -> None:
+        notes = {"format_version": FORMAT_VERSION, **self.source, "mark": mark}
+        # In the comment, so that every array in the file has one row for each id.
+        write_npz(path, json.dumps(notes), embeddings=self.embeddings, ids=np.array(self.ids))
 
     @classmethod
     def load(cls, path: str | Path) -> "Embeddings":
@@ -60,6 +56,7 @@ class Embeddings:
             )
         with reading(Path(path), "embeddings", "Write it again."), ZipFile(path) as archive:
             source = dict(json.loads(archive.comment or "{}"))
+        source.pop("mark", None)
         require_version(path, source.pop("format_version", FORMAT_VERSION), FORMAT_VERSION)
         return cls(values, ids.astype(str).tolist(), source)
 
@@ -68,6 +65,7 @@ def encoder_fingerprint(checkpoint: Checkpoint) -> str:
     return weights_fingerprint(checkpoint.part("backbone"))
 
 
+@explains_memory
 def embed(
     checkpoint: str | Path,
     paths: Paths,
@@ -78,12 +76,14 @@ def embed(
     skip_bad: bool = False,
     voxel_size: float | None = None,
     per_point: bool = False,
+    overwrite: bool = False,
 ) -> Embeddings | PointEmbeddings:
     """Embed files and the files in folders, and write them to the archive `out`.
 
     Args:
         voxel_size, per_point: For a model of scenes: its voxel size in the units of the scans, if
             they are others; a feature for each point, and not one for each file.
+        overwrite: Also replace a file that is not this command's own, unedited output.
 
     Raises:
         BadFilesError: After the good rows are written, unless `skip_bad`.
@@ -91,14 +91,17 @@ def embed(
     stored = Checkpoint.load(checkpoint)
     encoder = Encoder(stored, str(checkpoint)).to(default_device())
     files = Inputs.find(paths).clouds
-    target = output_path(out, ".npz", [checkpoint], files) if out else None
+    output = (
+        OutputGuard("embed", overwrite, [checkpoint, *files]).file(out, ".npz") if out else None
+    )
     reading_as = {"up_axis": up_axis, "columns": columns}
     if per_point:
         scans = ScanStream.of(stored, checkpoint, voxel_size, **reading_as)
         points = embed_points(encoder, scans, files)
-        if target is not None and points.ids:
-            points.save(target)
-            logger.info(f"Wrote the features of {points.offsets[-1]:,} points to {target}")
+        if output is not None and points.ids:
+            with output.writing() as mark:
+                points.save(output.path, mark)
+            logger.info(f"Wrote the features of {points.offsets[-1]:,} points to {output.path}")
         finish(points, len(points.ids), points.bad, None, skip_bad)
         return points
     stream = stream_for(stored, checkpoint, voxel_size, **reading_as)
@@ -115,7 +118,8 @@ def embed(
         "columns": stream.reader.columns,
     } | ({"voxel_size": voxel_size} if voxel_size else {})
     result = Embeddings(values[: len(ids)], ids, source, bad)
-    if target is not None and ids:
-        result.save(target)
-    finish(result, len(ids), bad, target, skip_bad)
+    if output is not None and ids:
+        with output.writing() as mark:
+            result.save(output.path, mark)
+    finish(result, len(ids), bad, output.path if output else None, skip_bad)
     return result

@@ -14,7 +14,7 @@ from pcssl.registry import MODELS
 from pcssl.runtime.files import atomic_write
 
 from .onnx_graph import Graph, check_onnx, to_onnx
-from .outputs import output_path
+from .outputs import OutputGuard
 from .predicting import class_names
 
 _USUAL_POINTS = 1024
@@ -63,7 +63,7 @@ class Export:
         return "\n".join(lines)
 
 
-def export(checkpoint: str | Path, out: str | Path) -> Export:
+def export(checkpoint: str | Path, out: str | Path, *, overwrite: bool = False) -> Export:
     """Write a classifier, or any other model's encoder, with its sampling and grouping.
 
     Nothing is written unless onnxruntime gives PyTorch's outputs.
@@ -71,7 +71,7 @@ def export(checkpoint: str | Path, out: str | Path) -> Export:
     import onnx
 
     stored = Checkpoint.load(checkpoint)
-    target = output_path(out, ".onnx", [checkpoint])
+    output = OutputGuard("export", overwrite, [checkpoint]).file(out, ".onnx")
     kind = MODELS.own(str(stored.model.get("type")))
     if kind is not None and issubclass(kind, Classification):
         task = load_task(stored, checkpoint, Classification)
@@ -98,15 +98,13 @@ def export(checkpoint: str | Path, out: str | Path) -> Export:
     checked = check_onnx(graph, model.SerializeToString(), sizes)
     steps = _steps(stored, preprocessing)
     result = Export(
-        target, stored.channels, points, least, steps, classes, backbone.pooled_width, checked
+        output.path, stored.channels, points, least, steps, classes, backbone.pooled_width, checked
     )
     model.doc_string = str(result)
     metadata = {"classes": classes, "preprocessing": steps, "transforms": stored.preprocessing}
-    onnx.helper.set_model_props(
-        model,
-        {key: json.dumps(value) for key, value in metadata.items()} | {"pcssl": __version__},
-    )
-    with atomic_write(target) as stream:
+    with output.writing() as mark, atomic_write(output.path) as stream:
+        properties = {key: json.dumps(value) for key, value in metadata.items()}
+        onnx.helper.set_model_props(model, properties | {"pcssl": __version__, "mark": mark})
         stream.write(model.SerializeToString())
     return result
 

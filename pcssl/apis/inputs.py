@@ -1,5 +1,6 @@
 """The files that a command is given, and those of them that it cannot use."""
 
+import os
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -7,9 +8,12 @@ from typing import Any
 
 from pcssl.errors import PcsslError
 from pcssl.io.finding import find_clouds
+from pcssl.runtime.faults import explained_memory
 from pcssl.runtime.progress import logger
 
 Paths = str | Path | Iterable[str | Path]
+# A decorator for the commands that hold whole files in memory.
+explains_memory = explained_memory("Free some, or cut large scans into tiles", after="")
 
 
 class BadFilesError(PcsslError):
@@ -32,7 +36,7 @@ class Inputs:
     def find(cls, paths: Paths) -> "Inputs":
         clouds, sheets, folders, empty = [], [], [], []
         for path in map(Path, [paths] if isinstance(paths, str | Path) else paths):
-            if not (path := path.expanduser()).is_dir():
+            if not os.path.isdir(path := path.expanduser()):
                 clouds.append(path.as_posix())
                 continue
             folders.append(path)

@@ -15,8 +15,9 @@ from pcssl.visualization.figures import FOR_DRAWING, contact_sheet, plain_text
 from pcssl.visualization.pages import as_base64, write_page
 
 from .findings import Findings, quantiles, spread
+from .inputs import explains_memory
 from .inspecting_boxes import BoxInspection, box_datasets, inspect_boxes
-from .outputs import output_path
+from .outputs import Output, OutputGuard
 
 _SHOWN = 48
 _FEW_FILES = 3
@@ -86,12 +87,14 @@ class Inspection(Findings):
         return {title: lines for title, lines in lists.items() if lines}
 
 
+@explains_memory
 def inspect(
     data: str | Path,
     out: str | Path | None = None,
     *,
     up_axis: str | None = None,
     columns: str | Sequence[str] | None = None,
+    overwrite: bool = False,
 ) -> Inspection | BoxInspection:
     """Read every file of a folder, or beside a CSV of labels, and write the page `out`.
 
@@ -99,13 +102,14 @@ def inspect(
     set for detection, they are what is checked.
     """
     if datasets := box_datasets(root := Path(data).expanduser(), up_axis, columns):
-        target = output_path(out, ".html") if out else None
+        target = OutputGuard("inspect", overwrite).file(out, ".html") if out else None
         with plain_text():
             found, panels = inspect_boxes(root, datasets)
             _write(target, found, panels)
         return found
     catalog = read_catalog(data, labelled=True)
-    target = output_path(out, ".html", map(catalog.path, catalog.entries)) if out else None
+    guard = OutputGuard("inspect", overwrite, map(catalog.path, catalog.entries))
+    target = guard.file(out, ".html") if out else None
     survey = Survey.of(catalog, ObjectReader(up_axis, columns))
     entries, facts = survey.entries, survey.facts
     copies = [own for own in survey.members() if len(own) > 1]
@@ -133,10 +137,11 @@ def inspect(
     return result
 
 
-def _write(target: Path | None, found: Findings, panels: Sequence[Panel]) -> None:
+def _write(target: Output | None, found: Findings, panels: Sequence[Panel]) -> None:
     if target is not None:
         drawn = [(title, caption, as_base64(figure)) for title, caption, figure in panels]
-        write_page("inspection.html", target, found=found, panels=drawn)
+        with target.writing() as mark:
+            write_page("inspection.html", target.path, found=found, panels=drawn, mark=mark)
 
 
 def _draw(survey: Survey) -> list[Panel]:

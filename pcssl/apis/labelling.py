@@ -7,13 +7,15 @@ import numpy as np
 
 from pcssl.checkpoint import Checkpoint
 from pcssl.errors import PcsslError
-from pcssl.io.relabelling import relabel
+from pcssl.io.editing import Edit
+from pcssl.io.rewriting import rewrite
 from pcssl.models.tasks import SemanticSegmentation, load_task
 from pcssl.runtime.devices import default_device
 from pcssl.runtime.progress import logger
+from pcssl.structures import INSTANCES
 
-from .inputs import Inputs, Paths
-from .outputs import cloud_targets
+from .inputs import Inputs
+from .outputs import OutputGuard
 from .scans import ScanStream
 
 
@@ -30,25 +32,28 @@ def label_scans(
     stored: Checkpoint,
     source: str | Path,
     stream: ScanStream,
-    paths: Paths,
+    inputs: Inputs,
     out: str | Path | None,
+    guard: OutputGuard,
     field: str | None,
     bad: dict[str, str],
 ) -> list[LabelledScan]:
     task = load_task(stored, source, SemanticSegmentation).to(default_device())
-    inputs = Inputs.find(paths)
-    targets = cloud_targets(inputs, out, [source]) if out else {}
+    outputs = guard.clouds(inputs, out) if out else {}
+    field = field or stored.origin.get("label_field")
     codes, results = np.array(stored.origin["codes"]), []
     codes = codes.astype(np.min_scalar_type(codes.max()))
     for path, cloud in stream.each(inputs.clouds, bad):
         try:
-            found = task.label(cloud, stream.window)
-            scan = LabelledScan(path, codes[found.classes], found.instances, targets.get(path))
-            if scan.written is not None:
-                name = field or stored.origin.get("label_field")
-                given = scan.labels, name, scan.instances, stream.source
-                relabel(Path(path), scan.written, *given)
-                logger.info(f"Wrote {len(cloud):,} labelled points to {scan.written}")
+            found, output = task.label(cloud, stream.window), outputs.get(path)
+            labels, instances = codes[found.classes], found.instances
+            scan = LabelledScan(path, labels, instances, output.path if output else None)
+            if output is not None:
+                fields = {} if instances is None else {INSTANCES: instances}
+                edit = Edit(cloud.file_rows, fields=fields, labels=labels, label_field=field)
+                with output.writing() as mark:
+                    rewrite(Path(path), output.path, edit, stream.columns_to_write(cloud), mark)
+                logger.info(f"Wrote {len(cloud):,} labelled points to {output.path}")
         except PcsslError as error:
             bad[path] = f"{path}: {error}"
         else:

@@ -1,5 +1,6 @@
 """A feature for each point of a scan."""
 
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -7,10 +8,10 @@ from tempfile import TemporaryFile
 
 import numpy as np
 
+from pcssl.io.arrays import write_npz
 from pcssl.models import Encoder
 from pcssl.models.tiling import over_tiles
 from pcssl.runtime.devices import default_device
-from pcssl.runtime.files import atomic_write
 
 from .scans import ScanStream
 
@@ -24,9 +25,9 @@ class PointEmbeddings:
     offsets: np.ndarray
     bad: dict[str, str]
 
-    def save(self, path: Path) -> None:
-        with atomic_write(path) as stream:
-            np.savez(stream, embeddings=self.embeddings, ids=self.ids, offsets=self.offsets)
+    def save(self, path: Path, mark: str = "") -> None:
+        arrays = {"embeddings": self.embeddings, "ids": np.array(self.ids), "offsets": self.offsets}
+        write_npz(path, json.dumps({"mark": mark}), **arrays)
 
 
 def embed_points(encoder: Encoder, stream: ScanStream, files: Sequence[str]) -> PointEmbeddings:

@@ -8,16 +8,17 @@ from typing import Any, NamedTuple
 from pcssl.checkpoint import Checkpoint
 from pcssl.datasets.transforms import Preprocessing
 from pcssl.errors import PcsslError
-from pcssl.io.sheets import PREDICTION_COLUMNS, as_csv
+from pcssl.io.sheets import PREDICTION_COLUMNS
+from pcssl.io.tables import as_csv
 from pcssl.models.tasks import Classification, Detection, load_task
 from pcssl.registry import MODELS
 from pcssl.runtime.devices import default_device
 from pcssl.runtime.files import write_text
 
 from .detecting import BoxOptions, detect_scans
-from .inputs import Inputs, Paths, finish
+from .inputs import Inputs, Paths, explains_memory, finish
 from .labelling import label_scans
-from .outputs import output_path
+from .outputs import OutputGuard
 from .scans import ScanStream
 from .streaming import FileStream
 
@@ -38,6 +39,7 @@ class Predictions:
     bad: dict[str, str]
 
 
+@explains_memory
 def predict(
     checkpoint: str | Path,
     paths: Paths,
@@ -51,6 +53,7 @@ def predict(
     format: str | None = None,
     calibration: str | Path | None = None,
     min_score: float | None = None,
+    overwrite: bool = False,
 ) -> Predictions:
     """Classify files and the files in folders, and write them to the CSV `out`.
 
@@ -63,6 +66,7 @@ def predict(
         format: Of boxes, by default that of `out`. With `kitti`, that is a folder of results.
         calibration: For `kitti`: a file, or a folder. By default `calib` beside the scans' folder.
         min_score: Leave out the boxes below it.
+        overwrite: Also replace files that are not this command's own, unedited output.
 
     Raises:
         BadFilesError: After the good rows are written, unless `skip_bad`.
@@ -77,25 +81,27 @@ def predict(
         raise PcsslError(
             f"{checkpoint} holds {'a' if detects else 'no'} detector. Leave out {idle}."
         )
+    inputs = Inputs.find(paths)
+    guard = OutputGuard("predict", overwrite, [checkpoint, *inputs.clouds, *inputs.sheets])
     if Preprocessing(stored.preprocessing).window or voxel_size is not None or field:
         scans = ScanStream.of(stored, checkpoint, voxel_size, up_axis=up_axis, columns=columns)
         bad: dict[str, str] = {}
-        given = stored, checkpoint, scans, paths, out
+        given = stored, checkpoint, scans, inputs, out, guard
         found = detect_scans(*given, options, bad) if detects else label_scans(*given, field, bad)
         finish(result := Predictions(found, bad), len(found), bad, None, skip_bad)
         return result
     task = load_task(stored, checkpoint, Classification).to(default_device())
-    inputs = Inputs.find(paths)
-    target = output_path(out, ".csv", [checkpoint], inputs.clouds, inputs.sheets) if out else None
+    output = guard.file(out, ".csv") if out else None
     stream = FileStream.of(stored, checkpoint, up_axis=up_axis, columns=columns)
     classes, rows = class_names(stored, task), list[Prediction]()
     result = Predictions(rows, {})
     for path, logits in stream.run(task.logits, inputs.clouds, result.bad):
         score, place = logits.softmax(dim=0).max(dim=0)
         rows.append(Prediction(path, classes[place], round(float(score), 4)))
-    if target is not None and rows:
-        write_text(target, as_csv([PREDICTION_COLUMNS, *rows]))
-    finish(result, len(result.rows), result.bad, target, skip_bad)
+    if output is not None and rows:
+        with output.writing():
+            write_text(output.path, as_csv([PREDICTION_COLUMNS, *rows]))
+    finish(result, len(result.rows), result.bad, output.path if output else None, skip_bad)
     return result
 
 

@@ -9,21 +9,25 @@ import numpy as np
 
 from pcssl import io
 from pcssl.datasets.objects import check_coordinates
-from pcssl.datasets.transforms import CloudTransform, Downsample
+from pcssl.datasets.transforms import CloudTransform, Downsample, RemoveOutliers
 from pcssl.datasets.transforms.frames import check_up_axis, cloud_from_z_up, cloud_to_z_up
 from pcssl.errors import PcsslError, require_positive, some
+from pcssl.io.editing import Edit, OtherRows
+from pcssl.io.rewriting import rewrite
 from pcssl.registry import TRANSFORMS
 from pcssl.runtime.progress import logger, track
 from pcssl.structures import PointCloud
 from pcssl.visualization.changes import Change, changes_figure
 from pcssl.visualization.figures import plain_text, write_png
 
-from .inputs import Inputs, finish
-from .outputs import cloud_targets, output_path
+from .inputs import Inputs, explains_memory, finish
+from .outputs import Output, OutputGuard
 
 _MOST_DRAWN = 6
 # Of a coarse mesh: for each point that is kept, and in all.
 _DRAWS, _MOST_DRAWS = 20, 5_000_000
+# The field by which each point remembers its row in the file, through all steps.
+_FILE_ROW = "file_row"
 
 
 class ProcessedFile(NamedTuple):
@@ -43,6 +47,7 @@ class Processed:
     bad: dict[str, str]
 
 
+@explains_memory
 def process(
     source: str | Path,
     out: str | Path,
@@ -61,6 +66,7 @@ def process(
     up_axis: str | None = None,
     columns: str | Sequence[str] | None = None,
     skip_bad: bool = False,
+    overwrite: bool = False,
 ) -> Processed:
     """Pass a file, or a folder's files, through the chosen steps in this order, and write `out`.
 
@@ -71,6 +77,7 @@ def process(
         upsample, checkpoint: A ratio, and the PU-Net that does it.
         downsample, sampling: A number of points, and the method.
         picture: A PNG of the first files, before and after.
+        overwrite: Also replace files that are not this command's own, unedited output.
 
     Raises:
         BadFilesError: After the good files are written, unless `skip_bad`.
@@ -101,33 +108,31 @@ def process(
         raise PcsslError("Choose at least one step, such as --denoise. See pcssl process --help.")
     check_up_axis(up_axis or "z")
     inputs, models = Inputs.find(source), [checkpoint] if checkpoint else []
-    files, targets = inputs.clouds, cloud_targets(inputs, out, models)
+    guard = OutputGuard("process", overwrite, [*inputs.clouds, *inputs.sheets, *models])
+    files, outputs = inputs.clouds, guard.clouds(inputs, out)
     if inputs.sheets:
         logger.warning(f"Warning: lists of labels are not copied: {some(inputs.sheets)}.")
-    drawn = output_path(picture, ".png", files, models) if picture else None
+    drawn = guard.file(picture, ".png") if picture else None
 
     result, changes = Processed([], {}), list[Change]()
     for file in track(files, "files", len(files)):
         try:
-            given = io.read(file, columns, if_unnamed=True)
-            check_coordinates(given, file)
-            before = cloud_to_z_up(given, up_axis or given.header.get("up_axis", "z"))
-            after = _apply(steps, _covering(before, downsample))
-            # GLB's own y up is not restored, since z is up in every format that is written.
-            io.write(targets[file], _as_precise_as(given, cloud_from_z_up(after, up_axis or "z")))
+            cloud = io.read(file, columns, if_unnamed=True)
+            check_coordinates(cloud, file)
+            before, after = _process_cloud(cloud, steps, up_axis, outputs[file])
         except (PcsslError, OSError) as error:
             result.bad[file] = str(error) if Path(file).name in str(error) else f"{file}: {error}"
             continue
-        logger.info(f"Wrote {targets[file]}: {_describe(before, after)}")
-        if denoise and np.array_equal(before.points, after.points):
+        logger.info(f"Wrote {outputs[file].path}: {_describe(before, after)}")
+        if denoise and not _moves(before, after).any():
             logger.info("No noise could be told from its shape. If it has some, give --noise.")
-        result.rows.append(ProcessedFile(file, targets[file], len(before), len(after)))
+        result.rows.append(ProcessedFile(file, outputs[file].path, len(before), len(after)))
         if drawn and len(changes) < _MOST_DRAWN:
             added = [name for step in steps for name in step.adds]
             changes.append(Change.of(Path(file).name, before, after, *added[-1:]))
     if drawn and changes:
-        with plain_text():
-            write_png(drawn, changes_figure(changes))
+        with plain_text(), drawn.writing():
+            write_png(drawn.path, changes_figure(changes))
     finish(result, len(result.rows), result.bad, None, skip_bad)
     return result
 
@@ -142,9 +147,50 @@ def _step(name: str, **settings: Any) -> list[CloudTransform]:
     return [step]
 
 
-def _covering(cloud: PointCloud, count: int | None) -> PointCloud:
+def _process_cloud(
+    cloud: PointCloud, steps: Sequence[CloudTransform], up_axis: str | None, output: Output
+) -> tuple[PointCloud, PointCloud]:
+    """Run the steps and write what they changed. Returns the points before and after, z up."""
+    if up_axis is None:  # GLB's own y up is not restored, since no written format has it
+        cloud = cloud_to_z_up(cloud, cloud.header.get("up_axis", "z"))
+    # The steps need no field but the normals, whose signs they keep.
+    fields = {name: values for name, values in cloud.fields.items() if name == "normal"}
+    before = replace(cloud, fields={**fields, _FILE_ROW: cloud.file_rows})
+    before = cloud_to_z_up(before, up_axis or "z")
+    after, other_rows = _apply(steps, before)
+    after = after.select(np.argsort(after.fields[_FILE_ROW], kind="stable"))
+    written = cloud_from_z_up(after, up_axis or "z")
+    edit = Edit(
+        rows=written.fields[_FILE_ROW],
+        other_rows=other_rows,
+        points=written.points if _moves(before, after).any() else None,
+        fields={name: written.fields[name] for step in steps for name in step.adds},
+    )
+    assert output.source is not None
+    with output.writing() as mark:
+        rewrite(output.source, output.path, edit, cloud.header.get("columns"), mark, cloud)
+    return before, after
+
+
+def _apply(steps: Sequence[CloudTransform], cloud: PointCloud) -> tuple[PointCloud, OtherRows]:
+    """The result, and what becomes of the file's rows that are not in it."""
+    last, rng = steps[-1], np.random.default_rng(0)
+    result = _covering(cloud, last.count) if isinstance(last, Downsample) else cloud
+    is_resampled = result is not cloud
+    for step in steps:
+        if isinstance(step, Downsample) and len(result) <= step.count:  # it would repeat some
+            continue
+        count, result = len(result), step(result, rng)
+        is_resampled |= len(result) != count and not isinstance(step, RemoveOutliers)
+    if is_resampled:
+        return result, "resample"
+    removes_rows = any(isinstance(step, RemoveOutliers | Downsample) for step in steps)
+    return result, "remove" if removes_rows else "keep"
+
+
+def _covering(cloud: PointCloud, count: int) -> PointCloud:
     """For a mesh whose faces are wider than so many points lie apart, points of its surface."""
-    if not count or cloud.faces is None or not cloud.is_mesh:
+    if cloud.faces is None or not cloud.is_mesh:
         return cloud
     from trimesh import Trimesh
 
@@ -157,27 +203,19 @@ def _covering(cloud: PointCloud, count: int | None) -> PointCloud:
     return replace(cloud.select(cloud.faces[faces, corners]), points=np.asarray(points))
 
 
-def _apply(steps: Sequence[CloudTransform], cloud: PointCloud) -> PointCloud:
-    rng = np.random.default_rng(0)
-    for step in steps:
-        if not (isinstance(step, Downsample) and len(cloud) <= step.count):  # it would repeat some
-            cloud = step(cloud, rng)
-    return cloud
-
-
-def _as_precise_as(given: PointCloud, cloud: PointCloud) -> PointCloud:
-    """Points that came as float32 stay so where that costs nothing, since PCL reads no others."""
-    rounded = cloud.points.astype(np.float32)
-    is_fine = np.abs(rounded - cloud.points).max() <= 1e-6 * np.ptp(cloud.points, axis=0).max()
-    if is_fine and np.array_equal(given.points.astype(np.float32), given.points):
-        return replace(cloud, points=rounded.astype(np.float64))
-    return cloud
+def _moves(before: PointCloud, after: PointCloud) -> np.ndarray:
+    """`[N, 3]`: from where each point of the result was in the file."""
+    rows = before.fields[_FILE_ROW].searchsorted(after.fields[_FILE_ROW])
+    return after.points - before.points[rows]
 
 
 def _describe(before: PointCloud, after: PointCloud) -> str:
-    told = f"{len(after):,} points, from {len(before):,}"
+    summary = f"{len(after):,} points, from {len(before):,}"
     if len(after) == len(before):
-        moved = np.sqrt(((after.points - before.points) ** 2).sum(axis=1).mean())
-        told = f"{len(after):,} points, {f'moved by {moved:.3g} (RMS)' if moved else 'not moved'}"
-    dropped = len(before.dropped_rows)
-    return told + f"; {dropped:,} rows that are not finite were left out" * bool(dropped)
+        moved = np.sqrt((_moves(before, after) ** 2).sum(axis=1).mean())
+        summary = (
+            f"{len(after):,} points, {f'moved by {moved:.3g} (RMS)' if moved else 'not moved'}"
+        )
+    if len(before.dropped_rows):
+        summary += f"; {len(before.dropped_rows):,} more rows are not finite"
+    return summary

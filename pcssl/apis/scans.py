@@ -1,13 +1,12 @@
 """Running a model for scenes over whole scans."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from torch import Tensor
 
-from pcssl import io
 from pcssl.checkpoint import Checkpoint
 from pcssl.datasets.scenes.facts import Measures, require_channels, widths
 from pcssl.datasets.scenes.scans import ScanReader
@@ -46,14 +45,12 @@ class ScanStream:
         reader = ScanReader(**reading | taken, label_field=field)
         return cls(reader, window, checkpoint.channels, size, "columns" in taken)
 
-    def source(self, path: str | Path) -> PointCloud:
-        """All of the file. A column that is only presumed to hold labels must not be replaced."""
-        cloud = self.reader.source(path)
-        field = label_field_of(cloud.fields, self.reader.label_field)
-        if not (self.presumes and field and Path(path).suffix.lower() in io.TABLES):
-            return cloud
-        fields = {f"given_{k}" if k == field else k: values for k, values in cloud.fields.items()}
-        return replace(cloud, fields=fields)
+    def columns_to_write(self, cloud: PointCloud) -> list[str] | None:
+        """The names that a table was given. A column only presumed to hold labels is kept."""
+        if not (names := cloud.header.get("columns")):
+            return None
+        field = label_field_of(names, self.reader.label_field) if self.presumes else None
+        return [f"given_{name}" if name == field else name for name in names]
 
     def load(self, path: str | Path) -> PointCloud:
         source = self.reader.source(path)
@@ -62,7 +59,7 @@ class ScanStream:
         Measures.of(cloud.points).require_fit(self.voxel_size, str(path), "--voxel-size ")
         fields = {name: cloud.fields[name] for name in self.channels}
         points = cloud.points * (self.window.voxel_size / self.voxel_size)
-        return PointCloud(points, fields, dropped_rows=source.dropped_rows)
+        return PointCloud(points, fields, header=source.header, dropped_rows=source.dropped_rows)
 
     def each(self, paths: Sequence[str], bad: dict[str, str]) -> Iterator[tuple[str, PointCloud]]:
         """The good files. The others go into `bad`, with their problems."""

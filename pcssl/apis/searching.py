@@ -16,7 +16,8 @@ from pcssl.structures import PointCloud
 from pcssl.visualization.figures import contact_sheet, plain_text, write_png
 
 from .embedding import Embeddings, encoder_fingerprint
-from .outputs import output_path
+from .inputs import explains_memory
+from .outputs import OutputGuard
 from .streaming import FileStream, stream_for
 
 _MOST_DRAWN = 48
@@ -29,6 +30,7 @@ class Match(NamedTuple):
     similarity: float  # the cosine of the two embeddings
 
 
+@explains_memory
 def search(
     embeddings: str | Path,
     query: str | Path,
@@ -38,12 +40,14 @@ def search(
     picture: str | Path | None = None,
     up_axis: str | None = None,
     columns: str | Sequence[str] | None = None,
+    overwrite: bool = False,
 ) -> list[Match]:
     """The `top` rows of an archive of `embed`, most similar first, drawn to the PNG `picture`."""
     from sklearn.metrics.pairwise import cosine_similarity
 
     require_positive(top=top)
-    target = output_path(picture, ".png", [embeddings, query, checkpoint]) if picture else None
+    guard = OutputGuard("search", overwrite, [embeddings, query, checkpoint])
+    output = guard.file(picture, ".png") if picture else None
     index, stored = Embeddings.load(embeddings), Checkpoint.load(checkpoint)
     encoder, own = Encoder(stored, str(checkpoint)), encoder_fingerprint(stored)
     if index.source.get("encoder", own) != own or index.embeddings.shape[1] != encoder.width:
@@ -65,15 +69,15 @@ def search(
     nearest = np.argsort(-similarities, kind="stable")[:top]
     matches = [Match(index.ids[row], float(similarities[row])) for row in nearest]
 
-    if target is not None:
+    if output is not None:
         drawn, folder = matches[: _MOST_DRAWN - 1], Path(index.source.get("folder", ""))
         others = FileStream.of(stored, checkpoint, **as_indexed).for_drawing()
         asked = FileStream.of(stored, checkpoint, **as_indexed | given).for_drawing()
         clouds = [asked.load(query), *(_find(others, folder, m.id) for m in drawn)]
         titles = [f"{Path(query).name}\nquery"]
         titles += [f"{Path(each.id).name}\n{each.similarity:.3f}" for each in drawn]
-        with plain_text():
-            write_png(target, contact_sheet(clouds, titles, columns=6))
+        with plain_text(), output.writing():
+            write_png(output.path, contact_sheet(clouds, titles, columns=6))
     return matches
 
 

@@ -15,6 +15,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from pcssl.apis import embed
 
-    names = ("voxel_size", "per_point", "skip_bad")
+    names = ("voxel_size", "per_point", "skip_bad", "overwrite")
     options = reading_options(args) | {name: getattr(args, name) for name in names}
     embed(args.checkpoint, args.paths, args.out, **options)

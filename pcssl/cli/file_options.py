@@ -25,12 +25,21 @@ def add_skip_bad(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_overwrite(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--overwrite",
+        action="store_true",
+        help="also replace files that are not this command's own, unedited output",
+    )
+
+
 def add_model_and_files(parser: argparse.ArgumentParser, out: str) -> None:
     parser.add_argument("checkpoint", help="a run's final.pth, or a converted checkpoint")
     parser.add_argument("paths", nargs="+", metavar="PATH", help="a file, or a folder to search")
     parser.add_argument("--out", required=True, metavar=out, help="the file to write")
     add_reading_arguments(parser)
     add_skip_bad(parser)
+    add_overwrite(parser)
     parser.add_argument(
         "--voxel-size",
         type=float,

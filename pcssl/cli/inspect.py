@@ -4,7 +4,7 @@ import argparse
 
 from pcssl.errors import PcsslError
 
-from .file_options import add_reading_arguments, reading_options
+from .file_options import add_overwrite, add_reading_arguments, reading_options
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -13,12 +13,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--out", default="inspect.html", metavar="X.html", help="the page; default: inspect.html"
     )
     add_reading_arguments(parser)
+    add_overwrite(parser)
 
 
 def run(args: argparse.Namespace) -> None:
     from pcssl.apis import inspect
 
-    found = inspect(args.data, args.out, **reading_options(args))
+    found = inspect(args.data, args.out, overwrite=args.overwrite, **reading_options(args))
     print(found, f"\nWrote {args.out}, with pictures.", sep="\n", flush=True)
     if found.bad:
         raise PcsslError(

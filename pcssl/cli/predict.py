@@ -28,4 +28,4 @@ def run(args: argparse.Namespace) -> None:
 
     names = ("voxel_size", "field", "format", "calibration", "min_score", "skip_bad")
     options = reading_options(args) | {name: getattr(args, name) for name in names}
-    predict(args.checkpoint, args.paths, args.out, **options)
+    predict(args.checkpoint, args.paths, args.out, overwrite=args.overwrite, **options)

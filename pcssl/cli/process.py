@@ -3,7 +3,7 @@
 import argparse
 from typing import Any
 
-from .file_options import add_reading_arguments, add_skip_bad, reading_options
+from .file_options import add_overwrite, add_reading_arguments, add_skip_bad, reading_options
 
 _OPTIONAL: dict[str, Any] = {"nargs": "?", "const": True, "default": False}
 _STEPS: dict[str, dict[str, Any]] = {
@@ -61,10 +61,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--picture", metavar="X.png", help="also draw before and after")
     add_reading_arguments(parser)
     add_skip_bad(parser)
+    add_overwrite(parser)
 
 
 def run(args: argparse.Namespace) -> None:
     from pcssl.apis import process
 
-    options = {name: getattr(args, name) for name in (*_STEPS, "picture", "skip_bad")}
+    options = {name: getattr(args, name) for name in (*_STEPS, "picture", "skip_bad", "overwrite")}
     process(args.source, args.out, **options, **reading_options(args))

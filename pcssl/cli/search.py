@@ -2,7 +2,7 @@
 
 import argparse
 
-from .file_options import add_reading_arguments, reading_options
+from .file_options import add_overwrite, add_reading_arguments, reading_options
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -12,11 +12,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-k", "--top", type=int, default=10, help="how many; default: 10")
     parser.add_argument("--picture", metavar="X.png", help="also draw the query and its matches")
     add_reading_arguments(parser)
+    add_overwrite(parser)
 
 
 def run(args: argparse.Namespace) -> None:
     from pcssl.apis import search
 
-    options = {"top": args.top, "picture": args.picture, **reading_options(args)}
+    options = {name: getattr(args, name) for name in ("top", "picture", "overwrite")}
+    options |= reading_options(args)
     for match in search(args.embeddings, args.query, args.checkpoint, **options):
         print(f"{match.similarity:.4f}  {match.id}")

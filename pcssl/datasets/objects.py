@@ -10,6 +10,7 @@ import numpy as np
 
 from pcssl import io
 from pcssl.errors import PcsslError
+from pcssl.io.las import is_geographic
 from pcssl.structures import PointCloud
 
 from .transforms import Preprocessing, SamplePoints, SampleSurface
@@ -18,6 +19,7 @@ from .transforms.frames import check_up_axis, cloud_to_z_up
 KEPT_POINTS = 16_384
 # The Earth's coordinates in micrometres stay below this.
 _LARGEST_COORDINATE = 1e15
+_MOST_DEGREES, _MOST_SLENDER, _LEAST_POINTS_TO_JUDGE = 360, 200, 20
 # With less to parse than this, workers take longer to start than they save.
 _SPREAD_BYTES, _BYTES_PER_FILE = 100 << 20, 20 << 10
 
@@ -82,6 +84,25 @@ def check_coordinates(cloud: PointCloud, source: str | Path) -> None:
             f"{source} has the coordinate {largest:.3g}, and the limit is "
             f"{_LARGEST_COORDINATE:.0g}. It is damaged, or no cloud; export it again."
         )
+    if _is_in_degrees(cloud):
+        raise PcsslError(
+            f"x and y of {source} seem to be degrees of longitude and latitude, so its distances "
+            "mean nothing. Project it to the unit of z."
+        )
+
+
+def _is_in_degrees(cloud: PointCloud) -> bool:
+    """By its coordinate system, or by being a needle far from the origin, as terrain then is."""
+    sample = cloud.points[:: 1 + len(cloud) // 1000]
+    distance = np.abs(sample[:, :2]).max()
+    if distance > _MOST_DEGREES:
+        return False
+    if is_geographic(cloud):
+        return True
+    low, high = np.sort(sample, axis=0)[[len(sample) // 20, -1 - len(sample) // 20]]
+    width, height = (high - low)[:2].max(), (high - low)[2]
+    is_needle = 0 < _MOST_SLENDER * width < height and width < distance / 100
+    return bool(is_needle) and len(sample) >= _LEAST_POINTS_TO_JUDGE
 
 
 def worth_spreading(paths: Sequence[str], bytes_per_file: int = _BYTES_PER_FILE) -> bool:

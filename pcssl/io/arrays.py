@@ -1,4 +1,4 @@
-"""NumPy's, HDF5 and raw binary files. Pickled objects in them are refused, never loaded."""
+"""NumPy's and HDF5 files. Pickled objects in them are refused, never loaded."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -8,9 +8,11 @@ from zipfile import ZipFile
 import numpy as np
 
 from pcssl.errors import PcsslError, suggest
+from pcssl.runtime.files import atomic_write
 from pcssl.structures import PointCloud
 
 from .columns import as_records, cloud_from_columns, columns_of, named, record_columns, xyz_names
+from .editing import Edit, StoredColumns
 from .faults import check_bytes, reading
 
 _NUMPY = ("NumPy arrays", "Fetch it again, or save it with arrays of plain numbers or text.")
@@ -33,7 +35,8 @@ def read_npy(path: Path, columns: Sequence[str] | None, if_unnamed: bool) -> Poi
         if columns and if_unnamed and (array.dtype.names or array.shape[-1] == 3 < len(columns)):
             columns = None
         if columns is not None:
-            return cloud_from_columns(named(array, columns, path), path)
+            stored = named(array, columns, path)
+            return cloud_from_columns(stored, path, header={"columns": columns})
         if array.dtype.names:
             return cloud_from_columns(record_columns(array.ravel()), path)
         return PointCloud.from_array(array, str(path))
@@ -44,24 +47,35 @@ def write_npy(stream: BinaryIO, cloud: PointCloud) -> None:
     np.save(stream, as_records(columns_of(cloud)) if cloud.fields else cloud.points)
 
 
-def read_bin(path: Path, columns: Sequence[str] | None, if_unnamed: bool) -> PointCloud:
-    """Rows of float32: KITTI's four, or nuScenes' five in a `.pcd.bin`."""
-    usual = ["x", "y", "z", "intensity"] + ["ring"] * path.name.lower().endswith(".pcd.bin")
-    names = columns or usual
-    if path.stat().st_size % (4 * len(names)):
-        raise PcsslError(
-            f"{path} does not divide into float32 rows of {', '.join(names)}. It is truncated, or "
-            "has other columns; name them by --columns (in Python, columns=)."
-        )
-    return cloud_from_columns(
-        named(np.fromfile(path, "<f4").reshape(-1, len(names)), names, path), path
-    )
+def copy_npy(source: Path, stream: BinaryIO, edit: Edit, columns: Sequence[str] | None) -> None:
+    """With the source's types. A plain array stays one, unless its columns need names."""
+    array = load_npy(source)
+    if array.dtype.names:
+        stored = record_columns(array.ravel())
+    else:
+        names = columns or [*"xyz", *(f"extra__{place}" for place in range(array.shape[1] - 3))]
+        stored = named(array, names, source)
+    types = {name: values.dtype for name, values in stored.items()}
+    edited = edit.apply(StoredColumns(stored, types)).values
+    if array.dtype.names or columns or len(edited) > len(stored):
+        records = as_records(edited)
+        is_grid = array.dtype.names and edit.other_rows == "keep"
+        np.save(stream, records.reshape(array.shape) if is_grid else records)
+    else:
+        np.save(stream, np.stack(list(edited.values()), axis=1))
 
 
 def read_npz(path: Path, keys: tuple[str, ...]) -> tuple[dict[str, np.ndarray], list[str]]:
     """Those of `keys` that the archive has, and the names of all that it holds."""
     with reading(path, *_NUMPY), path.open("rb") as stream, np.lib.npyio.NpzFile(stream) as archive:
         return {key: archive[key] for key in keys if key in archive}, archive.files
+
+
+def write_npz(path: Path, comment: str, **arrays: Any) -> None:
+    with atomic_write(path) as stream:
+        np.savez(stream, **arrays)
+        with ZipFile(stream, "a") as archive:
+            archive.comment = comment.encode()
 
 
 def read_npz_cloud(path: Path) -> PointCloud:

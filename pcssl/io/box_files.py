@@ -1,6 +1,5 @@
 """A user's boxes for one scan, as a table or as JSON."""
 
-import csv
 import json
 import math
 import re
@@ -11,11 +10,12 @@ from unicodedata import normalize
 
 from pcssl.errors import PcsslError
 
+from . import tables
+from .box_tools import tool_boxes
 from .boxes import check_box
 from .columns import plain_name
 from .faults import reading
-from .sheets import as_whole, from_spreadsheet, head_of, is_no_label
-from .text import SUMMARIES
+from .sheets import as_whole, is_no_label
 
 VALUES = ("x", "y", "z", "length", "width", "height", "yaw")
 NAMED = re.compile(r"\.boxes\.(csv|txt|json)$", re.IGNORECASE)
@@ -46,11 +46,10 @@ class BoxRow(NamedTuple):
 
 def box_columns(path: Path) -> set[str]:
     """Those of a table, if its header can only be one of boxes. A cloud may have dx, dy and dz."""
-    for _, names in filter(None, map(_header, head_of(path)[:20])):
-        keys = _places(names).keys()
-        if keys & {"label", "name", "type"} and (keys >= _SIDES or "yaw" in keys):
-            return set(keys)
-    return set()
+    header = tables.sniff(tables.read_head(path), _is_header, _row_fit).header
+    keys = set(_places(header.names)) if header else set()
+    is_boxes = keys & {"label", "name", "type"} and (keys >= _SIDES or "yaw" in keys)
+    return keys if is_boxes else set()
 
 
 def read_box_file(path: Path, up_axis: str = "z") -> list[BoxRow]:
@@ -68,7 +67,7 @@ def read_box_file(path: Path, up_axis: str = "z") -> list[BoxRow]:
             f"{path} has the boxes of {len(files)} scans. Give each a file of its own."
         )
     for row, _ in parsed[-1:]:
-        if row.label.lower() in SUMMARIES:
+        if row.label.lower() in tables.SUMMARIES:
             raise PcsslError(f"{row.where} sums up the others. Remove it.")
     return [row for row, _ in parsed]
 
@@ -77,9 +76,11 @@ Record = tuple[str, Sequence[str], Sequence[Any]]
 
 
 def _of_json(text: str, path: Path) -> Iterator[Record]:
-    """A list of objects, perhaps under one key."""
+    """A list of objects, perhaps under one key, or a labelling tool's own layout."""
     boxes = json.loads(text)
-    if isinstance(boxes, Mapping) and len(boxes) == 1:
+    if (converted := tool_boxes(boxes, path)) is not None:
+        boxes = converted
+    elif isinstance(boxes, Mapping) and len(boxes) == 1:
         (boxes,) = boxes.values()
     if not isinstance(boxes, list) or not all(isinstance(box, Mapping) for box in boxes):
         raise PcsslError(
@@ -91,43 +92,46 @@ def _of_json(text: str, path: Path) -> Iterator[Record]:
 
 def _of_table(lines: Sequence[str], path: Path) -> Iterator[Record]:
     """Joined files may each have a header of their own."""
-    headers, marks = list(map(_header, lines)), set()
-    first = next((number for number, header in enumerate(headers, 1) if header), 0)
-    delimiter, names = "", list[str]()
-    for number, (line, header) in enumerate(zip(lines, headers, strict=True), 1):
-        where = f"Line {number} of {path}"
-        delimiter, names = header or (delimiter, names)
-        if header or not line.strip(' \t,;"\x1a'):
+    numbered, marks = list(tables.numbered_lines(lines)), set[str]()
+    _, header, _, delimiter = tables.sniff(numbered, _is_header, _row_fit)
+    names, start = (header.names, header.line.number) if header else ([], 0)
+    for line in numbered:
+        where = f"Line {line.number} of {path}"
+        if later := tables.find_header(line, _is_header):
+            if line.number > start:
+                _, delimiter, names = later
             continue
-        cells = _cells(line, delimiter or next((e for e in ";\t," if e in line.strip()), " "))
-        numbers = [cell for cell in cells if _number(cell) is not None]
-        if number < first or re.match(r'\s*"?(#|//)', line):
+        cells = tables.split_cells(line.text, delimiter)
+        numbers = tables.number_cells(cells)
+        if line.number < start or line.is_comment:
             if len(numbers) < len(VALUES) - 1:
                 continue
             raise PcsslError(f"{where} may be a box or a comment. Remove it, or make it a row.")
-        own = names or _assumed(cells, where)
-        if any(cells[len(own) :]):
-            raise PcsslError(f"{where} has {len(cells)} values, for {len(own)} columns. Mend it.")
+        columns = names or _assumed(cells, where)
+        if len(cells) > len(columns):
+            if "yaw" in _meanings(where, columns, "z") or len(cells) > len(columns) + 1:
+                raise PcsslError(
+                    f"{where} has {len(cells)} values, for {len(columns)} columns. Mend it."
+                )
+            columns = [*columns, ""]
         marks |= {mark for mark in ".," if any(mark in cell for cell in numbers)}
         if len(marks) > 1:
-            raise PcsslError(f"Up to line {number}, {path} has both decimal marks. Keep to one.")
-        yield where, own, [*cells, *[""] * len(own)][: len(own)]
+            raise PcsslError(
+                f"Up to line {line.number}, {path} has both decimal marks. Keep to one."
+            )
+        yield where, columns, [*cells, *[""] * len(columns)][: len(columns)]
 
 
-def _cells(line: str, delimiter: str) -> list[str]:
-    line = " ".join(line.split()) if delimiter == " " else line
-    cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
-    return [cell.strip() for cell in cells]
+def _is_header(names: Sequence[str]) -> bool:
+    if not any("z" in name.lower() for name in names):  # which spares the search in most rows
+        return False
+    keys = _places(names).keys()
+    return keys >= {*"xyz"} and (keys >= _SIDES or keys >= _ALONG)
 
 
-def _header(line: str) -> tuple[str, list[str]] | None:
-    """Its delimiter and its names, if the line is one."""
-    for delimiter in ",;\t " if "z" in line.lower() else "":
-        names = _cells(re.sub(r"\s+(?=[(\[])", "", line.lstrip("#/ ")), delimiter)
-        keys = _places(names).keys()
-        if keys >= {*"xyz"} and (keys >= _SIDES or keys >= _ALONG):
-            return delimiter, names
-    return None
+def _row_fit(cells: Sequence[str], delimiter: str) -> int:
+    count = len(tables.number_cells(cells))
+    return tables.ROW if count >= len(VALUES) - 1 else min(count, tables.ROW_UNDER_HEADER)
 
 
 def _assumed(cells: Sequence[str], where: str) -> Sequence[str]:
@@ -150,17 +154,14 @@ def _places(names: Sequence[str]) -> dict[str, int]:
 
 
 def _number(cell: Any) -> float | None:
-    try:
-        return float(str(cell).replace("−", "-").replace(",", "."))
-    except ValueError:
-        return None
+    return tables.parse_number(str(cell).strip())
 
 
 def _meanings(where: str, names: Sequence[str], up_axis: str) -> dict[str, int]:
     """`_places`, with the label, the sides and the yaw under those names."""
     places, plain = _places(names), list(map(plain_name, names))
-    for place in (place for place in places.values() if plain.count(plain[place]) > 1):
-        raise PcsslError(f"{where} has two columns {names[place]!r}. Keep one.")
+    if repeated := [names[place] for place in places.values() if plain.count(plain[place]) > 1]:
+        raise PcsslError(f"{where} has two columns {repeated[0]!r}. Keep one.")
     if places.keys() >= _ALONG:
         if places.keys() >= _SIDES:
             raise PcsslError(f"{where} has two sets of sizes. Keep length, width and height.")
@@ -200,7 +201,7 @@ def _parsed(
                 f"{up_axis}. Check --up-axis, or remove that column."
             )
     given, file = (cells[places[key]] if key in places else None for key in ("label", "file"))
-    label = "" if given is None else from_spreadsheet(str(given).strip())
+    label = "" if given is None else tables.unescape_formula(str(given).strip())
     if not label or is_no_label(label):
         raise PcsslError(f"{where} has no label. Name the box's class.")
     values = (*map(number, VALUES[:6]), number("yaw") if "yaw" in places else 0.0)

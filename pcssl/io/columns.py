@@ -11,26 +11,40 @@ from pcssl.errors import PcsslError
 from pcssl.structures import POINT_LABELS, PointCloud
 from pcssl.structures.point_cloud import faces_among
 
+COLOR = ("red", "green", "blue")
+NORMAL = ("nx", "ny", "nz")
+# Starts the name of a column with the values that the format's usual column cannot hold.
+EXACT = "exact_"
 # Spellings, as `plain_name` gives them. The first that a file has in full is taken.
+_AXIS_NAMES = ("{}", "{}m", "cartesian{}", "{}coord", "coord{}", "pos{}", "position{}", "point{}")
+_HEIGHTS = ("elevation", "elev", "height", "z", "h", "up", "altitude", "alt")
 _XYZ = (
-    "x y z",
-    "easting northing elevation",
-    "easting northing height",
-    "easting northing z",
-    "points0 points1 points2",
-    "cartesianx cartesiany cartesianz",
+    *(" ".join(name.format(axis) for axis in "xyz") for name in _AXIS_NAMES),
+    *(f"{plan} {up}" for plan in ("easting northing", "east north", "e n") for up in _HEIGHTS),
+    *(f"x y {up}" for up in _HEIGHTS),
+    "points0 points1 points2",  # ParaView
+    "pointsmxyz0 pointsmxyz1 pointsmxyz2",  # VeloView
 )
 _FIELDS = {
-    "normal": ("nx ny nz", "normalx normaly normalz", "nornormalx nornormaly nornormalz"),
+    "normal": (
+        "nx ny nz",
+        "normalx normaly normalz",
+        "nornormalx nornormaly nornormalz",
+        "normals0 normals1 normals2",
+    ),
     "color": (
         "red green blue",
         "r g b",
+        "rf gf bf",
         "diffusered diffusegreen diffuseblue",
         "colorred colorgreen colorblue",
     ),
     "intensity": ("intensity", "scalarintensity", "reflectance"),
     POINT_LABELS: ("label", "labels", "scalarlabel"),
 }
+# The most by which float32 may move a coordinate: half a thousandth of its unit, so that three
+# decimals survive, and a ten-thousandth of the cloud's size.
+_FLOAT32_ERROR, _FLOAT32_SHARE = 5e-4, 1e-4
 _OTHER_LABELS = ("classification", "scalarclassification", "class", "scalarclass")
 _PART_OF_FIELD = re.compile(r"(.+)__(\d+)")
 
@@ -42,13 +56,33 @@ def plain_name(name: str) -> str:
 
 def _find(names: Iterable[str], spellings: Sequence[str]) -> list[str] | None:
     stored = {plain_name(name): name for name in reversed(list(names))}
-    found = ([stored.get(each) for each in spelling.split()] for spelling in spellings)
-    return next((list(filter(None, own)) for own in found if all(own)), None)
+    for parts in map(str.split, spellings):
+        if all(part in stored for part in parts):
+            return [stored[part] for part in parts]
+    return None
 
 
 def xyz_names(names: Iterable[str]) -> list[str] | None:
     """Those of `names` that stand for x, y and z, if all three are there."""
     return _find(names, _XYZ)
+
+
+def normal_names(names: Iterable[str]) -> list[str] | None:
+    return _find(names, _FIELDS["normal"])
+
+
+def numeric_names(names: Sequence[str]) -> list[str]:
+    """Those of `names` that stand for coordinates, normals, colours or the intensity."""
+    spellings = (_XYZ, *(_FIELDS[field] for field in ("normal", "color", "intensity")))
+    return [name for spelling in spellings for name in _find(names, spelling) or ()]
+
+
+def axis_of(name: str) -> str | None:
+    """The axis that a column of this name would be, if the other two were there."""
+    for parts in map(str.split, _XYZ):
+        if plain_name(name) in parts:
+            return "xyz"[parts.index(plain_name(name))]
+    return None
 
 
 def label_field_of(names: Iterable[str], wanted: str | None = None) -> str | None:
@@ -65,14 +99,40 @@ def column_names(columns: str | Sequence[str]) -> Sequence[str]:
     return columns.replace(",", " ").split() if isinstance(columns, str) else columns
 
 
-def named(table: np.ndarray, names: Sequence[str], path: Path) -> dict[str, np.ndarray]:
-    """The columns of `[N, C]` under the names that a user gave them."""
-    if table.ndim != 2 or len(set(names)) != len(names) or len(names) != table.shape[1]:
+def column_name(field: str) -> str:
+    """A name that every format allows."""
+    return re.sub(r"\W", "_", field, flags=re.ASCII) or "field"
+
+
+def row_count(columns: Mapping[str, np.ndarray]) -> int:
+    return len(next(iter(columns.values())))
+
+
+def check_names(names: Sequence[str], shape: Sequence[int], path: Path) -> None:
+    if len(shape) != 2 or len(set(names)) != len(names) or len(names) != shape[1]:
         raise PcsslError(
-            f"{path} holds a table of shape {list(table.shape)}, which the columns "
+            f"{path} holds a table of shape {list(shape)}, which the columns "
             f"{', '.join(names)} do not fit. Give each column a name of its own."
         )
+
+
+def named(table: np.ndarray, names: Sequence[str], path: Path) -> dict[str, np.ndarray]:
+    """The columns of `[N, C]` under the names that a user gave them."""
+    check_names(names, table.shape, path)
     return dict(zip(names, table.T, strict=True))
+
+
+def join_scans(scans: Sequence[Mapping[str, np.ndarray]]) -> dict[str, np.ndarray]:
+    """The columns of a file's scans, with zeros where one lacks them, and numbered in `scan`."""
+    if not scans:
+        raise ValueError("it has no points")
+    columns = {
+        name: np.concatenate([scan.get(name, np.zeros(row_count(scan))) for scan in scans])
+        for name in dict.fromkeys(name for scan in scans for name in scan)
+    }
+    if len(scans) > 1:
+        columns["scan"] = np.arange(len(scans), dtype=np.int32).repeat(list(map(row_count, scans)))
+    return columns
 
 
 def cloud_from_columns(
@@ -85,6 +145,7 @@ def cloud_from_columns(
     rest = {
         name: np.array(values, values.dtype.newbyteorder("=")) for name, values in columns.items()
     }
+    _restore_exact_colors(rest)
     axes = xyz_names(rest)
     if axes is None:
         raise PcsslError(
@@ -116,6 +177,21 @@ def cloud_from_columns(
     return PointCloud(cloud.points, fields, faces, dict(header or {}), cloud.dropped_rows)
 
 
+def _restore_exact_colors(columns: dict[str, np.ndarray]) -> None:
+    """Undo `byte_colors`, unless another program has changed the 8-bit colours since."""
+    if not all(name in columns and EXACT + name in columns for name in COLOR):
+        return
+    exact = np.stack([columns.pop(EXACT + name) for name in COLOR], axis=1)
+    visible = np.stack([columns[name] for name in COLOR], axis=1)
+    if (colors := unit_colors(exact)) is not None and np.array_equal(_bytes(colors), visible):
+        columns |= zip(COLOR, exact.T, strict=True)
+
+
+def _bytes(colors: np.ndarray) -> np.ndarray:
+    """The high byte of a 16-bit colour, which undoes a widening by 256 as well as by 257."""
+    return np.minimum(colors * 256, 255).astype(np.uint8)
+
+
 def _in_standard_form(field: str, values: np.ndarray) -> np.ndarray | None:
     """None if the values cannot be what their name says."""
     if field == "color":
@@ -127,6 +203,14 @@ def _in_standard_form(field: str, values: np.ndarray) -> np.ndarray | None:
 
 def is_whole(values: np.ndarray) -> bool:
     return bool(((np.abs(values) < 2**53) & (values == np.round(values))).all())
+
+
+def fits_float32(points: np.ndarray) -> bool:
+    """Whether float32 keeps these coordinates' precision, which it does not for a map's."""
+    points = points[np.isfinite(points[:, 0])]
+    error = np.abs(points.astype(np.float32) - points).max()
+    size = np.median(np.ptp(points, axis=0))
+    return bool(error < _FLOAT32_ERROR and error <= _FLOAT32_SHARE * size)
 
 
 def unit_colors(values: np.ndarray) -> np.ndarray | None:
@@ -154,10 +238,21 @@ def _regrouped(columns: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
 
 
 def columns_of(
-    cloud: PointCloud, normal: Sequence[str] = ("nx", "ny", "nz"), with_text: bool = False
+    cloud: PointCloud,
+    normal: Sequence[str] = NORMAL,
+    with_text: bool = False,
+    byte_colors: bool = False,
 ) -> dict[str, np.ndarray]:
-    """Numbers under names that every format allows; `cloud_from_columns` undoes it."""
+    """Numbers under names that every format allows; `cloud_from_columns` undoes it.
+
+    Args:
+        normal: The format's names for a normal's columns.
+        with_text: Allow fields of text, and accents in names.
+        byte_colors: Give 8-bit colours, which are all that most readers of PLY and PCD know.
+            Finer ones are kept beside them.
+    """
     columns = dict(zip("xyz", cloud.points.astype(np.float64).T, strict=True))
+    exact: dict[str, np.ndarray] = {}
     for field, values in cloud.fields.items():
         if values.dtype.kind == "U" and not with_text:
             raise PcsslError(f"The field {field!r} holds text, which needs CSV, TXT or XYZ.")
@@ -167,18 +262,23 @@ def columns_of(
                 f"Only numbers of shape [{len(cloud)}] or [{len(cloud)}, columns] can be written."
             )
         values = values.astype({"?": "u1", "e": "f4"}.get(values.dtype.char, values.dtype))
-        name = re.sub(r"\W", "_", field, flags=re.ASCII) or "field"
+        name = re.sub(r"[^\w\udc80-\udcff]", "_", field) if with_text else column_name(field)
         names: Sequence[str] = [name]
         if field == "normal" and values.shape[1:] == (3,):
             names = normal
         elif field == "color" and values.shape[1:] == (3,):
-            names, values = ("red", "green", "blue"), _stored_colors(values)
+            names, values = COLOR, _stored_colors(values)
+            if byte_colors and values.dtype != np.uint8:
+                exact = dict(zip([EXACT + name for name in COLOR], values.T, strict=True))
+                values = _bytes(np.asarray(unit_colors(values)))
         elif values.ndim == 2:
             names = [f"{name}__{column}" for column in range(values.shape[1])]
-        for name in columns.keys() & names:
-            raise PcsslError(f"The field {field!r} would be a second column {name!r}. Rename it.")
+        if taken := columns.keys() & names:
+            raise PcsslError(
+                f"The field {field!r} would be a second column {min(taken)!r}. Rename it."
+            )
         columns |= zip(names, values.reshape(len(cloud), -1).T, strict=True)
-    return columns
+    return columns | exact
 
 
 def _stored_colors(values: np.ndarray) -> np.ndarray:
@@ -195,8 +295,13 @@ def _stored_colors(values: np.ndarray) -> np.ndarray:
 
 def as_records(columns: Mapping[str, np.ndarray]) -> np.ndarray:
     """One little-endian structured array."""
-    kinds = [(name, values.dtype.newbyteorder("<")) for name, values in columns.items()]
-    return np.rec.fromarrays(list(columns.values()), dtype=kinds).view(np.dtype(kinds), np.ndarray)
+    record = [
+        (name, values.dtype.newbyteorder("<"), values.shape[1:]) for name, values in columns.items()
+    ]
+    records = np.empty(row_count(columns), record)
+    for name, values in columns.items():
+        records[name] = values
+    return records
 
 
 def record_columns(records: np.ndarray) -> dict[str, np.ndarray]:

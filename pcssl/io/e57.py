@@ -1,5 +1,6 @@
 """E57: all scans of a file, each moved by its pose."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -8,11 +9,12 @@ import numpy as np
 from pcssl.errors import PcsslError
 from pcssl.structures import PointCloud
 
-from .columns import cloud_from_columns
+from .columns import cloud_from_columns, join_scans, unit_colors
 from .faults import check_claim, reading
 
 _CARTESIAN = ("cartesianX", "cartesianY", "cartesianZ")
 _SPHERICAL = ("sphericalRange", "sphericalAzimuth", "sphericalElevation")
+_COLOR = ("colorRed", "colorGreen", "colorBlue")
 _NORMAL = ("nor:normalX", "nor:normalY", "nor:normalZ")
 
 
@@ -30,17 +32,7 @@ def read_e57(path: Path) -> PointCloud:
             scans = [_read_scan(archive, header) for header in headers if header.point_count]
         finally:
             archive.close()
-        if not scans:
-            raise ValueError("it has no points")
-        names = dict.fromkeys(name for scan in scans for name in scan)
-        sizes = [len(scan["x"]) for scan in scans]
-        columns = {
-            name: np.concatenate([scan.get(name, np.zeros_like(scan["x"])) for scan in scans])
-            for name in names
-        }
-        if len(scans) > 1:
-            columns["scan"] = np.arange(len(scans), dtype=np.int32).repeat(sizes)
-        return cloud_from_columns(columns, path)
+        return cloud_from_columns(join_scans(scans), path)
 
 
 def _read_scan(archive: Any, header: Any) -> dict[str, np.ndarray]:
@@ -65,9 +57,48 @@ def _read_scan(archive: Any, header: Any) -> dict[str, np.ndarray]:
     if system == "spherical":
         points = convert_spherical_to_cartesian(points)
     points[columns.pop(f"{system}InvalidState", np.zeros(count)) != 0] = np.nan
-    if header.has_pose():
-        points = points @ header.rotation_matrix.T + header.translation
-        if columns.keys() >= set(_NORMAL):
-            turned = header.rotation_matrix @ np.stack([columns[name] for name in _NORMAL])
-            columns |= zip(_NORMAL, turned, strict=True)
-    return dict(zip("xyz", points.T, strict=True)) | columns
+    rotation, translation = _pose(header.node)
+    if columns.keys() >= set(_NORMAL):
+        turned = rotation @ np.stack([columns[name] for name in _NORMAL])
+        columns |= zip(_NORMAL, turned, strict=True)
+    if columns.keys() >= set(_COLOR):
+        colors = np.stack([columns[name] for name in _COLOR], axis=1)
+        columns |= zip(_COLOR, _unit_colors(colors, header.node).T, strict=True)
+    return dict(zip("xyz", (points @ rotation.T + translation).T, strict=True)) | columns
+
+
+def _numbers(scan: Any, structure: str, names: Sequence[str]) -> np.ndarray | None:
+    """A structure's children by name, since the standard leaves their order open."""
+    from pye57 import libe57
+
+    if not all(scan.isDefined(f"{structure}/{name}") for name in names):
+        return None
+    nodes = [scan[f"{structure}/{name}"] for name in names]
+    return np.array(
+        [n.scaledValue() if isinstance(n, libe57.ScaledIntegerNode) else n.value() for n in nodes],
+        np.float64,
+    )
+
+
+def _pose(scan: Any) -> tuple[np.ndarray, np.ndarray]:
+    """The rotation matrix and the translation. A quaternion of zeros was never filled in."""
+    from scipy.spatial.transform import Rotation
+
+    quaternion = _numbers(scan, "pose/rotation", "xyzw")
+    translation = _numbers(scan, "pose/translation", "xyz")
+    is_turned = quaternion is not None and quaternion.any()
+    rotation = Rotation.from_quat(quaternion).as_matrix() if is_turned else np.eye(3)
+    return rotation, np.zeros(3) if translation is None else translation
+
+
+def _unit_colors(colors: np.ndarray, scan: Any) -> np.ndarray:
+    """From 0 to 1, by the scan's own limits, or by its values if those are absent or wrong."""
+    low, high = (
+        _numbers(scan, "colorLimits", [name + end for name in _COLOR])
+        for end in ("Minimum", "Maximum")
+    )
+    is_stated = low is not None and high is not None and (low < high).all()
+    if is_stated and ((low <= colors) & (colors <= high)).all():
+        return (colors - low) / np.subtract(high, low)
+    judged = unit_colors(colors)
+    return colors if judged is None else judged

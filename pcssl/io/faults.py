@@ -1,24 +1,30 @@
 """Limits on what is read, and one message for whatever a format's library raises."""
 
+import errno
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from pcssl.errors import PcsslError, first_line
+from pcssl.runtime.faults import is_out_of_memory
 
 MAX_BYTES = 4 << 30
 MAX_POINTS = 100_000_000
 _SPLIT = "Cut it into tiles, or thin it out."
+# Failures of the machine, which say nothing about a file's contents.
+_SYSTEM_ERRORS = (errno.EACCES, errno.EPERM, errno.EIO, errno.EMFILE, errno.ENAMETOOLONG)
 
 
 def check_file(path: Path) -> None:
-    if not path.is_file():
-        raise PcsslError(
-            f"{path} {'is not a file' if path.exists() else 'does not exist'}. Check the path."
-        )
-    if not path.stat().st_size:
+    with reading(path, "a file"):
+        if not path.is_file():
+            raise PcsslError(
+                f"{path} {'is not a file' if path.exists() else 'does not exist'}. Check the path."
+            )
+        size = path.stat().st_size
+    if not size:
         raise PcsslError(f"{path} is empty. Export or fetch it again.")
-    check_bytes(path, path.stat().st_size)
+    check_bytes(path, size)
 
 
 def check_bytes(path: Path, size: int) -> None:
@@ -42,13 +48,21 @@ def check_claim(path: Path, count: int, least_bytes: float) -> None:
 
 @contextmanager
 def reading(path: Path, kind: str, way_out: str = "Export or fetch it again.") -> Iterator[None]:
+    """Turn a parser's error into one that names the file. A lack of memory is not the file's."""
     try:
         yield
     except PcsslError:
         raise
     except FileNotFoundError as error:
         raise PcsslError(f"{path} does not exist. Check the path.") from error
-    except Exception as error:  # parsers raise most kinds of error on damaged bytes
+    except BaseException as error:  # parsers raise most kinds of error on damaged bytes
+        # A panic in a Rust library is a BaseException of a class that cannot be imported.
+        if not (isinstance(error, Exception) or type(error).__name__ == "PanicException"):
+            raise
+        if is_out_of_memory(error):
+            raise MemoryError(f"while reading {path}") from error
+        if isinstance(error, OSError) and error.errno in _SYSTEM_ERRORS:
+            raise PcsslError(f"The system cannot open {path}: {error.strerror}.") from error
         raise PcsslError(
             f"{path} cannot be read as {kind} ({first_line(error)}). {way_out}"
         ) from error

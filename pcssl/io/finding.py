@@ -3,18 +3,19 @@
 import os
 import re
 from collections import Counter
-from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
-from pathlib import Path
+from heapq import heappop, heappush
+from pathlib import Path, PurePosixPath
 from unicodedata import normalize
 from zipfile import ZipFile
 
 from pcssl.errors import PcsslError
 
 from .box_files import NAMED, box_columns
+from .box_tools import SCAN_FOLDERS, is_tool_file
 from .formats import READABLE
-from .sheets import is_predictions, is_sheet
+from .sheets import SPLITS, is_predictions, is_sheet
 
 LABELS = "labels.csv"
 _SYSTEM = re.compile(
@@ -48,9 +49,9 @@ class Found:
 def find_clouds(folder: Path) -> Found:
     """Hidden and system files are passed over, and so are pcssl's own results."""
     found = Found()
-    for name in _walk(str(folder), "", frozenset()):
+    for name in _walk(folder):
         base, suffix = name.rpartition("/")[2], os.path.splitext(name)[1].lower()
-        if NAMED.search(base):
+        if NAMED.search(base) or (suffix == ".json" and is_box_file(folder / name)):
             found.boxes.append(name)
         elif suffix not in READABLE or _PROSE.match(base):
             found.others[suffix or "without a suffix"] += 1
@@ -63,10 +64,13 @@ def find_clouds(folder: Path) -> Found:
     return found
 
 
-def scan_of(box_file: str) -> str:
-    """The name of its scan, with or without the suffix, in the form that `scan_names` gives."""
+def scans_of(box_file: str) -> list[str]:
+    """The paths that its scan may have, with or without the suffix, as `scan_names` gives them."""
     stem = NAMED.sub("", box_file) if NAMED.search(box_file) else os.path.splitext(box_file)[0]
-    return normalize("NFC", stem)
+    path = PurePosixPath(normalize("NFC", stem))
+    if (scan_folder := SCAN_FOLDERS.get(path.parent.name)) is None:
+        return [str(path)]
+    return [str(path), str(path.parent.with_name(scan_folder) / path.name)]
 
 
 def scan_names(scan: str) -> tuple[str, str]:
@@ -75,7 +79,7 @@ def scan_names(scan: str) -> tuple[str, str]:
 
 def box_files_beside(scan: Path) -> list[Path]:
     names = scan_names(scan.name)
-    near = (path for path in sorted(scan.parent.iterdir()) if scan_of(path.name) in names)
+    near = (path for path in sorted(scan.parent.iterdir()) if scans_of(path.name)[0] in names)
     return list(filter(is_box_file, near))
 
 
@@ -86,6 +90,8 @@ def is_box_file(path: Path) -> bool:
 def _kind(path: Path) -> str | None:
     suffix = path.suffix.lower()
     with suppress(Exception):  # of any kind, on damaged bytes; reading the file will name it
+        if suffix == ".json" and path.is_file() and is_tool_file(path):
+            return "boxes"
         if suffix == ".bin" and path.with_suffix(".gltf").exists():
             return None
         if suffix == ".csv" and path.is_file() and (columns := box_columns(path)):
@@ -99,15 +105,28 @@ def _kind(path: Path) -> str | None:
     return "cloud"
 
 
-def _walk(folder: str, prefix: str, above: frozenset[str]) -> Iterator[str]:
-    """Follows links, but none that leads back into the folders `above`."""
-    real = os.path.realpath(folder)
-    if real in above:
-        return
-    for name in sorted(os.listdir(folder)):
-        if _SYSTEM.match(name):
+def _walk(root: Path) -> list[str]:
+    """Every file, in order. Links are followed, and each folder is entered by one path only.
+
+    That is a path through a split's name if there is one, since it carries a meaning, and else
+    the path with the fewest links.
+    """
+    files: list[tuple[str, ...]] = []
+    visited: set[str] = set()
+    queue: list[tuple[bool, int, int, tuple[str, ...]]] = [(True, 0, 0, ())]
+    while queue:
+        lacks_split, links, depth, parts = heappop(queue)
+        folder = os.path.join(root, *parts)
+        if (real := os.path.realpath(folder)) in visited:
             continue
-        if os.path.isdir(path := os.path.join(folder, name)):
-            yield from _walk(path, f"{prefix}{name}/", above | {real})
-        else:
-            yield prefix + name
+        visited.add(real)
+        with os.scandir(folder) as entries:
+            for entry in entries:
+                if _SYSTEM.match(entry.name):
+                    continue
+                if not os.path.isdir(entry.path):
+                    files.append((*parts, entry.name))
+                    continue
+                rank = lacks_split and entry.name.lower() not in SPLITS, links + entry.is_symlink()
+                heappush(queue, (*rank, depth + 1, (*parts, entry.name)))
+    return ["/".join(parts) for parts in sorted(files)]

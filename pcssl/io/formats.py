@@ -1,6 +1,7 @@
 """The reader and the writer of each suffix."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
@@ -11,7 +12,7 @@ from pcssl.runtime.files import atomic_write
 from pcssl.runtime.progress import logger
 from pcssl.structures import PointCloud
 
-from . import arrays, e57, las, meshes, pcd, ply, text
+from . import arrays, e57, las, meshes, pcd, ply, ptx, raw_rows, text
 from .columns import column_names
 from .faults import check_file
 
@@ -21,6 +22,7 @@ _READERS: dict[str, Callable[[Path], PointCloud]] = {
     ".las": las.read_las,
     ".laz": las.read_las,
     ".e57": e57.read_e57,
+    ".ptx": ptx.read_ptx,
     ".off": meshes.read_off,
     ".obj": meshes.read_obj,
     ".stl": meshes.read_stl,
@@ -32,21 +34,21 @@ _READERS: dict[str, Callable[[Path], PointCloud]] = {
 # These need not name their columns.
 _TABLE_READERS: dict[str, Callable[[Path, Sequence[str] | None, bool], PointCloud]] = {
     ".npy": arrays.read_npy,
-    ".bin": arrays.read_bin,
-    **dict.fromkeys((".xyz", ".pts", ".txt", ".csv"), text.read_text),
+    ".bin": raw_rows.read_bin,
+    **dict.fromkeys(text.SUFFIXES, text.read_text),
 }
 _WRITERS: dict[str, Callable[[BinaryIO, PointCloud], None]] = {
     ".ply": ply.write_ply,
     ".pcd": pcd.write_pcd,
     ".las": las.write_las,
-    ".laz": lambda stream, cloud: las.write_las(stream, cloud, compress=True),
+    ".laz": partial(las.write_las, compress=True),
     ".npy": arrays.write_npy,
-    ".csv": lambda stream, cloud: text.write_text(stream, cloud, ",", ""),
-    **dict.fromkeys((".xyz", ".txt"), text.write_text),
+    **{end: partial(text.write_text, suffix=end) for end in (".csv", ".xyz", ".txt", ".asc")},
 }
 READABLE = (*_READERS, *_TABLE_READERS)
 TABLES = tuple(_TABLE_READERS)
 WRITABLE = tuple(_WRITERS)
+COPC = ".copc.laz"
 
 
 def read(
@@ -75,11 +77,19 @@ def read(
 def write(path: str | Path, cloud: PointCloud | np.ndarray) -> None:
     """Store the points and every field, in the format of the suffix. Only PLY holds faces."""
     path = Path(path)
-    writer = _WRITERS.get(path.suffix.lower())
-    if writer is None:
-        raise PcsslError(f"{path} cannot be written. Choose one of: {', '.join(WRITABLE)}.")
+    check_writable(path)
     cloud = cloud if isinstance(cloud, PointCloud) else PointCloud.from_array(cloud)
     if path.suffix.lower() not in las.SUFFIXES and las.has_coordinate_system(cloud):
         logger.warning(f"Warning: only LAS and LAZ can keep the coordinate system, not {path}.")
     with atomic_write(path) as stream:
-        writer(stream, cloud)
+        _WRITERS[path.suffix.lower()](stream, cloud)
+
+
+def check_writable(path: Path) -> None:
+    if path.suffix.lower() not in WRITABLE:
+        raise PcsslError(f"{path} cannot be written. Choose one of: {', '.join(WRITABLE)}.")
+    if path.name.lower().endswith(COPC):
+        raise PcsslError(
+            f"{path} would promise a COPC index, but pcssl writes plain LAZ. Call it "
+            f"{path.name[: -len(COPC)]}.laz."
+        )

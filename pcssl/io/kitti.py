@@ -130,11 +130,6 @@ def upright(in_camera: np.ndarray) -> Boxes:
     return Boxes.of(values, np.zeros(len(values)))
 
 
-def holds_results(path: Path) -> bool:
-    """And so neither labels nor a calibration."""
-    return all(len(cells) == _FIELDS + 1 for _, cells in _lines(path))
-
-
 def _lines(path: Path) -> Iterator[tuple[int, list[str]]]:
     with reading(path, "UTF-8 text", "Save it as UTF-8."):
         lines = path.read_text("utf-8-sig").splitlines()

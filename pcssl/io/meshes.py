@@ -10,10 +10,10 @@ import numpy as np
 
 from pcssl.structures import PointCloud
 
-from .columns import cloud_from_columns
+from .columns import COLOR, NORMAL, cloud_from_columns
 from .faults import check_claim, reading
 
-_XYZ_RGB = ("x", "y", "z", "red", "green", "blue")
+_XYZ_RGB = ("x", "y", "z", *COLOR)
 _GLB_COMPRESSIONS = (
     "KHR_draco_mesh_compression",
     "EXT_meshopt_compression",
@@ -45,7 +45,7 @@ def read_off(path: Path) -> PointCloud:
 
     with reading(path, "an OFF mesh"):
         text = _without_comments(path)
-        start = re.match(r"\s*(C?)OFF\s*(\d+)\s+(\d+).*\s*", text)
+        start = re.match(r"\s*(?:ST)?(C?N?|NC)OFF\s*(\d+)\s+(\d+).*\s*", text)
         if start is None:
             raise ValueError("it does not start with OFF and its counts")
         count, faces = int(start[2]), int(start[3])
@@ -55,8 +55,11 @@ def read_off(path: Path) -> PointCloud:
         if faces and len(last := rows[count + faces - 1].split()) <= int(last[0]):
             raise ValueError("it ends within its last face")
         mesh = load_off(StringIO(text))
+        # A row holds x, y and z, then a normal in NOFF, then a colour in COFF.
+        names = [*"xyz", *(NORMAL if "N" in start[1] else ()), *(COLOR if "C" in start[1] else ())]
         vertices = np.loadtxt(rows[:count], ndmin=2) if start[1] else mesh["vertices"]
-        return cloud_from_columns(_columns(vertices), path, triangles(mesh["faces"]))
+        columns = dict(zip(names, vertices.T, strict=False))
+        return cloud_from_columns(columns, path, triangles(mesh["faces"]))
 
 
 def read_obj(path: Path) -> PointCloud:
@@ -81,7 +84,7 @@ def read_obj(path: Path) -> PointCloud:
             raise ValueError("it has no vertices, or one with fewer than three numbers")
         columns = _columns(np.array([each[:width] for each in vertices], np.float64))
         if not polygons and len(normals) == len(vertices):  # in a mesh, normals belong to corners
-            columns |= zip(("nx", "ny", "nz"), np.array(normals, np.float64).T, strict=True)
+            columns |= zip(NORMAL, np.array(normals, np.float64).T, strict=True)
         return cloud_from_columns(columns, path, triangles(polygons))
 
 

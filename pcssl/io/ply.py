@@ -1,96 +1,167 @@
-"""PLY. trimesh reads the text form, of which it accepts more; plyfile does the rest."""
+"""Clouds and meshes in PLY."""
 
 import re
-from io import BytesIO
+from itertools import chain
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 import numpy as np
 
 from pcssl.errors import PcsslError
 from pcssl.structures import PointCloud
 
-from .columns import as_records, cloud_from_columns, columns_of, record_columns
-from .faults import check_claim, reading
+from .columns import cloud_from_columns, columns_of, is_whole, xyz_names
+from .editing import Edit, StoredColumns, format_numbers
+from .faults import reading
+from .marks import is_mark
 from .meshes import triangles
+from .ply_file import Element, PlyFile, Property
 
 _FACE_LISTS = ("vertex_indices", "vertex_index")
-_LONGEST_HEADER = 1 << 20
+# The properties by which faces, edges and other elements refer to vertices.
+_VERTEX_REFERENCE = re.compile(r"(vertex|point)_ind(ex|ices)\d*|vertex\d")
+_SPLAT_COLORS = ("f_dc_0", "f_dc_1", "f_dc_2")
+_SPHERICAL_HARMONIC_0 = 0.28209479177387814
 
 
 def read_ply(path: Path) -> PointCloud:
     with reading(path, "PLY"):
-        with path.open("rb") as stream:
-            header, end, _ = stream.read(_LONGEST_HEADER).partition(b"end_header")
-        if not end or not header.removeprefix(b"\xef\xbb\xbf").startswith(b"ply"):
-            raise ValueError("it has no header from ply to end_header")
-        lines = [line.split() for line in header.decode("utf-8", "replace").splitlines()]
-        counts = {line[1]: int(line[2]) for line in lines if line[:1] == ["element"]}
-        for count in counts.values():
-            check_claim(path, count, 2)
-        if not counts.get("vertex"):
+        ply = PlyFile.read(path)
+        if (vertex := ply.elements.get("vertex")) is None or not vertex.count:
             raise ValueError("it has no vertices")
-        is_text = ["format", "ascii", "1.0"] in lines
-        columns, polygons = (_read_text if is_text else _read_binary)(path, counts)
-        comments = [" ".join(line[1:]) for line in lines if line[:1] == ["comment"]]
-        return cloud_from_columns(columns, path, triangles(polygons), {"comments": comments})
+        # A list whose length differs from vertex to vertex is no field.
+        columns = {
+            name: values for name, values in vertex.columns.items() if values.dtype != object
+        }
+        if ply.is_text:
+            axes = xyz_names(columns) or ()  # float32 would round map coordinates to half a metre
+            for name in columns.keys() - axes:
+                columns[name] = _as_declared(columns[name], vertex.properties[name].dtype)
+        faces = ply.elements["face"].columns if "face" in ply.elements else {}
+        polygons = next((faces[name] for name in _FACE_LISTS if name in faces), None)
+        comments = [
+            note.removeprefix("comment").strip()
+            for note in ply.notes
+            if note.startswith("comment") and not is_mark(note)
+        ]
+        cloud = cloud_from_columns(columns, path, triangles(polygons), {"comments": comments})
+        return _with_splat_colors(cloud)
 
 
-def _read_text(path: Path, counts: dict[str, int]) -> tuple[dict[str, np.ndarray], Any]:
-    from trimesh.exchange.ply import load_ply
-
-    header, end, body = path.read_text("utf-8-sig", "replace").partition("end_header")
-    # The digits are all there, and float32 would round map coordinates to half a metre.
-    header = re.sub(r"property\s+float(32)?\s+([xyz])\b", r"property double \2", header)
-    header = re.sub(r"(?m)^\s*(comment|obj_info).*\n", "", header)
-    rows = [row for row in body.splitlines() if row.strip()]
-    if len(rows) < sum(counts.values()):
-        raise ValueError(f"it ends after {len(rows)} of {sum(counts.values())} rows")
-    text = "\n".join([header + end, *rows, ""])
-    mesh = load_ply(BytesIO(text.encode()), fix_texture=False, skip_materials=True)
-    vertex = mesh["metadata"]["_ply_raw"]["vertex"]
-    columns = {name: np.asarray(vertex["data"][name]) for name in vertex["properties"]}
-    if any(values.dtype == object for values in columns.values()):
-        raise ValueError("its vertex rows differ in length")
-    columns = {name: v[:, 0] if v.shape[1:] == (1,) else v for name, v in columns.items()}
-    return columns, mesh.get("faces")
+def _as_declared(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    """Numbers that contradict their declared type stay as they are written."""
+    if dtype.kind == "f":
+        return values.astype(dtype)
+    limits = np.iinfo(dtype)
+    fits = is_whole(values) and ((limits.min <= values) & (values <= limits.max)).all()
+    return values.astype(dtype) if fits else values
 
 
-def _read_binary(path: Path, counts: dict[str, int]) -> tuple[dict[str, np.ndarray], Any]:
-    from plyfile import PlyData, PlyElementParseError
-
-    try:  # at once if all faces are triangles, else row by row
-        data = PlyData.read(path, known_list_len={"face": dict.fromkeys(_FACE_LISTS, 3)})
-    except PlyElementParseError as error:
-        if error.element.name != "face":
-            raise
-        data = PlyData.read(path)
-    face = record_columns(data["face"].data) if counts.get("face") else {}
-    return record_columns(data["vertex"].data), next(
-        (face[n] for n in _FACE_LISTS if n in face), None
-    )
+def _with_splat_colors(cloud: PointCloud) -> PointCloud:
+    """Gaussian splats store their colour as the first spherical harmonic."""
+    if "color" in cloud.fields or not cloud.fields.keys() >= {*_SPLAT_COLORS}:
+        return cloud
+    harmonics = np.stack([cloud.fields[name] for name in _SPLAT_COLORS], axis=1)
+    colors = np.nan_to_num(0.5 + _SPHERICAL_HARMONIC_0 * harmonics).clip(0, 1).astype(np.float32)
+    return cloud.with_fields(color=colors)
 
 
 def write_ply(stream: BinaryIO, cloud: PointCloud) -> None:
-    from plyfile import PlyData, PlyElement
-
-    columns = {name: _narrowed(name, values) for name, values in columns_of(cloud).items()}
-    elements = [PlyElement.describe(as_records(columns), "vertex")]
+    columns = columns_of(cloud, byte_colors=True)
+    if np.array_equal(cloud.points.astype(np.float32), cloud.points, equal_nan=True):
+        columns |= {axis: columns[axis].astype(np.float32) for axis in "xyz"}
+    columns = {name: _without_64_bit_integers(name, values) for name, values in columns.items()}
+    properties = {name: Property.of(values.dtype) for name, values in columns.items()}
+    elements = {"vertex": Element("vertex", len(cloud), properties, columns)}
     if cloud.faces is not None:
-        faces = np.empty(len(cloud.faces), [(_FACE_LISTS[0], "<i4", 3)])
-        faces[_FACE_LISTS[0]] = cloud.faces
-        elements.append(PlyElement.describe(faces, "face"))
-    comments = [
-        each.encode("ascii", "replace").decode() for each in cloud.header.get("comments", ())
-    ]
-    PlyData(elements, byte_order="<", comments=comments).write(stream)
+        name = _FACE_LISTS[0]
+        elements["face"] = Element(
+            "face", len(cloud.faces), {name: Property("int", "uchar")}, {name: cloud.faces}
+        )
+    comments = [*cloud.header.get("comments", ()), cloud.header.get("mark", "")]
+    notes = [f"comment {line}" for comment in comments for line in str(comment).splitlines()]
+    PlyFile("binary_little_endian", notes, elements).write(stream)
 
 
-def _narrowed(name: str, values: np.ndarray) -> np.ndarray:
-    """PLY has no 64-bit integers."""
+def _without_64_bit_integers(name: str, values: np.ndarray) -> np.ndarray:
     if values.dtype.kind == "f" or values.itemsize < 8:
         return values
     largest = max(-int(values.min()), int(values.max()))
     if largest > 2**53:
-        raise PcsslError(f"PLY cannot hold the numbers in {name!r}. Write PCD, LAS or NPY.")
+        raise PcsslError(f"PLY cannot hold the numbers in {name!r}. Write PCD, LAS, NPY or text.")
     return values.astype(np.int32 if largest < 2**31 else np.float64)
+
+
+def copy_ply(source: Path, stream: BinaryIO, edit: Edit, mark: str) -> None:
+    """With the source's encoding, comments, types and other elements."""
+    with reading(source, "PLY"):
+        ply = PlyFile.read(source, as_cells=True)
+        vertex = ply.elements["vertex"]
+        if edit.other_rows != "keep":
+            _follow_vertices(ply, edit)
+    types = {name: declared.dtype for name, declared in vertex.properties.items()}
+    edited = edit.apply(
+        StoredColumns(vertex.columns, types, format_numbers if ply.is_text else None)
+    )
+    vertex.columns, vertex.count = edited.values, len(edit.written_rows(vertex.count))
+    for name, dtype in edited.types.items():
+        if name not in types or dtype != types[name]:
+            vertex.properties[name] = Property.of(dtype)
+    ply.notes = [note for note in ply.notes if not is_mark(note)]
+    if mark:
+        ply.notes.append(f"comment {mark}")
+    ply.write(stream)
+
+
+def _follow_vertices(ply: PlyFile, edit: Edit) -> None:
+    """Update the elements that refer to vertices. After resampling, none of them holds."""
+    count = ply.elements["vertex"].count
+    new_numbers = np.full(count, -1)
+    new_numbers[edit.rows] = np.arange(len(edit.rows))
+    for element in list(ply.elements.values()):
+        references = [name for name in element.properties if _VERTEX_REFERENCE.fullmatch(name)]
+        if element.name == "vertex" or not references:
+            continue
+        if edit.other_rows == "resample":
+            del ply.elements[element.name]
+        elif len(edit.rows) < count and element.count:
+            _renumber(element, references, new_numbers, ply.is_text)
+    # PCL takes the number of points from its camera's viewport.
+    camera = ply.elements["camera"].columns if "camera" in ply.elements else {}
+    if len(edit.rows) != count and camera.keys() >= {"viewportx", "viewporty"}:
+        width, height = camera["viewportx"], camera["viewporty"]
+        if len(width) == 1 and float(width[0]) * float(height[0]) == count:
+            for name, size in (("viewportx", len(edit.rows)), ("viewporty", 1)):
+                camera[name] = format_numbers(np.array([size])) if ply.is_text else np.array([size])
+
+
+def _renumber(
+    element: Element, references: list[str], new_numbers: np.ndarray, is_text: bool
+) -> None:
+    """A row that refers to a removed vertex goes. A cell of a range grid is emptied instead."""
+    is_intact = np.ones(element.count, bool)
+    for name in references:
+        column = element.columns[name]
+        is_ragged = column.ndim == 1 and element.properties[name].length_type is not None
+        if is_ragged:
+            lengths = np.array([len(row) for row in column])
+            old = np.array(list(chain.from_iterable(column))).astype(np.int64)
+        else:
+            lengths = np.full(element.count, column.size // element.count)
+            old = column.ravel().astype(np.int64)
+        # Negative numbers separate triangle strips, and numbers past the end refer to nothing.
+        is_vertex = (old >= 0) & (old < len(new_numbers))
+        new = np.where(is_vertex, new_numbers[np.where(is_vertex, old, 0)], old)
+        is_intact[np.arange(element.count).repeat(lengths)[is_vertex & (new < 0)]] = False
+        new = format_numbers(new) if is_text else new
+        if is_ragged or element.name == "range_grid":
+            rows = (row.tolist() for row in np.split(new, np.cumsum(lengths)[:-1]))
+            element.columns[name] = np.fromiter(rows, object, element.count)
+        else:
+            element.columns[name] = new.reshape(column.shape)
+    if element.name == "range_grid":
+        for row in np.flatnonzero(~is_intact):
+            element.columns[references[0]][row] = []
+        return
+    element.columns = {name: values[is_intact] for name, values in element.columns.items()}
+    element.count = int(is_intact.sum())

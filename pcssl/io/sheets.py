@@ -1,18 +1,18 @@
-"""CSV files that list clouds: labels to read, and results to write."""
+"""CSV files that list clouds with their labels."""
 
-import csv
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from io import StringIO
 from pathlib import Path
 from typing import NamedTuple
 
 from pcssl.errors import PcsslError
 
+from . import tables
 from .columns import xyz_names
 from .faults import check_file, reading
-from .text_table import names_in
+from .tables import Layout, Line
 
 SPLIT = "split.csv"
 SPLITS = {
@@ -24,9 +24,7 @@ PREDICTION_COLUMNS = ("file", "label", "score")
 SKIPPED_COLUMNS = ("file", "problem")
 _FILE = ("file", "filename", "filepath", "path", "scan", "name")
 _LABEL = ("label", "class", "category", "classname", "labels")
-_DELIMITERS = ",;\t"
-_FORMULA = r"[=+\-@\t\r]"
-_HEAD_BYTES = 4096
+_FILE_NAME = re.compile(r"\.[A-Za-z]\w*$")
 _NO_LABEL = re.compile(
     r"^(#?N/A|(?-i:NA)|NaN|null|#(DIV/0|VALUE|REF|NUM|NULL)!|#NAME\?)$", re.IGNORECASE
 )
@@ -40,22 +38,21 @@ class Row(NamedTuple):
     split: str
 
 
-class _Header(NamedTuple):
-    line: int
-    delimiter: str
-    names: list[str]
-
-
 def is_sheet(path: Path) -> bool:
     """Whether this is a list of files, and so no cloud."""
-    head = head_of(path)
-    if (header := _header(head)) is None:
-        return head[:1] == [",".join(SKIPPED_COLUMNS)]
-    return not any(xyz_names(names_in(line, None)) for line in head[header.line - 1 :][:20])
+    head = tables.read_head(path)
+    if (header := _sniff(head).header) is None:
+        return _starts_with(head, SKIPPED_COLUMNS)
+    later = (line for line in head if line.number >= header.line.number)
+    return not any(tables.find_header(line, lambda names: bool(xyz_names(names))) for line in later)
 
 
 def is_predictions(path: Path) -> bool:
-    return head_of(path)[:1] == [",".join(PREDICTION_COLUMNS)]
+    return _starts_with(tables.read_head(path), PREDICTION_COLUMNS)
+
+
+def _starts_with(head: Sequence[Line], columns: Sequence[str]) -> bool:
+    return bool(head) and head[0].text == ",".join(columns)
 
 
 def read_labels(path: Path) -> list[Row]:
@@ -63,38 +60,40 @@ def read_labels(path: Path) -> list[Row]:
     check_file(path)
     with reading(path, "a CSV in UTF-8", "Save it as CSV UTF-8."):
         lines = StringIO(path.read_text(encoding="utf-8-sig")).readlines()
-        header = _header(lines) or _assumed_header(lines)
+        _, header, _, delimiter = _sniff(tables.numbered_lines(lines))
+        start = header.line.number if header else 0
         records = [
-            (header.line + number, [from_spreadsheet(cell.strip()) for cell in cells])
-            for number, cells in _records(lines[header.line :], header.delimiter)
+            (start + number, [tables.unescape_formula(cell) for cell in cells])
+            for number, cells in tables.split_records(lines[start:], delimiter)
         ]
+    names = _meanings(header.names) if header else ["file", "label"]
     for name in ("file", "label", "split"):
-        if header.names.count(name) > 1:
+        if names.count(name) > 1:
             raise PcsslError(f"{path} has several columns for the {name}. Keep one.")
     table: list[tuple[int, dict[str, str]]] = []
     for number, cells in records:
-        own = dict(zip(header.names, cells, strict=False))
-        file = own.get("file", "")
+        row = dict(zip(names, cells, strict=False))
+        file = row.get("file", "")
         is_note = cells[0].startswith("#") or not any(cells[1:])
         if is_note and not os.path.isfile(path.parent / file.replace("\\", "/")):
             continue
-        if not (header.line or table or Path(file).suffix):
+        if not (header or table or Path(file).suffix):
             raise PcsslError(
                 f"Line {number} of {path} has {', '.join(cells)}, which is neither a file and its "
                 "label nor a header that names them. Call the columns file and label."
             )
-        if any(cells[len(header.names) :]) or (not file and own.get("label")):
+        if any(cells[len(names) :]) or (not file and row.get("label")):
             raise PcsslError(
-                f"Line {number} of {path} does not fit the columns {', '.join(header.names)}. "
+                f"Line {number} of {path} does not fit the columns {', '.join(names)}. "
                 "Start with a header that names file and label, and put names that hold "
-                f"{header.delimiter!r} in quotes."
+                f"{delimiter!r} in quotes."
             )
-        if file and _header([lines[number - 1]]) is None:  # joined lists repeat the header
-            table.append((number, own))
-    split = _split_column(header.names, [own for _, own in table])
+        if file and not _is_header(cells):  # joined lists repeat the header
+            table.append((number, row))
+    split = _split_column(names, [row for _, row in table])
     rows = [
-        Row(number, own["file"], _NO_LABEL.sub("", own.get("label", "")), own.get(split, ""))
-        for number, own in table
+        Row(number, row["file"], _NO_LABEL.sub("", row.get("label", "")), row.get(split, ""))
+        for number, row in table
     ]
     if all(_WHOLE.fullmatch(row.label or "0") for row in rows):
         return [row._replace(label=as_whole(row.label)) for row in rows]
@@ -112,35 +111,33 @@ def as_whole(label: str) -> str:
     return f"{float(label.replace(',', '.')):.15g}"
 
 
-def _records(lines: Sequence[str], delimiter: str) -> Iterator[tuple[int, list[str]]]:
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
-    return ((reader.line_num, cells) for cells in reader if any(map(str.strip, cells)))
+def _sniff(lines: Iterable[Line]) -> Layout:
+    layout = tables.sniff(lines, _is_header, _row_fit)
+    header = layout.header
+    # Words between spaces may as well be a title, such as "Scan labels".
+    if header and header.delimiter == " " and (layout.delimiter != " " or len(header.names) > 3):
+        return layout._replace(header=None)
+    return layout
 
 
-def head_of(path: Path) -> list[str]:
-    with path.open("rb") as stream:
-        return stream.read(_HEAD_BYTES).decode("utf-8-sig", "replace").splitlines()
+def _meanings(names: Sequence[str]) -> list[str]:
+    """The names in a plain spelling, with `file` and `label` for the likeliest of each."""
+    plain = [re.sub(r"[\W_]", "", name).lower() for name in names]
+    meanings = {
+        next((name for name in spellings if name in plain), None): meaning
+        for meaning, spellings in (("file", _FILE), ("label", _LABEL))
+    }
+    return [meanings.get(name, name) for name in plain]
 
 
-def _header(lines: Sequence[str]) -> _Header | None:
-    found = []
-    for number, line in enumerate(lines[:20], 1):
-        # Spaces alone could as well be those of a title, such as "Scan labels".
-        spaced = any(re.search(r"\.\w+ +\S|\S +\S+\.\w+$", each) for each in lines[number:][:1])
-        for delimiter in _DELIMITERS + " " * spaced:
-            cells = line.strip("\r\n").split(delimiter if delimiter != " " else None)
-            names = [re.sub(r"[\W_]", "", cell).lower() for cell in cells]
-            file, label = (
-                next((name for name in usual if name in names), None) for usual in (_FILE, _LABEL)
-            )
-            if file and label and (delimiter != " " or len(names) < 4):
-                meanings = {file: "file", label: "label"}
-                found.append(_Header(number, delimiter, [meanings.get(n, n) for n in names]))
-    return min(
-        found,
-        key=lambda each: (each.delimiter == " ", lines[each.line - 1].startswith("#")),
-        default=None,
-    )
+def _is_header(names: Sequence[str]) -> bool:
+    return {"file", "label"} <= set(_meanings(names))
+
+
+def _row_fit(cells: Sequence[str], delimiter: str) -> int:
+    if len(cells) > 1 and any(map(_FILE_NAME.search, cells)):
+        return tables.ROW
+    return tables.ROW_UNDER_HEADER if len(cells) > 1 and delimiter != " " else tables.NO_ROW
 
 
 def _split_column(names: Sequence[str], table: Sequence[Mapping[str, str]]) -> str:
@@ -150,29 +147,3 @@ def _split_column(names: Sequence[str], table: Sequence[Mapping[str, str]]) -> s
         if name != "label" and values and values <= SPLITS.keys():
             return name
     return "split"
-
-
-def _assumed_header(lines: Sequence[str]) -> _Header:
-    delimiter = max(_DELIMITERS, key=lambda mark: sum(mark in line for line in lines))
-    return _Header(0, delimiter, ["file", "label"])
-
-
-def as_csv(rows: Iterable[Sequence[object]]) -> str:
-    """Lines in which no text can pass for a spreadsheet's formula."""
-    lines = []
-    for row in rows:
-        text = StringIO()
-        # Only under its own line end does the writer quote both CR and LF.
-        csv.writer(text).writerow(map(_for_spreadsheet, row))
-        lines.append(text.getvalue().removesuffix("\r\n") + "\n")
-    return "".join(lines)
-
-
-def _for_spreadsheet(cell: object) -> object:
-    if isinstance(cell, str) and re.match(_FORMULA, cell) and not re.fullmatch(r"-\d+", cell):
-        return f"'{cell}"
-    return cell
-
-
-def from_spreadsheet(cell: str) -> str:
-    return re.sub(f"^'(?={_FORMULA})", "", cell)

@@ -1,135 +1,199 @@
-"""Clouds as text: which column is what."""
+"""Clouds as text: XYZ, TXT, CSV, PTS and the like."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
 
-from pcssl.errors import PcsslError
 from pcssl.structures import PointCloud
 
-from .columns import cloud_from_columns, columns_of, is_whole, named, unit_colors, xyz_names
+from . import tables
+from .columns import COLOR, cloud_from_columns, columns_of, row_count, unit_colors, xyz_names
+from .editing import Edit, StoredColumns, format_numbers
 from .faults import reading
-from .sheets import as_csv
-from .text_table import Line, is_comment, is_number_or_gap, names_in, split_table
+from .point_table import PointTable, announced_count
+from .text_columns import NamedColumns, name_columns
 
-SUMMARIES = ("total", "totals", "sum", "average", "mean")
-_NAME_THEM = (
-    "Add a header line with x, y and z, or name each column by --columns (in Python, columns=)."
-)
+SUFFIXES = (".xyz", ".pts", ".txt", ".csv", ".asc", ".xyzn", ".xyzrgb")
+_KIND = "a table of points"
+_ROWS_AT_ONCE = 100_000
+# Cells that a spreadsheet would run. A copy leaves harmless ones, such as "-north", as they are.
+_ACTIVE_FORMULA = re.compile(r"^(?==|[-+@](?!nan\().*[(|!])", re.MULTILINE)
 
 
 def read_text(path: Path, columns: Sequence[str] | None, if_unnamed: bool) -> PointCloud:
-    with reading(path, "a table of points"):
-        preamble, rows, delimiter, table = split_table(path)
-        if columns and if_unnamed:
-            headers = [names_in(line.text, delimiter) for line in preamble]
-            is_named = any(xyz_names(each) and len(each) == len(table) for each in headers)
-            columns = None if is_named or len(table) == 3 < len(columns) else columns
-        names = list(columns or _header(path, preamble, delimiter, len(table)))
-        if columns:
-            named(np.empty((0, len(table))), names, path)  # refuses names that do not fit
-        if names:
-            stored = {
-                name or f"column_{place + 1}": values
-                for place, (name, values) in enumerate(zip(names, table, strict=True))
-                if name or values.dtype.kind != "f" or not np.isnan(values).all()
-            }
-        else:
-            stored = _guess_names(path, table)
-        _check_numbers(path, stored, rows)
-        notes = [
-            line.text.strip() for line in preamble if not xyz_names(names_in(line.text, delimiter))
-        ]
-        return cloud_from_columns(stored, path, header={"comments": notes})
+    with reading(path, _KIND):
+        table = PointTable.read(path)
+        named = name_columns(table, columns, if_unnamed)
+        header_line = table.layout.header and table.layout.header.line
+        header = {
+            "comments": [
+                line.text.strip() for line in table.layout.preamble if line != header_line
+            ],
+            "columns": named.names if named.is_given else None,
+        }
+        stored = {
+            name: values
+            for name, values in zip(named.names, named.values, strict=True)
+            if not _is_spacer(name, values)
+        }
+        return cloud_from_columns(stored, path, header=header)
 
 
-def _header(path: Path, preamble: Sequence[Line], delimiter: str | None, width: int) -> list[str]:
-    """The name of each column, or none."""
-    candidates = [(line, names_in(line.text, delimiter)) for line in reversed(preamble)]
-    for line, names in candidates:
-        if not xyz_names(names) or (len(names) != width and is_comment(line)):
-            continue
-        given = [name.lower() for name in names if name]
-        if len(names) < width or len(set(given)) < len(given):
-            raise PcsslError(
-                f"Line {line.number} of {path} has {len(set(given))} different names for {width} "
-                "columns. If commas are decimal marks too, save it with semicolons; else name "
-                "each column by --columns (in Python, columns=)."
-            )
-        return names[:width]
-    for line, names in candidates[:1]:
-        if any(name.lower().startswith(("lat", "lon")) for name in names) and len(names) == width:
-            raise PcsslError(
-                f"{path} is in degrees of latitude and longitude. Project it to metres."
-            )
-        if len(names) == width > 3 and not is_comment(line):
-            raise PcsslError(
-                f"{path} has the columns {', '.join(names)}, but not x, y and z. {_NAME_THEM}"
-            )
-    return []
+def _is_spacer(name: str, values: np.ndarray) -> bool:
+    return name.startswith("column_") and values.dtype.kind == "f" and np.isnan(values).all()
 
 
-def _guess_names(path: Path, table: Sequence[np.ndarray]) -> dict[str, np.ndarray]:
-    """xyz come first. The rest is named only where it can mean one thing."""
-    first, rest = table[0], list(table[3:])
-    if rest and (
-        first.dtype.kind != "f"
-        or (len(first) > 2 and first[0] in (0, 1) and (np.diff(first) == 1).all())
-    ):
-        raise PcsslError(
-            f"The first column of {path} may name or number its rows, or be x. {_NAME_THEM}"
-        )
-    columns = dict(zip("xyz", table, strict=False))
-    if path.suffix.lower() == ".pts" and len(rest) in (1, 4, 7):
-        columns["intensity"] = rest.pop(0)
-    if any(values.dtype.kind != "f" for values in rest):
-        return columns | {f"column_{len(columns) + 1 + place}": v for place, v in enumerate(rest)}
-    while len(rest) in (3, 6):
-        triple = np.stack(rest[:3], axis=1)
-        if "nx" not in columns and np.median(np.abs(np.linalg.norm(triple, axis=1) - 1)) < 1e-3:
-            columns |= zip(("nx", "ny", "nz"), triple.T, strict=True)
-        elif (
-            "red" not in columns
-            and is_whole(triple)
-            and triple.max() > 1
-            and unit_colors(triple) is not None
-        ):
-            columns |= zip(("red", "green", "blue"), triple.T, strict=True)
-        else:
-            break
-        rest = rest[3:]
-    return columns | ({"extra": np.stack(rest, axis=1)} if rest else {})
-
-
-def _check_numbers(path: Path, columns: dict[str, np.ndarray], rows: Sequence[Line]) -> None:
-    """Refuse text among the coordinates, and a spreadsheet's closing row of sums."""
-    for name in xyz_names(columns) or ():
-        if columns[name].dtype.kind == "f":
-            continue
-        for row, cell in zip(rows, columns[name].tolist(), strict=True):
-            if not is_number_or_gap(cell):
-                raise PcsslError(
-                    f"Line {row.number} of {path} has {cell[:40]!r} as {name}. Make it a number."
-                )
-    if any(str(values[-1]).lower() in SUMMARIES for values in columns.values()):
-        raise PcsslError(f"Line {rows[-1].number} of {path} sums up the others. Remove it.")
-
-
-def write_text(stream: BinaryIO, cloud: PointCloud, delimiter: str = " ", mark: str = "//") -> None:
-    """With every digit, under a header. `//` marks that as CloudCompare does. Text needs commas."""
+def write_text(stream: BinaryIO, cloud: PointCloud, suffix: str) -> None:
+    """With every digit, under a header."""
     columns = columns_of(cloud, with_text=True)
-    has_text = any(values.dtype.kind == "U" for values in columns.values())
-    delimiter, mark = (",", "") if has_text else (delimiter, mark)
-    if "color" in cloud.fields and "red" in columns:
-        names = ("red", "green", "blue")
-        if max(columns[name].max() for name in names) <= 1:  # in text, that reads as from 0 to 1
-            columns |= zip(names, np.asarray(unit_colors(cloud.fields["color"])).T, strict=True)
-    stream.write(f"{mark}{delimiter.join(columns)}\n".encode())
-    for first in range(0, len(cloud), 100_000):
-        rows = zip(
-            *(values[first : first + 100_000].tolist() for values in columns.values()), strict=True
-        )
-        lines = (f"{delimiter.join(map(repr, row))}\n" for row in rows)
-        stream.write((as_csv(rows) if has_text else "".join(lines)).encode())
+    # In text, colours that are all 0 or 1 read as from 0 to 1.
+    has_color = "color" in cloud.fields and COLOR[0] in columns
+    if has_color and max(columns[name].max() for name in COLOR) <= 1:
+        columns |= zip(COLOR, np.asarray(unit_colors(cloud.fields["color"])).T, strict=True)
+    texts = {
+        name: np.array([tables.escape_formula(cell) for cell in values.tolist()], object)
+        for name, values in columns.items()
+        if values.dtype.kind == "U"
+    }
+    _write_new_table(stream, columns | texts, suffix, has_text=bool(texts))
+
+
+def copy_text(
+    source: Path, stream: BinaryIO, edit: Edit, columns: Sequence[str] | None, suffix: str
+) -> None:
+    """Cell by cell, so that ids, long numbers and text in any encoding stay as they are."""
+    with reading(source, _KIND):
+        table = PointTable.read(source)
+        named = name_columns(table, columns, if_unnamed=False)
+        cells = dict(zip(named.names, table.cells, strict=False))
+    keeps_layout = source.suffix.lower() == suffix
+    mark = table.decimal_mark if keeps_layout else "."
+    for name, values in zip(named.names, named.values, strict=True):
+        if values.dtype.kind == "U":
+            cells[name] = _substituted(cells[name], _ACTIVE_FORMULA, "'")
+        elif not keeps_layout:
+            cells[name] = _plain_numbers(cells[name], values)
+    edited = edit.apply(StoredColumns(cells, {}, lambda values: format_numbers(values, mark)))
+    if keeps_layout:
+        _write_in_layout(stream, table, named, edited.values, edit.written_rows(row_count(cells)))
+        return
+    rest = dict(edited.values)
+    axes = {axis: rest.pop(name) for axis, name in zip("xyz", xyz_names(rest) or (), strict=True)}
+    has_text = any(values.dtype.kind == "U" for values in named.values)
+    _write_new_table(stream, axes | rest, suffix, has_text)
+
+
+def _substituted(cells: np.ndarray, pattern: re.Pattern[str], replacement: str) -> np.ndarray:
+    """Substitute in every cell. Most columns have no match, which one search shows."""
+    text, count = pattern.subn(replacement, "\n".join(cells))
+    return np.array(text.split("\n"), object) if count else cells
+
+
+def _plain_numbers(cells: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """With decimal points, ASCII minus signs and `nan`, which every program reads."""
+    cells = _substituted(_substituted(cells, re.compile(","), "."), re.compile("−"), "-")
+    cells = _substituted(cells, re.compile("[ \t]"), "")
+    return np.where(np.isnan(values), "nan", cells)
+
+
+def _write_new_table(
+    stream: BinaryIO, columns: Mapping[str, np.ndarray], suffix: str, has_text: bool
+) -> None:
+    """`//` marks the header as CloudCompare does. CSV, and any table with text, has commas."""
+    delimiter, prefix = (",", "") if has_text or suffix == ".csv" else (" ", "//")
+    names = [tables.escape_formula(name) for name in columns]
+    if delimiter == " ":
+        names = ["_".join(name.split()) for name in names]
+    stream.write(_encoded([prefix + delimiter.join(_quoted(names, delimiter))], "\n"))
+    for lines in _row_lines(columns, delimiter):
+        stream.write(_encoded(lines, "\n"))
+
+
+def _write_in_layout(
+    stream: BinaryIO,
+    table: PointTable,
+    named: NamedColumns,
+    columns: Mapping[str, np.ndarray],
+    rows: np.ndarray,
+) -> None:
+    """With the source's byte-order mark, line ends, titles, header, delimiter and comments."""
+    with table.path.open("rb") as source:
+        start = source.read(1 << 16)
+    newline = "\r\n" if b"\r\n" in start else "\n"
+    if start.startswith(b"\xef\xbb\xbf"):
+        stream.write(start[:3])
+    stream.write(_encoded(_preamble(table, named, list(columns), len(rows)), newline))
+    comments = _comments_by_row(table, rows)
+    first = 0
+    for lines in _row_lines(columns, table.delimiter):
+        if comments:
+            lines = [
+                text
+                for row, line in enumerate(lines, first)
+                for text in (*comments.get(row, ()), line)
+            ]
+        stream.write(_encoded(lines, newline))
+        first += _ROWS_AT_ONCE
+    stream.write(_encoded(comments.get(len(rows), []), newline))
+
+
+def _preamble(table: PointTable, named: NamedColumns, names: list[str], count: int) -> list[str]:
+    """A header is added if the columns could not be told without one."""
+    added, header = names[len(named.names) :], named.header
+    needs_header = header is None and bool(added or named.is_given)
+    lines = []
+    for line in table.layout.preamble:
+        if header is not None and line == header.line and added:
+            text = line.text.rstrip(f" \t{header.delimiter}")
+            lines.append(header.delimiter.join([text, *added]))
+        elif announced_count(line):
+            lines.append(str(count))
+        elif not (needs_header and table.layout.header and line == table.layout.header.line):
+            lines.append(line.text)
+    if needs_header:
+        prefix = "" if table.path.suffix.lower() == ".csv" else "//"
+        lines.append(prefix + table.delimiter.join(names))
+    return lines
+
+
+def _comments_by_row(table: PointTable, rows: np.ndarray) -> dict[int, list[str]]:
+    """The comments among the source's rows, under the written row that each precedes."""
+    comments: dict[int, list[str]] = {}
+    if table.data.rstrip(b"\n").endswith(table.body):
+        return comments
+    source_row = 0
+    for line, is_row in table.lines():
+        if is_row:
+            source_row += 1
+        elif line.is_comment:
+            comments.setdefault(int(rows.searchsorted(source_row)), []).append(line.text)
+    return comments
+
+
+def _row_lines(columns: Mapping[str, np.ndarray], delimiter: str) -> Iterator[list[str]]:
+    for first in range(0, row_count(columns), _ROWS_AT_ONCE):
+        parts = (values[first : first + _ROWS_AT_ONCE] for values in columns.values())
+        cells = [
+            _quoted(part.tolist(), delimiter) if part.dtype == object else map(repr, part.tolist())
+            for part in parts
+        ]
+        yield list(map(delimiter.join, zip(*cells, strict=True)))
+
+
+def _quoted(cells: list[str], delimiter: str) -> list[str]:
+    separators = " \t" if delimiter == " " else delimiter
+    special, text = f'{separators}"\r\n', "".join(cells)
+    quotes_empty = delimiter == " " and "" in cells
+    if not (quotes_empty or any(character in text for character in special)):
+        return cells
+    pattern = re.compile(f"[{special}]|^$" if quotes_empty else f"[{special}]")
+    return [
+        '"{}"'.format(cell.replace('"', '""')) if pattern.search(cell) else cell for cell in cells
+    ]
+
+
+def _encoded(lines: Sequence[str], newline: str) -> bytes:
+    return newline.join([*lines, ""]).encode(errors="surrogateescape")

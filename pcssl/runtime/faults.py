@@ -10,7 +10,7 @@ import torch
 from pcssl.errors import PcsslError, first_line
 
 _KEPT = "What was saved is intact, and a training continues with --resume."
-# torch reports all of these as a plain RuntimeError.
+# torch reports all of these as a plain RuntimeError, and parsers as errors of their own.
 _NO_MEMORY = re.compile(r"can't allocate memory|not enough memory|std::bad_alloc|out of memory")
 _NO_SHARED_MEMORY = re.compile(r"shared memory|unable to write to file </torch_")
 _DEAD_WORKER = re.compile(r"DataLoader worker \(pid")
@@ -32,15 +32,24 @@ def explained_faults() -> Iterator[None]:
         raise PcsslError(message) from error
 
 
+def is_out_of_memory(error: BaseException) -> bool:
+    if isinstance(error, OSError):
+        return error.errno == errno.ENOMEM
+    return isinstance(error, MemoryError) or bool(_NO_MEMORY.search(str(error)))
+
+
 @contextmanager
-def explained_memory(way_out: str) -> Iterator[None]:
+def explained_memory(way_out: str, after: str = _KEPT) -> Iterator[None]:
+    """Turn a lack of memory into a `PcsslError` that says `way_out`, and then `after`."""
     try:
         yield
-    except (MemoryError, RuntimeError) as error:
-        if isinstance(error, RuntimeError) and not _NO_MEMORY.search(str(error)):
+    except (MemoryError, RuntimeError, OSError) as error:
+        if not is_out_of_memory(error):
             raise
         where = "GPU" if isinstance(error, torch.OutOfMemoryError) else "machine"
-        raise PcsslError(f"The {where} ran out of memory. {way_out}. {_KEPT}") from error
+        when = f" {error}" if str(error).startswith("while reading") else ""
+        message = f"The {where} ran out of memory{when}. {way_out}. {after}"
+        raise PcsslError(message.rstrip()) from error
 
 
 def _explanation(error: Exception) -> str | None:

@@ -23,7 +23,8 @@ def atomic_write(
         keep_as: A new name for the file that is replaced.
     """
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name}.{uuid4().hex}.partial")
+    # Shortened, since the whole name may already be as long as the file system allows.
+    partial = path.with_name(f".{path.name[:40]}.{uuid4().hex}.partial")
     try:
         with partial.open("w+b") as stream:
             yield stream

@@ -59,6 +59,15 @@ class PointCloud:
     def is_mesh(self) -> bool:
         return self.faces is not None and len(self.faces) > 0
 
+    @property
+    def file_rows(self) -> np.ndarray:
+        """For a cloud as it was read: the row of the file that holds each point."""
+        return np.delete(np.arange(len(self) + len(self.dropped_rows)), self.dropped_rows)
+
+    def with_fields(self, **fields: np.ndarray) -> "PointCloud":
+        """A copy with these fields added or replaced."""
+        return replace(self, fields={**self.fields, **fields})
+
     def select(self, rows: np.ndarray) -> "PointCloud":
         """The rows of those numbers, with their fields. Faces do not survive a selection."""
         fields = {name: values.take(rows, axis=0) for name, values in self.fields.items()}

@@ -10,6 +10,7 @@ from pcssl import io
 from pcssl.errors import PcsslError
 from pcssl.io.kitti import Calibration, Labels
 from pcssl.io.listings import read_words
+from pcssl.io.raw_rows import KITTI_COLUMNS
 from pcssl.registry import DATASETS
 from pcssl.runtime.progress import logger
 from pcssl.structures import Boxes, PointCloud
@@ -97,7 +98,7 @@ class KITTI(BoxDataset):
         return f"Line {lines[box]} of {self._path('label_2', row)}"
 
     def read_points(self, row: int) -> PointCloud:
-        cloud = io.read(self._path("velodyne", row))
+        cloud = io.read(self._path("velodyne", row), KITTI_COLUMNS)
         if not len(rows := self.calibration(row).labelled_part(cloud.points)):
             raise PcsslError(
                 f"By {self._path('calib', row)}, the camera sees no point of {self.source(row)}. "

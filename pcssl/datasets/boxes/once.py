@@ -11,6 +11,7 @@ from pcssl.errors import PcsslError, require_choice, suggest
 from pcssl.io.boxes import check_box
 from pcssl.io.faults import reading
 from pcssl.io.listings import read_words
+from pcssl.io.raw_rows import KITTI_COLUMNS
 from pcssl.registry import DATASETS
 from pcssl.runtime.cache import fingerprint
 from pcssl.runtime.files import read_json
@@ -108,7 +109,7 @@ class ONCE(BoxDataset):
         return f"Box {box + 1} of the frame {frame.name} in {self._description(frame.sequence)}"
 
     def read_points(self, row: int) -> PointCloud:
-        cloud, (low, high) = io.read(self.source(row)), _USUAL_RANGE
+        cloud, (low, high) = io.read(self.source(row), KITTI_COLUMNS), _USUAL_RANGE
         if not (near := ((cloud.points >= low) & (cloud.points <= high)).all(axis=1)).any():
             raise PcsslError(f"{self.source(row)} has no point near the sensor. Fetch it again.")
         return cloud.select(np.flatnonzero(near))

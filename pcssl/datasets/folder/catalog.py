@@ -1,5 +1,6 @@
 """The files of a folder, with the labels and splits that its layout or its CSV gives them."""
 
+import os
 import posixpath
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -138,7 +139,7 @@ def _by_sheet(sheet: Path, files: Sequence[str]) -> list[Entry]:
                 f"Line {row.line} of {sheet} lists {name} again, with another label or split. "
                 "Keep one line."
             )
-    if listed.keys().isdisjoint(files):
+    if not any(os.path.exists(sheet.parent / name) for name in listed):
         example = f", such as {next(iter(listed))!r}," if listed else ""
         raise PcsslError(
             f"None of the files that {sheet} lists{example} lies in its folder. Start it with the "

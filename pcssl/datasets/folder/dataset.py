@@ -10,7 +10,8 @@ import torch
 
 from pcssl.checkpoint import Checkpoint
 from pcssl.errors import PcsslError, require_share, some
-from pcssl.io.sheets import SKIPPED_COLUMNS, SPLIT, as_csv
+from pcssl.io.sheets import SKIPPED_COLUMNS, SPLIT
+from pcssl.io.tables import as_csv
 from pcssl.registry import DATASETS
 from pcssl.runtime.collectives import on_main
 from pcssl.runtime.progress import logger

@@ -14,7 +14,6 @@ from ..base import checksum, points_digest
 from ..transforms.windows import usual_bounds
 
 _PROBES, _COLUMNS = 64, 16
-_MOST_SLENDER = 200
 _LEAST_POINTS_TO_JUDGE = 200
 # Below the first, in spacings, voxels have no neighbours. The second is in voxels.
 _SMALLEST_VOXEL, _SMALLEST_EXTENT = 0.25, 4
@@ -47,11 +46,6 @@ class Measures(NamedTuple):
         """`option`, if there is one, sets the size once the number is added to it."""
         if self.points < _LEAST_POINTS_TO_JUDGE or not self.extent:
             return
-        if self.height > _MOST_SLENDER * self.extent:
-            raise PcsslError(
-                f"{source} is {self.height:.2g} high and only {self.extent:.2g} long, so x and y "
-                "seem to be degrees. Project it to the units of z."
-            )
         if voxel_size < _SMALLEST_VOXEL * self.spacing:
             fault = f"whose points lie {self.spacing:.2g} apart: no voxel would have a neighbour"
         elif self.extent < _SMALLEST_EXTENT * voxel_size:

@@ -11,8 +11,9 @@ import numpy as np
 from pcssl.checkpoint import Checkpoint
 from pcssl.errors import PcsslError, require_share
 from pcssl.io.box_files import VALUES
-from pcssl.io.relabelling import LAS
-from pcssl.io.sheets import SKIPPED_COLUMNS, SPLIT, as_csv
+from pcssl.io.las import SUFFIXES as LAS
+from pcssl.io.sheets import SKIPPED_COLUMNS, SPLIT
+from pcssl.io.tables import as_csv
 from pcssl.registry import DATASETS
 from pcssl.runtime.cache import cached_arrays, fingerprint, load_arrays, store_arrays
 from pcssl.runtime.progress import track

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from pcssl.errors import PcsslError, some
 from pcssl.io.box_files import read_box_file
-from pcssl.io.finding import box_files_beside, scan_names, scan_of
+from pcssl.io.finding import box_files_beside, scan_names, scans_of
 from pcssl.runtime.progress import logger, track
 from pcssl.runtime.randomness import derive_seed
 
@@ -74,7 +74,8 @@ def _paired(
             scans.setdefault(name, []).append(entry.file)
     paired, bad = dict[str, list[str]](), {}
     for file in box_files:
-        if len(own := scans.get(scan_of(file), [])) == 1:
+        own = next((scans[name] for name in scans_of(file) if name in scans), [])
+        if len(own) == 1:
             paired.setdefault(own[0], []).append(file)
         elif own:
             bad[file] = f"{folder / file} may belong to {some(own)}. Call it {own[0]}.boxes…"

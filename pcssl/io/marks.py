@@ -1,0 +1,102 @@
+"""Telling a command's own, unedited output from a user's file.
+
+A format with room for a comment carries a mark, which ends in the digest of the file itself.
+For any other file the same words are kept in the cache, under the file's path.
+"""
+
+import hashlib
+import mmap
+import os
+import re
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from pcssl.runtime.cache import cache_dir
+from pcssl.runtime.files import write_text
+
+_DIGITS = 32
+_UNSEALED = "0" * _DIGITS
+_MARK = rf"pcssl (\w+) output(?: from ([0-9a-f]{{{_DIGITS}}}))?, sha256 ([0-9a-f]{{{_DIGITS}}})"
+
+
+class Origin(NamedTuple):
+    """The command that wrote a file, and for a cloud the digest of the file that it came from."""
+
+    command: str
+    source: str = ""
+
+    @classmethod
+    def of(cls, command: str, source: Path | None = None) -> "Origin":
+        if source is None:
+            return cls(command)
+        with source.open("rb") as stream:
+            return cls(command, hashlib.file_digest(stream, "sha256").hexdigest()[:_DIGITS])
+
+    def mark(self, digest: str = _UNSEALED) -> str:
+        """The words for a writer to put in a comment. `seal` then fills in the digest."""
+        source = f" from {self.source}" if self.source else ""
+        return f"pcssl {self.command} output{source}, sha256 {digest}"
+
+
+class Provenance(NamedTuple):
+    origin: Origin
+    is_edited: bool
+
+
+def is_mark(text: str) -> bool:
+    return bool(re.search(_MARK, text))
+
+
+def seal(path: Path, origin: Origin) -> None:
+    """Record that the file, as it is now, has this origin."""
+    with path.open("r+b") as stream:
+        digest = hashlib.file_digest(stream, "sha256").hexdigest()[:_DIGITS]
+        if place := _find(path, re.escape(origin.mark())):
+            stream.seek(place.end - _DIGITS)
+            stream.write(digest.encode())
+            return
+    with suppress(OSError):  # without a record, replacing the file will need --overwrite
+        write_text(_record_path(path), origin.mark(digest))
+
+
+def provenance(path: Path) -> Provenance | None:
+    """None for a file that has neither a mark nor a record."""
+    candidates = []
+    with suppress(OSError):
+        candidates.append((_record_path(path).read_text(errors="replace"), None))
+    if place := _find(path, _MARK):
+        candidates.append((place.text, place.end - _DIGITS))
+    results = [
+        Provenance(Origin(match[1], match[2] or ""), _digest(path, digest_at) != match[3])
+        for text, digest_at in candidates
+        if (match := re.fullmatch(_MARK, text))
+    ]
+    return min(results, key=lambda result: result.is_edited, default=None)
+
+
+class _Place(NamedTuple):
+    text: str
+    end: int
+
+
+def _find(path: Path, pattern: str) -> _Place | None:
+    if not path.stat().st_size:  # an empty file cannot be mapped
+        return None
+    with path.open("rb") as stream, mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as data:
+        match = re.search(pattern.encode(), data)
+        return _Place(match[0].decode(), match.end()) if match else None
+
+
+def _digest(path: Path, digest_at: int | None) -> str:
+    """As it was before the mark's own digest, at that offset, was filled in."""
+    with path.open("rb") as stream:
+        digest = hashlib.sha256()
+        if digest_at is not None:
+            digest.update(stream.read(digest_at) + _UNSEALED.encode())
+            stream.seek(_DIGITS, os.SEEK_CUR)
+        return hashlib.file_digest(stream, lambda: digest).hexdigest()[:_DIGITS]
+
+
+def _record_path(path: Path) -> Path:
+    return cache_dir() / "outputs" / hashlib.sha256(os.fsencode(path.resolve())).hexdigest()

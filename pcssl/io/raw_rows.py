@@ -1,0 +1,95 @@
+"""`.bin` files: rows of float32 with no header, whose width only their values can confirm."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from pcssl.errors import PcsslError
+from pcssl.structures import PointCloud
+
+from .columns import cloud_from_columns, named
+from .faults import reading
+
+KITTI_COLUMNS = ("x", "y", "z", "intensity")
+_NAME_THEM = "name each column by --columns (in Python, columns=)"
+_WIDTHS = range(3, 13)
+_SAMPLED_VALUES, _QUANTILES = 6000, 8
+# On the scale of chi-squared, after a penalty for each degree of freedom.
+_CLEAR_LEAD = 20
+
+
+def read_bin(path: Path, columns: Sequence[str] | None, if_unnamed: bool) -> PointCloud:
+    """By default KITTI's four columns, or nuScenes' five in a `.pcd.bin`."""
+    is_nuscenes = path.name.lower().endswith(".pcd.bin")
+    names = columns or ((*KITTI_COLUMNS, "ring") if is_nuscenes else KITTI_COLUMNS)
+    with reading(path, "rows of float32"):
+        data = np.fromfile(path, np.uint8)
+    if data[:3].tobytes() == b"CCB":
+        raise PcsslError(f"{path} is in CloudCompare's own format. Save it there as PLY or LAS.")
+    if len(data) % (4 * len(names)):
+        raise PcsslError(
+            f"{path} does not divide into float32 rows of {', '.join(names)}. It is truncated, or "
+            f"has another row layout; {_NAME_THEM}."
+        )
+    rows = data.view("<f4").reshape(-1, len(names))
+    cloud = cloud_from_columns(named(rows, names, path), path, header={"columns": columns})
+    if not _holds_float32(cloud.points, data.view("<u4")):
+        raise PcsslError(
+            f"{path} is not float32 rows: it seems to hold float64 or integers. Save it as "
+            "float32, or as .npy."
+        )
+    if not columns or if_unnamed:
+        _check_width(path, rows, names, is_assumed=not columns)
+    return cloud
+
+
+def _holds_float32(points: np.ndarray, words: np.ndarray) -> bool:
+    """The low half of a float64 is noise, or for round numbers zero. Integers are tiny floats."""
+    sizes = np.abs(points[:: 1 + len(points) // 2000])
+    is_absurd = (sizes > 1e12) | ((sizes > 0) & (sizes < 1e-30))
+    return is_absurd.mean() < 0.01 and (len(words) < 32 or words[::2].any())
+
+
+def _check_width(path: Path, rows: np.ndarray, names: Sequence[str], is_assumed: bool) -> None:
+    """Refuse rows whose values repeat their pattern with another period than their width."""
+    width, sample = len(names), rows.ravel()[:_SAMPLED_VALUES]
+    evidence = _column_evidence(sample, np.arange(len(sample)) % width)
+    leads = {}
+    for other in (other for other in _WIDTHS if other != width and rows.size % other == 0):
+        if other % width:
+            leads[other] = _column_evidence(sample, np.arange(len(sample)) % other) - max(
+                evidence, 0
+            )
+        elif is_assumed:
+            # Several of our rows would be one of the file's. A sensor's lasers take turns too,
+            # which shows in z and the intensity, but not in both x and y.
+            x_and_y = rows[: _SAMPLED_VALUES // width, :2].T
+            turns = np.arange(x_and_y.shape[1]) % (other // width)
+            leads[other] = min(_column_evidence(values, turns) for values in x_and_y)
+    best = max(leads, key=leads.__getitem__, default=None)
+    if best is not None and leads[best] > _CLEAR_LEAD:
+        seems = f"{best} values"
+    elif is_assumed and evidence <= 0 and rows.size % 3 == 0 and (rows[:, 3] < 0).any():
+        seems = "only x, y and z"  # no column differs from another, and intensity is never negative
+    else:
+        return
+    raise PcsslError(
+        f"{path} seems to have {seems} in each row, not {', '.join(names)}. To give its row "
+        f"layout, {_NAME_THEM}."
+    )
+
+
+def _column_evidence(values: np.ndarray, columns: np.ndarray) -> float:
+    """How clearly the values' distribution differs between columns: a penalised G-statistic."""
+    is_finite = np.isfinite(values)
+    values, columns = values[is_finite], columns[is_finite]
+    if not len(values):
+        return 0.0
+    edges = np.sort(values)[np.arange(1, _QUANTILES) * len(values) // _QUANTILES]
+    cells = columns * _QUANTILES + edges.searchsorted(values)
+    counts = np.bincount(cells, minlength=(columns.max() + 1) * _QUANTILES).reshape(-1, _QUANTILES)
+    expected = np.outer(counts.sum(axis=1), counts.sum(axis=0)) / len(values)
+    seen = counts > 0
+    statistic = 2 * (counts[seen] * np.log(counts[seen] / expected[seen])).sum()
+    return float(statistic - 3 * (len(counts) - 1) * (_QUANTILES - 1))
