@@ -30,7 +30,7 @@ PLACES = {"local": (3, -2, 1), "map": (512_000, 5_412_000, 250)}
 TOLERANCES = {"points": 1e-5, "color": 1.01 / 255, "normal": 1e-5, "classification": 0}
 # What each program is able to read from each format.
 EVERYTHING = ("points", "color", "normal", "classification")
-SCOPES = {
+SCOPES: dict[str, dict[str, tuple[str, ...]]] = {
     "Open3D": {".ply": EVERYTHING[:3], ".pcd": EVERYTHING[:3], ".xyz": EVERYTHING[:1]},
     "PDAL": {
         **dict.fromkeys((".las", ".laz", ".ply", ".csv"), EVERYTHING),
@@ -84,7 +84,7 @@ def written_files(folder: Path) -> Iterator[tuple[str, Path, Arrays]]:
     rng = np.random.default_rng(0)
     normals = rng.normal(size=(500, 3))
     normals /= np.linalg.norm(normals, axis=1, keepdims=True)
-    fields = {
+    fields: Arrays = {
         "color": (rng.integers(0, 65536, (500, 3)) / 65535).astype(np.float32),
         "normal": normals,
         "classification": rng.integers(1, 7, 500).astype(np.uint8),

@@ -155,6 +155,7 @@ def test_a_raster_and_whole_millimetres_are_still_coordinates(tmp_path):
         ("a.txt", "# x y z in metres\n1.5 2 3", []),
         ("a.txt", "# x y z\n1.5 2 3 9 9 9", ["color"]),
         ("a.txt", "# exported by my tool\n1.5 2 3 4", ["extra"]),
+        ("a.txt", "1.5 2 3 9 9 9,\n1.5 2 3 9 9 9,", ["color"]),
         ("a.csv", "N,E,H\n2,1.5,3", []),
         ("a.csv", "pos_y,pos_x,pos_z,Rf,Gf,Bf\n2,1.5,3,0.1,0.2,0.3", ["color"]),
         ("a.csv", "x,y,z,note\n1.5,2,3,\n1.5,2,3,", ["note"]),

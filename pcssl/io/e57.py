@@ -97,8 +97,9 @@ def _unit_colors(colors: np.ndarray, scan: Any) -> np.ndarray:
         _numbers(scan, "colorLimits", [name + end for name in _COLOR])
         for end in ("Minimum", "Maximum")
     )
-    is_stated = low is not None and high is not None and (low < high).all()
-    if is_stated and ((low <= colors) & (colors <= high)).all():
-        return (colors - low) / np.subtract(high, low)
+    if low is not None and high is not None:
+        are_valid = (low < high).all() and ((low <= colors) & (colors <= high)).all()
+        if are_valid:
+            return (colors - low) / (high - low)
     judged = unit_colors(colors)
     return colors if judged is None else judged

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -92,7 +93,7 @@ class Edit:
                 types[name] = np.dtype(np.float32 if is_kept else np.float64)
             elif name not in types or not np.array_equal(values.astype(types[name]), values):
                 types[name] = np.dtype(np.float32 if values.dtype.kind == "f" else np.int32)
-            to_stored = stored.to_cells or (lambda array, name=name: array.astype(types[name]))
+            to_stored = stored.to_cells or partial(np.asarray, dtype=types[name])
             if name in columns:
                 column = columns[name].astype(object if stored.to_cells else types[name])
             else:

@@ -62,7 +62,7 @@ def seal(path: Path, origin: Origin) -> None:
 
 def provenance(path: Path) -> Provenance | None:
     """None for a file that has neither a mark nor a record."""
-    candidates = []
+    candidates: list[tuple[str, int | None]] = []
     with suppress(OSError):
         candidates.append((_record_path(path).read_text(errors="replace"), None))
     if place := _find(path, _MARK):

@@ -76,7 +76,7 @@ class PcdFile:
 
     def write(self, stream: BinaryIO) -> None:
         count, types = row_count(self.columns), [self.types[name] for name in self.columns]
-        header = {
+        header: dict[str, Sequence[object]] = {
             "VERSION": ["0.7"],
             "FIELDS": ["_" if name.startswith(" ") else name for name in self.columns],
             "SIZE": [dtype.itemsize for dtype in types],

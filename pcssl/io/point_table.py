@@ -169,7 +169,7 @@ class PointTable:
         return np.array([tables.unescape_formula(cell.strip()) for cell in self.cells[place]])
 
     def _number(self, cell: str) -> float | None:
-        if (cell := cell.strip()).lower() in _GAPS:
+        if (cell := cell.strip().rstrip(",;")).lower() in _GAPS:
             return np.nan
         other_mark = "." if self.decimal_mark == "," else ","
         return None if other_mark in cell else tables.parse_number(cell)

@@ -48,7 +48,7 @@ def _holds_float32(points: np.ndarray, words: np.ndarray) -> bool:
     """The low half of a float64 is noise, or for round numbers zero. Integers are tiny floats."""
     sizes = np.abs(points[:: 1 + len(points) // 2000])
     is_absurd = (sizes > 1e12) | ((sizes > 0) & (sizes < 1e-30))
-    return is_absurd.mean() < 0.01 and (len(words) < 32 or words[::2].any())
+    return bool(is_absurd.mean() < 0.01 and (len(words) < 32 or words[::2].any()))
 
 
 def _check_width(path: Path, rows: np.ndarray, names: Sequence[str], is_assumed: bool) -> None:
