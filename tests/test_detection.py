@@ -366,6 +366,7 @@ def test_kittis_results_are_written_for_its_frames_and_never_over_its_labels(
     root = shutil.copytree(shared / "data/layouts/kitti", tmp_path / "kitti")
     options = {"train_cfg.max_epochs": 1, "voxel_size": 0.5, "model.head.least_score": 0.0}
     options |= {"model.backbone.widths": (4, 4, 4), "model.head.widths": (8, 8)}
+    options |= {"evaluation.type": "KITTIProtocol"}
     metrics = apis.train(
         "detection/kitti_second_fit", data=root, work_dir=tmp_path / "run", cfg_options=options
     )

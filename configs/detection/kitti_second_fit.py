@@ -19,5 +19,4 @@ model = dict(
 )
 train_dataloader = dict(batch_size=3)
 train_cfg = dict(max_epochs=120)
-evaluation = dict(type="KITTIProtocol")
 default_hooks = dict(checkpoint=dict(interval=100))

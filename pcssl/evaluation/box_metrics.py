@@ -1,19 +1,26 @@
 """Average precision of boxes, in percent, by the rules of the indoor and the driving benchmarks."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 
 class Meeting(NamedTuple):
-    """How one scene's predicted boxes of one class meet its true ones."""
+    """How one scene's predicted boxes meet its true ones, for the score of one class."""
 
     scores: np.ndarray  # [predicted]
     ious: np.ndarray  # [predicted, true]
     # Whether each counts. Those that do not are neither right nor wrong, nor is their partner.
     counted: np.ndarray  # [predicted]
     wanted: np.ndarray  # [true]
+
+    def pruned(self, threshold: float) -> "Meeting":
+        """Without the boxes that neither count nor match any above that IoU, to save memory."""
+        matches = self.ious > threshold
+        rows, columns = self.counted | matches.any(axis=1), self.wanted | matches.any(axis=0)
+        ious = self.ious[np.ix_(rows, columns)]
+        return Meeting(self.scores[rows], ious, self.counted[rows], self.wanted[columns])
 
 
 class Nearest(NamedTuple):
@@ -56,11 +63,26 @@ def indoor_scores(scenes: Sequence[Nearest], threshold: float) -> tuple[float, f
     return 100 * float(precision[right].sum()) / total, 100 * int(right.sum()) / total
 
 
-def sampled_precision(scenes: Sequence[Meeting], threshold: float, steps: int) -> float:
-    """KITTI's and ONCE's: the mean of the precision's envelope at so many recalls above 0."""
-    found = np.concatenate([_found_scores(each, threshold) for each in scenes])
-    cuts = _score_cuts(np.sort(found)[::-1], count_wanted(scenes), steps)
-    right, wrong = np.sum([_counts(each, threshold, cuts) for each in scenes], axis=0)
+def kitti_ap(scenes: Sequence[Meeting], threshold: float) -> float:
+    """KITTI's AP at 40 recalls. With n true boxes, it is at most 100 * (n - 1) / 40."""
+    return _sampled_ap(scenes, threshold, 40, _kitti_score_cuts)
+
+
+def once_ap(scenes: Sequence[Meeting], threshold: float) -> float:
+    """ONCE's AP at 50 recalls."""
+    return _sampled_ap(scenes, threshold, 50, _once_score_cuts)
+
+
+def _sampled_ap(
+    scenes: Sequence[Meeting],
+    threshold: float,
+    steps: int,
+    choose_cuts: Callable[[np.ndarray, int, int], list[float]],
+) -> float:
+    """The mean of the precision's envelope at `steps` recalls above 0; 0 without true boxes."""
+    matched_scores = np.concatenate([_matched_scores(scene, threshold) for scene in scenes])
+    cuts = np.array(choose_cuts(np.sort(matched_scores)[::-1], count_wanted(scenes), steps))
+    right, wrong = np.sum([_counts(scene, threshold, cuts) for scene in scenes], axis=0)
     return 100 * float(_envelope(right / (right + wrong).clip(min=1))[1:].sum()) / steps
 
 
@@ -68,30 +90,44 @@ def _envelope(precision: np.ndarray) -> np.ndarray:
     return np.maximum.accumulate(precision[::-1])[::-1]
 
 
-def _found_scores(scene: Meeting, threshold: float) -> np.ndarray:
-    """Of the right predictions, if each true box in turn takes the surest that is left to it."""
-    free, found = np.ones(len(scene.scores), bool), []
+def _matched_scores(scene: Meeting, threshold: float) -> np.ndarray:
+    """The scores of the true positives, when each true box in turn takes its surest free match."""
+    free, scores = np.ones(len(scene.scores), bool), []
     for ious, is_wanted in zip(scene.ious.T, scene.wanted, strict=True):
         if len(rivals := np.flatnonzero(free & (ious > threshold))):
             best = rivals[scene.scores[rivals].argmax()]
             free[best] = False
-            found += [scene.scores[best]] * bool(is_wanted and scene.counted[best])
-    return np.array(found)
+            if is_wanted and scene.counted[best]:
+                scores.append(scene.scores[best])
+    return np.array(scores)
 
 
-def _score_cuts(scores: np.ndarray, total: int, steps: int) -> np.ndarray:
-    """For the recalls 0, 1 / steps and so on, the score that comes nearest to each.
+# Both benchmarks reach their next recall by a running sum of 1 / steps. Its rounding settles the
+# ties between two scores, so exact arithmetic or a rearranged comparison would change the AP.
 
-    One score may serve several, as in ONCE's code. In KITTI's it may not, which matters only
-    below 60 true boxes, where even a perfect result would miss 100. In both, the lowest score
-    serves at least one.
-    """
-    cuts: list[float] = []
+
+def _kitti_score_cuts(scores: np.ndarray, num_true: int, steps: int) -> list[float]:
+    """Of the falling `scores`, the one nearest to each recall in turn. None serves twice."""
+    cuts, target = [], 0.0
     for rank, score in enumerate(scores, 1):
-        is_last = rank == len(scores)
-        reached = steps * (2 * rank + (not is_last)) // (2 * total)
-        cuts += [score] * max(reached + 1 - len(cuts), is_last)
-    return np.array(cuts[: steps + 1])
+        next_is_nearer = (rank + 1) / num_true - target < target - rank / num_true
+        if rank == len(scores) or not next_is_nearer:
+            cuts.append(score)
+            target += 1 / steps
+    return cuts
+
+
+def _once_score_cuts(scores: np.ndarray, num_true: int, steps: int) -> list[float]:
+    """Of the falling `scores`, the one nearest to each recall in turn. One may serve several."""
+    cuts, target = [], 0.0
+    for rank, score in enumerate(scores, 1):
+        midpoint = (rank / num_true + min(rank + 1, len(scores)) / num_true) / 2
+        serves = rank == len(scores) or midpoint >= target
+        while serves:
+            cuts.append(score)
+            target += 1 / steps
+            serves = midpoint + 5e-7 > target
+    return cuts
 
 
 def _counts(scene: Meeting, threshold: float, cuts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

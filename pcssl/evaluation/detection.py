@@ -92,7 +92,7 @@ class DetectionProtocol(SupervisedProtocol):
         return iter(())
 
     def benchmark_metrics(self, meetings: Meetings) -> dict[str, float]:
-        """Those scores, given the ones that have a true box."""
+        """Those scores, from the parts of all scenes."""
         return {}
 
 
@@ -107,18 +107,25 @@ def _likeliest(found: Boxes) -> Boxes:
     """Each box as its best class alone, as `predict` gives it."""
     assert found.scores is not None
     found = found[found.scores.argsort(descending=True, stable=True)]
-    return found[np.sort(np.unique(found.values.numpy(), axis=0, return_index=True)[1])]
+    _, best_rows, box_ids = np.unique(
+        found.values.numpy(), axis=0, return_index=True, return_inverse=True
+    )
+    return found[found.labels == found.labels[best_rows[box_ids.ravel()]]]
 
 
 def _by_key(scenes: Sequence[Mapping[Any, T]]) -> dict[Any, list[T]]:
     meetings = defaultdict(list)
     for key, meeting in (item for scene in scenes for item in scene.items()):
         meetings[key].append(meeting)
-    return {key: own for key, own in meetings.items() if count_wanted(own)}
+    return dict(meetings)
+
+
+def _classes_that_occur(scenes: Sequence[Mapping[str, Nearest]]) -> dict[str, list[Nearest]]:
+    return {name: parts for name, parts in _by_key(scenes).items() if count_wanted(parts)}
 
 
 def _indoor_results(scenes: Sequence[Mapping[str, Nearest]]) -> Scores:
-    by_class, metrics = _by_key(scenes), dict[str, float]()
+    by_class, metrics = _classes_that_occur(scenes), dict[str, float]()
     for threshold in _THRESHOLDS:
         scores = {name: indoor_scores(own, threshold) for name, own in by_class.items()}
         for column, (mean, each) in enumerate((("mAP", "AP"), ("mAR", "recall"))):
@@ -128,7 +135,7 @@ def _indoor_results(scenes: Sequence[Mapping[str, Nearest]]) -> Scores:
     right = [
         fmean(indoor_scores(own, _THRESHOLDS[0])[0] for own in present.values()) / 100
         for scene in scenes
-        if (present := _by_key([scene]))
+        if (present := _classes_that_occur([scene]))
     ]
     bars = {loose: {name: metrics[f"{loose}/{name}"] for name in by_class}}
     return Scores(metrics, {"by_class": bars, "right": right} if by_class else {})

@@ -169,4 +169,6 @@ class InstanceProtocol(SegmentationProtocol):
         metrics = {key: float(np.mean([own[key] for own in scores.values()])) for key in keys}
         semantic = semantic_results([confusion for confusion, _ in scenes], names)
         details = {"by_class": {"AP50": {name: own["AP50"] for name, own in scores.items()}}}
-        return Scores(metrics | {"mIoU": semantic.metrics["mIoU"]}, details)
+        metrics["mIoU"] = semantic.metrics["mIoU"]
+        metrics |= {f"{key}/{name}": scores[name][key] for key in keys for name in scores}
+        return Scores(metrics, details)
