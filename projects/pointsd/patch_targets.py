@@ -122,7 +122,7 @@ class MappingTeacher(ImageTeacher):
     def at(self, pair: Pair, points: Tensor) -> Tensor:
         """`[B, M, V × components]` for `[B, M, 3]` points of the clouds as they were drawn."""
         maps = pair.pictures[..., self.width :].flatten(0, 1).unflatten(1, (-1, *self.grid))
-        # A Transformer leaves out the pixels beyond its last whole patch.
+        # A network that does not pad leaves out the pixels beyond its last whole patch.
         size, patch = self.pictures.size, self.model.patch_size
         places = (self.pictures.locate(points) + 1) * (size / (size - size % patch)) - 1
         seen = functional.grid_sample(

@@ -12,6 +12,8 @@ from pcssl.models.teachers.image_models import load_transformers_model, read_con
 from pcssl.registry import MODELS
 from pcssl.runtime.randomness import derive_rng
 
+_SIGLIP_TOWERS = {"siglip_text_model": "SiglipTextModel", "siglip2_text_model": "Siglip2TextModel"}
+
 
 class TextTeacher(nn.Module):
     def forward(self, texts: Sequence[str]) -> Tensor:
@@ -21,7 +23,7 @@ class TextTeacher(nn.Module):
 
 @MODELS.register_module()
 class TextModel(TextTeacher):
-    """A model of the transformers library: CLIP's text embedding, or else the mean token."""
+    """A transformers model: CLIP's or SigLIP's text embedding, or else the mean token."""
 
     def __init__(self, name: str) -> None:
         import transformers
@@ -34,6 +36,11 @@ class TextModel(TextTeacher):
                 whole.projection_dim,
                 transformers.CLIPTextModelWithProjection,
             )
+        # SigLIP pools its last position, so it needs the padding that it was trained with.
+        self.padded_length = None
+        if config.model_type in _SIGLIP_TOWERS:
+            kind = getattr(transformers, _SIGLIP_TOWERS[config.model_type])
+            self.padded_length = config.max_position_embeddings
         with loading_pretrained(name, "model.text_teacher.name"):
             self.frozen = Frozen(load_transformers_model(kind, name, config, "input_ids"))
             self.tokenizer = transformers.AutoTokenizer.from_pretrained(
@@ -42,11 +49,20 @@ class TextModel(TextTeacher):
 
     @torch.no_grad()
     def forward(self, texts: Sequence[str]) -> Tensor:
-        given = self.tokenizer(list(texts), padding=True, truncation=True, return_tensors="pt")
-        output = self.frozen(**given.to(next(self.frozen.network.parameters()).device))
+        tokens = self.tokenizer(
+            list(texts),
+            padding="max_length" if self.padded_length else "longest",
+            max_length=self.padded_length,
+            truncation=True,
+            return_attention_mask=not self.padded_length,
+            return_tensors="pt",
+        )
+        output = self.frozen(**tokens.to(next(self.frozen.network.parameters()).device))
+        if self.padded_length:
+            return output.pooler_output.float().cpu()
         if "text_embeds" in output:
             return output.text_embeds.float().cpu()
-        weights = given.attention_mask[..., None]
+        weights = tokens.attention_mask[..., None]
         return ((output.last_hidden_state * weights).sum(dim=1) / weights.sum(dim=1)).float().cpu()
 
 

@@ -14,9 +14,12 @@ from pcssl.registry import MODELS
 from pcssl.runtime.cache import fingerprint
 
 from .frozen import Frozen, loading_pretrained, require_all_weights
+from .normalization import read_normalization
+from .tokens import MERGING, cell_size, class_feature, patch_span
 
 _CONFIG_KEY = "model.teacher.name"
-_IMAGENET = {"image_mean": (0.485, 0.456, 0.406), "image_std": (0.229, 0.224, 0.225)}
+# Part of the cache's key. Raise it whenever the same model and settings give other features.
+_POOLING_VERSION = 2
 
 
 class ImageModel(nn.Module):
@@ -91,11 +94,15 @@ class TimmModel(ImageModel):
 
 @MODELS.register_module()
 class TransformersModel(ImageModel):
-    """An image model of the transformers library, by hub name or folder; of CLIP, the image tower.
+    """An image model of the transformers library, by hub name or folder.
+
+    Of CLIP or SigLIP, it is the image tower.
 
     Args:
-        pool: `class` takes the first token and `mean` averages the others. A convolutional
-            network is always averaged over positions.
+        pool: `class` takes the class token. A model without one gives its own pooled feature
+            (SigLIP's attention head), or else the mean. `mean` averages the patches, without
+            class, distillation or register tokens. A convolutional network is always averaged
+            over positions.
         blocks: Run only this many of a Transformer's blocks.
     """
 
@@ -105,6 +112,8 @@ class TransformersModel(ImageModel):
         require_choice("pool", pool, ("class", "mean"))
         config = read_config(name)
         config = getattr(config, "vision_config", config)
+        if config.model_type == "timm_wrapper":
+            raise PcsslError(f"{name} is a timm model. Set model.teacher.type=TimmModel.")
         if blocks is not None:
             depth = getattr(config, "num_hidden_layers", 0)
             if not 1 <= blocks <= depth:
@@ -117,43 +126,59 @@ class TransformersModel(ImageModel):
             config.mask_ratio = 0.0
         with loading_pretrained(name, _CONFIG_KEY):
             network = load_transformers_model(transformers.AutoModel, name, config)
-            statistics = _pixel_statistics(name)
-        settings = f"{pool} {config.to_json_string()}"
-        super().__init__(network, statistics["image_mean"], statistics["image_std"], settings)
-        self.pool = pool
-        self.accepts = inspect.signature(network.forward).parameters.keys()
-        self.patch_size = getattr(config, "patch_size", 1)
+            mean, std, bgr = read_normalization(name, config.model_type)
+        settings = f"{_POOLING_VERSION} {pool} {bgr} {config.to_json_string()}"
+        super().__init__(network, mean, std, settings)
+        self.config, self.pool, self.bgr = config, pool, bgr
+        self.interpolates = (
+            "interpolate_pos_encoding" in inspect.signature(network.forward).parameters
+        )
+        self.patch_size = cell_size(config)
 
     def extract(self, pixels: Tensor) -> Tensor:
-        return self._pooled(self._states(pixels))
+        return self._features(pixels)[0]
 
     @torch.no_grad()
     def with_map(self, pictures: Tensor) -> tuple[Tensor, Tensor]:
         """The features of square pictures, and those of their parts as `[B, D, rows, columns]`."""
-        states = self._states((pictures - self.mean) / self.std).float()
-        if states.ndim == 4:
-            return self._pooled(states), states
-        side = pictures.shape[-1] // self.patch_size
-        if states.shape[1] < side**2:
+        if self.config.model_type in MERGING:
             raise PcsslError(
                 "The teacher merges its patches, so their places are unknown. Choose another, or "
                 "set model.patch_head=None."
             )
-        return self._pooled(states), states[:, -(side**2) :].mT.unflatten(2, (side, side))
+        pooled, parts = self._features((pictures - self.mean) / self.std, torch.float32)
+        if parts.ndim == 4:
+            return pooled, parts
+        side = pictures.shape[-1] // self.patch_size
+        return pooled, parts.mT.unflatten(2, (side, side))
 
-    def _states(self, pixels: Tensor) -> Tensor:
-        options: dict[str, Any] = {}
-        if "interpolate_pos_encoding" in self.accepts:
-            options["interpolate_pos_encoding"] = True
-        if "noise" in self.accepts:  # without it, MAE shuffles its patches
-            patches = (pixels.shape[2] // self.patch_size) * (pixels.shape[3] // self.patch_size)
-            options["noise"] = torch.arange(patches, device=pixels.device).expand(len(pixels), -1)
-        return self.frozen(pixel_values=pixels, **options).last_hidden_state
-
-    def _pooled(self, states: Tensor) -> Tensor:
+    def _features(self, pixels: Tensor, dtype: torch.dtype | None = None) -> tuple[Tensor, Tensor]:
+        """The pooled feature, and the patches `[B, N, D]` or the map `[B, D, rows, columns]`."""
+        output = self.frozen(**self._inputs(pixels))
+        states = output.last_hidden_state.to(dtype=dtype)
         if states.ndim == 4:
-            return states.mean(dim=(2, 3))
-        return states[:, 0] if self.pool == "class" else states[:, 1:].mean(dim=1)
+            return states.mean(dim=(2, 3)), states
+        span = patch_span(self.config, states.shape[1], *pixels.shape[2:])
+        patches = states[:, span]
+        if self.pool == "mean":
+            return patches.mean(dim=1), patches
+        return class_feature(self.config, output, span).to(states.dtype), patches
+
+    def _inputs(self, pixels: Tensor) -> dict[str, Any]:
+        inputs: dict[str, Any] = {"pixel_values": pixels.flip(1) if self.bgr else pixels}
+        if self.interpolates:
+            inputs["interpolate_pos_encoding"] = True
+        side = self.patch_size
+        rows, columns = pixels.shape[2] // side, pixels.shape[3] // side
+        if self.config.model_type == "vit_mae":  # without this noise, it shuffles its patches
+            order = torch.arange(rows * columns, device=pixels.device)
+            inputs["noise"] = order.expand(len(pixels), -1)
+        if self.config.model_type == "siglip2_vision_model":  # it takes patches, channels last
+            patches = pixels.unfold(2, side, side).unfold(3, side, side).movedim(1, -1)
+            inputs["pixel_values"] = patches.flatten(3).flatten(1, 2)
+            inputs["pixel_attention_mask"] = pixels.new_ones(len(pixels), rows * columns).long()
+            inputs["spatial_shapes"] = torch.tensor([[rows, columns]] * len(pixels))
+        return inputs
 
 
 @MODELS.register_module()
@@ -175,10 +200,8 @@ class CLIPImageTower(ImageModel):
             network = load_transformers_model(
                 transformers.CLIPVisionModelWithProjection, name, config
             )
-            statistics = _pixel_statistics(name)
-        super().__init__(
-            network, statistics["image_mean"], statistics["image_std"], config.to_json_string()
-        )
+            mean, std, _ = read_normalization(name, config.model_type)
+        super().__init__(network, mean, std, config.to_json_string())
 
     def extract(self, pixels: Tensor) -> Tensor:
         return self.frozen(pixel_values=pixels, interpolate_pos_encoding=True).image_embeds
@@ -223,12 +246,3 @@ def load_transformers_model(
     if getattr(network, "pooler", None) is not None and len(used) < len(info["missing_keys"]):
         network.pooler = None  # random weights would change the cache's key on every run
     return network
-
-
-def _pixel_statistics(name: str) -> dict[str, Any]:
-    """The image processor's normalisation; ImageNet's for a folder that was saved without one."""
-    from transformers import ImageProcessingMixin
-
-    if Path(name).is_dir() and not any(Path(name).glob("*processor_config.json")):
-        return _IMAGENET
-    return {**_IMAGENET, **ImageProcessingMixin.get_image_processor_dict(name)[0]}
