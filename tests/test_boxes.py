@@ -191,6 +191,7 @@ def test_after_any_augmentation_a_point_is_in_the_box_that_it_was_in(name):
         was = was[own][:, boxes.labels]
         assert (now | ~was).all() and now.any(dim=0).all()
         if name not in (
+            "RandomAxisRotation",
             "RandomTurn",
             "RandomTilt",
             "RandomScale",

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from pcssl import ops
 from pcssl.errors import PcsslError, require_positive
 from pcssl.models.backbones import Backbone
+from pcssl.models.backbones.initialization import init_linear_layers
 from pcssl.models.heads.decoders import plain_mlp
 from pcssl.ops.neighbors import gather
 from pcssl.registry import MODELS
@@ -27,10 +28,12 @@ class FoldingEncoder(Backbone):
 
     Args:
         widths: Of that MLP, and after each of the two local maxima.
+        graph_depth: The linear layers after each local maximum. The authors' code has one.
+        init: As in `PointNet`.
     """
 
     capabilities = frozenset({"pooled", "levels", "point_map"})
-    free_settings = ("k",)
+    free_settings = ("k", "init")
 
     def __init__(
         self,
@@ -38,20 +41,23 @@ class FoldingEncoder(Backbone):
         widths: Sequence[int] = (64, 128, 1024),
         code_width: int = 512,
         channels: Mapping[str, int] | None = None,
+        graph_depth: int = 2,
+        init: str | None = None,
     ) -> None:
         super().__init__(channels)
-        require_positive(k=k)
+        require_positive(k=k, graph_depth=graph_depth)
         if len(widths) != 3:
             raise PcsslError(f"FoldingEncoder needs three widths, not {list(widths)}.")
         first, second, third = widths
         self.k = self.least_points = k
         self.level_widths, self.pooled_width = (second,), code_width
         self.points = nn.Sequential(plain_mlp((self.in_width + 9, first, first, first)), nn.ReLU())
-        self.near = nn.Sequential(plain_mlp((first, first, second)), nn.ReLU())
+        self.near = nn.Sequential(plain_mlp((*[first] * graph_depth, second)), nn.ReLU())
         self.far, self.code = (
-            plain_mlp((second, second, third)),
+            plain_mlp((*[second] * graph_depth, third)),
             plain_mlp((third, code_width, code_width)),
         )
+        init_linear_layers(self, init)
 
     def forward(self, batch: PointBatch) -> BackboneOutput:
         points = batch.dense()

@@ -5,6 +5,7 @@ from typing import Any
 
 from torch import Tensor, nn
 
+from pcssl.models.backbones.initialization import init_linear_layers
 from pcssl.models.heads import Head
 from pcssl.models.heads.decoders import plain_mlp
 from pcssl.models.tasks import Task
@@ -19,6 +20,7 @@ class PointDecoder(Head):
 
     Args:
         code_width: Of a bottleneck between the backbone and that. By default the code is pooled.
+        init: As in `PointNet`.
     """
 
     def __init__(
@@ -28,11 +30,13 @@ class PointDecoder(Head):
         widths: Sequence[int] = (256, 256),
         code_width: int | None = None,
         loss: Mapping[str, Any] | None = None,
+        init: str | None = None,
     ) -> None:
         super().__init__(loss or {"type": "ChamferLoss"})
         self.code_width = code_width or in_width
         self.narrow = nn.Linear(in_width, code_width) if code_width else nn.Identity()
         self.mlp = plain_mlp((self.code_width, *widths, 3 * points))
+        init_linear_layers(self, init)
 
     def decode(self, codes: Tensor) -> Tensor:
         return self.mlp(codes).float().unflatten(1, (-1, 3))

@@ -9,6 +9,7 @@ from torch import Tensor
 from pcssl.checkpoint import Checkpoint, load_strictly, weights_fingerprint
 from pcssl.datasets import PointDataset, ordered_batches
 from pcssl.datasets.transforms.frames import from_z_up
+from pcssl.models.backbones.initialization import init_linear_layers
 from pcssl.models.heads.decoders import plain_mlp
 from pcssl.models.tasks import Task
 from pcssl.registry import MODELS
@@ -27,6 +28,8 @@ class LatentGAN(Task):
     Args:
         autoencoder: The first stage's checkpoint.
         penalty: The weight of the loss that keeps the critic's slope at 1.
+        noise_std: The generator's input is a standard normal times this.
+        init: As in `PointNet`, for the generator and the critic.
     """
 
     optimizers: ClassVar = {"critic": ("critic",), "generator": ("generator",)}
@@ -41,6 +44,8 @@ class LatentGAN(Task):
         generator_widths: Sequence[int] = (128,),
         critic_widths: Sequence[int] = (256, 512),
         penalty: float = 10.0,
+        noise_std: float = 1.0,
+        init: str | None = None,
         **inherited: Any,
     ) -> None:
         super().__init__(**inherited)
@@ -49,6 +54,9 @@ class LatentGAN(Task):
         width, self.noise_width, self.penalty = self.head.code_width, noise_width, penalty
         self.generator = plain_mlp((noise_width, *generator_widths, width))
         self.critic = plain_mlp((width, *critic_widths, 1))
+        self.noise_std = noise_std
+        init_linear_layers(self.generator, init)
+        init_linear_layers(self.critic, init)
         # The GAN works on standardised codes.
         self.register_buffer("mean", torch.zeros(width))
         self.register_buffer("deviation", torch.ones(width))
@@ -71,7 +79,7 @@ class LatentGAN(Task):
 
     def loss(self, batch: PointBatch, generator: BatchGenerator) -> dict[str, Tensor]:
         with autocast(batch.coords.device, torch.float32):
-            fake = self.generator(generator.normal(self.noise_width))
+            fake = self.generator(self.noise_std * generator.normal(self.noise_width))
             if self.turn == "generator":
                 return {"loss": -self.critic(fake).mean()}
             real = self.codes[send(batch.indices, fake.device)]
@@ -87,7 +95,7 @@ class LatentGAN(Task):
 
     def generate(self, noise: Tensor) -> Tensor:
         """`[B, noise_width]` of a standard normal to new clouds, in the backbone's frame."""
-        return self.head.decode(self.mean + self.deviation * self.generator(noise))
+        return self.head.decode(self.mean + self.deviation * self.generator(self.noise_std * noise))
 
     def illustrate(self, view: PointBatch, generator: BatchGenerator) -> Illustration:
         noise = generator.normal(2, self.noise_width)

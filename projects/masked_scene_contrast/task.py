@@ -8,9 +8,10 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from pcssl import ops
+from pcssl.datasets.transforms import Augmentation, TransformConfigs
 from pcssl.errors import PcsslError, require_positive
 from pcssl.models.tasks.scenes import ORIGIN, SceneTask, View, matches, mean_of
-from pcssl.registry import MODELS
+from pcssl.registry import MODELS, TRANSFORMS
 from pcssl.runtime.randomness import BatchGenerator
 from pcssl.structures import PointBatch
 
@@ -26,6 +27,7 @@ class MaskedSceneContrast(SceneTask):
         mask_size, radius: In voxels: the side of those cubes, and how far apart matches may lie.
         pairs: The most matches in one scene.
         reconstruct: The channels to predict at hidden points. By default `color`, if it is input.
+        frame: Augmentations that are drawn once for both views.
     """
 
     needs = ("voxels", "point_map")
@@ -38,6 +40,7 @@ class MaskedSceneContrast(SceneTask):
         radius: float = 1.5,
         pairs: int = 2048,
         reconstruct: Sequence[str] | None = None,
+        frame: TransformConfigs = (),
         **inherited: Any,
     ) -> None:
         super().__init__(**inherited)
@@ -52,6 +55,7 @@ class MaskedSceneContrast(SceneTask):
             )
         self.contrast, self.mask_ratio, self.pairs = MODELS.build(contrast), mask_ratio, pairs
         self.mask_size, self.radius = mask_size * size, radius * size
+        self.frame = [TRANSFORMS.build_as(Augmentation, config, "model.frame") for config in frame]
         self.mask_token = nn.Parameter(0.02 * torch.randn(self.backbone.input_width))
         width = self.backbone.level_widths[0]
         self.decoders = nn.ModuleDict({name: nn.Linear(width, channels[name]) for name in names})
@@ -79,6 +83,8 @@ class MaskedSceneContrast(SceneTask):
             yield (own * mask).sum() / mask.sum().clamp(min=1)
 
     def loss(self, batch: PointBatch, generator: BatchGenerator) -> dict[str, Tensor]:
+        for augmentation in self.frame:
+            batch = augmentation(batch, generator)
         batches = [self.view(batch, generator) for _ in range(2)]
         masks, views = self.draw_masks(batches, generator), []
         given = self.merged(batches[0], generator), batches[1]

@@ -21,6 +21,7 @@ class PointContrast(SceneTask):
         width: Of the features that are compared.
         radius: Points match if they lay at most this many voxels apart.
         pairs: The most matches in one scene.
+        candidates: A match is a random one of so many nearest points within `radius`.
     """
 
     def __init__(
@@ -29,13 +30,14 @@ class PointContrast(SceneTask):
         width: int = 32,
         radius: float = 1.5,
         pairs: int = 4096,
+        candidates: int = 1,
         **inherited: Any,
     ) -> None:
         super().__init__(**inherited)
-        require_positive(radius=radius, pairs=pairs)
+        require_positive(radius=radius, pairs=pairs, candidates=candidates)
         config = {"loss": {"type": "PointInfoNCELoss"}, **head}
         self.head = self.build_head(config, PointHead, out_width=width)
-        self.radius, self.pairs = radius, pairs
+        self.radius, self.pairs, self.candidates = radius, pairs, candidates
 
     def _encoded(self, batch: PointBatch, generator: BatchGenerator) -> View:
         own = self.view(batch, generator)
@@ -45,5 +47,5 @@ class PointContrast(SceneTask):
     def loss(self, batch: PointBatch, generator: BatchGenerator) -> dict[str, Tensor]:
         first, second = (self._encoded(batch, generator) for _ in range(2))
         size = self.backbone.voxel_size
-        scenes = matches(first, second, generator, self.radius * size, self.pairs)
+        scenes = matches(first, second, generator, self.radius * size, self.pairs, self.candidates)
         return {"loss": mean_of(self.head.loss(a, b, places / size) for a, b, places in scenes)}

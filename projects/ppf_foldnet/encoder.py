@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from pcssl import ops
 from pcssl.errors import require_positive
 from pcssl.models.backbones import Backbone
+from pcssl.models.backbones.initialization import init_linear_layers
 from pcssl.models.heads.decoders import Fold
 from pcssl.models.layers import MLP
 from pcssl.registry import MODELS
@@ -45,10 +46,11 @@ class PairFeatureNet(Backbone):
         radius, patch_size: A patch has so many of the points so near, in the data's unit.
         normal_size: The neighbours from which a normal is estimated.
         widths, joint_width: Of the MLP on each pair, and of the one that sees their maximum too.
+        init: As in `PointNet`.
     """
 
     capabilities = frozenset({"pooled", "levels", "pairs"})
-    free_settings = ("num_patches", "patch_size", "radius", "normal_size")
+    free_settings = ("num_patches", "patch_size", "radius", "normal_size", "init")
     pools_levels = True
     compiled_methods = ("describe",)
 
@@ -61,6 +63,7 @@ class PairFeatureNet(Backbone):
         widths: Sequence[int] = (64, 128, 256),
         joint_width: int = 1024,
         width: int = 512,
+        init: str | None = None,
     ) -> None:
         super().__init__()
         require_positive(num_patches=num_patches, patch_size=patch_size, radius=radius)
@@ -70,6 +73,7 @@ class PairFeatureNet(Backbone):
         self.level_widths, self.pooled_width = (width,), 2 * width
         self.first, self.rest = MLP((4, widths[0])), MLP(widths)
         self.joint: nn.Module = Fold(widths[-1], widths[0], (joint_width,), width, norm=False)
+        init_linear_layers(self, init)
 
     def patches(self, points: Tensor, rows: Tensor) -> Tensor:
         """`[M, patch_size, 4]` around those `[M]` rows of one `[N, 3]` cloud."""

@@ -7,7 +7,13 @@ from typing import Any
 from torch import Tensor
 
 from pcssl import ops
-from pcssl.datasets.transforms import RandomResample, Renormalize, ShufflePoints
+from pcssl.datasets.transforms import (
+    RandomJitter,
+    RandomResample,
+    RandomTilt,
+    Renormalize,
+    ShufflePoints,
+)
 from pcssl.errors import PcsslError, require_positive
 from pcssl.models.tasks import Task
 from pcssl.registry import MODELS
@@ -17,6 +23,7 @@ from pcssl.structures import Illustration, PointBatch, Sketch
 from .upsampler import Upsampler, repulsion
 
 _WEIGHT = 100 / 3  # the authors' 100, on a mean over the three coordinates
+_INPUT_PERTURBATIONS = (RandomJitter(sigma=0.025, limit=0.05), RandomTilt(sigma=0.03, limit=0.09))
 
 
 @MODELS.register_module()
@@ -26,6 +33,8 @@ class PUNet(Task):
         patch_points: Learn from so many points around a random one, scaled to the unit ball, and
             not from the whole cloud.
         repulsion_width: About the distance within which points push each other away.
+        perturb_input: Jitter the sparse cloud in half of the steps and tilt it in half, as the
+            authors do. The target stays as it is.
     """
 
     def __init__(
@@ -33,6 +42,7 @@ class PUNet(Task):
         head: Mapping[str, Any],
         patch_points: int | None = None,
         repulsion_width: float = 0.03,
+        perturb_input: bool = False,
         **inherited: Any,
     ) -> None:
         super().__init__(**inherited)
@@ -42,6 +52,7 @@ class PUNet(Task):
         )
         self.head = self.build_head(head, Upsampler)
         self.patch_points, self.repulsion_width = patch_points, repulsion_width
+        self.perturbations = _INPUT_PERTURBATIONS if perturb_input else ()
 
     def upsample(self, sparse: PointBatch) -> Tensor:
         """`[B, ratio × N, 3]`, for clouds like those of the training."""
@@ -64,6 +75,9 @@ class PUNet(Task):
     def loss(self, batch: PointBatch, generator: BatchGenerator) -> dict[str, Tensor]:
         view = self.augment(self._patches(batch, generator), generator)
         sparse, dense = self._pair(view, generator)
+        for perturbation in self.perturbations:
+            if generator.shared.random() < 0.5:
+                sparse = perturbation(sparse, generator)
         predicted = self.upsample(sparse)
         return {
             "surface_loss": _WEIGHT * self.head.loss(predicted, dense),

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from pcssl import ops
 from pcssl.errors import require_positive
 from pcssl.models.backbones import Backbone
+from pcssl.models.backbones.initialization import init_linear_layers
 from pcssl.models.heads import Head
 from pcssl.models.heads.decoders import plain_mlp
 from pcssl.registry import MODELS
@@ -29,6 +30,7 @@ class Upsampler(Head):
     Args:
         level_width: To which each level is first brought.
         residual: Predict each new point's offset from its source, and not its place.
+        init: As in `PointNet`.
     """
 
     needs = ("levels",)
@@ -41,6 +43,7 @@ class Upsampler(Head):
         widths: Sequence[int] = (256, 128),
         residual: bool = False,
         loss: Mapping[str, Any] | None = None,
+        init: str | None = None,
     ) -> None:
         super().__init__(loss or {"type": "EarthMoverLoss"})
         require_positive(ratio=ratio - 1, widths=min(widths, default=0))
@@ -49,6 +52,7 @@ class Upsampler(Head):
         joined = len(parts) * level_width + 3
         self.branches = nn.ModuleList(plain_mlp((joined, *widths)) for _ in range(ratio))
         self.places = plain_mlp((widths[-1], 64, 3))
+        init_linear_layers(self, init)
 
     @classmethod
     def sizes_for(cls, backbone: Backbone) -> dict[str, Any]:

@@ -12,6 +12,7 @@ from torch.nn import functional
 from pcssl.datasets.transforms.augmentations import transformed
 from pcssl.datasets.transforms.frames import from_z_up, vectors_to_z_up
 from pcssl.errors import require_positive
+from pcssl.models.backbones.initialization import init_linear_layers
 from pcssl.models.tasks import Task
 from pcssl.registry import MODELS
 from pcssl.runtime.randomness import BatchGenerator
@@ -44,15 +45,23 @@ class Rotation3D(Task):
 
     Args:
         directions: The number of turns.
+        head_init: As `PointNet`'s `init`, for the head.
     """
 
     turns: Tensor
 
-    def __init__(self, head: Mapping[str, Any], directions: int = 18, **inherited: Any) -> None:
+    def __init__(
+        self,
+        head: Mapping[str, Any],
+        directions: int = 18,
+        head_init: str | None = None,
+        **inherited: Any,
+    ) -> None:
         super().__init__(**inherited)
         require_positive(directions=directions - 1)
         self.register_buffer("turns", turns_to(up_directions(directions)), persistent=False)
         self.head = self.build_head(head, out_width=directions)
+        init_linear_layers(self.head, head_init)
 
     def turned(self, upright: PointBatch, labels: Tensor) -> PointBatch:
         return from_z_up(transformed(upright, self.turns[labels]), self.up_axis)

@@ -1,5 +1,6 @@
 """STRL: an encoder predicts what its slow copy makes of another view of the cloud."""
 
+from .densify import RandomDensify
 from .task import STRL
 
-__all__ = ["STRL"]
+__all__ = ["STRL", "RandomDensify"]

@@ -15,7 +15,7 @@ from .augmentations import (
     ShufflePoints,
 )
 from .cleaning import Denoise, Downsample, EstimateNormals, HighPass, LowPass, RemoveOutliers
-from .colors import RandomColors
+from .colors import RandomAutoContrast, RandomColors
 from .crops import (
     RandomBall,
     RandomCuboid,
@@ -34,6 +34,7 @@ from .preprocessing import (
     SampleSurface,
     TransformConfigs,
 )
+from .turns import RandomAxisRotation
 from .windows import SceneWindow
 
 __all__ = [
@@ -49,6 +50,8 @@ __all__ = [
     "NormalizeKeepingSize",
     "NormalizeToUnitBall",
     "Preprocessing",
+    "RandomAutoContrast",
+    "RandomAxisRotation",
     "RandomBall",
     "RandomColors",
     "RandomCuboid",

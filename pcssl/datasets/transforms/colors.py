@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, replace
 
+import torch
+
 from pcssl.registry import TRANSFORMS
 from pcssl.runtime.randomness import BatchGenerator
 from pcssl.structures import PointBatch
@@ -32,3 +34,23 @@ class RandomColors(Augmentation):
         tint = batch.per_point(generator.uniform(-self.tint, self.tint, 3))
         colors = colors + tint + self.noise * generator.normal_per_point(batch.sizes, 3)
         return replace(batch, channels={**batch.channels, "color": colors.clamp(0, 1)})
+
+
+@TRANSFORMS.register_module()
+@dataclass
+class RandomAutoContrast(Augmentation):
+    """Stretches each of a cloud's colour channels a random part of the way to the range 0 to 1."""
+
+    probability: float = 0.2
+
+    def __call__(self, batch: PointBatch, generator: BatchGenerator) -> PointBatch:
+        if (colors := batch.channels.get("color")) is None:
+            return batch
+        low, high = (
+            batch.per_point(torch.segment_reduce(colors, end, offsets=batch.offsets))
+            for end in ("min", "max")
+        )
+        stretched = ((colors - low) / (high - low)).where(high > low, colors)
+        is_changed = generator.uniform(0, 1, 1) < self.probability
+        blend = batch.per_point(generator.uniform(0, 1, 1).where(is_changed, 0))
+        return replace(batch, channels={**batch.channels, "color": colors.lerp(stretched, blend)})

@@ -1,6 +1,7 @@
 """Augmentations that leave points out, and so change the clouds' sizes."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -24,20 +25,24 @@ _TRIES = 100
 @TRANSFORMS.register_module()
 @dataclass
 class RandomResample(Augmentation):
-    """Draws `count` points of each cloud in a random order, and repeats them if there are fewer."""
+    """Draws `count` points of each cloud in a random order, and repeats them if there are fewer.
 
-    count: int
+    Args:
+        count: A number, or a list from which each cloud draws one.
+    """
+
+    count: int | Sequence[int]
 
     def __post_init__(self) -> None:
-        require_positive(count=self.count)
+        require_positive(count=min(np.atleast_1d(self.count).tolist(), default=0))
 
     def __call__(self, batch: PointBatch, generator: BatchGenerator) -> PointBatch:
-        rows = [
-            first + np.resize(rng.permutation(size), self.count)
-            for rng, first, size in zip(generator.samples, batch.bounds, batch.sizes, strict=False)
-        ]
+        rows = []
+        for rng, first, size in zip(generator.samples, batch.bounds, batch.sizes, strict=False):
+            count = rng.choice(self.count) if isinstance(self.count, Sequence) else self.count
+            rows.append(first + np.resize(rng.permutation(size), count))
         taken = batch.take(send(np.concatenate(rows), batch.coords.device))
-        return replace(taken, sizes=(self.count,) * len(batch))
+        return replace(taken, sizes=tuple(map(len, rows)))
 
 
 class Crop(Augmentation):
@@ -109,20 +114,29 @@ class RandomCuboid(_ShareCrop):
     """Keeps a box around a random point, each side of which is such a share of the cloud's.
 
     Args:
-        least_kept: Draw again while less than this share of the points stays.
+        least_kept, least_points: Draw again while less than this share, or number, of points stays.
+        inside: Place the box anywhere within the cloud's bounds, and not around a point.
     """
 
     least_kept: float = 0.0
+    least_points: int = 0
+    inside: bool = False
 
     def kept(self, points: Tensor, rng: np.random.Generator) -> Tensor:
         masks = (self.draw(points, rng) for _ in range(_TRIES))
-        enough = (mask for mask in masks if mask.sum() >= self.least_kept * len(points))
+        least = max(self.least_kept * len(points), self.least_points)
+        enough = (mask for mask in masks if mask.sum() >= least)
         return next(enough, torch.ones_like(points[:, 0], dtype=torch.bool))
 
     def draw(self, points: Tensor, rng: np.random.Generator) -> Tensor:
         shares = send(rng.uniform(self.low, self.high, 3), points.device)
-        sides = shares * (points.amax(dim=0) - points.amin(dim=0))
-        return ((points - points[rng.integers(len(points))]).abs() <= sides / 2).all(dim=1)
+        low, high = points.amin(dim=0), points.amax(dim=0)
+        sides = shares * (high - low)
+        if self.inside:
+            center = low + sides / 2 + send(rng.random(3), points.device) * (high - low - sides)
+        else:
+            center = points[rng.integers(len(points))]
+        return ((points - center).abs() <= sides / 2).all(dim=1)
 
 
 @TRANSFORMS.register_module()

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from pcssl import ops
-from pcssl.errors import require_positive
+from pcssl.errors import require_choice, require_positive
 from pcssl.models.layers import MLP, Dense, track_statistics
 from pcssl.ops.neighbors import gather
 from pcssl.registry import MODELS
@@ -16,15 +16,18 @@ from pcssl.runtime.devices import autocast
 from pcssl.structures import BackboneOutput, FeatureLevel, PointBatch
 
 from .base import Backbone
+from .initialization import init_linear_layers
 from .pointnet import MatrixHead, turn_xyz
 
 
 class EdgeConv(nn.Module):
     """An MLP on (neighbour - point ‖ point), then the maximum over each point's neighbours."""
 
-    def __init__(self, in_width: int, widths: Sequence[int]) -> None:
+    def __init__(
+        self, in_width: int, widths: Sequence[int], activation: str = "leaky_relu"
+    ) -> None:
         super().__init__()
-        self.mlp = MLP((2 * in_width, *widths), "leaky_relu", bias=False)
+        self.mlp = MLP((2 * in_width, *widths), activation, bias=False)
 
     def forward(self, features: Tensor, neighbors: Tensor) -> Tensor:
         """`[B, N, C]` and `[B, N, k]` indices to `[B, N, width]`."""
@@ -78,10 +81,12 @@ class DGCNN(Backbone):
         widths: For each EdgeConv, the widths of its MLP.
         mean_pool: Pool by the mean as well as by the maximum.
         transform_net: Learn a transform of the input, as the part-segmentation form does.
+        activation: `leaky_relu`, or `relu` as in the TensorFlow form.
+        init: As in `PointNet`.
     """
 
     capabilities = frozenset({"pooled", "levels", "point_map"})
-    free_settings = ("k",)
+    free_settings = ("k", "init")
 
     def __init__(
         self,
@@ -91,15 +96,23 @@ class DGCNN(Backbone):
         mean_pool: bool = True,
         transform_net: bool = False,
         channels: Mapping[str, int] | None = None,
+        activation: str = "leaky_relu",
+        init: str | None = None,
     ) -> None:
         super().__init__(channels)
         require_positive(k=k)
+        # EdgeConv takes the maximum first, which is right only for a monotonic activation.
+        require_choice("model.backbone.activation", activation, ("leaky_relu", "relu"))
         self.k, self.mean_pool, self.least_points = k, mean_pool, k
         outputs = [each[-1] for each in widths]
         self.level_widths = (sum(outputs),)
         self.pooled_width = embed_width * (2 if mean_pool else 1)
-        self.convs = nn.ModuleList(map(EdgeConv, (self.in_width, *outputs), widths))
-        self.embed = Dense(sum(outputs), embed_width, "leaky_relu", bias=False)
+        self.convs = nn.ModuleList(
+            EdgeConv(in_width, mlp_widths, activation)
+            for in_width, mlp_widths in zip((self.in_width, *outputs), widths, strict=False)
+        )
+        self.embed = Dense(sum(outputs), embed_width, activation, bias=False)
+        init_linear_layers(self, init)  # before the T-Net, which must start as the identity
         self.transform_conv = self.transform = None
         if transform_net:
             self.transform_conv = EdgeConv(self.in_width, (64, 128))

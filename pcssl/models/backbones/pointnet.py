@@ -12,6 +12,7 @@ from pcssl.runtime.devices import autocast
 from pcssl.structures import BackboneOutput, FeatureLevel, PointBatch
 
 from .base import Backbone
+from .initialization import init_linear_layers
 
 
 class MatrixHead(nn.Module):
@@ -54,10 +55,12 @@ class PointNet(Backbone):
         t_nets: Learn a transform of the input, and one of the first layer's features.
         regularization: The weight of the loss that keeps the second transform orthogonal.
         last_activation: Rectify before the maximum too.
+        init: How linear layers start: `xavier_uniform`, `xavier_normal`, `kaiming_normal` or
+            `lecun_uniform`, with zero biases. By default as in PyTorch. T-Nets are left alone.
     """
 
     capabilities = frozenset({"pooled", "levels", "point_map"})
-    free_settings = ("regularization",)
+    free_settings = ("regularization", "init")
     least_points = 2
 
     def __init__(
@@ -68,6 +71,7 @@ class PointNet(Backbone):
         bias: bool = True,
         last_activation: bool = False,
         channels: Mapping[str, int] | None = None,
+        init: str | None = None,
     ) -> None:
         super().__init__(channels)
         if len(widths) < 2:
@@ -80,6 +84,7 @@ class PointNet(Backbone):
         )
         self.last = Dense(hidden[-1], self.pooled_width, "relu" if last_activation else None, bias)
         self.regularization = regularization
+        init_linear_layers(self, init)  # before the T-Nets, which must start as the identity
 
         def t_net(in_width: int, size: int) -> nn.Module | None:
             if not t_nets:

@@ -15,6 +15,7 @@ from pcssl.registry import MODELS
 from pcssl.structures import BackboneOutput, FeatureLevel, PointBatch
 
 from .base import Backbone
+from .initialization import init_linear_layers
 
 # For each level, its balls as (radius, neighbours, MLP widths).
 _SCALES: dict[str, Sequence[Sequence[Sequence[Any]]]] = {
@@ -49,12 +50,18 @@ class Ball(nn.Module):
     """A set abstraction. If `scaled`, offsets from the centre count in units of the radius."""
 
     def __init__(
-        self, in_width: int, radius: float, k: int, widths: Sequence[int], scaled: bool = False
+        self,
+        in_width: int,
+        radius: float,
+        k: int,
+        widths: Sequence[int],
+        scaled: bool = False,
+        norm: bool = True,
     ) -> None:
         super().__init__()
         require_positive(radius=radius, k=k)
         self.reach = radius, k, radius if scaled else 1.0
-        self.mlp = MLP((3 + in_width, *widths))
+        self.mlp = MLP((3 + in_width, *widths), norm=norm)
 
     def forward(self, centers: Tensor, points: Tensor, features: Tensor) -> Tensor:
         grouped = linear_in_balls(self.mlp.first, centers, points, features, *self.reach)
@@ -72,10 +79,12 @@ class PointNet2(Backbone):
         absolute_xyz: Give the first level the coordinates as features too.
         height: Give it z alone, which in a scene is the height above the floor.
         scaled: Divide the offsets in a ball by its radius.
+        norm: Use batch normalisation.
+        init: As in `PointNet`.
     """
 
     capabilities = frozenset({"pooled", "levels"})
-    free_settings = ("num_centers",)
+    free_settings = ("num_centers", "init")
 
     def __init__(
         self,
@@ -86,6 +95,8 @@ class PointNet2(Backbone):
         channels: Mapping[str, int] | None = None,
         height: bool = False,
         scaled: bool = False,
+        norm: bool = True,
+        init: str | None = None,
     ) -> None:
         super().__init__(channels)
         if isinstance(scales, str):
@@ -102,11 +113,14 @@ class PointNet2(Backbone):
         self.level_widths = tuple(sum(int(ball[2][-1]) for ball in balls) for balls in levels)
         in_widths = (self.in_width - self.first_feature, *self.level_widths)
         self.levels = nn.ModuleList(
-            nn.ModuleList(Ball(width, radius, k, widths, scaled) for radius, k, widths in balls)
+            nn.ModuleList(
+                Ball(width, radius, k, widths, scaled, norm) for radius, k, widths in balls
+            )
             for width, balls in zip(in_widths, levels, strict=False)
         )
-        self.whole = MLP((3 + self.level_widths[-1], *global_widths))
+        self.whole = MLP((3 + self.level_widths[-1], *global_widths), norm=norm)
         self.pooled_width, self.pools_levels = self.whole.out_width, not global_widths
+        init_linear_layers(self, init)
 
     def forward(self, batch: PointBatch) -> BackboneOutput:
         points, features = batch.dense(), self.dense_inputs(batch)[..., self.first_feature :]

@@ -12,6 +12,7 @@ from pcssl.registry import MODELS
 from pcssl.structures import BackboneOutput, FeatureLevel, PointBatch
 
 from .base import Backbone
+from .initialization import init_linear_layers
 from .pointnet2 import Ball
 from .transformer import attention_mask
 
@@ -26,10 +27,18 @@ class SceneTransformer(Backbone):
         attention_radii: As in `PointTransformer`.
         halving: After the first block, keep half of the tokens by a second set abstraction, of
             twice the radius. With `attention_radii`, this makes 3DETR-m.
+        init, block_init: As `PointNet`'s `init`, for the set abstractions and for the blocks.
     """
 
     capabilities = frozenset({"pooled", "levels"})
-    free_settings = ("num_patches", "patch_size", "attention_radii", "dropout")
+    free_settings = (
+        "num_patches",
+        "patch_size",
+        "attention_radii",
+        "dropout",
+        "init",
+        "block_init",
+    )
     pools_levels = True
 
     def __init__(
@@ -45,6 +54,8 @@ class SceneTransformer(Backbone):
         attention_radii: Sequence[float] = (),
         halving: bool = False,
         channels: Mapping[str, int] | None = None,
+        init: str | None = None,
+        block_init: str | None = None,
     ) -> None:
         from timm.models.vision_transformer import Block
 
@@ -66,6 +77,10 @@ class SceneTransformer(Backbone):
         )
         self.halve = Ball(width, 2 * radius, 32, (width,) * 3, scaled=True) if halving else None
         self.level_widths, self.pooled_width = (width,), 2 * width
+        init_linear_layers(self.tokens, init)
+        init_linear_layers(self.blocks, block_init)
+        if self.halve is not None:
+            init_linear_layers(self.halve, init)
 
     def forward(self, batch: PointBatch) -> BackboneOutput:
         given = batch.dense(), self.dense_inputs(batch)[..., 3:]

@@ -65,9 +65,11 @@ class SparseUNet(VoxelBackbone):
             its strided convolution does, and the stem's kernel is 5 and not 3.
         widths, depths: Of the stages down, then of as many stages up.
         norm_momentum: In place of the variant's, 0.05 or 0.01, which suit long trainings.
+        init_std: Draw the weights of the convolutions that keep the grid from a normal of this
+            deviation, as Pointcept does. By default all start like PyTorch's dense ones.
     """
 
-    free_settings = (*VoxelBackbone.free_settings, "norm_momentum")
+    free_settings = (*VoxelBackbone.free_settings, "norm_momentum", "init_std")
 
     def __init__(
         self,
@@ -76,6 +78,7 @@ class SparseUNet(VoxelBackbone):
         widths: Sequence[int] = (32, 64, 128, 256, 256, 128, 96, 96),
         depths: Sequence[int] = (2, 3, 4, 6, 2, 2, 2, 2),
         norm_momentum: float | None = None,
+        init_std: float | None = None,
         **inherited: Any,
     ) -> None:
         super().__init__(**inherited)
@@ -99,6 +102,12 @@ class SparseUNet(VoxelBackbone):
                 skip = before[2 * count - 1 - index]
                 self.up.append(_Stage(before[index], width, skip, width, depth, **norm))
         self.declare_levels(widths[count - 1 :][::-1])
+        if init_std is not None:
+            require_positive(init_std=init_std)
+            strided = {stage.move for stage in (*self.down, *self.up)}
+            for layer in self.modules():
+                if isinstance(layer, NormalizedConv) and layer not in strided:
+                    nn.init.normal_(layer.conv.weight, std=init_std)
 
     def encode(self, features: Tensor, grid: ops.Grid) -> list[tuple[ops.Grid, Tensor]]:
         features, skips = self.stem(features, grid).relu_(), []

@@ -42,6 +42,7 @@ class AnchorHead(BoxHead):
         matching: An anchor stands for a box from this IoU on, and for none below that less 0.15.
             One number, or one for each class. A box's best anchor always stands for it.
         weights: Of the losses: `label`, `box` and `direction`.
+        norm_momentum: Of the neck's batch normalisation.
     """
 
     needs = ("voxels",)
@@ -68,6 +69,7 @@ class AnchorHead(BoxHead):
         nms_by_class: bool = False,
         least_score: float = 0.1,
         least_points: int = 0,
+        norm_momentum: float = 0.1,
     ) -> None:
         super().__init__(
             sizes, aligned, nms_iou, nms_overlap, nms_by_class, least_score, least_points
@@ -90,6 +92,9 @@ class AnchorHead(BoxHead):
         self.neck = BirdsEyeNeck(
             in_width, cell, slices, pooled_width, column_width, widths, depths, out_width
         )
+        for layer in self.neck.modules():
+            if isinstance(layer, nn.BatchNorm1d | nn.BatchNorm2d):
+                layer.momentum = norm_momentum
         shapes = [
             shape
             for length, width, height in sizes

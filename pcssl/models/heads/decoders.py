@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from pcssl.errors import require_positive
+from pcssl.models.backbones.initialization import init_linear_layers
 from pcssl.models.layers import MLP
 from pcssl.registry import MODELS
 
@@ -49,7 +50,11 @@ def _grid(side: int, half_width: float) -> Tensor:
 
 @MODELS.register_module()
 class FoldingDecoder(Head):
-    """FoldingNet's: a flat square of `grid` × `grid` points is folded twice."""
+    """FoldingNet's: a flat square of `grid` × `grid` points is folded twice.
+
+    Args:
+        init: As in `PointNet`.
+    """
 
     grid: Tensor
 
@@ -60,12 +65,14 @@ class FoldingDecoder(Head):
         grid: int = 45,
         widths: Sequence[int] = (512, 512),
         loss: Mapping[str, Any] | None = None,
+        init: str | None = None,
     ) -> None:
         super().__init__(loss or {"type": "ChamferLoss"})
         self.register_buffer("grid", _grid(grid, 0.3), persistent=False)
         self.first, self.second = (
             Fold(in_width, n, widths, out_width, False) for n in (2, out_width)
         )
+        init_linear_layers(self, init)
 
     def folds(self, codes: Tensor) -> tuple[Tensor, Tensor]:
         once = self.first(codes, self.grid.expand(len(codes), -1, -1))

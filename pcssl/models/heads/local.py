@@ -16,7 +16,10 @@ class LocalHead(ClassifierHead):
     needs = ("levels",)
 
     def __init__(
-        self, hidden_widths: Sequence[int] = (256, 128), dropout: float = 0.0, **inherited: Any
+        self,
+        hidden_widths: Sequence[int] = (256, 128),
+        dropout: float | Sequence[float] = 0.0,
+        **inherited: Any,
     ) -> None:
         super().__init__(hidden_widths=hidden_widths, dropout=dropout, **inherited)
 

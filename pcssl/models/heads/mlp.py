@@ -13,7 +13,7 @@ from .base import Head
 
 @MODELS.register_module()
 class MLPProjector(Head):
-    """`[B, in_width]` to `[B, out_width]`, through one batch-normalised hidden layer."""
+    """`[B, in_width]` to `[B, out_width]`, through one hidden layer, batch-normalised if `norm`."""
 
     def __init__(
         self,
@@ -23,11 +23,12 @@ class MLPProjector(Head):
         activation: str = "gelu",
         bias: bool = True,
         loss: Mapping[str, Any] | None = None,
+        norm: bool = True,
     ) -> None:
         super().__init__(loss)
         self.hidden = nn.Sequential(
             nn.Linear(in_width, hidden_width, bias),
-            nn.BatchNorm1d(hidden_width),
+            nn.BatchNorm1d(hidden_width) if norm else nn.Identity(),
             activation_layer(activation),
         )
         self.out = nn.Linear(hidden_width, out_width, bias)

@@ -3,6 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
+from torch import nn
+
+from pcssl.errors import require_positive
 from pcssl.models.backbones import Backbone
 from pcssl.registry import MODELS
 
@@ -11,15 +14,27 @@ from .classifier import ClassifierHead
 
 @MODELS.register_module()
 class PointHead(ClassifierHead):
-    """`ClassifierHead` on the rows of the finest level. By default it is one linear layer."""
+    """`ClassifierHead` on the rows of the finest level. By default it is one linear layer.
+
+    Args:
+        init_std: Draw the last layer's weights from a normal of this deviation, and zero its bias.
+    """
 
     needs = ("point_map",)
     compiled_methods = ()  # every batch has another number of rows
 
     def __init__(
-        self, hidden_widths: Sequence[int] = (), dropout: float = 0.0, **inherited: Any
+        self,
+        hidden_widths: Sequence[int] = (),
+        dropout: float = 0.0,
+        init_std: float | None = None,
+        **inherited: Any,
     ) -> None:
         super().__init__(hidden_widths=hidden_widths, dropout=dropout, **inherited)
+        if init_std is not None:
+            require_positive(init_std=init_std)
+            nn.init.normal_(self.out.weight, std=init_std)
+            nn.init.zeros_(self.out.bias)
 
     @classmethod
     def sizes_for(cls, backbone: Backbone) -> dict[str, Any]:

@@ -11,6 +11,7 @@ from torch.nn import functional
 from pcssl import ops
 from pcssl.errors import PcsslError, require_positive, require_share
 from pcssl.models.backbones import Backbone
+from pcssl.models.backbones.initialization import init_linear_layers
 from pcssl.models.layers import MLP
 from pcssl.ops.neighbors import gather
 from pcssl.registry import MODELS
@@ -69,6 +70,8 @@ class QueryHead(BoxHead):
         weights: Of the losses: `label`, `giou`, `center`, `size`, and the heading's `bin` and
             `residual`.
         background: The weight of a query without a box in the loss of the classes.
+        projection_depth: The layers between the backbone and the decoder. 3DETR-m has two.
+        block_init: As `PointNet`'s `init`, for the decoder's layers.
     """
 
     frequencies: Tensor
@@ -89,11 +92,13 @@ class QueryHead(BoxHead):
         costs: Mapping[str, float] | None = None,
         weights: Mapping[str, float] | None = None,
         background: float = 0.25,
+        projection_depth: int = 3,
+        block_init: str | None = None,
         **inherited: Any,
     ) -> None:
         super().__init__(**inherited)
         require_positive(depth=depth, num_heads=num_heads, num_queries=num_queries, reach=reach)
-        require_positive(background=background)
+        require_positive(background=background, projection_depth=projection_depth)
         require_share(dropout=dropout)
         if width % math.lcm(2, num_heads):
             raise PcsslError(f"model.head.width must be even and a multiple of {num_heads} heads.")
@@ -104,7 +109,7 @@ class QueryHead(BoxHead):
         self.headings = Headings(1 if self.aligned else heading_bins)
 
         self.register_buffer("frequencies", torch.randn(3, width // 2))
-        self.project = MLP((in_width, width, width, width), bias=False)
+        self.project = MLP((in_width, *[width] * projection_depth), bias=False)
         self.place = MLP((width,) * 3, norm=False)
         self.layers = nn.ModuleList(_DecoderLayer(width, num_heads, dropout) for _ in range(depth))
         self.norm = nn.LayerNorm(width)
@@ -115,6 +120,7 @@ class QueryHead(BoxHead):
             )
             for out in (self.num_classes + 1, 3, 3, 2 * bins)
         )
+        init_linear_layers(self.layers, block_init)
 
     @classmethod
     def sizes_for(cls, backbone: Backbone) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from torch.nn import functional
 from pcssl import ops
 from pcssl.errors import require_positive
 from pcssl.models.backbones import Backbone
+from pcssl.models.backbones.initialization import init_linear_layers
 from pcssl.models.backbones.pointnet2 import Ball
 from pcssl.models.layers import MLP
 from pcssl.ops.neighbors import gather
@@ -56,6 +57,7 @@ class VoteHead(BoxHead):
             farthest votes. An object then has several, and a short training learns more.
         weights: Of the losses: `vote`, `objectness`, `center`, `label`, the heading's `bin` and
             `residual`, the `template` of the size, and the `size` relative to that.
+        init: As in `PointNet`, for the propagations and the clusters' set abstraction.
     """
 
     mean_sizes: Tensor
@@ -73,6 +75,7 @@ class VoteHead(BoxHead):
         around_seeds: bool = False,
         heading_bins: int = 12,
         weights: Mapping[str, float] | None = None,
+        init: str | None = None,
         **inherited: Any,
     ) -> None:
         super().__init__(sizes=sizes, **inherited)
@@ -94,6 +97,8 @@ class VoteHead(BoxHead):
         self.proposing = nn.Sequential(
             MLP((cluster_width,) * 3), nn.Linear(cluster_width, sum(self.parts))
         )
+        init_linear_layers(self.propagations, init)
+        init_linear_layers(self.cluster, init)
 
     @classmethod
     def sizes_for(cls, backbone: Backbone) -> dict[str, Any]:
