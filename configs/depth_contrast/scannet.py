@@ -6,9 +6,16 @@ _base_ = [
 ]
 
 voxel_size = 0.05
+amp = "off"
 model = dict(
     type="DepthContrast",
-    backbone=dict(variant="sr_unet", geometry=(), channels=dict(color=3)),
+    backbone=dict(
+        variant="sr_unet",
+        geometry=(),
+        channels=dict(color=3),
+        widths=(32, 64, 128, 256, 256, 256, 256, 256),
+        norm_momentum=0.02,
+    ),
     # VoteNet's four set abstractions.
     partner=dict(
         type="PointNet2",
@@ -19,16 +26,19 @@ model = dict(
             [(0.8, 16, (128, 128, 256))],
             [(1.2, 16, (128, 128, 256))],
         ],
+        scaled=True,
+        init="kaiming_normal",
     ),
     frame=[dict(type="SimulatedView", fov=60)],
     augmentations=[
-        dict(type="RandomCuboid", low=0.5, high=1.0),
-        dict(type="RandomPatchDrop", low=0.1, high=0.3),
+        dict(type="RandomCuboid", low=0.5, high=1.0, least_kept=0.2),  # 10,000 of 50,000 points
+        dict(type="RandomPatchDrop", low=0.2, high=0.2),
+        dict(type="RandomResample", count=(5000, 10_000, 15_000, 20_000)),
         dict(type="RandomFlip"),
-        dict(type="RandomRotate"),
+        dict(type="RandomAxisRotation"),
         dict(type="RandomScale", low=0.8, high=1.2),
     ],
-    head=dict(type="MLPProjector", hidden_width=512, activation="relu"),
+    head=dict(type="MLPProjector", hidden_width=512, activation="relu", norm=False),
 )
 train_dataloader = dict(batch_size=1024, num_workers=4)
 train_cfg = dict(max_epochs=60_000, micro_batch_size=32)  # an epoch is one step

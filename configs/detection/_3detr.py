@@ -1,10 +1,17 @@
 # 3DETR's network and schedule.
 _base_ = "../_base_/protocols/detection.py"
 
+amp = "off"
 model = dict(
     type="Detection",
-    backbone=dict(type="SceneTransformer", num_patches=2048, patch_size=64),
-    head=dict(type="QueryHead"),
+    backbone=dict(
+        type="SceneTransformer",
+        num_patches=2048,
+        patch_size=64,
+        init="kaiming_normal",
+        block_init="xavier_uniform",
+    ),
+    head=dict(type="QueryHead", block_init="xavier_uniform"),
 )
 train_dataloader = dict(batch_size=8, num_workers=4)
 train_cfg = dict(max_epochs=1080)

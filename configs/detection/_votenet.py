@@ -1,6 +1,7 @@
 # VoteNet's network and schedule.
 _base_ = "../_base_/protocols/detection.py"
 
+amp = "off"
 model = dict(
     type="Detection",
     backbone=dict(
@@ -15,8 +16,9 @@ model = dict(
         global_widths=(),
         height=True,
         scaled=True,
+        init="kaiming_normal",
     ),
-    head=dict(type="VoteHead"),
+    head=dict(type="VoteHead", init="kaiming_normal"),
 )
 train_dataloader = dict(batch_size=8, num_workers=4)
 train_cfg = dict(max_epochs=180)

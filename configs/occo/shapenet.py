@@ -6,12 +6,13 @@ _base_ = [
 ]
 
 preprocessing = [dict(type="NormalizeToUnitBall"), dict(type="SamplePoints", count=8192)]
+amp = "off"
 model = dict(
     type="OcCo",
     backbone=dict(type="DGCNN", mean_pool=False),
     points=1024,
     head=dict(type="CoarseToFineDecoder", coarse=1024, grid=4, half_width=0.5),
 )
-train_dataloader = dict(batch_size=32, num_workers=4)
-train_cfg = dict(max_epochs=50)
+train_dataloader = dict(batch_size=16, num_workers=4)
+train_cfg = dict(max_epochs=50, micro_batch_size=8)  # the authors' share of one of two GPUs
 optim_wrapper = dict(optimizer=dict(lr=1e-4))

@@ -2,3 +2,4 @@
 _base_ = "scannet.py"
 
 model = dict(head=dict(loss=dict(_delete_=True, type="HardestContrastiveLoss")))
+optim_wrapper = dict(optimizer=dict(lr=0.1))

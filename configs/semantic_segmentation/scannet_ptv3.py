@@ -9,10 +9,10 @@ model = dict(
         geometry=(),
         channels=dict(color=3, normal=3),
     ),
-    head=dict(loss=dict(lovasz=1.0)),
+    head=dict(init_std=None, loss=dict(lovasz=1.0)),
 )
 optim_wrapper = dict(
-    optimizer=dict(_delete_=True, type="AdamW", lr=6e-3, weight_decay=0.05),
+    optimizer=dict(_delete_=True, type="AdamW", lr=6e-3, betas=(0.95, 0.999), weight_decay=0.05),
     paramwise_cfg=dict(
         custom_keys={"backbone.encoder": dict(lr_mult=0.1), "backbone.decoder": dict(lr_mult=0.1)}
     ),
