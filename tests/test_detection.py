@@ -329,7 +329,7 @@ def test_from_a_folder_in_millimetres_on_a_map_to_boxes(tmp_path, capsys, log):
     )
 
     for out in ("0.boxes.csv", "1.boxes.csv"):
-        assert "never overwritten" in refusal(
+        assert "already exists" in refusal(
             capsys, "predict", final, data / "0.ply", "--out", data / out
         )
     (
@@ -382,7 +382,7 @@ def test_kittis_results_are_written_for_its_frames_and_never_over_its_labels(
     results = Labels.read(tmp_path / "results/000002.txt")
     assert results.types and (results.in_camera[:, 5] > 0).all() and results.in_image.max() < 1242
     for folder in ("label_2", "calib"):
-        assert "never overwritten" in refusal(capsys, *given, "--out", root / "training" / folder)
+        assert "already exists" in refusal(capsys, *given, "--out", root / "training" / folder)
     assert (
         main([*map(str, given), "--out", str(tmp_path / "none"), "--calibration", str(tmp_path)])
         == 1

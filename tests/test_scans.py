@@ -74,6 +74,7 @@ def test_a_las_file_differs_only_in_its_labels(run, tmp_path, point_format, vers
         )
     expected = laspy.read(source)
     expected.classification = labels_of(run, source)
+    expected.vlrs.extend(laspy.read(tmp_path / "out.las").vlrs.get_by_id("pcssl"))  # the mark
     expected.write(tmp_path / "expected.las")
     assert (tmp_path / "out.las").read_bytes() == (tmp_path / "expected.las").read_bytes()
     packed = laspy.read(tmp_path / "out.laz")
@@ -91,7 +92,7 @@ def test_a_ply_file_keeps_its_rows_types_faces_and_comments(run, tmp_path, kind)
     PlyData(elements, byte_order=">", comments=["site 4"]).write(tmp_path / "in.ply")
     labels = labels_of(run, tmp_path / "in.ply", out=tmp_path / "out.ply")
     out = PlyData.read(tmp_path / "out.ply")
-    assert out.comments == ["site 4"] and out["face"].data[0][0].tolist() == [0, 1, 2, 3]
+    assert out.comments[:-1] == ["site 4"] and out["face"].data[0][0].tolist() == [0, 1, 2, 3]
     for name in ("x", "y", "z", "quality"):
         assert out["vertex"][name].tobytes() == vertices[name].tobytes()
     assert len(out["vertex"].properties) == 5
@@ -204,7 +205,8 @@ def test_a_header_that_laspy_would_not_write_is_kept(run, tmp_path):
     source.write_bytes(data + b"waveforms")
     labels = [labels_of(run, source, out=tmp_path / name) for name in ("out.las", "out.laz")]
     out = (tmp_path / "out.las").read_bytes()
-    assert out[:227] == data[:227] and out.endswith(b"waveforms")
+    # The mark's record changes the bytes from 96 to 103: the points' offset and the records' count.
+    assert out[:96] == data[:96] and out[104:227] == data[104:227] and out.endswith(b"waveforms")
     assert np.array_equal(laspy.read(tmp_path / "out.laz").classification, labels[1])
 
 
@@ -221,7 +223,8 @@ def test_a_text_ply_keeps_its_digits_and_becomes_a_classified_las(run, tmp_path,
     labels = labels_of(run, source, out=tmp_path / "out.ply")
     body = [f"{row} {label}" for row, label in zip(rows, labels, strict=True)]
     expected = [*header, *["property int label"] * (not field), *rest, *body, "4 0 1 2 3"]
-    assert (tmp_path / "out.ply").read_text("utf-8").splitlines() == expected
+    lines = (tmp_path / "out.ply").read_text("utf-8").splitlines()
+    assert lines.pop(3).startswith("comment pcssl predict") and lines == expected
     labels_of(run, source, out=tmp_path / "out.las")
     out = laspy.read(tmp_path / "out.las")
     assert (
@@ -243,7 +246,7 @@ def test_how_labels_were_read_is_kept_and_overwrites_no_other_column(tmp_path):
     assert apis.test(SEGMENT, final, data=data, work_dir=tmp_path / "test") == metrics
     for width in (4, 5):
         np.savetxt(tmp_path / "new.txt", np.c_[points, np.full((1500, width - 3), 0.25)])
-        apis.predict(final, tmp_path / "new.txt", tmp_path / "out.ply")
+        apis.predict(final, tmp_path / "new.txt", tmp_path / "out.ply", overwrite=True)
         fields = io.read(tmp_path / "out.ply").fields
         assert set(fields.pop("kind")) <= set(CODES) and len(fields) == width - 3
         assert all((values == 0.25).all() for values in fields.values())
