@@ -19,6 +19,8 @@ from .mixed_precision import MixedPrecisionOptimWrapper
 SCALING_POWERS = {"linear": 1.0, "sqrt": 0.5}
 # With one of these settings, an optimiser is not fused by default.
 _UNFUSED = {"foreach", "differentiable", "dampening"}
+# The papers' schedule spares learned tokens from decay, and also serves networks that have none.
+_TOKENS = "_token"
 
 
 def optimizer_configs(kind: type[Task], config: Mapping[str, Any]) -> dict[str, Tree]:
@@ -64,7 +66,8 @@ def check_optimizers(task: Task, config: Mapping[str, Any]) -> None:
         owned |= weights.keys()
         for key in (settings.get("paramwise_cfg") or {}).get("custom_keys", {}):
             optional = [f"backbone.{each}" for each in task.backbone.optional_tensors]
-            if not any(key in each for each in (*dict(task.named_parameters()), *optional)):
+            names = (*dict(task.named_parameters()), *optional)
+            if key != _TOKENS and not any(key in weight_name for weight_name in names):
                 parts = {part for each in weights for part in each.split(".") if not part.isdigit()}
                 raise PcsslError(
                     f"optim_wrapper.paramwise_cfg.custom_keys has {key!r}, which is in the name of "
