@@ -35,13 +35,18 @@ class _SelfAttention(nn.Module):
 
 
 def transformer_blocks(
-    width: int, depth: int, num_heads: int, mlp_ratio: float, drop_path: float
+    width: int,
+    depth: int,
+    num_heads: int,
+    mlp_ratio: float,
+    drop_path: float,
+    first_drop_path: float = 0.0,
 ) -> nn.ModuleList:
-    """Pre-norm blocks, whose drop path rises from 0 to `drop_path`. Masks add to the logits."""
+    """Pre-norm blocks, whose drop path rises evenly to `drop_path`. Masks add to the logits."""
     from timm.models.vision_transformer import Block
 
     blocks = nn.ModuleList()
-    for rate in torch.linspace(0, drop_path, depth, device="cpu").tolist():
+    for rate in torch.linspace(first_drop_path, drop_path, depth, device="cpu").tolist():
         block = Block(width, num_heads, mlp_ratio, drop_path=rate, norm_layer=nn.LayerNorm)
         block.attn = _SelfAttention(block.attn, num_heads)
         blocks.append(block)

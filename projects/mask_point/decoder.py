@@ -8,16 +8,27 @@ from pcssl.errors import PcsslError
 from pcssl.models.attention import plain_is_faster
 from pcssl.models.backbones import Backbone
 from pcssl.models.heads import Head
+from pcssl.models.initialization import init_normal
 from pcssl.registry import MODELS
 
 
 @MODELS.register_module()
 class OccupancyDecoder(Head):
-    """One block in which each place attends to the visible tokens, and to no other place."""
+    """One block in which each place attends to the visible tokens, and to no other place.
+
+    Args:
+        init_std: Draw the linear layers' weights at this deviation, not by their width.
+    """
 
     needs = ("patches", "levels")
 
-    def __init__(self, in_width: int, num_heads: int = 6, mlp_ratio: float = 4.0) -> None:
+    def __init__(
+        self,
+        in_width: int,
+        num_heads: int = 6,
+        mlp_ratio: float = 4.0,
+        init_std: float | None = None,
+    ) -> None:
         super().__init__()
         if in_width % num_heads:
             raise PcsslError(
@@ -35,6 +46,7 @@ class OccupancyDecoder(Head):
         self.out = nn.Sequential(
             nn.LayerNorm(in_width), nn.Linear(in_width, 64), nn.GELU(), nn.Linear(64, 2)
         )
+        init_normal(self, init_std)
 
     @classmethod
     def sizes_for(cls, backbone: Backbone) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from pcssl.checkpoint import Checkpoint, load_strictly
 from pcssl.datasets import PointDataset
 from pcssl.errors import PcsslError, require_positive, require_share
 from pcssl.models.backbones import PatchBackbone
+from pcssl.models.initialization import init_normal
 from pcssl.models.momentum import follow, slow_copy
 from pcssl.models.tasks import Task, load_task
 from pcssl.models.teachers import Frozen
@@ -53,6 +54,7 @@ class PointBERT(Task):
         warm_start: The backbone's patch network starts as the tokenizer's.
         least_hidden, most_hidden: The share of the patches that is hidden, around a random one.
         negatives, momentum, temperature, contrast_width: Of the contrast.
+        head_init_std: Draw the heads for words and contrast at this deviation, not by their width.
     """
 
     needs = ("patches",)
@@ -69,6 +71,7 @@ class PointBERT(Task):
         momentum: float = 0.999,
         temperature: float = 0.07,
         contrast_width: int = 512,
+        head_init_std: float | None = None,
         **inherited: Any,
     ) -> None:
         super().__init__(**inherited)
@@ -92,6 +95,8 @@ class PointBERT(Task):
         width, self.together = self.backbone.level_widths[-1], 2
         self.readout = _Readout(width, contrast_width)
         self.words = nn.Linear(width, dvae.backbone.level_widths[0])
+        init_normal(self.readout, head_init_std)
+        init_normal(self.words, head_init_std)
         self.slow = slow_copy(self._quick())
         self.register_buffer("queue", functional.normalize(torch.randn(negatives, contrast_width)))
 

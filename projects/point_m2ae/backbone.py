@@ -13,6 +13,7 @@ from pcssl.models.attention import transformer_blocks
 from pcssl.models.backbones import Backbone
 from pcssl.models.backbones.mini_pointnet import MiniPointNet
 from pcssl.models.backbones.transformer import attention_mask, position_mlp
+from pcssl.models.initialization import init_normal
 from pcssl.ops.neighbors import gather
 from pcssl.registry import MODELS
 from pcssl.structures import BackboneOutput, FeatureLevel, PointBatch
@@ -30,10 +31,13 @@ class MultiScaleTransformer(Backbone):
     Args:
         attention_radii: For each scale, how far a token attends. The paper's fine-tuning has
             (0.32, 0.64, 1.28).
+        drop_path_by_scale: The drop path rises from 0 within each scale. If false it rises once,
+            through the blocks of all scales, as in the paper.
+        init_std: As in `PointTransformer`.
     """
 
     capabilities = frozenset({"pooled", "levels", "scales"})
-    free_settings = ("num_centers", "neighbors", "drop_path", "attention_radii")
+    free_settings = ("num_centers", "neighbors", "drop_path", "attention_radii", "init_std")
     pools_levels = True
 
     def __init__(
@@ -48,6 +52,8 @@ class MultiScaleTransformer(Backbone):
         drop_path: float = 0.1,
         attention_radii: Sequence[float] = (),
         channels: Mapping[str, int] | None = None,
+        drop_path_by_scale: bool = True,
+        init_std: float | str | None = None,
     ) -> None:
         super().__init__(channels)
         counts = {len(each) for each in (num_centers, neighbors, widths, attention_radii or widths)}
@@ -69,10 +75,13 @@ class MultiScaleTransformer(Backbone):
             for below, width in itertools.pairwise(widths)
         )
         self.positions = nn.ModuleList(map(position_mlp, widths))
-        self.blocks = nn.ModuleList(
-            transformer_blocks(width, depth, num_heads, mlp_ratio, drop_path) for width in widths
-        )
+        self.blocks = nn.ModuleList()
+        rates = torch.linspace(0, drop_path, len(widths) * depth, device="cpu").split(depth)
+        for width, scale_rates in zip(widths, rates, strict=True):
+            first, last = (0.0, drop_path) if drop_path_by_scale else scale_rates[[0, -1]].tolist()
+            self.blocks.append(transformer_blocks(width, depth, num_heads, mlp_ratio, last, first))
         self.norms = nn.ModuleList(map(nn.LayerNorm, widths))
+        init_normal(self, init_std)
 
     def group(self, batch: PointBatch, start: Tensor | int = 0) -> list[Scale]:
         below, scales = batch.dense(), list[Scale]()

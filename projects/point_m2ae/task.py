@@ -11,6 +11,7 @@ from pcssl.models.attention import transformer_blocks
 from pcssl.models.backbones import Backbone
 from pcssl.models.backbones.transformer import position_mlp
 from pcssl.models.heads import Head
+from pcssl.models.initialization import init_linear_layers
 from pcssl.models.layers import MLP
 from pcssl.models.tasks import Task
 from pcssl.models.tasks.masking import count_hidden
@@ -25,20 +26,34 @@ from .backbone import MultiScaleTransformer, Scale
 
 @MODELS.register_module()
 class MultiScaleDecoder(Head):
-    """A block on the coarsest scale and one on the next, each of whose tokens gives `points`."""
+    """A block on the coarsest scale and one on the next, each of whose tokens gives `points`.
+
+    Args:
+        drop_path: Of the second block. The first has none.
+        xavier: Draw the blocks' weights by Xavier's rule, not by PyTorch's.
+    """
 
     needs = ("scales",)
 
     def __init__(
-        self, widths: Sequence[int], points: int = 16, num_heads: int = 6, mlp_ratio: float = 4.0
+        self,
+        widths: Sequence[int],
+        points: int = 16,
+        num_heads: int = 6,
+        mlp_ratio: float = 4.0,
+        drop_path: float = 0.0,
+        xavier: bool = False,
     ) -> None:
         super().__init__()
         fine, coarse = widths
         self.mask_token = nn.Parameter(0.02 * torch.randn(1, 1, coarse))
         self.positions = nn.ModuleList(map(position_mlp, widths))
         self.blocks = nn.ModuleList(
-            transformer_blocks(e, 1, num_heads, mlp_ratio, 0)[0] for e in widths
+            transformer_blocks(width, 1, num_heads, mlp_ratio, rate, rate)[0]
+            for width, rate in ((fine, drop_path), (coarse, 0.0))
         )
+        if xavier:
+            init_linear_layers(self.blocks, nn.init.xavier_uniform_)
         self.join = MLP((fine + coarse, int(mlp_ratio * fine), fine))
         self.to_points = nn.Sequential(nn.LayerNorm(fine), nn.Linear(fine, 3 * points))
 

@@ -5,6 +5,7 @@ from .diffusion import SmallDiffusion, StableDiffusion
 from .mixing import Mixing
 from .patch_targets import PatchProjector
 from .projectors import AlignmentProjector, TokenProjector
+from .schedule import WarmupCosineLR
 from .smoothing import NeighborSmoothing
 from .stage1 import PointToImage
 from .stage2 import FeatureAlignment
@@ -22,6 +23,7 @@ __all__ = [
     "StableDiffusion",
     "StageOneTeacher",
     "TokenProjector",
+    "WarmupCosineLR",
     "Whitening",
     "panels",
 ]

@@ -10,6 +10,7 @@ from pcssl.models.attention import plain_is_faster
 from pcssl.models.backbones import PatchBackbone
 from pcssl.models.backbones.mini_pointnet import MiniPointNet
 from pcssl.models.backbones.transformer import position_mlp
+from pcssl.models.initialization import init_normal
 from pcssl.registry import MODELS
 from pcssl.structures import BackboneOutput, FeatureLevel
 
@@ -35,10 +36,14 @@ class _Stream(nn.Module):
 
 @MODELS.register_module()
 class ReConTransformer(PatchBackbone):
-    """The pooled vector is the class, image and text queries ‖ the maximum over patch tokens."""
+    """The pooled vector is the class, image and text queries ‖ the maximum over patch tokens.
+
+    Args:
+        init_std: As in `PointTransformer`.
+    """
 
     capabilities = PatchBackbone.capabilities | {"queries"}
-    free_settings = ("num_patches", "patch_size", "drop_path")
+    free_settings = ("num_patches", "patch_size", "drop_path", "init_std")
     # Pre-training sets this, so that the queries' losses do not reach the patches.
     stops_gradient = False
 
@@ -53,6 +58,7 @@ class ReConTransformer(PatchBackbone):
         patch_size: int = 32,
         drop_path: float = 0.1,
         channels: Mapping[str, int] | None = None,
+        init_std: float | str | None = None,
     ) -> None:
         super().__init__(channels)
         require_positive(depth=depth, num_patches=num_patches, patch_size=patch_size)
@@ -75,6 +81,7 @@ class ReConTransformer(PatchBackbone):
             for _ in range(2)
         )
         self.norm = nn.LayerNorm(width)
+        init_normal(self, init_std)
 
     def embed(self, neighbors: Tensor, wanted: Tensor | None = None) -> Tensor:
         return self.patch_net(neighbors, wanted)

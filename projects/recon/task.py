@@ -1,6 +1,7 @@
 """Contrast guided by reconstruction."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ from torch.nn import functional
 from pcssl.datasets import PointDataset
 from pcssl.errors import PcsslError
 from pcssl.io.faults import reading
+from pcssl.models.initialization import init_linear_layers
 from pcssl.models.tasks import PatchFilling
 from pcssl.models.teachers import Album, ImageModel, Pictures
 from pcssl.registry import MODELS
@@ -32,6 +34,8 @@ class ReCon(PatchFilling):
         text_teacher: It reads each cloud's class name in one of the `prompts`.
         names: A JSON file that gives each class a name in words, for ShapeNet's numbers.
         standardize: Bring each teacher's features to mean 0 and a mean variance of 1.
+        projection_mean, projection_std: With a deviation, the layers that predict those features
+            are drawn from this normal distribution, not by their width.
     """
 
     needs = ("patches", "queries")
@@ -46,6 +50,8 @@ class ReCon(PatchFilling):
         prompts: Sequence[str] = _PROMPTS,
         names: str | None = None,
         standardize: bool = False,
+        projection_mean: float = 0.0,
+        projection_std: float | None = None,
         **inherited: Any,
     ) -> None:
         super().__init__(**inherited)
@@ -59,6 +65,10 @@ class ReCon(PatchFilling):
         blank, width = torch.ones(1, 3, *[self.pictures.size] * 2), self.backbone.level_widths[0]
         self.to_image = nn.Linear(width, self.teacher(blank).shape[1])
         self.to_text = nn.Linear(width, self.text_teacher(["shape"]).shape[1])
+        if projection_std is not None:
+            draw = partial(nn.init.normal_, mean=projection_mean, std=projection_std)
+            init_linear_layers(self.to_image, draw)
+            init_linear_layers(self.to_text, draw)
 
     def _words(self, dataset: PointDataset) -> list[str]:
         names = dataset.classes

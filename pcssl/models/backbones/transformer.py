@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from pcssl.errors import PcsslError, require_choice, require_positive
 from pcssl.models.attention import transformer_blocks
+from pcssl.models.initialization import init_normal
 from pcssl.ops.packing import squared_distances
 from pcssl.registry import MODELS
 from pcssl.structures import BackboneOutput, FeatureLevel
@@ -39,16 +40,19 @@ class PointTransformer(PatchBackbone):
             is the class token (without one, the mean token) ‖ the maximum over patch tokens.
         embed_widths: The mini-PointNet's three hidden widths.
         num_levels: Return the tokens of this many evenly spaced blocks, the last among them.
-        init_std: Draw every weight at this deviation (the papers' is 0.02), not by its layer's
-            width. In a narrow network that leaves the untrained control needlessly poor.
+        init_std: Draw the linear layers' weights at this deviation (Point-MAE's is 0.02), not by
+            their width. In a narrow network that leaves the untrained control needlessly poor.
+            None keeps PyTorch's initialisation, or with `--pretrained` the checkpoint's setting;
+            `"pytorch"` keeps it in both cases.
         position_unit: For scenes: the length that counts as 1 in the centres' positions.
         attention_radii: For scenes: a patch attends only to those so near. Each radius serves an
             equal run of the blocks.
+        class_token_std, class_position_std: The deviations at which those two are drawn.
     """
 
     free_settings = (
         *("num_patches", "patch_size", "drop_path", "class_token", "num_levels"),
-        *("position_unit", "attention_radii"),
+        *("position_unit", "attention_radii", "init_std", "class_token_std", "class_position_std"),
     )
     optional_tensors = ("class_token", "class_position")
     pools_levels = True
@@ -67,9 +71,11 @@ class PointTransformer(PatchBackbone):
         class_token: bool | None = None,
         num_levels: int = 1,
         channels: Mapping[str, int] | None = None,
-        init_std: float | None = None,
+        init_std: float | str | None = None,
         position_unit: float = 1.0,
         attention_radii: Sequence[float] = (),
+        class_token_std: float = 0.02,
+        class_position_std: float = 0.02,
     ) -> None:
         super().__init__(channels)
         require_choice("model.backbone.variant", variant, _VARIANTS)
@@ -97,13 +103,9 @@ class PointTransformer(PatchBackbone):
         self.norm = nn.LayerNorm(width)
         self.has_class_token = bert if class_token is None else class_token
         if self.has_class_token:
-            self.class_token = nn.Parameter(0.02 * torch.randn(1, 1, width))
-            self.class_position = nn.Parameter(0.02 * torch.randn(1, 1, width))
-        for layer in self.modules():
-            if init_std is not None and isinstance(layer, nn.Linear):
-                nn.init.trunc_normal_(layer.weight, std=init_std)
-                if layer.bias is not None:
-                    nn.init.zeros_(layer.bias)
+            self.class_token = nn.Parameter(class_token_std * torch.randn(1, 1, width))
+            self.class_position = nn.Parameter(class_position_std * torch.randn(1, 1, width))
+        init_normal(self, init_std)
 
     def embed(self, neighbors: Tensor, wanted: Tensor | None = None) -> Tensor:
         return self.widen(self.patch_net(neighbors, wanted))

@@ -10,6 +10,7 @@ from pcssl.errors import PcsslError
 from pcssl.models.attention import transformer_blocks
 from pcssl.models.backbones import Backbone
 from pcssl.models.backbones.transformer import position_mlp
+from pcssl.models.initialization import init_linear_layers
 from pcssl.registry import MODELS
 
 from .base import Head
@@ -42,11 +43,7 @@ class PatchDecoder(Head):
         self.blocks = transformer_blocks(in_width, depth, num_heads, mlp_ratio, drop_path)
         self.norm = nn.LayerNorm(in_width)
         self.to_points = nn.Linear(in_width, 3 * patch_size)
-        for layer in self.blocks.modules():
-            if isinstance(layer, nn.Linear):
-                nn.init.xavier_uniform_(layer.weight)
-                if layer.bias is not None:
-                    nn.init.zeros_(layer.bias)
+        init_linear_layers(self.blocks, nn.init.xavier_uniform_)
 
     @classmethod
     def sizes_for(cls, backbone: Backbone) -> dict[str, Any]:

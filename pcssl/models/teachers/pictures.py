@@ -9,13 +9,14 @@ from PIL import Image, ImageOps
 from torch import Tensor
 
 from pcssl import ops
-from pcssl.errors import PcsslError, first_line
+from pcssl.errors import PcsslError, first_line, require_choice
 from pcssl.registry import MODELS
 from pcssl.runtime.cache import fingerprint
 from pcssl.runtime.devices import send
 from pcssl.structures import PointBatch
 
 _ULIP_STEP_DEGREES = 12
+_FILTERS = {"bilinear": Image.Resampling.BILINEAR, "bicubic": Image.Resampling.BICUBIC}
 
 
 @MODELS.register_module()
@@ -28,6 +29,7 @@ class Pictures:
         folder: Real renders in ULIP's layout, `<id>/<id>_r_<azimuth>.png`. Each view takes the
             nearest stored azimuth.
         x_rays: Further views, after those, which are always drawn: see `pcssl.ops.x_ray`.
+        interpolation: How real renders are resized: `bilinear` or `bicubic`.
     """
 
     def __init__(
@@ -37,7 +39,9 @@ class Pictures:
         relief: float = 0.5,
         folder: str | None = None,
         x_rays: Sequence[Sequence[float]] = (),
+        interpolation: str = "bilinear",
     ) -> None:
+        require_choice("model.pictures.interpolation", interpolation, _FILTERS)
         for name, own in (("views", views), ("x_rays", x_rays)):
             pairs = isinstance(own, Sequence) and all(
                 isinstance(view, Sequence) and len(view) == 2 for view in own
@@ -47,6 +51,7 @@ class Pictures:
                     f"model.pictures.{name} must list (azimuth, elevation) pairs, not {own!r}."
                 )
         self.size, self.views, self.relief, self.x_rays = size, views, relief, x_rays
+        self.interpolation = interpolation
         self.folder = None if folder is None else Path(folder).expanduser()
 
     def check(self, ids: Sequence[str]) -> None:
@@ -130,7 +135,7 @@ class Pictures:
                 f"The render {path} cannot be read ({first_line(error)}). Fetch it again."
             ) from error
         square = (self.size, self.size)
-        return np.asarray(ImageOps.pad(picture, square, Image.Resampling.BILINEAR, "white"))
+        return np.asarray(ImageOps.pad(picture, square, _FILTERS[self.interpolation], "white"))
 
     def _opaque(self, stored: Image.Image) -> Image.Image:
         white = Image.new("RGBA", stored.size, "white")
