@@ -2,11 +2,12 @@
 _base_ = "scanobjectnn.py"
 
 model = dict(
+    backbone=dict(variant="point_bert"),
     augmentations=[
         dict(type="ShufflePoints"),
-        dict(type="RandomScale", low=0.9, high=1.1),
+        dict(type="RandomScale", low=0.9, high=1.1, per_axis=True),
         dict(type="RandomRotate"),
-    ]
+    ],
 )
 stages = dict(
     main=dict(
@@ -18,7 +19,8 @@ stages = dict(
                 momentum=0.9,
                 nesterov=True,
                 weight_decay=1e-4,
-            )
+            ),
+            paramwise_cfg=None,  # SGD decays every weight
         )
     )
 )

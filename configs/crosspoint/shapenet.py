@@ -15,3 +15,5 @@ model = dict(
         loss=dict(type="NTXentLoss", temperature=0.1),
     ),
 )
+amp = "off"
+param_scheduler = [dict(type="CosineAnnealingLR", by_epoch=True)]

@@ -1,9 +1,8 @@
 # The paper's recipe at full size. It has not been trained in full.
 _base_ = [
-    "../_base_/datasets/shapenet55.py",
+    "../_base_/full_size_pretraining.py",
     "../_base_/models/transformer.py",
     "../_base_/schedules/point_mae.py",
-    "../_base_/protocols/probes.py",
 ]
 
 model = dict(

@@ -1,9 +1,8 @@
 # The paper's recipe at full size. It has not been trained in full.
 _base_ = [
-    "../_base_/datasets/shapenet55.py",
+    "../_base_/full_size_pretraining.py",
     "../_base_/models/transformer.py",
     "../_base_/schedules/point_mae.py",
-    "../_base_/protocols/probes.py",
 ]
 
 model = dict(
@@ -17,4 +16,4 @@ model = dict(
     head=dict(type="PointDenoiser"),
 )
 train_dataloader = dict(batch_size=128, num_workers=4)
-optim_wrapper = dict(optimizer=dict(lr=1e-3))
+optim_wrapper = dict(optimizer=dict(lr=1e-3), clip_grad=None)

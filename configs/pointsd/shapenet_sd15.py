@@ -1,14 +1,15 @@
 # The paper's recipe at full size. It has not been trained in full: see projects/pointsd/README.md.
 _base_ = [
-    "../_base_/datasets/shapenet55.py",
+    "../_base_/full_size_pretraining.py",
     "../_base_/models/transformer.py",
     "../_base_/schedules/adamw_cosine.py",
-    "../_base_/protocols/probes.py",
 ]
 
 model = dict(
+    # PyTorch's own initialisation.
+    backbone=dict(init_std=None, class_token_std=0.0, class_position_std=1.0),
     # Set `folder` to use ULIP's renders, as the paper does.
-    pictures=dict(type="Pictures", size=64, views=[(0, 25)], folder=None),
+    pictures=dict(type="Pictures", size=64, views=[(0, 25)], folder=None, interpolation="bicubic"),
     mirror=True,
     mixing=dict(type="Mixing", probability=0.5),
     augmentations=[
@@ -24,6 +25,7 @@ model = dict(
 )
 
 train_dataloader = dict(num_workers=2)
+param_scheduler = [dict(type="WarmupCosineLR", warmup=10 / 300, by_epoch=False)]
 stages = dict(
     stage1=dict(
         model=dict(

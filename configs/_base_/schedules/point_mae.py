@@ -10,8 +10,9 @@ optim_wrapper = dict(
     ),
     clip_grad=dict(max_norm=10.0),
 )
+# The rate moves once an epoch. It meets the cosine after 10 epochs, as `end` is not included.
 # The cosine spans the whole stage, however long that is set to be.
 param_scheduler = [
-    dict(type="LinearLR", start_factor=1e-3, end=10, by_epoch=True, convert_to_iter_based=True),
-    dict(type="CosineAnnealingLR", eta_min=1e-6, by_epoch=False),
+    dict(type="LinearLR", start_factor=1e-3, end=11, by_epoch=True),
+    dict(type="CosineAnnealingLR", eta_min=1e-6, by_epoch=True),
 ]
