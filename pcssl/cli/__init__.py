@@ -11,6 +11,8 @@ from signal import SIGINT
 from pcssl import __version__
 from pcssl.errors import PcsslError, first_line
 
+from .parser import Parser
+
 _COMMANDS = (
     "inspect",
     "process",
@@ -27,9 +29,7 @@ _COMMANDS = (
 
 
 def build_parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
-        prog="pcssl", description="Self-supervised learning on point clouds."
-    )
+    parser = Parser(prog="pcssl", description="Self-supervised learning on point clouds.")
     parser.add_argument("--version", action="version", version=f"pcssl {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for name in _COMMANDS:

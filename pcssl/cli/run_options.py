@@ -14,7 +14,7 @@ _SHORTHANDS = {
 
 
 class _Overrides(argparse.Action):
-    """MMEngine's KEY=VALUE syntax, imported only when it is used."""
+    """MMEngine's KEY=VALUE syntax, imported only when it is used. Repeated options add up."""
 
     def __call__(
         self,
@@ -26,10 +26,20 @@ class _Overrides(argparse.Action):
         from mmengine import DictAction
 
         pairs: Sequence[str] = values
+        overrides = dict(getattr(namespace, self.dest) or {})
         for pair in pairs:
             if "=" not in pair:
                 parser.error(f"--cfg-options takes KEY=VALUE, not {pair!r}")
-        DictAction(self.option_strings, self.dest)(parser, namespace, pairs)
+            parsed = argparse.Namespace()
+            DictAction(self.option_strings, self.dest)(parser, parsed, [pair])
+            ((key, value),) = getattr(parsed, self.dest).items()
+            if overrides.get(key, value) != value:
+                parser.error(
+                    f"--cfg-options sets {key} to {overrides[key]!r} and then to {value!r}. Leave "
+                    "one out."
+                )
+            overrides[key] = value
+        setattr(namespace, self.dest, overrides)
 
 
 def add_run_arguments(parser: argparse.ArgumentParser) -> None:

@@ -2,6 +2,7 @@
 
 import argparse
 
+from .parser import Switch
 from .run_options import add_run_arguments, run_options
 
 
@@ -33,7 +34,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument(
         "--keep-size",
-        action=argparse.BooleanOptionalAction,
+        action=Switch,
         help="whether your own objects' absolute size matters; default: as for --pretrained, "
         "else not",
     )
