@@ -23,7 +23,8 @@ class EpochScoresHook(Hook):
     def after_train_epoch(self, runner: Any) -> None:
         if self.protocol.selection is not None:
             score = self._measure(runner, "val", self.protocol.selection)
-            if self.best is None or score >= self.best["score"]:
+            merit = self.protocol.merit
+            if self.best is None or merit(score) >= merit(self.best["score"]):
                 state: Mapping[str, Tensor] = runner.task.state_dict()
                 weights = {key: value.to("cpu", copy=True) for key, value in state.items()}
                 self.best = {"score": score, "epoch": runner.epoch + 1, "weights": weights}

@@ -1,5 +1,6 @@
 """What the protocols that score a model's own predictions share."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
@@ -16,6 +17,7 @@ from pcssl.registry import MODELS
 from pcssl.runtime.devices import default_device
 
 from .base import Protocol, Scores
+from .direction import usual_direction
 
 
 class SupervisedProtocol(Protocol):
@@ -24,12 +26,14 @@ class SupervisedProtocol(Protocol):
     Args:
         select_on: A split, `val`, whose best epoch is kept in place of the last.
         select_fraction: The share of that split's labels to use.
-        best_on_test: Also score the test split after every epoch, and report the highest as
+        best_on_test: Also score the test split after every epoch, and report the best as
             `best_epoch_on_test/…`, as papers do. That never decides which weights are kept.
     """
 
     task_kind: ClassVar[type[SupervisedTask]]
     main_key: ClassVar[str]  # the metric by which epochs are compared
+    # That metric's direction. None takes it from a common name, such as accuracy, mIoU or RMSE.
+    higher_is_better: ClassVar[bool | None] = None
     test: PointDataset
 
     def __init__(
@@ -62,6 +66,22 @@ class SupervisedProtocol(Protocol):
                     "since the data has no test split beside val. Add one, or set it to None."
                 )
         self.best_on_test = best_on_test
+        if select_on or best_on_test:
+            self.merit(0.0)  # refuses an unknown direction before training starts
+
+    def merit(self, score: float) -> float:
+        """A key that sorts scores of `main_key` from the worst, NaN, to the best."""
+        higher_is_better = self.higher_is_better
+        if higher_is_better is None:
+            higher_is_better = usual_direction(self.main_key)
+        if higher_is_better is None:
+            raise PcsslError(
+                f"{type(self).__name__} does not say whether a higher {self.main_key} is better, "
+                "so no epoch is the best. Set higher_is_better to True or False in that class."
+            )
+        if math.isnan(score):
+            return -math.inf
+        return score if higher_is_better else -score
 
     def require_labels(self, dataset: PointDataset) -> None:
         if not dataset.has_labels:
