@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from contextlib import AbstractContextManager
 from importlib import import_module
 from typing import Any, TypeVar
 
@@ -12,6 +13,13 @@ from pcssl.errors import PcsslError, suggest
 from pcssl.settings import check_kinds, settings_of
 
 T = TypeVar("T")
+
+
+def pcssl_scope() -> AbstractContextManager[None]:
+    """Within it, MMEngine looks names up in pcssl's registries. The caller's scope then returns."""
+    current = root.DefaultScope.get_current_instance()
+    is_active = current is not None and current.scope_name == "pcssl"
+    return root.DefaultScope.overwrite_default_scope(None if is_active else "pcssl")
 
 
 def shipped_projects() -> list[str]:
@@ -85,7 +93,8 @@ class Registry(root.Registry):
                     raise PcsslError(
                         f"{cls.__name__} needs the setting {name!r}. Add it to its config."
                     )
-        return super().build(cfg, *args, **kwargs)
+        with pcssl_scope():
+            return super().build(cfg, *args, **kwargs)
 
     def require(self, kind: type, cfg: Mapping[str, Any], key: str) -> None:
         """Refuse the part at config `key` unless it is a `kind`."""

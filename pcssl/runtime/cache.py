@@ -1,12 +1,14 @@
 """A disk cache of arrays, addressed by the content that they were computed from."""
 
+import errno
 import hashlib
 import os
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
+from functools import cache
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryDirectory, TemporaryFile
 from typing import Any
 
 import numpy as np
@@ -15,12 +17,40 @@ from platformdirs import user_cache_path
 from torch import Tensor
 
 from .files import atomic_write, encoded
+from .progress import logger
 
 _TEMPORARY: ContextVar[Path | None] = ContextVar("temporary", default=None)
+# For each cache that cannot be written, a folder that is deleted when the process ends.
+_SPARES: dict[Path, TemporaryDirectory[str]] = {}
 
 
 def cache_dir() -> Path:
-    return _TEMPORARY.get() or Path(os.environ.get("PCSSL_CACHE") or user_cache_path("pcssl"))
+    """Where arrays are stored: the cache, or a spare folder if that cannot be written."""
+    return _TEMPORARY.get() or _writable(_configured_dir())
+
+
+def _configured_dir() -> Path:
+    return Path(os.environ.get("PCSSL_CACHE") or user_cache_path("pcssl"))
+
+
+@cache
+def _writable(folder: Path) -> Path:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        TemporaryFile(dir=folder).close()
+    except OSError:
+        return _spare_for(folder)
+    return folder
+
+
+def _spare_for(folder: Path) -> Path:
+    if folder not in _SPARES:
+        logger.warning(
+            f"Warning: the cache {folder} cannot be written, so what is computed lasts only until "
+            "this process ends. To keep it, set PCSSL_CACHE to a folder that you can write to."
+        )
+        _SPARES[folder] = TemporaryDirectory(prefix="pcssl-", ignore_cleanup_errors=True)
+    return Path(_SPARES[folder].name)
 
 
 @contextmanager
@@ -68,17 +98,32 @@ def cached_arrays(key: str, compute: Callable[[], dict[str, np.ndarray]]) -> dic
 
 def load_arrays(key: str, *names: str) -> dict[str, np.ndarray] | None:
     """Those stored under `key`, or only the ones named. None if they are absent or damaged."""
-    try:
-        with _path(key).open("rb") as stream, np.lib.npyio.NpzFile(stream) as archive:
+    folder = _TEMPORARY.get() or _configured_dir()  # which is read even if it is read-only
+    places = [folder, Path(_SPARES[folder].name)] if folder in _SPARES else [folder]
+    for place in places:
+        with (
+            suppress(Exception),  # zipfile and NumPy raise most kinds of error on damaged bytes
+            _path(key, place).open("rb") as stream,
+            np.lib.npyio.NpzFile(stream) as archive,
+        ):
             return {name: archive[name] for name in names or archive.files}
-    except Exception:  # zipfile and NumPy raise most kinds of error on damaged bytes
-        return None
+    return None
 
 
-def store_arrays(key: str, arrays: Mapping[str, Any], cache: Path | None = None) -> None:
-    with atomic_write(_path(key, cache), durable=False) as stream:  # checksums show any damage
+def store_arrays(key: str, arrays: Mapping[str, Any], folder: Path | None = None) -> None:
+    folder = folder or cache_dir()
+    try:
+        _write(_path(key, folder), arrays)
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):  # a spare would only fill another disk
+            raise
+        _write(_path(key, _spare_for(folder)), arrays)  # a subfolder may be another user's
+
+
+def _write(path: Path, arrays: Mapping[str, Any]) -> None:
+    with atomic_write(path, durable=False) as stream:  # checksums show any damage
         np.savez(stream, **arrays)
 
 
-def _path(key: str, cache: Path | None = None) -> Path:
-    return (cache or cache_dir()) / key[:2] / f"{key}.npz"
+def _path(key: str, folder: Path) -> Path:
+    return folder / key[:2] / f"{key}.npz"
