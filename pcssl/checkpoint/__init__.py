@@ -3,12 +3,15 @@
 from .format import Checkpoint
 from .published import Importer, import_published
 from .tensor_files import DamagedError, read_own, read_tensors, write_tensors
+from .validation import building_from, damaged
 from .weights import load_strictly, weights_fingerprint
 
 __all__ = [
     "Checkpoint",
     "DamagedError",
     "Importer",
+    "building_from",
+    "damaged",
     "import_published",
     "load_strictly",
     "read_own",

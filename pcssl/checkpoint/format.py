@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,9 @@ from pcssl import __version__
 from pcssl.errors import PcsslError
 from pcssl.registry import MODELS, TRANSFORMS
 
+from .local_paths import refuse_placeholder, restore_paths, split_paths, write_paths
 from .tensor_files import read_own, write_tensors
+from .validation import building_from, check_contents, damaged
 
 FORMAT_VERSION = 1
 _FORMAT = "pcssl.model"
@@ -48,27 +50,43 @@ class Checkpoint:
     imports: list[str] = field(default_factory=list)
     pcssl_version: str = __version__
 
-    def save(self, path: Path) -> None:
-        contents = {each.name: getattr(self, each.name) for each in fields(self)}
+    def save(self, path: Path, run_folder: Path | None = None) -> None:
+        """Absolute paths in the config go into `<name>.paths.json`, and not into the checkpoint.
+
+        Args:
+            run_folder: Paths within it are stored as relative ones, so that it can be moved.
+        """
+        configs, paths = split_paths(self._configs())
+        if paths:
+            write_paths(path, paths, run_folder)
+        contents = {entry.name: getattr(self, entry.name) for entry in fields(self)} | configs
         write_tensors(path, {"format": _FORMAT, "format_version": FORMAT_VERSION, **contents})
 
     @classmethod
     def load(cls, path: str | Path) -> "Checkpoint":
+        refuse_placeholder(str(path))
         contents = read_own(Path(path), _FORMAT, FORMAT_VERSION)
         if contents is None:
             raise PcsslError(
                 f"{path} is not a pcssl model. Pass a run's final.pth, or import published "
                 f"weights first: pcssl convert {path} OURS.pth"
             )
-        if missing := [each.name for each in fields(cls) if each.name not in contents]:
-            raise PcsslError(
-                f"{path} lacks {', '.join(missing)}. Copy it again from its run folder."
-            )
-        if not all(isinstance(contents[key], dict) for key in ("model", "state_dict", "origin")):
-            raise PcsslError(f"{path} is damaged. Copy it again from its run folder.")
-        checkpoint = cls(**{each.name: contents[each.name] for each in fields(cls)})
-        checkpoint.check_config([checkpoint.model.get("backbone"), checkpoint.preprocessing], path)
+        check_contents(contents, path)
+        checkpoint = cls(**{entry.name: contents[entry.name] for entry in fields(cls)})
+        checkpoint = replace(checkpoint, **restore_paths(checkpoint._configs(), Path(path)))
+        checkpoint.check_config([checkpoint.model["backbone"], checkpoint.preprocessing], path)
+        with building_from(path):
+            MODELS.resolve(checkpoint.model["backbone"])
+            for step in checkpoint.preprocessing:
+                TRANSFORMS.build(step)
         return checkpoint
+
+    def without_local_paths(self) -> "Checkpoint":
+        """With placeholders for the absolute paths in its config, for what is passed on."""
+        return replace(self, **split_paths(self._configs())[0])
+
+    def _configs(self) -> dict[str, Any]:
+        return {"model": self.model, "preprocessing": self.preprocessing}
 
     def check_config(self, config: Any, source: str | Path) -> None:
         """Call this on a stored config before building it: MMEngine would import what it names."""
@@ -96,6 +114,11 @@ class Checkpoint:
         if isinstance(config, list | tuple):
             for value in config:
                 self.check_config(value, source)
+
+    def check_channels(self, backbone_channels: Mapping[str, int], source: str | Path) -> None:
+        """Files are read by `channels`, and would be blamed for lacking one that is not needed."""
+        if any(backbone_channels.get(name) != width for name, width in self.channels.items()):
+            raise damaged(source, f"its channels {self.channels} are not those of its backbone")
 
     def part(self, name: str) -> dict[str, Tensor]:
         """The tensors of one part of the task, such as `backbone`."""

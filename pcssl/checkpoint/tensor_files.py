@@ -53,6 +53,8 @@ def read_own(path: Path, kind: str, version: int) -> dict[str, Any] | None:
 
 
 def require_version(path: str | Path, found: object, known: int) -> None:
+    if not isinstance(found, int):
+        raise PcsslError(f"{path} was edited or damaged: it has no format version. Copy it again.")
     if found != known:
         raise PcsslError(
             f"{path} has format version {found}, but this pcssl reads version {known}. Upgrade "

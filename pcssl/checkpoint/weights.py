@@ -21,6 +21,11 @@ def load_strictly(
             for key in own
             if key in state and state[key].shape != own[key].shape
         ],
+        "of another type": [
+            f"{key} is {state[key].dtype}"
+            for key in own
+            if key in state and own[key].is_floating_point() and not state[key].is_floating_point()
+        ],
     }
     if found := [f"{len(keys)} {kind} ({keys[0]})" for kind, keys in faults.items() if keys]:
         raise PcsslError(

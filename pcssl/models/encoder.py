@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from pcssl.checkpoint import Checkpoint, load_strictly
+from pcssl.checkpoint import Checkpoint, building_from, load_strictly
 from pcssl.datasets.objects import ObjectReader
 from pcssl.datasets.scenes.facts import Measures, require_channels, widths
 from pcssl.datasets.scenes.scans import ScanReader
@@ -34,11 +34,12 @@ class Encoder(nn.Module):
         self, checkpoint: Checkpoint, source: str = "the checkpoint", trained: bool = True
     ) -> None:
         super().__init__()
-        with torch_seed(checkpoint.init_seed):
+        with building_from(source), torch_seed(checkpoint.init_seed):
             self.backbone = build_backbone(checkpoint.model["backbone"])
+            self.preprocessing = Preprocessing(checkpoint.preprocessing)
+        checkpoint.check_channels(self.backbone.channels, source)
         if trained:
             load_strictly(self.backbone, checkpoint.part("backbone"), source)
-        self.preprocessing = Preprocessing(checkpoint.preprocessing)
         origin = checkpoint.origin
         self.reader = ObjectReader.before(
             self.preprocessing, origin.get("up_axis"), origin.get("columns")

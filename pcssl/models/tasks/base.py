@@ -9,9 +9,9 @@ import torch
 from mmengine.model import BaseModel
 from torch import Tensor
 
-from pcssl.checkpoint import Checkpoint, load_strictly
+from pcssl.checkpoint import Checkpoint, building_from, damaged, load_strictly
 from pcssl.datasets import PointDataset
-from pcssl.datasets.transforms import Augmentation, TransformConfigs
+from pcssl.datasets.transforms import Augmentation, Preprocessing, TransformConfigs
 from pcssl.datasets.transforms.frames import check_up_axis, from_z_up
 from pcssl.errors import PcsslError
 from pcssl.models.backbones import build_backbone
@@ -134,12 +134,26 @@ def load_task(checkpoint: Checkpoint, source: str | Path, kind: type[T]) -> T:
     """The whole stored model, which must be a `kind`, on the CPU and in eval mode."""
     checkpoint.check_config(checkpoint.model, source)
     name = checkpoint.model.get("type")
-    if name is None or not issubclass(MODELS.resolve(checkpoint.model), kind):
+    if name is None or not issubclass(MODELS.get(name), kind):
         raise PcsslError(
             f"{source} holds {f'a {name}' if name else 'an encoder alone'}, not a {kind.__name__}. "
             f"Pass the final.pth of a stage that trained a {kind.__name__}."
         )
-    with torch_seed(checkpoint.init_seed):
+    with building_from(source), torch_seed(checkpoint.init_seed):
         task = MODELS.build({**checkpoint.model, "up_axis": checkpoint.up_axis})
+        is_for_scenes = Preprocessing(checkpoint.preprocessing).window is not None
     load_strictly(task, checkpoint.state_dict, str(source))
+    checkpoint.check_channels(task.backbone.channels, source)
+    if task.uses_labels and (checkpoint.classes or is_for_scenes):  # an imported one may name none
+        _check_classes(checkpoint, source, is_for_scenes)
     return task.eval()
+
+
+def _check_classes(checkpoint: Checkpoint, source: str | Path, is_for_scenes: bool) -> None:
+    """Predictions are named by `classes`, and those of points are written as `origin.codes`."""
+    model, named = checkpoint.model, len(checkpoint.classes)
+    predicted = model.get("num_classes") or len(model.get("sizes", ()))  # a detector's
+    if predicted and named != predicted:
+        raise damaged(source, f"it names {named} classes, and its model predicts {predicted}")
+    if is_for_scenes and "num_classes" in model and "codes" not in checkpoint.origin:
+        raise damaged(source, "it lacks origin.codes")

@@ -1,0 +1,137 @@
+"""Refusing a checkpoint that was edited into something that pcssl never writes."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from pcssl.errors import PcsslError, first_line
+from pcssl.settings import fits
+
+from .local_paths import refuse_placeholder
+
+_FIELDS: dict[str, Any] = {
+    "model": Mapping,
+    "state_dict": Mapping,
+    "preprocessing": Sequence[Mapping],
+    "up_axis": str,
+    "channels": Mapping,
+    "classes": Sequence[str],
+    "origin": Mapping,
+    "init_seed": int,
+    "imports": Sequence[str],
+    "pcssl_version": str,
+}
+_ORIGIN_FIELDS: dict[str, Any] = {
+    "columns": str | Sequence[str] | None,
+    "label_field": str | None,
+    "unlabelled": Sequence[int] | None,
+    "codes": Sequence[int],
+    "learned_scans": Mapping,
+}
+_COUNTS = ("count", "num_heads", "num_patches", "patch_size")
+# The numbers by which a learned cloud is recognised.
+_PROFILE_WIDTH = 53
+
+
+def damaged(source: str | Path, fault: str) -> PcsslError:
+    return PcsslError(
+        f"{source} was edited or damaged: {fault}. Copy it again from its run folder."
+    )
+
+
+def check_contents(contents: Mapping[str, Any], source: str | Path) -> None:
+    """Refuse a missing field, or one that holds the wrong kind of value."""
+    if missing := [name for name in _FIELDS if name not in contents]:
+        raise damaged(source, f"it lacks {', '.join(missing)}")
+    invalid = next(_invalid_keys(contents), None)
+    if invalid is not None:
+        raise damaged(source, f"its {invalid} is not valid")
+
+
+@contextmanager
+def building_from(source: str | Path) -> Iterator[None]:
+    """Name the checkpoint in any failure to build what its config describes."""
+    try:
+        yield
+    except PcsslError as error:
+        refuse_placeholder(str(error), source)
+        if str(source) in str(error):
+            raise
+        raise PcsslError(f"{source} cannot be loaded: {error}") from error
+    except MemoryError:
+        raise
+    except Exception as error:  # constructors raise most kinds of error on senseless settings
+        fault = f"{type(error).__name__}: {first_line(error)}"
+        raise PcsslError(
+            f"{source} cannot be loaded ({fault}). If it was edited, copy it again from its run "
+            "folder."
+        ) from error
+
+
+def _invalid_keys(contents: Mapping[str, Any]) -> Iterator[str]:
+    """Take only the first: each check relies on those before it."""
+    yield from (name for name, kind in _FIELDS.items() if not fits(contents[name], kind))
+    if contents["up_axis"] not in ("y", "z"):
+        yield "up_axis"
+    if not 0 <= contents["init_seed"] < 2**64:
+        yield "init_seed"
+    if not fits(contents["model"].get("backbone"), Mapping):
+        yield "model.backbone"
+    if not fits(contents["model"].get("type", ""), str):
+        yield "model.type"
+    for key in ("model", "preprocessing"):
+        yield from _invalid_numbers(contents[key], key)
+    for name, width in contents["channels"].items():
+        if not (isinstance(name, str) and fits(width, int) and width > 0):
+            yield f"channels.{name}"
+    for name, tensor in contents["state_dict"].items():
+        if not (isinstance(name, str) and _is_plain(tensor)):
+            yield f"state_dict.{name}"
+        if name.endswith(("weight", "bias")) and tensor.isinf().any():  # a mask may be infinite
+            yield f"state_dict.{name}"
+    yield from (f"origin.{key}" for key in _invalid_origin(contents["origin"]))
+    classes = contents["classes"]
+    if classes and len(contents["origin"].get("codes", classes)) != len(classes):
+        yield "number of classes or of origin.codes"
+
+
+def _invalid_numbers(node: Any, key: str) -> Iterator[str]:
+    """NaN, and counts that a constructor would accept only to fail on the first cloud."""
+    name = key.rpartition(".")[2]
+    if isinstance(node, Mapping | list | tuple):
+        for child, value in node.items() if isinstance(node, Mapping) else enumerate(node):
+            yield from _invalid_numbers(value, f"{key}.{child}")
+        return
+    is_nan = isinstance(node, float) and math.isnan(node)
+    if is_nan or (name in _COUNTS and isinstance(node, int) and node < 1):
+        yield key
+
+
+def _invalid_origin(origin: Mapping[str, Any]) -> Iterator[str]:
+    yield from (
+        key for key, kind in _ORIGIN_FIELDS.items() if key in origin and not fits(origin[key], kind)
+    )
+    if not fits(origin.get("up_axis"), str | None) or origin.get("up_axis") not in (None, "y", "z"):
+        yield "up_axis"
+    if not all(0 <= code < 2**63 for code in origin.get("codes", ())):
+        yield "codes"
+    if not all(
+        fits(share, float) and 0 <= share <= 1 for share in origin.get("learned_scans", {}).values()
+    ):
+        yield "learned_scans"
+    if "learned" in origin:
+        learned = origin["learned"]
+        if not (_is_plain(learned) and learned.shape[1:] == (_PROFILE_WIDTH,)):
+            yield "learned"
+
+
+def _is_plain(tensor: Any) -> bool:
+    """Whether it is a dense tensor of real numbers, without NaN."""
+    if not isinstance(tensor, Tensor) or tensor.layout != torch.strided or tensor.is_meta:
+        return False
+    return not (tensor.is_complex() or tensor.is_quantized or tensor.isnan().any())
