@@ -36,6 +36,7 @@ SMALL_BACKBONES = {
     "pointnext": dict(type="PointNeXt", width=8, depth=2, radius=0.5, k=8),
     "rgcnn": dict(type="RGCNN", widths=(8, 16), terms=(3, 2), betas=(4.0, 1.0)),
 }
+FINETUNE = TINY.with_stem("finetune")  # CLASSIFY, with the backbone left to --pretrained
 CLASSIFY, SEGMENT, PLAIN = (TINY.with_stem(name) for name in ("classify", "segment", "plain"))
 
 

@@ -10,7 +10,7 @@ import torch
 from processes import on_ranks
 from scenes import NETWORKS
 from support import (
-    CLASSIFY,
+    FINETUNE,
     ROOT,
     SMALL_BACKBONES,
     assert_same_run,
@@ -176,7 +176,7 @@ def test_a_project_conforms(project, tmp_path, monkeypatch, log):
         assert any(shown)
         assert_works_on_each_backbone_or_says_why_not(plan[0])
 
-    own = dict(_base_=str(CLASSIFY), model=dict(frozen=True), stages=dict(scratch=None))
+    own = dict(_base_=str(FINETUNE), model=dict(frozen=True), stages=dict(scratch=None))
     own |= dict(train_cfg=dict(max_epochs=1), dataset=dict(train_size=8), preprocessing=FEW_POINTS)
     downstream = write(tmp_path / "use.py", own | dict(evaluation=None, visualizer=None))
     apis.train(downstream, work_dir=tmp_path / "use", pretrained=run / "final.pth")

@@ -237,9 +237,9 @@ def test_a_recipe_builds_and_says_what_it_is(path, tmp_path):
 def test_a_pointsd_checkpoint_loads_whole_beside_its_control_and_it_resumes(
     tiny_run, tmp_path, monkeypatch, log
 ):
-    given = dict(
-        pretrained=tiny_run / "final.pth", cfg_options={"default_hooks.checkpoint.minutes": 0}
-    )
+    backbone = dict(type="PointTransformer", num_patches=24)
+    options = {"default_hooks.checkpoint.minutes": 0, "model.backbone": backbone}
+    given = dict(pretrained=tiny_run / "final.pth", cfg_options=options)
     metrics = apis.train(TINY, work_dir=tmp_path / "whole", **given)
     assert "PointTransformer, loaded 100% of the backbone" in log.text
     assert {"mAP@0.25", "mAP@0.5", "scratch/mAP@0.25"} <= metrics.keys()

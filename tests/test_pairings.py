@@ -1,7 +1,7 @@
 """Every method on every backbone, and then every downstream task on the result."""
 
 import pytest
-from support import CLASSIFY, SEGMENT, SMALL_BACKBONES, TINY, assert_same_tensors
+from support import FINETUNE, SEGMENT, SMALL_BACKBONES, TINY, assert_same_tensors
 from teachers import save_transformers_model
 
 from pcssl.apis import train
@@ -19,9 +19,9 @@ DATA = {
 }
 SMALL_HEAD = {"train_cfg.max_epochs": 1, "model.head.hidden_width": 16, "model.pictures.size": 16}
 TASKS = {
-    "fine-tuning": (CLASSIFY, {}),
-    "linear": (CLASSIFY, {"model.frozen": True, "model.head.hidden_widths": ()}),
-    "three layers": (CLASSIFY, {"model.frozen": True, "model.head.standardize": True}),
+    "fine-tuning": (FINETUNE, {}),
+    "linear": (FINETUNE, {"model.frozen": True, "model.head.hidden_widths": ()}),
+    "three layers": (FINETUNE, {"model.frozen": True, "model.head.standardize": True}),
     "parts": (SEGMENT, {}),
 }
 

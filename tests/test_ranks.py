@@ -9,6 +9,7 @@ import torch
 from processes import on_ranks, start_ranks
 from support import (
     CLASSIFY,
+    FINETUNE,
     PLAIN,
     SEGMENT,
     TINY,
@@ -171,8 +172,8 @@ def test_nodes_need_no_shared_disk_but_to_resume_elsewhere(tmp_path):
     own = [weights(tmp_path / f"stage2{rank}.pth") for rank in (0, 1)]
     assert_same_tensors(*({k: v for k, v in each.items() if "running" not in k} for each in own))
     assert "2, on cpu" in (nodes[0] / "pre/report.html").read_text()
-    on_ranks(2, "train", CLASSIFY, "--pretrained", "pre/final.pth", each=own_disk)
-    assert "scratch/accuracy" in read(nodes[0] / "work_dirs/configs_classify/metrics.json")
+    on_ranks(2, "train", FINETUNE, "--pretrained", "pre/final.pth", each=own_disk)
+    assert "scratch/accuracy" in read(nodes[0] / "work_dirs/configs_finetune/metrics.json")
     assert not [path for path in nodes[1].rglob("*") if path.is_file()]
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
-from support import CLASSIFY, PLAIN, TINY, assert_same_run, read, weights
+from support import CLASSIFY, FINETUNE, PLAIN, TINY, assert_same_run, read, weights
 from teachers import save_transformers_model
 
 from pcssl.apis import train
@@ -137,10 +137,10 @@ def test_resuming_names_changed_data_and_follows_data_that_has_moved(tmp_path, s
 
 def test_resuming_refuses_other_pretrained_or_teachers_weights(tiny_run, tmp_path, stop):
     start = shutil.copy(tiny_run / "final.pth", tmp_path / "start.pth")
-    stop("main", 4, CLASSIFY, work_dir=tmp_path / "tuning", pretrained=start)
+    stop("main", 4, FINETUNE, work_dir=tmp_path / "tuning", pretrained=start)
     shutil.copy(tiny_run / "stage1/final.pth", start)
     with pytest.raises(PcsslError, match="--pretrained checkpoint has other weights"):
-        train(CLASSIFY, resume=tmp_path / "tuning", pretrained=start)
+        train(FINETUNE, resume=tmp_path / "tuning", pretrained=start)
 
     teacher = dict(_delete_=True, type="TransformersModel", name=str(tmp_path / "teacher"))
     options = {"stages.stage1": None, "stages.stage2.model.teacher": teacher}

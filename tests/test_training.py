@@ -204,7 +204,6 @@ def test_pretrained_brings_architecture_and_weights_and_the_recipe_its_free_sett
 ):
     simple["model"]["backbone"] = {
         **SMALL_BACKBONE,
-        "width": 64,
         "num_patches": 5,
         "class_token": False,
     }

@@ -8,6 +8,7 @@ import torch
 from sklearn.metrics import accuracy_score, balanced_accuracy_score, jaccard_score
 from support import (
     CLASSIFY,
+    FINETUNE,
     ROOT,
     SEGMENT,
     SMALL_BACKBONES,
@@ -67,7 +68,7 @@ def test_a_classifiers_scores_are_scikit_learns_and_the_test_command_repeats_the
     encoder, tmp_path
 ):
     options = {"dataset.test_size": 70}
-    metrics = train(CLASSIFY, work_dir=tmp_path / "run", pretrained=encoder, cfg_options=options)
+    metrics = train(FINETUNE, work_dir=tmp_path / "run", pretrained=encoder, cfg_options=options)
     task, _, batch = scored_batch(tmp_path / "run")
     predicted = task.logits(batch).argmax(dim=1)
     own = {
@@ -117,7 +118,7 @@ def test_the_control_has_the_same_views_and_head_but_its_own_weights_and_rate(
 
     monkeypatch.setattr(SupervisedTask, "augment", noting)
     options = {"label_fraction": 0.5, "stages.scratch.optim_wrapper.optimizer.lr": 0.0}
-    train(CLASSIFY, work_dir=tmp_path, pretrained=encoder, cfg_options=options, seeds=[0, 1])
+    train(FINETUNE, work_dir=tmp_path, pretrained=encoder, cfg_options=options, seeds=[0, 1])
     tuned, control, next_seed, _ = seen.values()
     assert all(a[0].equal(b[0]) for a, b in zip(tuned, control, strict=True))
     assert not tuned[0][0].equal(next_seed[0][0])
@@ -243,7 +244,7 @@ def test_a_new_class_token_is_not_counted_as_loaded(tmp_path, log, no_report):
     train(CLASSIFY, work_dir=tmp_path / "a")
     options = {"model.backbone.class_token": True, "stages.scratch": None}
     train(
-        CLASSIFY, work_dir=tmp_path / "b", pretrained=tmp_path / "a/final.pth", cfg_options=options
+        FINETUNE, work_dir=tmp_path / "b", pretrained=tmp_path / "a/final.pth", cfg_options=options
     )
     share, loaded, total = re.search(
         r"loaded (.*)% .*\((.*) of (.*) weights.*new: class_token", log.text
@@ -284,7 +285,7 @@ def test_a_backbones_own_loss_joins_any_task():
 
 def test_the_control_alone_still_starts_from_random_weights(encoder, tmp_path, log, no_report):
     options = {"stages.main": None, "model.frozen": True}
-    train(CLASSIFY, work_dir=tmp_path, pretrained=encoder, cfg_options=options)
+    train(FINETUNE, work_dir=tmp_path, pretrained=encoder, cfg_options=options)
     assert (weights(tmp_path / "final.pth")["backbone.norm.weight"] == 1).all()
     assert "loaded" not in log.text
 
@@ -311,7 +312,7 @@ def test_a_checkpoint_that_leaves_a_gap_is_refused(capsys, encoder, tmp_path):
     line = refusal(
         capsys,
         "train",
-        CLASSIFY,
+        FINETUNE,
         "--work-dir",
         tmp_path / "run",
         "--pretrained",
@@ -334,7 +335,7 @@ def test_the_test_command_refuses_a_model_that_does_not_fit(capsys, encoder, tmp
 
 @pytest.mark.parametrize(
     ("config", "options"),
-    [(CLASSIFY, {"evaluation.votes": 2}), (SEGMENT, {"dataset.train_size": 70})],
+    [(FINETUNE, {"evaluation.votes": 2}), (SEGMENT, {"dataset.train_size": 70})],
 )
 def test_two_ranks_score_as_one_process_does(encoder, tmp_path, config, options):
     options = {**options, "dataset.test_size": 140, "stages.scratch": None}

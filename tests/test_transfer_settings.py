@@ -5,6 +5,7 @@ import re
 import pytest
 from support import (
     CLASSIFY,
+    FINETUNE,
     refusal,
 )
 
@@ -45,7 +46,7 @@ def encoder(tiny_run):
 def test_a_bad_setting_is_named_before_the_first_step(capsys, encoder, tmp_path, option, message):
     arguments = ["--work-dir", tmp_path / "run", "--pretrained", encoder]
     line = refusal(
-        capsys, "train", CLASSIFY, *arguments, "--cfg-options", option, "dataset.train_size=60"
+        capsys, "train", FINETUNE, *arguments, "--cfg-options", option, "dataset.train_size=60"
     )
     assert re.search(message, line) and not (tmp_path / "run").exists()
 

@@ -2,16 +2,17 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from os.path import commonpath
 from pathlib import Path
 from typing import Any
 
 from tabulate import LATEX_ESCAPE_RULES, tabulate
 
+from pcssl.checkpoint import Checkpoint
 from pcssl.engine.config import Tree, default_config, merge
-from pcssl.engine.run_folder import RECORD, TESTED, read_record
-from pcssl.engine.stages import Stage, plan_stages
+from pcssl.engine.run_folder import RECORD, TESTED, holds_request_only, read_record
+from pcssl.engine.stages import Stage, first_trials, plan_stages
 from pcssl.errors import PcsslError, require_choice
 from pcssl.evaluation.repeats import mean_and_deviation, score_keys
 from pcssl.io.faults import reading
@@ -104,6 +105,8 @@ def _read_run(folder: Path) -> tuple[dict[str, float], dict[str, Any], dict[str,
     with reading(folder, "a run folder", "Copy it again."):
         metrics = {key: float(value) for key, value in read_json(folder / "metrics.json").items()}
         plan = plan_stages(merge(default_config(), record["config"]), Path("/"))
+    if holds_request_only(record) and TESTED not in record["config"]:
+        plan = [_with_stored_backbone(stage, folder) for stage in first_trials(plan)]
     trials = {stage.trial.case: stage.trial for stage in reversed(plan)}
     first, *others = (
         _settings([stage for stage in plan if stage.trial == trial], record)
@@ -116,6 +119,22 @@ def _read_run(folder: Path) -> tuple[dict[str, float], dict[str, Any], dict[str,
             apart = {key: values[1] for key, values in _differing([usual, theirs])}
             own.setdefault("cases", {})[case] = apart
     return metrics, *first
+
+
+def _with_stored_backbone(stage: Stage, folder: Path) -> Stage:
+    """The stage with the backbone that ran, which only its checkpoint tells."""
+    if not stage.config["pretrained"]:
+        return stage
+    model = dict(stage.config["model"])
+    try:
+        stored = Checkpoint.load(folder / stage.place / "final.pth")
+    except PcsslError:  # repeats may keep no weights
+        model["backbone"] = {"type": "that of --pretrained"}
+    else:
+        model["backbone"] = stored.model["backbone"]
+        if model.get("up_axis", "z") != stored.up_axis:
+            model["up_axis"] = stored.up_axis
+    return replace(stage, config=stage.config | {"model": model})
 
 
 def _settings(trial: Sequence[Stage], record: Mapping[str, Any]) -> tuple[Tree, Tree]:

@@ -1,5 +1,6 @@
 """Importing published weights."""
 
+import os
 from dataclasses import replace
 from pathlib import Path
 
@@ -17,7 +18,7 @@ def convert(theirs: str | Path, ours: str | Path, points: int | None = None) -> 
     Args:
         points: The size of the clouds that it was trained on, if not the usual one.
     """
-    if Path(ours).exists():
+    if os.path.lexists(ours):
         raise PcsslError(f"{ours} already exists, and is never overwritten. Choose another name.")
     checkpoint, description = import_published(Path(theirs))
     if points is not None:

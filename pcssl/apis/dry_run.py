@@ -3,7 +3,7 @@
 import gc
 import platform
 import shutil
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -23,7 +23,7 @@ from .jobs import StageJob, prepare_jobs
 from .running import run_jobs
 
 
-def dry_run(tree: Tree, name: str, overridden: Collection[str]) -> dict[str, float]:
+def dry_run(tree: Tree, name: str) -> dict[str, float]:
     """Read all data, run a few steps of every stage and of evaluation, and return estimates."""
     with TemporaryDirectory() as scratch:
         folder = on_main(lambda: Path(scratch))
@@ -31,11 +31,11 @@ def dry_run(tree: Tree, name: str, overridden: Collection[str]) -> dict[str, flo
         jobs, _ = prepare_jobs(plan)
         brief = tree | {"explain": False, "keep_repeats": True}
         short, _ = prepare_jobs(shorten(plan))
-        run_jobs(brief, name, folder, short, overridden, lambda: record_run(folder, tree))
+        run_jobs(brief, name, folder, short, lambda: record_run(folder, tree))
         measured, costs = first_trials(plan), {}
         for job in (job for job in jobs if job.stage in measured):
             logger.info(f"{job.stage.title}: timing a few steps")
-            costs[_kind(job)] = measure_costs(job.stage, job.dataset, overridden, cold=True)
+            costs[_kind(job)] = measure_costs(job.stage, job.dataset, cold=True)
             gc.collect()
     logger.info(
         "The dry run passed: all data can be read, and every stage and its evaluation run. Nothing "

@@ -48,6 +48,10 @@ class StageJob:
             return False
         return True
 
+    def is_scored(self) -> bool:
+        """Asked of rank 0."""
+        return self.scored is None or self.stage.metrics_file.exists()
+
     def score(self) -> dict[str, float]:
         stage, protocol = self.stage, self.protocol
         if protocol is None or self.scored is None:
@@ -56,9 +60,8 @@ class StageJob:
             logger.info(f"{stage.title}: scoring on {self.scored}")
             scores = protocol.score(Checkpoint.load(stage.final_file), str(stage.final_file))
             if isinstance(protocol, SupervisedProtocol) and protocol.best_on_test:
-                best = max(
-                    score for _, score in on_main(lambda: read_json(stage.history_file))["test"]
-                )
+                curve = on_main(lambda: read_json(stage.history_file))["test"]
+                best = max((score for _, score in curve), key=protocol.merit)
                 scores.metrics[f"best_epoch_on_test/{protocol.main_key}"] = best
             details = {**scores.details, "shared_with_train": self.seen}
             on_main(lambda: write_json(stage.details_file, details))

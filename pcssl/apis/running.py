@@ -1,26 +1,30 @@
 """Carrying out a plan of stages, and gathering its results."""
 
 import gc
-import shutil
+import os
 from collections import defaultdict
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from functools import partial
 from itertools import groupby
 from pathlib import Path
 
+from pcssl.checkpoint import Checkpoint
 from pcssl.engine.config import Tree
 from pcssl.engine.estimate import in_words, measure_costs
 from pcssl.engine.run_folder import RECORD
 from pcssl.engine.stages import Stage, combine_metrics
 from pcssl.engine.training import StageTraining
+from pcssl.errors import PcsslError
 from pcssl.evaluation.repeats import CONTROL
 from pcssl.runtime.collectives import from_each, on_main
-from pcssl.runtime.files import atomic_write, read_json, write_json, write_text
+from pcssl.runtime.files import read_json, write_json, write_text
 from pcssl.runtime.progress import log_to_file, logger
 
 from .jobs import StageJob
 from .summary import conclude, describe_seen, report_run
+
+_RESULTS = ("final.pth", "metrics.json", "report.html")
 
 
 def run_jobs(
@@ -28,7 +32,6 @@ def run_jobs(
     name: str,
     folder: Path,
     jobs: Sequence[StageJob],
-    overridden: Collection[str],
     record: Callable[[], None],
 ) -> tuple[dict[str, float], str]:
     """Train and score what is not finished yet, then write the run's own three files.
@@ -43,8 +46,10 @@ def run_jobs(
     leakiest = max(jobs, key=lambda job: job.seen)
     finished = on_main(lambda: [job.is_finished() for job in jobs])
     open_jobs = [job for job, done in zip(jobs, finished, strict=True) if not done]
+    if open_jobs or not on_main(lambda: all(job.is_scored() for job in jobs)):
+        on_main(lambda: _require_no_results(folder))
     if tree["explain"] and open_jobs:
-        _tell_duration(open_jobs, overridden)
+        _tell_duration(open_jobs)
 
     results = {}
     with ExitStack() as stack:
@@ -52,7 +57,7 @@ def run_jobs(
             for job in trial:
                 training = None
                 if job in open_jobs:
-                    training = StageTraining(job.stage, job.dataset, overridden)
+                    training = StageTraining(job.stage, job.dataset)
                 # Only now is anything written, so a run that cannot start leaves nothing behind.
                 if job is jobs[0]:
                     on_main(record)
@@ -92,10 +97,10 @@ def _pooled(
     }
 
 
-def _tell_duration(jobs: Sequence[StageJob], overridden: Collection[str]) -> None:
+def _tell_duration(jobs: Sequence[StageJob]) -> None:
     """All stages are taken to go at the pace of the first."""
     first, dataset = jobs[0].stage, jobs[0].dataset
-    costs = measure_costs(first, dataset, overridden)
+    costs = measure_costs(first, dataset)
     duration = in_words(sum(costs.seconds(job.stage, len(job.dataset)) for job in jobs))
     logger.info(
         f"Training will take {duration}{' or less' * bool(first.resume_files.present())}: "
@@ -139,10 +144,26 @@ def _publish(
     leakiest: StageJob,
 ) -> None:
     output = next(job for job in first if job.stage.is_output)
-    with output.stage.final_file.open("rb") as source, atomic_write(folder / "final.pth") as target:
-        shutil.copyfileobj(source, target)
-    write_json(folder / "metrics.json", metrics)
-    logger.info("Drawing the report")
-    stages = [(job.stage, job.dataset) for job in first]
-    seen = describe_seen(leakiest.seen, leakiest.scored)
-    report_run(folder, name, metrics, verdict, stages, output.scored, seen)
+    kept = present_results(folder)  # of a finished run, and perhaps edited since
+    if "final.pth" not in kept:
+        Checkpoint.load(output.stage.final_file).save(folder / "final.pth", folder)
+    if "metrics.json" not in kept:
+        write_json(folder / "metrics.json", metrics)
+    if "report.html" not in kept:
+        logger.info("Drawing the report")
+        stages = [(job.stage, job.dataset) for job in first]
+        seen = describe_seen(leakiest.seen, leakiest.scored)
+        report_run(folder, name, metrics, verdict, stages, output.scored, seen)
+
+
+def present_results(folder: Path) -> list[str]:
+    """Those of a run's three results that exist. None of them is ever replaced."""
+    return [name for name in _RESULTS if os.path.lexists(folder / name)]
+
+
+def _require_no_results(folder: Path) -> None:
+    if present := present_results(folder):
+        raise PcsslError(
+            f"{folder} has stages left to train or score, and their results would replace its "
+            f"{', '.join(present)}. Move {'them' if present[1:] else 'it'} away, and resume again."
+        )

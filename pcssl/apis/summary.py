@@ -14,6 +14,7 @@ from pcssl.engine.stages import Stage
 from pcssl.evaluation import Scores
 from pcssl.evaluation.repeats import CONTROL, score_rows
 from pcssl.evaluation.verdict import verdict as judge
+from pcssl.runtime.devices import precision_name
 from pcssl.runtime.files import read_json
 from pcssl.runtime.progress import logger
 from pcssl.visualization import RunView, StageView, write_report, write_test_report
@@ -95,7 +96,8 @@ def report_run(
     first = next(stage for stage in views if stage.is_output)
     facts["Backbone"] = output.checkpoint.model["backbone"]["type"]
     if first.config["pretrained"] and first.name != CONTROL:
-        facts["Started from"] = Path(first.config["pretrained"]).as_posix()
+        facts["Started from"] = _short_name(Path(first.config["pretrained"]))
+    facts["Training precision"] = precision_name(first.config["amp"])
     selects = (first.config["evaluation"] or {}).get("select_on")
     facts["Weights"] = f"Of the best epoch on {selects}" if selects else "Of the last epoch"
     if len(first.place.parts) > 1:
@@ -115,10 +117,15 @@ def report_test(
     folder: Path, name: str, checkpoint: Path, scores: Scores, scored: PointDataset, seen: int
 ) -> None:
     view = StageView("test", checkpoint, {}, scores.details, scored)
-    facts = {"Checkpoint": checkpoint.as_posix(), "Scored on": str(scored)}
+    facts = {"Checkpoint": _short_name(checkpoint), "Scored on": str(scored)}
     facts |= {"Shared clouds": describe_seen(seen, scored)} if seen else {}
     run = RunView(name, scores.metrics, facts | _machine(read_record(folder)), [view], view, scored)
     write_test_report(run, folder / "report.html")
+
+
+def _short_name(checkpoint: Path) -> str:
+    """With its run's folder alone, since a report is passed on."""
+    return Path(checkpoint.parent.name, checkpoint.name).as_posix()
 
 
 def _machine(record: Mapping[str, Any]) -> dict[str, str]:

@@ -7,9 +7,10 @@ from typing import Any
 
 from pcssl.checkpoint import Checkpoint
 from pcssl.datasets import BoxFolder, FolderDataset, SceneFolder, reusing_datasets
+from pcssl.datasets.transforms import Preprocessing
 from pcssl.engine.adapting import reading_as
 from pcssl.engine.claiming import Request, claimed_folder
-from pcssl.engine.config import Tree, merge
+from pcssl.engine.config import Tree, layers, merge
 from pcssl.engine.config_files import find_config
 from pcssl.engine.data_record import check_ranks_have_same_data
 from pcssl.engine.effects import idle_overrides, in_scoring
@@ -58,7 +59,8 @@ def test(
         stage = next(stage for stage in plan_stages(tree, folder) if stage.is_output)
         if not stage.config["evaluation"]:
             raise PcsslError(f"{config} has no evaluation. Use a config with labelled data.")
-        evaluation = _without_learned(stage.config["evaluation"], stored, checkpoint)
+        unlearned = _without_learned(stage.config["evaluation"], stored, checkpoint)
+        evaluation = merge(stage.config["evaluation"], unlearned)
         protocol = build_protocol(evaluation, stored.preprocessing)
         if (scored := protocol.test) is None:
             raise PcsslError(
@@ -81,8 +83,8 @@ def test(
         scores = protocol.score(stored, str(checkpoint))
 
         def write() -> None:
-            used = {"preprocessing": stored.preprocessing, TESTED: absolute(checkpoint)}
-            record_run(folder, tree | used | {"work_dir": None})
+            as_scored = _as_scored(merge(tree, {"evaluation": unlearned}), stage, stored)
+            record_run(folder, as_scored | {TESTED: absolute(checkpoint), "work_dir": None})
             write_json(folder / "details.json", scores.details)
             write_json(folder / "metrics.json", scores.metrics)
             report_test(folder, name, Path(checkpoint), scores, scored, seen)
@@ -91,6 +93,22 @@ def test(
         log_scores(scores.metrics)
         logger.info(f"Wrote metrics.json and report.html to {folder}")
         return scores.metrics
+
+
+def _as_scored(tree: Tree, stage: Stage, stored: Checkpoint) -> Tree:
+    """The config with the checkpoint's model, in float32, and with the scored trial alone."""
+    case, seed, fold = stage.trial
+    tree = merge(tree, {"seeds": [seed] if tree["seeds"] else None})
+    tree["cases"] = {case: tree["cases"][case]} if case else {}
+    tree["folds"] = None if fold is None else 1
+    model = stored.model | {"up_axis": stored.up_axis}
+    used = {"model": model, "preprocessing": stored.preprocessing, "amp": "off"}
+    for layer in layers(tree).values():
+        for key in used:
+            layer.pop(key, None)
+    if "voxel_size" in tree and (window := Preprocessing(stored.preprocessing).window):
+        tree["voxel_size"] = window.voxel_size
+    return tree | used
 
 
 def _for_scans(tree: Tree, stored: Checkpoint, source: str | Path) -> Tree:
@@ -107,18 +125,21 @@ def _for_scenes(tree: Tree, stored: Checkpoint, source: str | Path) -> Tree:
 
 
 def _without_learned(evaluation: Tree, stored: Checkpoint, source: str | Path) -> Tree:
-    """A folder may have grown since, and a new draw would hold out what the model has learned."""
+    """An overlay on `evaluation` that keeps the clouds that the model has learned out of the score.
+
+    A folder may have grown since, and a new draw would hold some of them out.
+    """
     test = evaluation["test"]
     records = {kind.__name__: "learned_scans" for kind in (SceneFolder, BoxFolder)}
     records[FolderDataset.__name__] = "learned"
     if records.get(test.get("type")) not in stored.origin:
-        return evaluation
+        return {}
     learned = {"learned_by": absolute(source)}
     if "train" in evaluation:  # a probe needs some of the clouds to fit on
-        return merge(evaluation, {"train": learned, "test": learned})
+        return {"train": learned, "test": learned}
     if test.get("split") != "test":
-        return evaluation
-    return merge(evaluation, {"test": learned | {"test_share": None}})
+        return {}
+    return {"test": learned | {"test_share": None}}
 
 
 def _count_seen(protocol: Protocol, stage: Stage) -> int:

@@ -1,6 +1,6 @@
 """A whole run: every stage of every trial, then the results."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -8,8 +8,19 @@ from pcssl.datasets import reusing_datasets
 from pcssl.engine.adapting import adapt
 from pcssl.engine.claiming import Request, claimed_folder, run_holding
 from pcssl.engine.config import Tree
+from pcssl.engine.config_files import find_config
 from pcssl.engine.data_record import check_same_data, record_data
-from pcssl.engine.run_folder import check_resumable, differences, record_run
+from pcssl.engine.precision import with_real_precision
+from pcssl.engine.pretrained import with_pretrained_backbones
+from pcssl.engine.provenance import chosen_keys
+from pcssl.engine.run_folder import (
+    RECORD,
+    check_resumable,
+    differences,
+    holds_request_only,
+    read_record,
+    record_run,
+)
 from pcssl.engine.stages import plan_stages
 from pcssl.errors import PcsslError
 from pcssl.runtime.cache import fingerprint
@@ -22,7 +33,7 @@ from pcssl.runtime.progress import logger
 from . import dry_run as dry
 from .jobs import prepare_jobs
 from .options import configure, with_flags
-from .running import run_jobs
+from .running import present_results, run_jobs
 from .summary import log_scores
 
 
@@ -50,34 +61,53 @@ def train(
         flags = {"pretrained": pretrained, "seeds": seeds and list(seeds), "amp": amp}
         overrides = with_flags(cfg_options, flags)
         tree, name = configure(config, overrides, data, work_dir)
+        chosen = chosen_keys(find_config(config), overrides)
         if dry_run:
-            return dry.dry_run(adapt(tree, overrides), name, overrides)
+            return dry.dry_run(_as_it_runs(adapt(tree, chosen), chosen), name)
         wanted = tree["work_dir"]
         if not isinstance(resume, bool) and resume != "auto":
             wanted = on_main(lambda: run_holding(Path(resume), tree["work_dir"]))
         request = Request(wanted, name, bool(resume), job, fingerprint(repr(tree))[:16])
         with claimed_folder(request) as folder:
-            return _train_in(folder, tree, request, overrides)
+            return _train_in(folder, tree, request, chosen, set(overrides))
+
+
+def _as_it_runs(adapted: Tree, chosen: set[str], started_with: Tree | None = None) -> Tree:
+    return with_real_precision(with_pretrained_backbones(adapted, chosen), started_with)
 
 
 def _train_in(
-    folder: Path, given: Tree, request: Request, overridden: Collection[str]
+    folder: Path, configured: Tree, request: Request, chosen: set[str], overridden: set[str]
 ) -> dict[str, float]:
-    tree = adapt(given, overridden)
+    earlier = on_main(lambda: read_record(folder) if (folder / RECORD).is_file() else None)
+    if earlier is not None and holds_request_only(earlier):
+        # That run began with its config file's backbone replaced, and must go on so.
+        comparable = adapt(configured, overridden)
+        tree = _as_it_runs(comparable, chosen=set())
+    else:
+        started_with = earlier["config"] if earlier else None
+        comparable = tree = _as_it_runs(adapt(configured, chosen), chosen, started_with)
     # Changed data also changes what follows from it, and is then the cause to name.
-    on_main(lambda: check_resumable(folder, tree, ignored=differences(given, tree)))
+    derived = differences(configured, comparable)
+    on_main(lambda: check_resumable(folder, comparable, ignored=derived))
     jobs, data = prepare_jobs(plan_stages(tree, folder))
     on_main(lambda: check_same_data(folder, data))
-    on_main(lambda: check_resumable(folder, tree))
+    on_main(lambda: check_resumable(folder, comparable))
 
     def record() -> None:
         job = {"names": request.job.names, "config": request.digest}
         record_run(folder, tree | {"work_dir": None}, job)
         record_data(folder, data)
 
-    metrics, verdict = run_jobs(tree, request.name, folder, jobs, overridden, record)
+    kept = on_main(lambda: present_results(folder))
+    metrics, verdict = run_jobs(tree, request.name, folder, jobs, record)
     log_scores(metrics)
-    logger.info(f"Wrote final.pth, metrics.json and report.html to {folder}")
+    if kept:
+        logger.info(
+            f"Left as found in {folder}: {', '.join(kept)}. Delete one to have it written again."
+        )
+    else:
+        logger.info(f"Wrote final.pth, metrics.json and report.html to {folder}")
     if verdict:
         logger.info(verdict)
     return metrics

@@ -14,6 +14,7 @@ from pcssl.runtime.progress import logger
 
 from .config import Tree, merge
 from .preflight import check_part, check_stage
+from .pretrained import around_pretrained, chosen_settings, load_pretrained
 from .stages import plan_stages
 from .training import stage_dataset
 
@@ -21,10 +22,14 @@ _SCANS: Tree = {"orientation": "fixed", "keep_size": False, "points": 1024}
 _BUDGET = ("clouds", "least_epochs", "most_epochs")
 
 
-def adapt(config: Tree, overridden: Collection[str]) -> Tree:
-    """The config with `scans`, `scenes` and `budget` as plain settings, which the run records."""
+def adapt(config: Tree, chosen: Collection[str]) -> Tree:
+    """The config with `scans`, `scenes` and `budget` as plain settings, which the run records.
+
+    Args:
+        chosen: The dotted keys that the user set.
+    """
     if config["scans"] is not None:
-        config = _for_scans(config, overridden)
+        config = _for_scans(config, chosen)
     if config["scenes"] is not None:
         config = _for_scenes(config)
     if config["budget"] is not None and config["train_cfg"].get("max_epochs") is None:
@@ -53,26 +58,25 @@ def reading_as(
     return taken
 
 
-def _for_scans(config: Tree, overridden: Collection[str]) -> Tree:
+def _for_scans(config: Tree, chosen: Collection[str]) -> Tree:
     check_part("scans", config["scans"], _SCANS)
-    chosen = {key: value for key, value in config["scans"].items() if value is not None}
-    if not isinstance(chosen.get("keep_size", False), bool):
-        raise PcsslError(f"scans.keep_size must be True or False, not {chosen['keep_size']!r}.")
-    scans, config = _SCANS | chosen, merge(config, {})
+    stated = {key: value for key, value in config["scans"].items() if value is not None}
+    if not isinstance(stated.get("keep_size", False), bool):
+        raise PcsslError(f"scans.keep_size must be True or False, not {stated['keep_size']!r}.")
+    scans, config = _SCANS | stated, merge(config, {})
     if source := config["pretrained"]:
-        pretrained = Checkpoint.load(source)
-        scans = _SCANS | _scans_of(pretrained) | chosen
+        pretrained, model = load_pretrained(source), config["model"]
+        scans = _SCANS | _scans_of(pretrained) | stated
         config["dataset"] |= reading_as(config["dataset"], pretrained, source)
         if "learned" in pretrained.origin:
-            config["dataset"]["learned_by"] = source
-        config["model"]["backbone"] = pretrained.model["backbone"] | {
-            key: value
-            for key, value in config["model"]["backbone"].items()
-            if key == "channels" or f"model.backbone.{key}" in overridden  # a mismatch is refused
-        }
+            _set_learned_by(config["dataset"], source)
+        # The clouds are prepared as for the checkpoint, so its free settings fit them too.
+        settings = chosen_settings(model.get("backbone") or {}, chosen)
+        model["backbone"] = pretrained.model["backbone"] | settings
+        around_pretrained(model, pretrained, source, chosen)  # refuses before the files are read
     config = _unscored_if_all_is_learned(config)
     if config["preprocessing"]:
-        for key in chosen:
+        for key in stated:
             raise PcsslError(f"scans.{key} has no effect beside preprocessing. Remove one of them.")
         return config
     return _with_preprocessing(config, **scans)
@@ -82,10 +86,10 @@ def _for_scenes(config: Tree) -> Tree:
     check_part("scenes", config["scenes"], ["voxels_high"], ["voxels_high"])
     config, size = _unscored_if_all_is_learned(merge(config, {})), config.get("voxel_size")
     if source := config["pretrained"]:
-        pretrained = Checkpoint.load(source)
+        pretrained = load_pretrained(source)
         config["dataset"] |= reading_as(config["dataset"], pretrained, source, labels=True)
         if "learned_scans" in pretrained.origin:
-            config["dataset"]["learned_by"] = source
+            _set_learned_by(config["dataset"], source)
         if config["dataset"].get("type") != BoxFolder.__name__:  # for which the objects decide
             size = size or pretrained.model["backbone"].get("voxel_size")
     if size is None:
@@ -95,6 +99,16 @@ def _for_scenes(config: Tree) -> Tree:
         size = whole.fitting_voxel(config["scenes"]["voxels_high"])
     logger.info(f"Voxel size: {size}, in the units of the scans")
     return config | {"voxel_size": size}
+
+
+def _set_learned_by(dataset: Tree, source: str) -> None:
+    other = dataset.get("learned_by")
+    if other is not None and Path(other).expanduser().resolve() != Path(source).resolve():
+        raise PcsslError(
+            f"dataset.learned_by is {str(other)!r}, but what {source} has learned must not be held "
+            "out either, and only one checkpoint can be named. Remove that setting."
+        )
+    dataset["learned_by"] = source
 
 
 def _unscored_if_all_is_learned(config: Tree) -> Tree:

@@ -102,7 +102,7 @@ def _earlier_runs(name: str) -> list[Path]:
 
 @contextmanager
 def _locked(folder: Path, resume: bool) -> Iterator[Path]:
-    if not (folder / _LOCK).exists():  # none must be left in somebody else's folder
+    if not _is_lock(folder / _LOCK):  # none must be left in somebody else's folder
         _require_free(folder, resume)
     new = [each for each in (folder, *folder.parents) if not each.exists()]
     folder.mkdir(parents=True, exist_ok=True)
@@ -122,7 +122,9 @@ def _locked(folder: Path, resume: bool) -> Iterator[Path]:
 
 def _require_free(folder: Path, resume: bool) -> None:
     is_run = (folder / RECORD).is_file()
-    if _is_taken(folder) and not (resume and is_run):
+    if resume and is_run:
+        read_record(folder)  # which refuses another program's file of that name
+    elif _is_taken(folder):
         raise PcsslError(
             f"{folder} already exists, and is never overwritten. Choose another "
             f"--work-dir{', or continue its training with --resume' * is_run}."
@@ -133,11 +135,16 @@ def _is_taken(folder: Path) -> bool:
     if not folder.is_dir():
         return folder.exists()
     return any(
-        path.name != _LOCK
-        and path.suffix != ".partial"
+        not (_is_lock(path) or path.match(PARTIAL_FILES))
         and (path.is_symlink() or not path.is_dir())
         for path in folder.rglob("*")
     )
+
+
+def _is_lock(path: Path) -> bool:
+    """A run's lock is an empty file. Any other of that name is the user's."""
+    is_file = path.name == _LOCK and path.is_file() and not path.is_symlink()
+    return is_file and path.stat().st_size == 0
 
 
 def _check_found(folder: Path, request: Request) -> None:

@@ -57,6 +57,16 @@ def present(group: Mapping[str, Tree | None] | None) -> dict[str, Tree]:
     return {name: overlay for name, overlay in (group or {}).items() if overlay is not None}
 
 
+def layers(config: Tree, prefix: str = "") -> dict[str, Tree]:
+    """The top level and every overlay, uncopied, by the prefix of their dotted keys."""
+    by_prefix = {prefix: config}
+    for group in ("cases", "stages"):
+        for name, overlay in present(config.get(group)).items():
+            if isinstance(overlay, dict):
+                by_prefix |= layers(overlay, f"{prefix}{group}.{name}.")
+    return by_prefix
+
+
 def views(config: Tree) -> list[Tree]:
     """The config as each stage of each case sees it."""
     return [

@@ -130,18 +130,28 @@ def _check_keys(config: Tree, source: str, path: Path) -> None:
         check_parts("device", own, f"by_device.{device}")
 
 
-def _names_read(source: str) -> set[str]:
-    """The Python variables that are read once they have their last value.
+def source_files(source: str) -> list[tuple[Path, str]]:
+    """Each file of a config with its text, the bases first.
 
     Args:
-        source: MMEngine's text of a config: each file, the bases first, under a line with its path.
+        source: MMEngine's text of a config, in which each file stands under a line with its path.
     """
-    _, *pieces = re.split(r"(?m)^((?:/|\w:\\).*\.(?:py|json|ya?ml))$", source)
+    _, *pieces = re.split(r"(?m)^((?:/|\w:\\|\\\\).*\.(?:py|json|ya?ml))$", source)
+    return list(zip(map(Path, pieces[::2]), pieces[1::2], strict=True))
+
+
+def parse_config(text: str) -> ast.Module:
+    """The syntax tree of a Python config, in which `{{$VARIABLE}}` would be an error."""
+    return ast.parse(re.sub(r"\{\{\s*\$.*?\}\}", "0", text))
+
+
+def _names_read(source: str) -> set[str]:
+    """The Python variables that are read once they have their last value."""
     used: set[str] = set()
-    for path, text in zip(pieces[::2], pieces[1::2], strict=True):
-        if not path.endswith(".py"):
+    for path, text in source_files(source):
+        if path.suffix != ".py":
             continue
-        nodes = list(ast.walk(ast.parse(re.sub(r"\{\{\s*\$.*?\}\}", "0", text))))
+        nodes = list(ast.walk(parse_config(text)))
         names = [node for node in nodes if isinstance(node, ast.Name)]
         used |= {"".join(each) for each in re.findall(r"""_base_(?:\.(\w+)|\[["'](\w+))""", text)}
         used -= {name.id for name in names if isinstance(name.ctx, ast.Store)}

@@ -1,6 +1,6 @@
 """What a stage will cost, from a few steps of a model that is then thrown away."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
 from itertools import chain, islice, repeat
@@ -54,14 +54,12 @@ def count_steps(stage: Stage, clouds: int) -> int:
     )
 
 
-def measure_costs(
-    stage: Stage, dataset: PointDataset, overridden: Collection[str], cold: bool = False
-) -> Costs:
+def measure_costs(stage: Stage, dataset: PointDataset, cold: bool = False) -> Costs:
     """All ranks call this together. `cold` uses an empty cache, and measures how it fills."""
     few = limited(dataset, stage.config["train_dataloader"]["batch_size"] + _FEW)
     if len(set(few.class_names())) == 1:  # which a classifier would refuse
         few = dataset
-    trial, device = StageTraining(stage, few, overridden), default_device()
+    trial, device = StageTraining(stage, few), default_device()
     task, loader = trial.task, trial.loader
     task.check_data(dataset)
     model = distribute(task, stage.config).train()

@@ -15,15 +15,24 @@ from pcssl.checkpoint.tensor_files import require_version, to_plain
 from pcssl.errors import PcsslError
 from pcssl.io.faults import reading
 from pcssl.runtime.collectives import from_each
-from pcssl.runtime.devices import default_device
+from pcssl.runtime.devices import default_device, precision_name
 from pcssl.runtime.files import read_json, write_json, write_text
 
 from .config import Tree, default_config, flatten, merge, without_unread_parts
+from .stages import plan_stages
 
 FORMAT_VERSION = 1
 RECORD = "run.json"
 # The config key under which `pcssl test` records its checkpoint.
 TESTED = "tested_checkpoint"
+_FIELDS = {
+    "format_version": int,
+    "config": dict,
+    "seeds": list,
+    "device": str,
+    "ranks": int,
+    "versions": dict,
+}
 _LIBRARIES = (
     "torch",
     "numpy",
@@ -54,10 +63,12 @@ _FREE_ON_RESUME = re.compile(
 def record_run(folder: Path, config: Tree, job: Mapping[str, Any] | None = None) -> None:
     """Write the resolved config, the seeds and the versions, unless the run has them already."""
     if not (folder / RECORD).is_file():
+        output = next(stage for stage in plan_stages(config, folder) if stage.is_output)
         record: dict[str, Any] = {
             "format_version": FORMAT_VERSION,
             "seeds": config["seeds"] or [config["randomness"]["seed"]],
             "device": default_device().type,
+            "precision": precision_name(output.config["amp"]),
             "ranks": get_world_size(),
             "job": job or {},
             "versions": {
@@ -75,8 +86,22 @@ def record_run(folder: Path, config: Tree, job: Mapping[str, Any] | None = None)
 def read_record(folder: Path) -> dict[str, Any]:
     with reading(folder / RECORD, "the record of a run", "Copy the folder again."):
         record = dict(read_json(folder / RECORD))
-    require_version(folder / RECORD, record.get("format_version"), FORMAT_VERSION)
+    if "format_version" in record:
+        require_version(folder / RECORD, record["format_version"], FORMAT_VERSION)
+    if invalid := [key for key, kind in _FIELDS.items() if not isinstance(record.get(key), kind)]:
+        raise PcsslError(
+            f"{folder / RECORD} is not the record of a pcssl run: it has no valid {invalid[0]}. "
+            "Choose another folder, or copy this one again."
+        )
     return record
+
+
+def holds_request_only(record: Mapping[str, Any]) -> bool:
+    """Whether the record is of the early kind that may not say what ran.
+
+    Its config keeps `amp="auto"`, and the recipe's backbone in place of that of `--pretrained`.
+    """
+    return "precision" not in record
 
 
 def check_resumable(folder: Path, config: Tree, ignored: Collection[str] = ()) -> None:

@@ -1,6 +1,8 @@
 """MMEngine's runner, changed only where it is unsafe or assumes a GPU."""
 
 import logging
+import platform
+import sys
 import warnings
 from collections.abc import Mapping
 from pathlib import Path
@@ -8,6 +10,7 @@ from typing import Any
 from uuid import uuid4
 
 import mmengine.runner
+import torch
 from mmengine import Config
 from mmengine.dist import is_distributed, master_only
 from mmengine.logging import MMLogger
@@ -20,6 +23,7 @@ from pcssl.errors import PcsslError
 from pcssl.models.tasks import Task
 from pcssl.runtime.cache import fingerprint
 from pcssl.runtime.collectives import from_each, on_main, rank, ranks, wait_for_all
+from pcssl.runtime.devices import default_device
 from pcssl.runtime.progress import ConsoleHandler, logger
 
 from .config import without_variables
@@ -35,7 +39,7 @@ _OUR_OWN = {"activation_checkpointing": None, "compile": None}
 
 
 class Runner(mmengine.runner.Runner):
-    """Trains one stage, from its resume state if it has one."""
+    """Trains one stage, from its resume state if it has one. Use it within `pcssl_scope`."""
 
     def __init__(self, stage: Stage, task: Task, loader: TrainingLoader) -> None:
         self.stage, self.task = stage, task
@@ -59,7 +63,7 @@ class Runner(mmengine.runner.Runner):
             env_cfg=config.env_cfg,
             log_processor=config.log_processor,
             visualizer=config.visualizer,
-            default_scope="pcssl",
+            default_scope=None,  # MMEngine would make it the whole process's, for good
             randomness={**config.randomness, "seed": stage.seed % 2**32},
             # Loggers and visualizers are shared by name, and a timestamp has only seconds.
             experiment_name=f"{stage.name}_{uuid4().hex[:8]}",
@@ -85,6 +89,16 @@ class Runner(mmengine.runner.Runner):
         # For a frozen backbone, that would be a line for every tensor.
         built.handlers[0].addFilter(lambda record: "requires_grad=False" not in record.getMessage())
         return built
+
+    def _log_env(self, env_cfg: Any) -> None:
+        """MMEngine's own asks for a C++ compiler's version, and fails on Windows without one."""
+        device = default_device()
+        hardware = torch.cuda.get_device_name(device) if device.type == "cuda" else "the CPU"
+        self.logger.info(
+            f"Python {platform.python_version()}, PyTorch {torch.__version__} and MMEngine "
+            f"{mmengine.__version__} on {sys.platform}. Ranks: {ranks()}, on {hardware}. Seed: "
+            f"{self.seed}.\n{torch.__config__.show()}\nConfig:\n{self.cfg.pretty_text}"
+        )
 
     def train(self) -> nn.Module:
         try:

@@ -68,6 +68,10 @@ class Stage:
         return derive_seed(self.seed, "init")
 
     @property
+    def run_folder(self) -> Path:
+        return self.folder.parents[len(self.place.parts) - 1]
+
+    @property
     def final_file(self) -> Path:
         return self.folder / "final.pth"
 

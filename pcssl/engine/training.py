@@ -1,13 +1,14 @@
 """One stage, from its config to its checkpoint."""
 
-from collections.abc import Collection
+from dataclasses import replace
 
 from pcssl.checkpoint import Checkpoint
+from pcssl.checkpoint.tensor_files import to_plain
 from pcssl.datasets import PointDataset, TrainingLoader, build_dataset
 from pcssl.evaluation import Protocol, SupervisedProtocol
 from pcssl.evaluation.repeats import CONTROL
 from pcssl.models.tasks import Task
-from pcssl.registry import MODELS
+from pcssl.registry import MODELS, pcssl_scope
 from pcssl.runtime.collectives import on_main
 from pcssl.runtime.files import write_json
 from pcssl.runtime.progress import logger
@@ -27,22 +28,14 @@ def stage_dataset(stage: Stage) -> PointDataset:
 
 
 class StageTraining:
-    """Builds a stage's task and loader, which writes nothing; `run` trains them.
+    """Builds a stage's task and loader, which writes nothing; `run` trains them."""
 
-    Args:
-        overridden: The config keys that the command line set.
-    """
-
-    def __init__(
-        self, stage: Stage, dataset: PointDataset, overridden: Collection[str] = ()
-    ) -> None:
+    def __init__(self, stage: Stage, dataset: PointDataset) -> None:
         self.stage, self.dataset = stage, dataset
         model, source = stage.config["model"], stage.config["pretrained"]
         pretrained = None if source is None else Checkpoint.load(source)
         if pretrained is not None:
-            paths = [key.removeprefix(f"stages.{stage.name}.").split(".") for key in overridden]
-            insisted = [path[2] for path in paths if path[:2] == ["model", "backbone"] and path[2:]]
-            model = around_pretrained(model, pretrained, source, insisted)
+            model = around_pretrained(model, pretrained, source) | {"up_axis": pretrained.up_axis}
         self.model_config = MODELS.resolve(model).complete_config(model, dataset)
         with torch_seed(stage.init_seed):
             self.task = MODELS.build_as(Task, self.model_config, "model")
@@ -71,10 +64,11 @@ class StageTraining:
         logger.info(f"{stage.title}: {self.dataset}, in {stage.folder}")
         names = f"{type(task).__name__} on {type(task.backbone).__name__}"
         logger.info(f"{stage.title}: {names}, {self.origin}")
-        runner = Runner(stage, task, self.loader)
-        if isinstance(protocol, SupervisedProtocol):
-            runner.register_hook(EpochScoresHook(protocol, self.dataset.classes))
-        runner.train()
+        with pcssl_scope():
+            runner = Runner(self._as_built(), task, self.loader)
+            if isinstance(protocol, SupervisedProtocol):
+                runner.register_hook(EpochScoresHook(protocol, self.dataset.classes))
+            runner.train()
         imports = (stage.config["custom_imports"] or {}).get("imports", [])
         checkpoint = Checkpoint(
             model=self.model_config,
@@ -90,6 +84,12 @@ class StageTraining:
 
         def save() -> None:
             write_json(stage.history_file, runner.history)
-            checkpoint.save(stage.final_file)  # which marks the stage as finished
+            checkpoint.save(stage.final_file, stage.run_folder)  # which marks the stage as finished
 
         on_main(save)
+
+    def _as_built(self) -> Stage:
+        """The stage with the settings that followed from its data, for its `config.py`."""
+        loader = self.stage.config["train_dataloader"] | {"batch_size": self.loader.split.clouds}
+        built = {"model": to_plain(self.model_config), "train_dataloader": loader}
+        return replace(self.stage, config=self.stage.config | built)

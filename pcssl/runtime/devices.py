@@ -47,18 +47,24 @@ def fetch(values: Tensor) -> Callable[[], list[float]]:
     return read
 
 
-def training_dtype(amp: str, device: torch.device) -> torch.dtype:
-    """The type to autocast to. `auto` takes a reduced one only where the hardware has it."""
-    if amp in _DTYPES:
-        return _DTYPES[amp]
+def resolve_amp(amp: str, device: torch.device) -> str:
+    """`off`, `bf16` or `fp16`. `auto` takes a reduced precision only where the hardware has it."""
     require_choice("amp", amp, ["auto", *_DTYPES])
+    if amp != "auto":
+        return amp
     if device.type == "cuda":
-        return (
-            torch.bfloat16
-            if torch.cuda.is_bf16_supported(including_emulation=False)
-            else torch.float16
-        )
-    return torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else torch.float32
+        return "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp16"
+    return "bf16" if torch.cpu._is_avx512_bf16_supported() else "off"
+
+
+def training_dtype(amp: str, device: torch.device) -> torch.dtype:
+    """The type to autocast to."""
+    return _DTYPES[resolve_amp(amp, device)]
+
+
+def precision_name(amp: str) -> str:
+    """`float32`, `bfloat16` or `float16`, on this machine."""
+    return str(training_dtype(amp, default_device())).removeprefix("torch.")
 
 
 def autocast(device: torch.device, dtype: torch.dtype) -> torch.autocast:
