@@ -5,6 +5,7 @@ import re
 from collections.abc import Collection, Mapping
 from importlib.metadata import version
 from pathlib import Path
+from pprint import pformat
 from typing import Any
 
 from mmengine import Config
@@ -80,7 +81,18 @@ def record_run(folder: Path, config: Tree, job: Mapping[str, Any] | None = None)
         }
         write_json(folder / RECORD, record)
     if not (folder / "config.py").is_file():
-        write_text(folder / "config.py", Config(without_unread_parts(config)).pretty_text)
+        write_text(folder / "config.py", _as_python(without_unread_parts(config)))
+
+
+def _as_python(config: Tree) -> str:
+    """MMEngine sorts every dict, but stages and cases run in the order in which they stand."""
+    ordered = {group: config[group] for group in ("cases", "stages") if config[group]}
+    rest = Config({key: value for key, value in config.items() if key not in ordered})
+    lines = [
+        f"{group} = {pformat(to_plain(overlays), sort_dicts=False)}\n"
+        for group, overlays in ordered.items()
+    ]
+    return rest.pretty_text + "".join(lines)
 
 
 def read_record(folder: Path) -> dict[str, Any]:
