@@ -103,7 +103,7 @@ def edit(path, key, value):
         ("state_dict/7", torch.ones(1)),
         ("preprocessing", None),
         ("preprocessing/0", "NormalizeToUnitBall"),
-        ("preprocessing/0/type", "RandomRotate"),
+        ("preprocessing/0", {"type": "RandomRotate"}),
         ("preprocessing/1/count", 0),
         ("preprocessing/1/count", ABSENT),
         ("up_axis", "x"),

@@ -78,7 +78,8 @@ class Checkpoint:
         with building_from(path):
             MODELS.resolve(checkpoint.model["backbone"])
             for step in checkpoint.preprocessing:
-                TRANSFORMS.build(step)
+                if not hasattr(TRANSFORMS.build(step), "evaluate"):  # as a CloudTransform has
+                    raise damaged(path, f"its preprocessing holds {step['type']}")
         return checkpoint
 
     def without_local_paths(self) -> "Checkpoint":
