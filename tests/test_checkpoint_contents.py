@@ -141,3 +141,12 @@ def test_predict_names_a_checkpoint_whose_parts_disagree(tmp_path, key, value):
     edit(path, key, value)
     with pytest.raises(PcsslError, match=r"edited\.pth"):
         apis.predict(path, write_shapes(tmp_path, "rod", 1))
+
+
+def test_an_exported_model_names_no_local_path(tmp_path):
+    path = save_classifier(tmp_path / "model.pth")
+    step = dict(type="Upsample", ratio=2, checkpoint=str(tmp_path / "private/final.pth"))
+    stored = Checkpoint.load(path)
+    replace(stored, preprocessing=[step, *stored.preprocessing]).save(path)
+    exported = apis.export(path, tmp_path / "model.onnx").path.read_bytes()
+    assert b"Upsample" in exported and b"private" not in exported

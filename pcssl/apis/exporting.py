@@ -96,15 +96,25 @@ def export(checkpoint: str | Path, out: str | Path, *, overwrite: bool = False) 
 
     sizes = [(1, points), (5, points if least is None else max(least, points * 3 // 4) + 1)]
     checked = check_onnx(graph, model.SerializeToString(), sizes)
-    steps = _steps(stored, preprocessing)
+    shared = stored.without_local_paths()
+    steps = _steps(shared, Preprocessing(shared.preprocessing))
     result = Export(
         output.path, stored.channels, points, least, steps, classes, backbone.pooled_width, checked
     )
     model.doc_string = str(result)
+<<<<<<< ours
     metadata = {"classes": classes, "preprocessing": steps, "transforms": stored.preprocessing}
     with output.writing() as mark, atomic_write(output.path) as stream:
         properties = {key: json.dumps(value) for key, value in metadata.items()}
         onnx.helper.set_model_props(model, properties | {"pcssl": __version__, "mark": mark})
+=======
+    metadata = {"classes": classes, "preprocessing": steps, "transforms": shared.preprocessing}
+    onnx.helper.set_model_props(
+        model,
+        {key: json.dumps(value) for key, value in metadata.items()} | {"pcssl": __version__},
+    )
+    with atomic_write(target) as stream:
+>>>>>>> theirs
         stream.write(model.SerializeToString())
     return result
 

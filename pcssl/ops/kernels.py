@@ -7,7 +7,8 @@ and integer reductions vectorise without fast-math, so results equal PyTorch's e
 import numpy as np
 from numba import njit
 
-_kernel = njit(cache=True, nogil=True, error_model="numpy")
+from pcssl.runtime.jit import cpu_kernel
+
 _inline = njit(inline="always")
 _FARTHEST = np.int32(np.iinfo(np.int32).max)
 
@@ -88,7 +89,7 @@ def _least(bits: np.ndarray, minima: np.ndarray, keys: np.ndarray, out: np.ndarr
     _least_first(candidates, out)
 
 
-@_kernel
+@cpu_kernel
 def nearest_neighbors(
     first: int,
     end: int,
@@ -116,7 +117,7 @@ def nearest_neighbors(
             _least(bits, minima, keys, out[row])
 
 
-@_kernel
+@cpu_kernel
 def measure_neighbors(
     first: int,
     end: int,
@@ -136,7 +137,7 @@ def measure_neighbors(
                 out[cloud, row, slot] = dx * dx + dy * dy + dz * dz
 
 
-@_kernel
+@cpu_kernel
 def largest_in_rows(first: int, end: int, values: np.ndarray, out: np.ndarray) -> None:
     """For rows `first` to `end` of a matrix, the columns of their largest values, in order."""
     minima = np.empty(max(2 * out.shape[1], 32), np.int32)
@@ -148,7 +149,7 @@ def largest_in_rows(first: int, end: int, values: np.ndarray, out: np.ndarray) -
         _least(bits, minima, keys, out[row])
 
 
-@_kernel
+@cpu_kernel
 def points_in_balls(
     first: int,
     end: int,
@@ -174,7 +175,7 @@ def points_in_balls(
             out[row, found:] = out[row, 0] if found else 0
 
 
-@_kernel
+@cpu_kernel
 def draw_splats(
     first: int,
     end: int,

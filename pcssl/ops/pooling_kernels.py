@@ -1,12 +1,11 @@
 """The Numba kernels of `linear_max`. No result depends on how `first` and `end` divide the work."""
 
 import numpy as np
-from numba import njit
 
-_kernel = njit(cache=True, nogil=True, error_model="numpy")
+from pcssl.runtime.jit import cpu_kernel
 
 
-@_kernel
+@cpu_kernel
 def largest_in_groups(
     first: int, end: int, values: np.ndarray, largest: np.ndarray, winners: np.ndarray
 ) -> None:
@@ -22,7 +21,7 @@ def largest_in_groups(
                 best[i], places[i] = value if wins else known, np.int32(point) if wins else place
 
 
-@_kernel
+@cpu_kernel
 def to_winners(
     first: int,
     end: int,
@@ -40,7 +39,7 @@ def to_winners(
                 out[group, point, i] += factor * weight[column, i]
 
 
-@_kernel
+@cpu_kernel
 def to_weights(
     first: int,
     end: int,

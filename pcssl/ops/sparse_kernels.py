@@ -1,12 +1,11 @@
 """The Numba kernels behind rulebooks."""
 
 import numpy as np
-from numba import njit
 
-_kernel = njit(cache=True, nogil=True, error_model="numpy")
+from pcssl.runtime.jit import cpu_kernel
 
 
-@_kernel
+@cpu_kernel
 def find_neighbors(
     first: int, end: int, keys: np.ndarray, columns: np.ndarray, table: np.ndarray
 ) -> None:
@@ -25,7 +24,7 @@ def find_neighbors(
                 place += 1
 
 
-@_kernel
+@cpu_kernel
 def list_pairs(table: np.ndarray) -> tuple[np.ndarray, ...]:
     """The fields of `Rules`, in their order."""
     rows, taps = table.shape

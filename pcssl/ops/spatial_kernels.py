@@ -7,7 +7,8 @@ it. The results are therefore those of an exhaustive search, ties included.
 import numpy as np
 from numba import njit
 
-_kernel = njit(cache=True, nogil=True, error_model="numpy")
+from pcssl.runtime.jit import cpu_kernel
+
 _inline = njit(inline="always")
 _FARTHEST = np.int32(np.iinfo(np.int32).max)
 _LAST = np.iinfo(np.int64).max
@@ -26,7 +27,7 @@ def _flip(bits: np.int32) -> np.int32:
     return np.int32(bits ^ (bits >> 31 & _FARTHEST))
 
 
-@_kernel
+@cpu_kernel
 def _span(values: np.ndarray, limit: np.int32) -> tuple[np.float32, np.float32]:
     """The least and the largest of the floats whose bits, without the sign, are below `limit`."""
     low, high = _INFINITE, _NEGATIVE
@@ -38,7 +39,7 @@ def _span(values: np.ndarray, limit: np.int32) -> tuple[np.float32, np.float32]:
     return _flip(low).view(np.float32), _flip(high).view(np.float32)
 
 
-@_kernel
+@cpu_kernel
 def morton_order(points: np.ndarray) -> np.ndarray:
     """The rows along a Morton curve, by a radix sort."""
     size, axes = len(points), np.empty((3, len(points)), np.float32)
@@ -78,7 +79,7 @@ def morton_order(points: np.ndarray) -> np.ndarray:
     return order
 
 
-@_kernel
+@cpu_kernel
 def _tree_order(points: np.ndarray, span: int) -> np.ndarray:
     """The rows as a k-d tree's leaves: each run of `span` is halved along its widest axis."""
     keys, bits = np.arange(len(points)), points.view(np.int32)
@@ -96,7 +97,7 @@ def _tree_order(points: np.ndarray, span: int) -> np.ndarray:
     return (keys & _ROW).astype(np.uint32)
 
 
-@_kernel
+@cpu_kernel
 def _select(keys: np.ndarray, count: int) -> None:
     """Move the `count` least of distinct keys to the front."""
     low, high, state = np.uint64(0), np.uint64(len(keys)), np.uint64(count)
@@ -113,7 +114,7 @@ def _select(keys: np.ndarray, count: int) -> None:
         low, high = (border + one, high) if border < count else (low, border)
 
 
-@_kernel
+@cpu_kernel
 def _in_blocks(points: np.ndarray, order: np.ndarray, length: int) -> tuple[np.ndarray, np.ndarray]:
     """Coordinates `[blocks, 3, length]` and their rows. The last block repeats its last point."""
     count = -(-len(points) // length)
@@ -126,7 +127,7 @@ def _in_blocks(points: np.ndarray, order: np.ndarray, length: int) -> tuple[np.n
     return blocks, rows
 
 
-@_kernel
+@cpu_kernel
 def _boxes(blocks: np.ndarray) -> np.ndarray:
     """`[6, blocks]`: the low corners, then the high ones."""
     boxes = np.empty((6, len(blocks)), np.float32)
@@ -151,7 +152,7 @@ def _gap(value: np.float32, low: np.float32, high: np.float32) -> np.float32:
     return outside if outside > 0 else _ZERO
 
 
-@_kernel
+@cpu_kernel
 def farthest_points(
     first: int,
     end: int,
@@ -210,7 +211,7 @@ def _list_marked(marks: np.ndarray, listed: np.ndarray) -> np.int64:
     return np.int64(count)
 
 
-@_kernel
+@cpu_kernel
 def build_tree(points: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """Leaves and their rows, then each node's box and least row. Node n has 2n and 2n + 1."""
     width = 1
@@ -240,7 +241,7 @@ def _least_key(
     return _LAST if least[node] == _FARTHEST else np.int64(bits) << 32 | least[node]
 
 
-@_kernel
+@cpu_kernel
 def nearest_in_tree(
     first: int,
     end: int,
@@ -297,7 +298,7 @@ def nearest_in_tree(
             out[row, slot] = best[min(slot, k - 1)] & _ROW
 
 
-@_kernel
+@cpu_kernel
 def nearest_in_clouds(
     first: int,
     end: int,
