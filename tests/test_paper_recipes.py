@@ -16,6 +16,7 @@ from pcssl.datasets import ProceduralShapes
 from pcssl.datasets.transforms import Preprocessing
 from pcssl.engine.config import merge
 from pcssl.engine.config_files import find_config, load_config
+from pcssl.engine.estimate import count_steps
 from pcssl.engine.optimizers import build_optimizers, check_optimizers
 from pcssl.engine.stages import first_trials, plan_stages
 from pcssl.engine.training import StageTraining
@@ -278,6 +279,11 @@ def test_pointsd_shrinks_renders_bicubically_on_white(tmp_path):
         MODELS.build(settings)(batch)[0, 0].permute(1, 2, 0),
         on_white.resize((64, 64), Image.Resampling.BICUBIC),
     )
+
+
+def test_pointsd_keeps_the_partial_batch_and_the_weights_of_step_120_000():
+    steps = [count_steps(stage, 41_952) for recipe in POINTSD for stage in stages(recipe)]
+    assert steps == [300 * 656, 120_000, 120_000]
 
 
 def test_pointsds_rate_is_that_of_diffusers_cosine_schedule():

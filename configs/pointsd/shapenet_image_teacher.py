@@ -9,4 +9,5 @@ model = dict(
     head=dict(type="AlignmentProjector", loss=dict(type="MSELoss")),
     mixing=None,  # it would hold every picture in memory, at this size 6 GB
 )
+train_cfg = dict(max_steps=120_000)
 stages = dict(_delete_=True)

@@ -24,7 +24,7 @@ model = dict(
     ),
 )
 
-train_dataloader = dict(num_workers=2)
+train_dataloader = dict(num_workers=2, drop_last=False)
 param_scheduler = [dict(type="WarmupCosineLR", warmup=10 / 300, by_epoch=False)]
 stages = dict(
     stage1=dict(
@@ -41,5 +41,6 @@ stages = dict(
             teacher=dict(_delete_=True, type="StageOneTeacher", checkpoint="${stages.stage1}"),
             head=dict(type="AlignmentProjector", loss=dict(type="MSELoss")),
         ),
+        train_cfg=dict(max_steps=120_000),  # the weights that the authors recommend
     ),
 )

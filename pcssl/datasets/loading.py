@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch.utils.data import DataLoader, Sampler
 
-from pcssl.runtime.collectives import own_share
+from pcssl.runtime.collectives import own_share, ranks
 from pcssl.runtime.progress import track
 from pcssl.runtime.randomness import derive_rng, derive_seed
 from pcssl.runtime.signals import ignore_signals
@@ -25,29 +25,44 @@ def collate(samples: Sequence[Sample]) -> PointBatch:
 
 
 class GlobalBatchSampler(Sampler[list[tuple[int, int]]]):
-    """Shuffles by (seed, epoch) into full batches, and gives each rank its rows of every batch.
+    """Shuffles by (seed, epoch) into batches, and gives each rank its rows of every batch.
 
     Args:
+        last_split: Of a last, partial batch. Without it, the clouds that are left over are dropped.
         labels: If given, a class's share of each epoch follows the square root of its size.
     """
 
     def __init__(
-        self, size: int, split: BatchSplit, seed: int, labels: np.ndarray | None = None
+        self,
+        size: int,
+        split: BatchSplit,
+        seed: int,
+        labels: np.ndarray | None = None,
+        last_split: BatchSplit | None = None,
     ) -> None:
         self.size, self.split, self.seed, self.labels = size, split, seed, labels
+        self.last_split = last_split
         self.epoch = self.done = 0
 
     def __len__(self) -> int:
-        return self.size // self.split.clouds
+        return self.size // self.split.clouds + (self.last_split is not None)
+
+    def split_of(self, number: int) -> BatchSplit:
+        """How the batch with that number in its epoch is shared out."""
+        if self.last_split is not None and number == len(self) - 1:
+            return self.last_split
+        return self.split
 
     def __iter__(self) -> Iterator[list[tuple[int, int]]]:
-        rng, split = derive_rng(self.seed, "order", self.epoch), self.split
+        rng = derive_rng(self.seed, "order", self.epoch)
         drawn = np.arange(self.size) if self.labels is None else _evened(self.labels, rng)
-        order, own = rng.permutation(drawn).tolist(), split.rows(split.parts())
-        for first in range(self.done * split.clouds, len(self) * split.clouds, split.clouds):
+        order = rng.permutation(drawn).tolist()
+        for number in range(self.done, len(self)):
+            first, split = number * self.split.clouds, self.split_of(number)
+            rows = split.rows(split.parts())
             yield [
                 (index, derive_seed(self.seed, "points", self.epoch, index))
-                for index in order[first + own.start : first + own.stop]
+                for index in order[first + rows.start : first + rows.stop]
             ]
 
 
@@ -69,6 +84,8 @@ class TrainingLoader(DataLoader[Sample]):
     Args:
         batch_size: Of all ranks together. A smaller dataset is one batch.
         balance: Draw rare classes more often.
+        drop_last: If false, the clouds that are left over form a last, smaller batch, provided
+            that there are at least two for each rank.
         micro_batch_size, together: See `BatchSplit.even`.
     """
 
@@ -80,11 +97,15 @@ class TrainingLoader(DataLoader[Sample]):
         balance: bool = False,
         micro_batch_size: int | None = None,
         together: int = 1,
+        drop_last: bool = True,
         **options: Any,
     ) -> None:
         self.split = BatchSplit.even(min(batch_size, len(dataset)), micro_batch_size, together)
         labels = dataset.labels if balance else None
-        self.order = GlobalBatchSampler(len(dataset), self.split, seed, labels)
+        left_over, last_split = len(dataset) % self.split.clouds, None
+        if not drop_last and left_over >= max(2, together) * ranks():
+            last_split = BatchSplit.even(left_over, micro_batch_size, together)
+        self.order = GlobalBatchSampler(len(dataset), self.split, seed, labels, last_split)
         self._running: Any = None
         super().__init__(
             dataset,

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
-from itertools import chain, islice, repeat
+from itertools import repeat
 from statistics import median, median_low
 from time import perf_counter
 from typing import Any
@@ -48,10 +48,12 @@ class Costs:
 
 
 def count_steps(stage: Stage, clouds: int) -> int:
-    config = stage.config
-    return config["train_cfg"]["max_epochs"] * max(
-        1, clouds // config["train_dataloader"]["batch_size"]
-    )
+    loop, loader = stage.config["train_cfg"], stage.config["train_dataloader"]
+    batches, left_over = divmod(clouds, loader["batch_size"])
+    if left_over and not loader.get("drop_last", True):
+        batches += 1
+    steps = loop["max_epochs"] * max(1, batches)
+    return min(steps, loop.get("max_steps") or steps)
 
 
 def measure_costs(stage: Stage, dataset: PointDataset, cold: bool = False) -> Costs:
@@ -78,7 +80,7 @@ def measure_costs(stage: Stage, dataset: PointDataset, cold: bool = False) -> Co
     wait_for_all()
 
     stepper, loading, learning, scoring = Stepper(model, optimizers, loader.split), [], [], []
-    for step, keys in enumerate(islice(chain.from_iterable(repeat(loader.order)), _STEPS)):
+    for step, keys in enumerate(repeat(next(iter(loader.order)), _STEPS)):
         started = perf_counter()
         batch = collate([few[key] for key in keys])
         loading.append(perf_counter() - started)

@@ -133,9 +133,11 @@ class BatchStatisticsHook(Hook):
         for norm in norms:
             norm.reset_running_stats()
             norm.momentum = None  # a plain mean
-        for step, batch in enumerate(runner.train_dataloader.batches(runner.epoch), runner.iter):
-            place = Place(runner.stage.seed, runner.max_epochs, step)
-            runner.train_loop.stepper.measure_statistics(batch, place)
+        loader, stepper = runner.train_dataloader, runner.train_loop.stepper
+        for number, batch in enumerate(loader.batches(runner.epoch)):
+            stepper.split = loader.order.split_of(number)
+            place = Place(runner.stage.seed, runner.max_epochs, runner.iter + number)
+            stepper.measure_statistics(batch, place)
         for norm, momentum in zip(norms, momenta, strict=True):
             norm.momentum = momentum
 

@@ -1,6 +1,8 @@
 """The training loop."""
 
 from contextlib import closing
+from itertools import islice
+from math import ceil
 from signal import NSIG
 from typing import Any
 
@@ -32,6 +34,7 @@ class TrainLoop(EpochBasedTrainLoop):
     Args:
         micro_batch_size: The most clouds in one pass. The gradients of a step's passes add up.
         max_skipped_steps: How many steps may be skipped as not finite, and never most of them.
+        max_steps: Stop after this step. The schedules still span `max_epochs`.
     """
 
     def __init__(
@@ -41,15 +44,21 @@ class TrainLoop(EpochBasedTrainLoop):
         max_epochs: int,
         micro_batch_size: int | None = None,  # which the loader's split has taken in
         max_skipped_steps: int = 20,
+        max_steps: int | None = None,
     ) -> None:
         super().__init__(runner, dataloader, max_epochs)
-        self.max_skipped = min(max_skipped_steps, self.max_iters // 2)
+        self.scheduled_steps = self.max_iters
+        self.last_step = min(max_steps or self.max_iters, self.max_iters)
+        self.max_skipped = min(max_skipped_steps, self.last_step // 2)
         # A hook sets this, on any rank, to have the state saved after the step or the epoch.
         self.should_save = False
         self._unread: list[tuple[int, Outcome]] = []
 
     def run(self) -> torch.nn.Module:
         runner = self.runner
+        # Not earlier, since MMEngine takes the schedulers' lengths from these.
+        self._max_iters = self.last_step
+        self._max_epochs = ceil(self.last_step / len(self.dataloader))
         with autocast(default_device(), next(iter(runner.optimizers.values())).dtype):
             runner.task.prepare(self.dataloader.dataset)
         runner.restore()  # second, so that nothing that `prepare` sets up replaces what is stored
@@ -62,7 +71,8 @@ class TrainLoop(EpochBasedTrainLoop):
         runner, done = self.runner, self.iter - self.epoch * len(self.dataloader)
         runner.call_hook("before_train_epoch")
         runner.model.train()
-        for index, batch in enumerate(self.dataloader.batches(self.epoch, done), done):
+        batches = islice(self.dataloader.batches(self.epoch, done), self.last_step - self.iter)
+        for index, batch in enumerate(batches, done):
             self.run_iter(index, batch)
             self._save_or_stop()
         runner.call_hook("after_train_epoch")
@@ -74,11 +84,13 @@ class TrainLoop(EpochBasedTrainLoop):
 
     def run_iter(self, idx: int, data_batch: Any) -> None:
         runner = self.runner
-        runner.task.progress = self.iter / self.max_iters
+        runner.task.progress = self.iter / self.scheduled_steps
+        self.stepper.split = self.dataloader.order.split_of(idx)
         runner.call_hook("before_train_iter", batch_idx=idx, data_batch=data_batch)
         outcome = self.stepper.step(data_batch, Place(runner.stage.seed, self.epoch, self.iter))
         self._unread.append((self.iter + 1, outcome))
-        self._read_outcomes(leave=int(self.stepper.runs_ahead and idx + 1 < len(self.dataloader)))
+        ends_epoch = idx + 1 == len(self.dataloader) or self.iter + 1 == self.last_step
+        self._read_outcomes(leave=int(self.stepper.runs_ahead and not ends_epoch))
         runner.call_hook("after_train_iter", batch_idx=idx, data_batch=data_batch, outputs=outcome)
         self._iter += 1
 

@@ -25,9 +25,10 @@ _SWITCHES = ("compile", "evaluation.robustness")
 _USES_OF_DATA = (("train_dataloader", "dataset"), ("evaluation", "train"), ("evaluation", "test"))
 # The parts of a config that no class of pcssl's checks, and their settings.
 PLAIN_PARTS = {
-    "train_dataloader": (
-        ["dataset", "batch_size", "balance", "num_workers", "persistent_workers", "prefetch_factor"]
-    ),
+    "train_dataloader": [
+        *("dataset", "batch_size", "balance", "drop_last"),
+        *("num_workers", "persistent_workers", "prefetch_factor"),
+    ],
     "randomness": ["seed", "deterministic"],
     "auto_scale_lr": ["base_batch_size", "rule"],
     "env_cfg": ["cudnn_benchmark", "mp_cfg", "resource_limit"],

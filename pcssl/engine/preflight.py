@@ -90,8 +90,11 @@ def _check_loop(config: Mapping[str, Any]) -> None:
     _require_count("train_dataloader.batch_size", loader["batch_size"])
     _require_count("train_dataloader.num_workers", loader.get("num_workers", 0), 0)
     _require_count("train_cfg.max_skipped_steps", loop.get("max_skipped_steps", 0), 0)
-    if loop.get("micro_batch_size") is not None:
-        _require_count("train_cfg.micro_batch_size", loop["micro_batch_size"])
+    for key in ("micro_batch_size", "max_steps"):
+        if loop.get(key) is not None:
+            _require_count(f"train_cfg.{key}", loop[key])
+    if not isinstance(drop_last := loader.get("drop_last", True), bool):
+        raise PcsslError(f"train_dataloader.drop_last must be True or False, not {drop_last!r}.")
     for key in ("persistent_workers", "prefetch_factor"):
         if loader.get(key) and not loader.get("num_workers"):
             raise PcsslError(f"train_dataloader.{key} needs workers. Set num_workers above 0.")
