@@ -54,6 +54,7 @@ def main() -> None:
         write_teacher(teacher)
         write_shapes(shapes)
         command = [sys.executable, "-m", "pcssl", "train", "pointsd/shapenet_sd15", "--dry-run"]
+        command += ["--amp", "auto"]
         overrides = [f"model.teacher.name={teacher}", f"model.teacher.vae={VAE}"]
         started = time.monotonic()
         subprocess.run([*command, "--data", str(shapes), "--cfg-options", *overrides], check=True)

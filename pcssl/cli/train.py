@@ -21,7 +21,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         nargs="?",
         const="auto",
         choices=["auto", "off", "bf16", "fp16"],
-        help="mixed precision for training; default: auto, which uses it where the hardware has it",
+        help="mixed precision for training; auto uses it where the hardware has it; default: the "
+        "recipe's, which is off in the papers' recipes and else auto",
     )
     parser.add_argument(
         "--pretrained", metavar="CHECKPOINT", help="start from this checkpoint's backbone"
