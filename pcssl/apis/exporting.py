@@ -102,19 +102,10 @@ def export(checkpoint: str | Path, out: str | Path, *, overwrite: bool = False) 
         output.path, stored.channels, points, least, steps, classes, backbone.pooled_width, checked
     )
     model.doc_string = str(result)
-<<<<<<< ours
-    metadata = {"classes": classes, "preprocessing": steps, "transforms": stored.preprocessing}
+    metadata = {"classes": classes, "preprocessing": steps, "transforms": shared.preprocessing}
     with output.writing() as mark, atomic_write(output.path) as stream:
         properties = {key: json.dumps(value) for key, value in metadata.items()}
         onnx.helper.set_model_props(model, properties | {"pcssl": __version__, "mark": mark})
-=======
-    metadata = {"classes": classes, "preprocessing": steps, "transforms": shared.preprocessing}
-    onnx.helper.set_model_props(
-        model,
-        {key: json.dumps(value) for key, value in metadata.items()} | {"pcssl": __version__},
-    )
-    with atomic_write(target) as stream:
->>>>>>> theirs
         stream.write(model.SerializeToString())
     return result
 

@@ -5,9 +5,9 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from pcssl.models.backbones.initialization import init_linear_layers
 from pcssl.models.heads import Head
 from pcssl.models.heads.decoders import plain_mlp
+from pcssl.models.initialization import init_linear_layers
 from pcssl.models.tasks import Task
 from pcssl.registry import MODELS
 from pcssl.runtime.randomness import BatchGenerator

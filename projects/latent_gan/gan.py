@@ -9,8 +9,8 @@ from torch import Tensor
 from pcssl.checkpoint import Checkpoint, load_strictly, weights_fingerprint
 from pcssl.datasets import PointDataset, ordered_batches
 from pcssl.datasets.transforms.frames import from_z_up
-from pcssl.models.backbones.initialization import init_linear_layers
 from pcssl.models.heads.decoders import plain_mlp
+from pcssl.models.initialization import init_linear_layers
 from pcssl.models.tasks import Task
 from pcssl.registry import MODELS
 from pcssl.runtime.collectives import join_shares

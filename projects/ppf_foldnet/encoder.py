@@ -9,8 +9,8 @@ from torch import Tensor, nn
 from pcssl import ops
 from pcssl.errors import require_positive
 from pcssl.models.backbones import Backbone
-from pcssl.models.backbones.initialization import init_linear_layers
 from pcssl.models.heads.decoders import Fold
+from pcssl.models.initialization import init_linear_layers
 from pcssl.models.layers import MLP
 from pcssl.registry import MODELS
 from pcssl.runtime.devices import send

@@ -9,9 +9,9 @@ from torch import Tensor, nn
 from pcssl import ops
 from pcssl.errors import require_positive
 from pcssl.models.backbones import Backbone
-from pcssl.models.backbones.initialization import init_linear_layers
 from pcssl.models.heads import Head
 from pcssl.models.heads.decoders import plain_mlp
+from pcssl.models.initialization import init_linear_layers
 from pcssl.registry import MODELS
 
 _NEIGHBORS = 4

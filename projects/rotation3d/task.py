@@ -12,7 +12,7 @@ from torch.nn import functional
 from pcssl.datasets.transforms.augmentations import transformed
 from pcssl.datasets.transforms.frames import from_z_up, vectors_to_z_up
 from pcssl.errors import require_positive
-from pcssl.models.backbones.initialization import init_linear_layers
+from pcssl.models.initialization import init_linear_layers
 from pcssl.models.tasks import Task
 from pcssl.registry import MODELS
 from pcssl.runtime.randomness import BatchGenerator

@@ -9,6 +9,7 @@ from torch.nn import functional
 
 from pcssl import ops
 from pcssl.errors import require_choice, require_positive
+from pcssl.models.initialization import init_linear_layers
 from pcssl.models.layers import MLP, Dense, track_statistics
 from pcssl.ops.neighbors import gather
 from pcssl.registry import MODELS
@@ -16,7 +17,6 @@ from pcssl.runtime.devices import autocast
 from pcssl.structures import BackboneOutput, FeatureLevel, PointBatch
 
 from .base import Backbone
-from .initialization import init_linear_layers
 from .pointnet import MatrixHead, turn_xyz
 
 

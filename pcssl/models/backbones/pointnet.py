@@ -6,13 +6,13 @@ import torch
 from torch import Tensor, nn
 
 from pcssl.errors import PcsslError
+from pcssl.models.initialization import init_linear_layers
 from pcssl.models.layers import MLP, Dense
 from pcssl.registry import MODELS
 from pcssl.runtime.devices import autocast
 from pcssl.structures import BackboneOutput, FeatureLevel, PointBatch
 
 from .base import Backbone
-from .initialization import init_linear_layers
 
 
 class MatrixHead(nn.Module):

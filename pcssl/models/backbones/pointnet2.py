@@ -9,13 +9,13 @@ from torch.nn import functional
 
 from pcssl import ops
 from pcssl.errors import PcsslError, require_choice, require_positive
+from pcssl.models.initialization import init_linear_layers
 from pcssl.models.layers import MLP
 from pcssl.ops.neighbors import gather
 from pcssl.registry import MODELS
 from pcssl.structures import BackboneOutput, FeatureLevel, PointBatch
 
 from .base import Backbone
-from .initialization import init_linear_layers
 
 # For each level, its balls as (radius, neighbours, MLP widths).
 _SCALES: dict[str, Sequence[Sequence[Sequence[Any]]]] = {

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from pcssl import ops
 from pcssl.errors import PcsslError, require_choice, require_positive
+from pcssl.models.initialization import checked_std
 from pcssl.registry import MODELS
 
 from .sparse import NormalizedConv, VoxelBackbone
@@ -78,7 +79,7 @@ class SparseUNet(VoxelBackbone):
         widths: Sequence[int] = (32, 64, 128, 256, 256, 128, 96, 96),
         depths: Sequence[int] = (2, 3, 4, 6, 2, 2, 2, 2),
         norm_momentum: float | None = None,
-        init_std: float | None = None,
+        init_std: float | str | None = None,
         **inherited: Any,
     ) -> None:
         super().__init__(**inherited)
@@ -102,12 +103,11 @@ class SparseUNet(VoxelBackbone):
                 skip = before[2 * count - 1 - index]
                 self.up.append(_Stage(before[index], width, skip, width, depth, **norm))
         self.declare_levels(widths[count - 1 :][::-1])
-        if init_std is not None:
-            require_positive(init_std=init_std)
+        if (std := checked_std(init_std)) is not None:
             strided = {stage.move for stage in (*self.down, *self.up)}
             for layer in self.modules():
                 if isinstance(layer, NormalizedConv) and layer not in strided:
-                    nn.init.normal_(layer.conv.weight, std=init_std)
+                    nn.init.normal_(layer.conv.weight, std=std)
 
     def encode(self, features: Tensor, grid: ops.Grid) -> list[tuple[ops.Grid, Tensor]]:
         features, skips = self.stem(features, grid).relu_(), []

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from pcssl.errors import require_positive
-from pcssl.models.backbones.initialization import init_linear_layers
+from pcssl.models.initialization import init_linear_layers
 from pcssl.models.layers import MLP
 from pcssl.registry import MODELS
 

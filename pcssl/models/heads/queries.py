@@ -11,7 +11,7 @@ from torch.nn import functional
 from pcssl import ops
 from pcssl.errors import PcsslError, require_positive, require_share
 from pcssl.models.backbones import Backbone
-from pcssl.models.backbones.initialization import init_linear_layers
+from pcssl.models.initialization import init_linear_layers
 from pcssl.models.layers import MLP
 from pcssl.ops.neighbors import gather
 from pcssl.registry import MODELS

@@ -10,8 +10,8 @@ from torch.nn import functional
 from pcssl import ops
 from pcssl.errors import require_positive
 from pcssl.models.backbones import Backbone
-from pcssl.models.backbones.initialization import init_linear_layers
 from pcssl.models.backbones.pointnet2 import Ball
+from pcssl.models.initialization import init_linear_layers
 from pcssl.models.layers import MLP
 from pcssl.ops.neighbors import gather
 from pcssl.ops.packing import squared_distances
