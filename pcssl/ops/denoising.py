@@ -7,8 +7,9 @@ from numpy.typing import ArrayLike
 
 from pcssl.errors import require_choice, require_positive
 
+from .fine_structure import has_fine_structure
 from .graphs import as_points, by_rows, distinct, knn_graph, laplacian, nearest
-from .planes import Planes, blocks, dots, group_means
+from .planes import Planes, blocks, dots, group_means, quadric_residuals
 from .spectral import regularize
 
 METHODS = ("planes", "laplacian")
@@ -33,25 +34,31 @@ def estimate_noise(points: ArrayLike) -> float:
     """The deviation of the points from their surface, or 0 if none can be told from its shape.
 
     It is what quadrics leave unexplained in patches, which grow until they are wider than thick.
+    Thin walls, layers and wires leave something too, but give 0.
     """
-    sample = np.random.default_rng(0).permutation(distinct(as_points(points))[0])
-    while len(sample) >= 8 * _PATCH:
-        flatness, noise = _roughness(sample)
-        sample = sample[: len(sample) // 2]
+    return _noise_of_distinct(distinct(as_points(points))[0])
+
+
+def _noise_of_distinct(points: np.ndarray) -> float:
+    points, count = np.random.default_rng(0).permutation(points), len(points)
+    while count >= 8 * _PATCH:
+        flatness, noise = _roughness(points[:count])
         if flatness < _FLAT:
-            return noise if flatness > _EXACT and _roughness(sample)[1] < _GROWTH * noise else 0.0
+            is_noise = (
+                flatness > _EXACT
+                and _roughness(points[: count // 2])[1] < _GROWTH * noise
+                and not has_fine_structure(points, count, noise)
+            )
+            return noise if is_noise else 0.0
+        count //= 2
     return 0.0
 
 
 def _roughness(sample: np.ndarray) -> tuple[float, float]:
     """Of its patches: their thickness over their radius, and the noise that would explain it."""
     distances, rows = nearest(sample[:_PROBES], sample, _PATCH)
-    planes, radii = Planes.fit(sample, rows), distances[:, -1]
-    local = (sample[rows] - planes.centers[:, None]) @ planes.axes / radii[:, None, None]
-    height, u, v = np.moveaxis(local, 2, 0)
-    basis = np.linalg.qr(np.stack([np.ones_like(u), u, v, u * u, u * v, v * v], axis=2))[0]
-    left = height - dots(basis, height[:, None] @ basis)
-    thickness = np.sqrt(dots(left, left) / (_PATCH - basis.shape[2]))
+    residuals, radii = quadric_residuals(Planes.fit(sample, rows).local(sample[rows])), distances[:, -1]
+    thickness = np.sqrt(dots(residuals, residuals) / (_PATCH - 6)) / radii  # a quadric has 6 terms
     flatness, depth = np.quantile([thickness, thickness * radii], _THINNEST, axis=1).tolist()
     return flatness, depth / _THINNEST_OF_NOISE
 
@@ -71,9 +78,9 @@ def denoise(points: ArrayLike, method: str = "planes", noise: float | None = Non
     """
     points = as_points(points)
     check_settings(method, noise)
-    if not (noise := noise or estimate_noise(points)):
-        return points.copy()
     unique, places = distinct(points)
+    if not (noise := noise or _noise_of_distinct(unique)):
+        return points.copy()
     noisy = smooth = (unique - np.median(unique, axis=0)) / noise
     for _ in range(2):
         smooth = _projected(smooth) if method == "planes" else _regularized(noisy, smooth)

@@ -32,6 +32,23 @@ class Planes(NamedTuple):
     def normals(self) -> np.ndarray:
         return self.axes[..., 0]
 
+    def local(self, patches: np.ndarray) -> np.ndarray:
+        """`[M, k, 3]` points in their planes' frames: the height, then the two tangent axes."""
+        return (patches - self.centers[:, None]) @ self.axes
+
+
+def quadric_terms(patches: np.ndarray) -> np.ndarray:
+    """`[M, k, 6]`: the monomials of the tangent coordinates of patches from `Planes.local`."""
+    tangent = patches[..., 1:]
+    u, v = np.moveaxis(tangent / abs(tangent).max(axis=(1, 2), keepdims=True), 2, 0)
+    return np.stack([np.ones_like(u), u, v, u * u, u * v, v * v], axis=2)
+
+
+def quadric_residuals(patches: np.ndarray) -> np.ndarray:
+    """`[M, k]`: the heights of patches from `Planes.local` above their least-squares quadrics."""
+    heights, basis = patches[..., 0], np.linalg.qr(quadric_terms(patches))[0]
+    return heights - dots(basis, heights[:, None] @ basis)
+
 
 def blocks(count: int) -> list[slice]:
     """Few enough rows at a time that their neighbours stay in the processor's cache."""

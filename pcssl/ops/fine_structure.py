@@ -1,0 +1,110 @@
+"""Tests that tell thin walls, layers and wires from the noise that they resemble.
+
+Noise blurs everything finer than its deviation, and its residuals are bell-shaped. Each test looks
+for something that noise of the estimated deviation would have erased.
+"""
+
+from itertools import combinations
+
+import numpy as np
+
+from .graphs import nearest
+from .planes import Planes, dots, quadric_residuals, quadric_terms
+
+_PROBES = 1000
+# A point within this many deviations of a sheet lies on it. However the sheet is chosen, Gaussian
+# noise puts at most 8% of points that close, provided that the choice does not depend on them.
+_ON_SHEET, _MAX_SHARE_ON_SHEETS = 0.1, 0.2
+# The cosine between a wall and its patch. The plane that a scanner sweeps cuts across the surface.
+_MIN_ALIGNMENT = 0.8
+# Residuals have a median kurtosis near 2.8 under Gaussian noise, and 2.2 under uniform noise.
+_MIN_KURTOSIS = 2.1
+_MAX_SHARE_OF_WIRES = 0.15
+# A coordinate with fewer distinct values may be a stack of layers, and is not taken as rounded.
+_MIN_LEVELS = 30
+
+
+def has_fine_structure(points: np.ndarray, count: int, noise: float) -> bool:
+    """Whether what looks like noise of this deviation is the cloud's shape.
+
+    Args:
+        points: `[N, 3]`, distinct and in random order.
+        count: Patches of the first `count` points are wider than the noise is thick.
+    """
+    points = _dithered((points - points[0]) / noise)
+    patches = nearest(points[:_PROBES], points[:count], 40)[1]
+    return (
+        _share_of_wires(points, patches[:, :20]) > _MAX_SHARE_OF_WIRES
+        or _median_kurtosis(points, patches) < _MIN_KURTOSIS
+        or _has_sharp_sheets(points)
+    )
+
+
+def _dithered(points: np.ndarray) -> np.ndarray:
+    """Spread rounded coordinates over their step. Rounding is noise, but forms exact layers."""
+    gaps = [np.diff(np.unique(column)) for column in points[: 20 * _PROBES].T]
+    steps = np.array([np.median(axis_gaps) if len(axis_gaps) else 0 for axis_gaps in gaps])
+    # A step of over five deviations is too coarse to have caused them: it is a regular sampling.
+    is_rounded = (np.array([len(axis_gaps) for axis_gaps in gaps]) >= _MIN_LEVELS) & (steps < 5)
+    # Level ground has few heights, but shares its step with x and y.
+    is_rounded = np.isclose(steps[:, None], steps[is_rounded], rtol=0.01).any(axis=1)
+    return points + is_rounded * steps * np.random.default_rng(0).uniform(-0.5, 0.5, points.shape)
+
+
+def _share_of_wires(points: np.ndarray, patches: np.ndarray) -> float:
+    """The share of patches that are long, and hardly wider than the noise."""
+    _, width, length = Planes.fit(points, patches).variances.T
+    return float(np.mean((width < 3) & (width < length / 4)))
+
+
+def _median_kurtosis(points: np.ndarray, patches: np.ndarray) -> float:
+    """Of the patches' residuals. It is low for two walls or a tube, which have a hollow middle."""
+    squares = quadric_residuals(Planes.fit(points, patches).local(points[patches])) ** 2
+    return float(np.median((squares**2).mean(axis=1) / squares.mean(axis=1).clip(min=1e-12) ** 2))
+
+
+def _has_sharp_sheets(points: np.ndarray) -> bool:
+    """Whether sheets fitted to some of a point's neighbours pass through it too often for noise.
+
+    Only the quarter of the sheets that fit their neighbours best are counted.
+    """
+    distances, rows = nearest(points[:_PROBES], points, 31)
+    patches = Planes.fit(points, rows[:, 1:24]).local(points[rows])
+    # In a dense cloud, a patch is smaller than the noise, and any sheet passes near its middle.
+    patches /= (distances[:, 19, None, None] / 4).clip(max=1)
+    for fit_sheets, support in ((_distances_to_planes, 7), (_distances_to_quadrics, 12)):
+        to_sheets = fit_sheets(patches)  # [patches, sheets, points], the held-out point first
+        misfits = np.partition(to_sheets[..., 1:], support - 1)[..., support - 1]
+        held_out = to_sheets[np.arange(len(patches)), misfits.argmin(axis=1), 0]
+        best_fitted = np.argsort(misfits.min(axis=1))[: len(patches) // 4]
+        if np.mean(held_out[best_fitted] < _ON_SHEET) > _MAX_SHARE_ON_SHEETS:
+            return True
+    return False
+
+
+def _distances_to_planes(patches: np.ndarray) -> np.ndarray:
+    """To the planes through every three of the seven nearest. Infinite for those that cut across."""
+    first, second, third = (patches[:, list(ends)] for ends in zip(*combinations(range(1, 8), 3)))
+    normals = np.cross(second - first, third - first)
+    normals /= np.linalg.norm(normals, axis=2, keepdims=True).clip(min=1e-12)
+    distances = abs(normals @ patches[:, :24].swapaxes(1, 2) - dots(normals, first)[..., None])
+    return np.where(abs(normals[..., :1]) >= _MIN_ALIGNMENT, distances, np.inf)
+
+
+def _distances_to_quadrics(patches: np.ndarray) -> np.ndarray:
+    """To three robust fits, which start from the upper, the lower and the nearest neighbours."""
+    heights, terms = patches[..., :1], quadric_terms(patches)
+
+    def residuals(weights: np.ndarray) -> np.ndarray:
+        weighted = terms[:, 1:].swapaxes(1, 2) * (weights[:, None] + 1e-6)
+        gram = weighted @ terms[:, 1:] + 1e-9 * np.eye(terms.shape[2])
+        return (heights - terms @ np.linalg.solve(gram, weighted @ heights[:, 1:]))[..., 0]
+
+    is_above = residuals(np.ones_like(heights[:, 1:, 0]))[:, 1:] > 0
+    is_near = np.arange(is_above.shape[1])[None] < 12
+    sheets = []
+    for weights in (is_above, ~is_above, is_near):
+        for scale in (1, 0.5, 0.3, 0.2, 0.1):  # Geman-McClure weights, ever narrower
+            weights = (1 + (residuals(weights)[:, 1:] / scale) ** 2) ** -2
+        sheets.append(abs(residuals(weights)))
+    return np.stack(sheets, axis=1)
