@@ -1,6 +1,10 @@
 """Measure denoising, contour sampling and upsampling on shapes whose true surface is known.
 
-Usage: python benchmarks/processing.py quality BUNNY.ply | upsampling BUNNY.ply PU_NET.pth | scaling
+Usage: python benchmarks/processing.py JOB, where JOB is one of
+    quality BUNNY.ply
+    clean SHAPES.npz (with `points` of shape [shapes, points, 3], each in the unit ball)
+    upsampling BUNNY.ply PU_NET.pth
+    scaling
 """
 
 import argparse
@@ -76,6 +80,17 @@ def quality(bunny: Path) -> None:
         print(f"{method}: {share:.1%} of 1,000 points lie within 3% of a side of a cube's edge")
 
 
+def clean_shapes(archive: Path) -> None:
+    """How far denoising moves shapes that have no noise."""
+    shapes = np.load(archive)["points"].astype(np.float64)
+    moves = np.array(
+        [np.sqrt(((ops.denoise(shape) - shape) ** 2).sum(axis=1).mean()) for shape in shapes]
+    )
+    print(f"Of {len(shapes):,} shapes, {np.mean(moves == 0):.1%} stay as they are.")
+    for limit in (0.005, 0.01):
+        print(f"{np.mean(moves > limit):.2%} move by over {limit:.1%} of their radius (RMS).")
+
+
 def upsampling(bunny: Path, checkpoint: Path) -> None:
     mesh = load(bunny)
     sparse, truth = sample(mesh, 2000), sample(mesh, 50_000)[2000:]
@@ -110,11 +125,16 @@ def scaling() -> None:
 
 
 def main() -> None:
+    jobs: dict[str, Any] = {
+        "quality": quality,
+        "clean": clean_shapes,
+        "upsampling": upsampling,
+        "scaling": scaling,
+    }
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("what", choices=["quality", "upsampling", "scaling"])
+    parser.add_argument("what", choices=jobs)
     parser.add_argument("files", nargs="*", type=Path)
     args = parser.parse_args()
-    jobs: dict[str, Any] = {"quality": quality, "upsampling": upsampling, "scaling": scaling}
     jobs[args.what](*args.files)
 
 

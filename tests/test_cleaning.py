@@ -72,6 +72,84 @@ def test_the_bunny_loses_most_of_its_noise_and_keeps_its_size(shared):
     assert np.linalg.norm(np.ptp(result, axis=0)) == pytest.approx(size, rel=0.005)
 
 
+def layers(count, number, gap):
+    """Each point's offset, in one of `number` layers."""
+    return gap * np.random.default_rng(2).integers(number, size=(count, 1))
+
+
+def rods(count, number, radius):
+    """The surfaces of parallel rods along x, on a grid of `number` by `number`."""
+    rng = np.random.default_rng(0)
+    angles, axes = rng.uniform(0, 2 * np.pi, count), rng.integers(number, size=(count, 2))
+    around = radius * np.c_[np.cos(angles), np.sin(angles)]
+    return np.c_[rng.random(count), axes / (number - 1) + around]
+
+
+def lattice(count):
+    return np.concatenate([np.roll(rods(count // 3, 3, 0.03), axis, axis=1) for axis in range(3)])
+
+
+def spring(count):
+    along, around = np.random.default_rng(0).uniform(0, 2 * np.pi, (2, count))
+    radii, heights = 0.6 + 0.02 * np.cos(around), along / 4 + 0.02 * np.sin(around)
+    return np.c_[radii * np.cos(12 * along), radii * np.sin(12 * along), heights]
+
+
+def gridded_plates(count):
+    steps = np.linspace(0, 1, round((count / 2) ** 0.5))
+    return np.stack(np.meshgrid(steps, steps, [0, 0.03]), axis=-1).reshape(-1, 3)
+
+
+THIN_SHAPES = {
+    "two shells": lambda count: sphere(count) * (1 - layers(count, 2, 0.06)),
+    "three shells": lambda count: sphere(count) * (1 - layers(count, 3, 0.04)),
+    "hollow box": lambda count: cube(count) * (1 - layers(count, 2, 0.04)),
+    "gridded plates": gridded_plates,
+    "lattice": lattice,
+    "spring": spring,
+}
+
+
+@pytest.mark.parametrize("count", [1024, 2500])
+@pytest.mark.parametrize("name", THIN_SHAPES)
+def test_thin_walls_layers_and_wires_are_not_taken_for_noise(name, count):
+    points = THIN_SHAPES[name](count)
+    for placed in (points, Rotation.random(rng=0).apply(points) + FAR):
+        assert (ops.denoise(placed) == placed).all()
+
+
+def test_a_stated_noise_is_removed_even_from_what_looks_like_two_walls():
+    walls = THIN_SHAPES["two shells"](2000)
+    assert off_sphere(ops.denoise(walls, noise=0.03)).std() < 0.5 * off_sphere(walls).std()
+
+
+@pytest.mark.parametrize("deviation", [0.01, 0.02, 0.04])
+@pytest.mark.parametrize("distribution", ["normal", "laplace", "uniform"])
+def test_a_small_cloud_loses_noise_of_any_distribution(distribution, deviation):
+    bounds = (-1, 1) if distribution == "uniform" else (0, 1)
+    noise = getattr(np.random.default_rng(1), distribution)(*bounds, (1024, 3))
+    points = sphere(1024) + noise * deviation / noise.std()
+    assert np.mean(off_sphere(ops.denoise(points)) ** 2) < 0.5 * np.mean(off_sphere(points) ** 2)
+
+
+def test_the_layers_of_rounded_coordinates_count_as_noise():
+    ground = noisy(np.random.default_rng(0).random((5000, 3)) * [1, 1, 0], 0.006).round(2)
+    assert ops.denoise(ground)[:, 2].std() < 0.5 * ground[:, 2].std()
+
+
+def test_clean_modelnet40_shapes_stay(shared):
+    shapes = np.load(shared / "data/modelnet40/train.npz")["points"][::100].astype(np.float64)
+    moves = [np.sqrt(((ops.denoise(shape) - shape) ** 2).sum(axis=1).mean()) for shape in shapes]
+    assert np.mean(np.array(moves) > 0.005) < 0.02  # the shapes have radius 1
+
+
+@pytest.mark.parametrize(
+    "name", ["pcd/milk.pcd", "pcd/car6.pcd", "pcd/lamppost.pcd", "las/plane.laz", "ply/hippo1.ply"]
+)
+def test_scan_lines_and_depth_steps_do_not_hide_the_noise_of_real_scans(shared, name):
+    assert ops.estimate_noise(io.read(shared / "data/files" / name).points) > 0
+
+
 def test_a_haze_of_outliers_goes_and_the_sparse_end_of_a_scan_stays():
     rng = np.random.default_rng(0)
     haze = rng.uniform(-2, 2, (500, 3))

@@ -57,7 +57,10 @@ def _noise_of_distinct(points: np.ndarray) -> float:
 def _roughness(sample: np.ndarray) -> tuple[float, float]:
     """Of its patches: their thickness over their radius, and the noise that would explain it."""
     distances, rows = nearest(sample[:_PROBES], sample, _PATCH)
-    residuals, radii = quadric_residuals(Planes.fit(sample, rows).local(sample[rows])), distances[:, -1]
+    residuals, radii = (
+        quadric_residuals(Planes.fit(sample, rows).local(sample[rows])),
+        distances[:, -1],
+    )
     thickness = np.sqrt(dots(residuals, residuals) / (_PATCH - 6)) / radii  # a quadric has 6 terms
     flatness, depth = np.quantile([thickness, thickness * radii], _THINNEST, axis=1).tolist()
     return flatness, depth / _THINNEST_OF_NOISE

@@ -12,14 +12,15 @@ from .graphs import nearest
 from .planes import Planes, dots, quadric_residuals, quadric_terms
 
 _PROBES = 1000
+# Each sign of shape has a value under Gaussian noise, and one that suffices alone.
+_SHARE_ON_SHEETS = 0.08, 0.2
+_KURTOSIS = 2.8, 2.1  # of 40 residuals; two walls give under 2, and uniform noise about 2.2
+_SHARE_OF_WIRES = 0.0, 0.15
 # A point within this many deviations of a sheet lies on it. However the sheet is chosen, Gaussian
 # noise puts at most 8% of points that close, provided that the choice does not depend on them.
-_ON_SHEET, _MAX_SHARE_ON_SHEETS = 0.1, 0.2
+_ON_SHEET = 0.1
 # The cosine between a wall and its patch. The plane that a scanner sweeps cuts across the surface.
-_MIN_ALIGNMENT = 0.8
-# Residuals have a median kurtosis near 2.8 under Gaussian noise, and 2.2 under uniform noise.
-_MIN_KURTOSIS = 2.1
-_MAX_SHARE_OF_WIRES = 0.15
+_MIN_ALIGNMENT = 0.9
 # A coordinate with fewer distinct values may be a stack of layers, and is not taken as rounded.
 _MIN_LEVELS = 30
 
@@ -33,22 +34,34 @@ def has_fine_structure(points: np.ndarray, count: int, noise: float) -> bool:
     """
     points = _dithered((points - points[0]) / noise)
     patches = nearest(points[:_PROBES], points[:count], 40)[1]
-    return (
-        _share_of_wires(points, patches[:, :20]) > _MAX_SHARE_OF_WIRES
-        or _median_kurtosis(points, patches) < _MIN_KURTOSIS
-        or _has_sharp_sheets(points)
+    signs = (
+        _strength(_share_on_sheets(points), *_SHARE_ON_SHEETS),
+        _strength(_median_kurtosis(points, patches), *_KURTOSIS),
+        _strength(_share_of_wires(points, patches[:, :20]), *_SHARE_OF_WIRES),
     )
+    return max(signs) > 1 or sum(signs) > 1  # a mixed shape shows a little of each
+
+
+def _strength(value: float, under_noise: float, sufficient: float) -> float:
+    return (value - under_noise) / (sufficient - under_noise)
 
 
 def _dithered(points: np.ndarray) -> np.ndarray:
     """Spread rounded coordinates over their step. Rounding is noise, but forms exact layers."""
     gaps = [np.diff(np.unique(column)) for column in points[: 20 * _PROBES].T]
     steps = np.array([np.median(axis_gaps) if len(axis_gaps) else 0 for axis_gaps in gaps])
-    # A step of over five deviations is too coarse to have caused them: it is a regular sampling.
-    is_rounded = (np.array([len(axis_gaps) for axis_gaps in gaps]) >= _MIN_LEVELS) & (steps < 5)
+    rounding_steps = steps[[_is_rounded(axis_gaps) for axis_gaps in gaps]]
     # Level ground has few heights, but shares its step with x and y.
-    is_rounded = np.isclose(steps[:, None], steps[is_rounded], rtol=0.01).any(axis=1)
-    return points + is_rounded * steps * np.random.default_rng(0).uniform(-0.5, 0.5, points.shape)
+    steps *= np.isclose(steps[:, None], rounding_steps, rtol=0.01).any(axis=1)
+    return points + steps * np.random.default_rng(0).uniform(-0.5, 0.5, points.shape)
+
+
+def _is_rounded(gaps: np.ndarray) -> bool:
+    """Whether a coordinate's distinct values are many, evenly spaced and no coarser than noise."""
+    if len(gaps) < _MIN_LEVELS:
+        return False
+    is_even = np.isclose(gaps[1:], gaps[:-1], rtol=0.1)  # a depth camera's steps grow slowly
+    return bool(is_even.mean() > 0.5 and np.median(gaps) < 5)
 
 
 def _share_of_wires(points: np.ndarray, patches: np.ndarray) -> float:
@@ -63,28 +76,32 @@ def _median_kurtosis(points: np.ndarray, patches: np.ndarray) -> float:
     return float(np.median((squares**2).mean(axis=1) / squares.mean(axis=1).clip(min=1e-12) ** 2))
 
 
-def _has_sharp_sheets(points: np.ndarray) -> bool:
-    """Whether sheets fitted to some of a point's neighbours pass through it too often for noise.
+def _share_on_sheets(points: np.ndarray) -> float:
+    """How often a sheet fitted to part of a point's neighbours passes through the point itself.
 
-    Only the quarter of the sheets that fit their neighbours best are counted.
+    It is the share of the quarter that fit best, for planes or for quadrics, whichever is larger.
     """
     distances, rows = nearest(points[:_PROBES], points, 31)
     patches = Planes.fit(points, rows[:, 1:24]).local(points[rows])
     # In a dense cloud, a patch is smaller than the noise, and any sheet passes near its middle.
     patches /= (distances[:, 19, None, None] / 4).clip(max=1)
+    # Neighbours on one scan line share a plane whatever the noise, so they prove nothing.
+    _, width, length = Planes.fit(points, rows[:, :8]).variances.T
+    patches, counted = patches[width > 0.3 * length], len(rows) // 4
+    hits = []
     for fit_sheets, support in ((_distances_to_planes, 7), (_distances_to_quadrics, 12)):
         to_sheets = fit_sheets(patches)  # [patches, sheets, points], the held-out point first
         misfits = np.partition(to_sheets[..., 1:], support - 1)[..., support - 1]
         held_out = to_sheets[np.arange(len(patches)), misfits.argmin(axis=1), 0]
-        best_fitted = np.argsort(misfits.min(axis=1))[: len(patches) // 4]
-        if np.mean(held_out[best_fitted] < _ON_SHEET) > _MAX_SHARE_ON_SHEETS:
-            return True
-    return False
+        best_fitted = np.argsort(misfits.min(axis=1))[:counted]
+        hits.append(int(np.sum(held_out[best_fitted] < _ON_SHEET)))
+    return max(hits) / counted
 
 
 def _distances_to_planes(patches: np.ndarray) -> np.ndarray:
-    """To the planes through every three of the seven nearest. Infinite for those that cut across."""
-    first, second, third = (patches[:, list(ends)] for ends in zip(*combinations(range(1, 8), 3)))
+    """To the planes through any three of the seven nearest, or infinite if one cuts across."""
+    triples = np.array(list(combinations(range(1, 8), 3)))
+    first, second, third = (patches[:, column] for column in triples.T)
     normals = np.cross(second - first, third - first)
     normals /= np.linalg.norm(normals, axis=2, keepdims=True).clip(min=1e-12)
     distances = abs(normals @ patches[:, :24].swapaxes(1, 2) - dots(normals, first)[..., None])
