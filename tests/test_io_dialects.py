@@ -125,6 +125,8 @@ def test_bin_rows_of_another_width_or_type_are_never_scrambled(tmp_path, count, 
         lambda rng: [rng.permutation(60)],
         lambda rng: [np.arange(60) // 20],
         lambda rng: [1.7e9 + np.arange(60) / 7],
+        lambda rng: [388123 + np.sort(rng.random(60))],
+        lambda rng: [np.arange(60) / 100],
         lambda rng: [np.arange(60) % 6, np.arange(60) // 6],
         lambda rng: [np.ones(60), np.arange(60) // 6, np.arange(60) % 6],
     ],
@@ -136,6 +138,15 @@ def test_leading_numbers_indices_and_times_never_become_x(tmp_path, first, more)
     np.savetxt(tmp_path / "a.txt", np.array([*first(rng), *rest]).T, "%.12g")
     with pytest.raises(PcsslError, match=r"first column .*--columns"):
         io.read(tmp_path / "a.txt")
+
+
+def test_a_sweep_in_firing_order_is_read(tmp_path):
+    pitch = np.radians(np.tile([-15, 1, -13, 3, -11, 5, -9, 7, -7, 9, -5, 11, -3, 13, -1, 15], 900))
+    azimuth = np.radians(np.arange(900).repeat(16) * 0.2)
+    reach = np.minimum(np.where(pitch < 0, -1.7 / np.tan(pitch), 99), 25)
+    rows = np.c_[reach * np.cos(azimuth), reach * np.sin(azimuth), reach * np.tan(pitch), pitch**2]
+    rows.astype("f4").tofile(tmp_path / "a.bin")
+    assert len(io.read(tmp_path / "a.bin")) == len(rows)
 
 
 def test_a_raster_and_whole_millimetres_are_still_coordinates(tmp_path):
@@ -156,6 +167,18 @@ def test_a_raster_and_whole_millimetres_are_still_coordinates(tmp_path):
         ("a.txt", "# x y z\n1.5 2 3 9 9 9", ["color"]),
         ("a.txt", "# exported by my tool\n1.5 2 3 4", ["extra"]),
         ("a.txt", "1.5 2 3 9 9 9,\n1.5 2 3 9 9 9,", ["color"]),
+        ("a.txt", "# Coordinates X Y Z in metres\n1.5 2 3 9 9 9", ["color"]),
+        ("a.txt", "# format x y z\n1.5 2 3 4", ["extra"]),
+        ("a.txt", "# y x z label\n# units: x y z in metres\n2 1.5 3 4", ["label"]),
+        ("a.txt", "# x y z r g b in metres\n1.5 2 3 0 0 1", ["color"]),
+        ("a.txt", "# Height in metres\n1.5 2 3", []),
+        ("a.txt", "# scanner position x y z = 1.0 2.0 3.0\n1.5 2 3 9 9 9", ["color"]),
+        ("a.txt", "# time 2024-01-01 12:00 UTC\n1.5 2 3 4", ["extra"]),
+        ("a.txt", "1.5 2 3 1.0 0.0 0.0\n1.5 2 3 0.0 1.0 0.0", ["extra"]),
+        ("a.txt", "nan nan nan nan nan nan\n1.5 2 3 9 9 9", ["color"]),
+        ("a.csv", "0,1,2,3\n1.5,2,3,4", ["extra"]),
+        ("a.csv", "hex,x,y,z\n#ff0000,1.5,2,3\n#a note\nred,4,5,6", ["hex"]),
+        ("a.csv", "Easting,Northing,Height,Z\n1.5,2,1.8,3", ["Height"]),
         ("a.csv", "N,E,H\n2,1.5,3", []),
         ("a.csv", "pos_y,pos_x,pos_z,Rf,Gf,Bf\n2,1.5,3,0.1,0.2,0.3", ["color"]),
         ("a.csv", "x,y,z,note\n1.5,2,3,\n1.5,2,3,", ["note"]),
@@ -178,6 +201,8 @@ def test_headers_and_suffixes_name_the_columns(tmp_path, name, text, fields):
         ("x,y,z,a,b\n1,2,3,4", "more names than the rows have cells"),
         ("# y x z\n1 2 3 4", "3 different names for 4 columns"),
         ("//a,b,c,d\n1,2,3,4", "columns a, b, c, d, but not x, y and z"),
+        ("X [px],Y [px],X [mm],Y [mm],Z [mm]\n1,2,3,4,5", r"'X \[px\]' and 'X \[mm\]' for one"),
+        ("X,Y,H,Height\n1,2,3,4", "'H' and 'Height' for one axis"),
         ("north,east,depth\n1,2,3", "but not x, y and z"),
         ("ncols 3\nnrows 1\ncellsize 1\n1 2 3", "raster of heights"),
         ('x,y,z,note\n1,2,3,"a\n4,5,6,b"\n7,8,9,c', "Line 2 .* opens a quote"),
@@ -310,6 +335,8 @@ def test_a_new_las_file_is_valid_and_uses_the_standard_dimensions(tmp_path, name
     assert list(data.classification) == [2, 6, 64] and list(data.gps_time) == [1.5, 2, 3]
     assert list(data.return_number) == list(data.number_of_returns) == [1, 1, 1]
     assert data.header.number_of_points_by_return[0] == 3
+    io.write(tmp_path / "a.las", PointCloud(np.eye(3), {"intensity": np.array([0, 0.2, 1])}))
+    assert list(laspy.read(tmp_path / "a.las").intensity) == [0, 13107, 65535]
 
 
 def test_linked_folders_are_entered_once_and_by_their_splits_name(tmp_path):

@@ -307,6 +307,16 @@ def test_text_in_another_text_format_keeps_its_cells_with_x_y_and_z_first(tmp_pa
     assert target.read_text() == "//x y z intensity\n1 2 3.0 -7\n4 5.5 6 nan\n"
 
 
+def test_a_table_never_gets_two_headers(tmp_path):
+    (source := tmp_path / "in.csv").write_text(text := f"Pt;Ost;Nord;Hoehe\n{'x' * 99};1;2;3\n")
+    assert process(source, dict(denoise=True, columns="id,x,y,z")).read_text() == text
+    lines = process(source, dict(high_pass=True, columns="id,x,y,z")).read_text().splitlines()
+    assert lines[0] == "id;x;y;z;high_pass" and len(lines) == 2
+    (source := tmp_path / "in.txt").write_text("# y x z in metres\n1 2 3\n")
+    cloud = io.read(process(source, dict(high_pass=True)))
+    assert cloud.points.tolist() == [[2, 1, 3]] and list(cloud.fields) == ["high_pass"]
+
+
 def test_a_table_without_a_header_gains_one_only_if_it_needs_it(tmp_path):
     (source := tmp_path / "in.xyz").write_text(text := "2\n1.0 2 3 4\n5 6.50 7 8\n")
     assert process(source, dict(denoise=True)).read_text() == text

@@ -39,7 +39,13 @@ def read_npy(path: Path, columns: Sequence[str] | None, if_unnamed: bool) -> Poi
             return cloud_from_columns(stored, path, header={"columns": columns})
         if array.dtype.names:
             return cloud_from_columns(record_columns(array.ravel()), path)
-        return PointCloud.from_array(array, str(path))
+        cloud = PointCloud.from_array(array, str(path))
+        if cloud.fields and len(cloud) > 2 and (np.diff(array[:, 0]) == 1).all():
+            raise PcsslError(
+                f"The first column of {path} may number the rows. Name each column by --columns "
+                "(in Python, columns=)."
+            )
+        return cloud
 
 
 def write_npy(stream: BinaryIO, cloud: PointCloud) -> None:

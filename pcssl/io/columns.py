@@ -17,7 +17,8 @@ NORMAL = ("nx", "ny", "nz")
 EXACT = "exact_"
 # Spellings, as `plain_name` gives them. The first that a file has in full is taken.
 _AXIS_NAMES = ("{}", "{}m", "cartesian{}", "{}coord", "coord{}", "pos{}", "position{}", "point{}")
-_HEIGHTS = ("elevation", "elev", "height", "z", "h", "up", "altitude", "alt")
+_SURE_HEIGHTS = ("z", "elevation", "elev")
+_HEIGHTS = (*_SURE_HEIGHTS, "height", "h", "up", "altitude", "alt")
 _XYZ = (
     *(" ".join(name.format(axis) for axis in "xyz") for name in _AXIS_NAMES),
     *(f"{plan} {up}" for plan in ("easting northing", "east north", "e n") for up in _HEIGHTS),
@@ -65,6 +66,26 @@ def _find(names: Iterable[str], spellings: Sequence[str]) -> list[str] | None:
 def xyz_names(names: Iterable[str]) -> list[str] | None:
     """Those of `names` that stand for x, y and z, if all three are there."""
     return _find(names, _XYZ)
+
+
+def has_xyz(names: Iterable[str]) -> bool:
+    return xyz_names(names) is not None
+
+
+def rival_axis_names(names: Sequence[str]) -> list[str]:
+    """Columns that could equally be one axis, such as `X [px]` and `X [mm]`."""
+    for chosen in map(plain_name, xyz_names(names) or ()):
+        is_unsure = chosen in _HEIGHTS and chosen not in _SURE_HEIGHTS
+        rivals = [
+            name for name in names if plain_name(name) in (_HEIGHTS if is_unsure else [chosen])
+        ]
+        if len(rivals) > 1:
+            return rivals
+    return []
+
+
+def is_text(values: np.ndarray) -> bool:
+    return values.dtype.kind == "U" or (values.dtype == object and isinstance(values.flat[0], str))
 
 
 def normal_names(names: Iterable[str]) -> list[str] | None:
@@ -154,6 +175,11 @@ def cloud_from_columns(
     points = np.stack([rest.pop(name) for name in axes], axis=1)
     cloud = PointCloud.from_array(points, str(path))
 
+    kept = np.ones(len(points), bool)
+    kept[cloud.dropped_rows] = False
+    if len(cloud.dropped_rows):
+        rest = {name: values[kept] for name, values in rest.items()}
+
     fields = {}
     for field, spellings in _FIELDS.items():
         names = _find(rest, spellings)
@@ -165,14 +191,10 @@ def cloud_from_columns(
             rest = {name: rest[name] for name in rest if name not in names}
     fields |= _regrouped(rest)
 
-    kept = np.ones(len(points), bool)
-    kept[cloud.dropped_rows] = False
     if faces is not None and len(faces):
         if faces.min() < 0 or faces.max() >= len(points):
             raise PcsslError(f"{path} has a face with a vertex that it lacks. Export it again.")
         faces = faces_among(faces, kept)
-    if len(cloud.dropped_rows):
-        fields = {name: values[kept] for name, values in fields.items()}
     faces = faces if faces is not None and len(faces) else None
     return PointCloud(cloud.points, fields, faces, dict(header or {}), cloud.dropped_rows)
 
@@ -254,9 +276,10 @@ def columns_of(
     columns = dict(zip("xyz", cloud.points.astype(np.float64).T, strict=True))
     exact: dict[str, np.ndarray] = {}
     for field, values in cloud.fields.items():
-        if values.dtype.kind == "U" and not with_text:
+        if is_text(values) and not with_text:
             raise PcsslError(f"The field {field!r} holds text, which needs CSV, TXT or XYZ.")
-        if values.dtype.kind not in "biufU" or len(values) != len(cloud) or values.ndim > 2:
+        is_plain = values.dtype.kind in "biuf" or is_text(values)
+        if not is_plain or len(values) != len(cloud) or values.ndim > 2:
             raise PcsslError(
                 f"The field {field!r} has type {values.dtype} and shape {list(values.shape)}. "
                 f"Only numbers of shape [{len(cloud)}] or [{len(cloud)}, columns] can be written."

@@ -40,7 +40,8 @@ def read_las(path: Path) -> PointCloud:
             # The standard dimension is 0 where it cannot hold the value, and may have been edited.
             if EXACT + name in columns:
                 exact = columns.pop(EXACT + name)
-                columns[name] = np.where(columns[name] == 0, exact, columns[name])
+                is_stand_in = (columns[name] == 0) | (name == "intensity")
+                columns[name] = np.where(is_stand_in, exact, columns[name])
         is_8_bit = all(name in columns and columns[name].max() <= 255 for name in COLOR)
         return cloud_from_columns(columns, path, header={"las": header, "las_8_bit": is_8_bit})
 
@@ -124,9 +125,18 @@ def _dimensions(header: Any, columns: Mapping[str, np.ndarray]) -> dict[str, np.
         stored[dimension.name] = np.where(fits, values, 0).astype(dimension.dtype or np.uint8)
         if not fits.all():
             extra[EXACT + dimension.name] = values
+            if dimension.name == "intensity":  # which viewers still need to show
+                stored["intensity"] = _stretched(values)
     for name, values in extra.items():
         header.add_extra_dim(laspy.ExtraBytesParams(checked_name(name), values.dtype))
     return stored | extra
+
+
+def _stretched(values: np.ndarray) -> np.ndarray:
+    """Over the range of 16 bits, from 0 to 1 if that holds them, and else from end to end."""
+    values = np.nan_to_num(values.astype(np.float64), posinf=0, neginf=0)
+    low, high = min(values.min(), 0), max(values.max(), 1)
+    return np.round((values - low) / (high - low) * 65535).astype(np.uint16)
 
 
 def _column_for(dimension: str, columns: Mapping[str, np.ndarray]) -> str | None:

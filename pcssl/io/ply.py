@@ -51,7 +51,8 @@ def read_ply(path: Path) -> PointCloud:
 def _as_declared(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
     """Numbers that contradict their declared type stay as they are written."""
     if dtype.kind == "f":
-        return values.astype(dtype)
+        narrowed = values.astype(dtype)
+        return values if (np.abs(narrowed - values) > 1e-3).any() else narrowed  # such as times
     limits = np.iinfo(dtype)
     fits = is_whole(values) and ((limits.min <= values) & (values <= limits.max)).all()
     return values.astype(dtype) if fits else values

@@ -14,13 +14,14 @@ import numpy as np
 from pcssl.errors import PcsslError
 
 from . import tables
-from .columns import xyz_names
+from .columns import has_xyz, xyz_names
 from .tables import Layout, Line, number_cells, split_cells
 
 _GAPS = ("", "n/a", "na", "#n/a", "null", "nan", "-nan", "-nan(ind)", "1.#qnan", "-1.#ind")
 _NOT_A_ROW = rf"[{tables.BLANK}]*|{tables.COMMENT}.*"
 _COUNT = rf"[{tables.BLANK}]*(\d+)[{tables.BLANK}]*"
 _SAMPLED_ROWS = 50
+_LONGEST_FIXED_TEXT = 32
 _LONGEST_PREAMBLE = 10_000
 
 
@@ -56,7 +57,8 @@ class PointTable:
         if b"\r" in data:
             data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
         lines = islice(_lines(data), _LONGEST_PREAMBLE)
-        layout = tables.sniff(lines, lambda names: bool(xyz_names(names)), _row_fit)
+        layout = tables.sniff(lines, has_xyz, _row_fit)
+        layout = _without_column_numbers(layout, next(lines, None))
         if layout.first_row is None:
             raise PcsslError(
                 f"{path} has no line of three or more numbers. Save it with x, y and z in each "
@@ -166,7 +168,9 @@ class PointTable:
             numbers = list(_until_none(map(self._number, self.cells[place])))
             if len(numbers) == len(values):
                 return np.array(numbers)
-        return np.array([tables.unescape_formula(cell.strip()) for cell in self.cells[place]])
+        texts = [tables.unescape_formula(cell.strip()) for cell in self.cells[place]]
+        # In NumPy's own strings, every row is as wide as the longest.
+        return np.array(texts, str if max(map(len, texts)) <= _LONGEST_FIXED_TEXT else object)
 
     def _number(self, cell: str) -> float | None:
         if (cell := cell.strip().rstrip(",;")).lower() in _GAPS:
@@ -224,7 +228,24 @@ def announced_count(line: Line) -> int | None:
 
 def _skipped_lines(layout: Layout) -> str:
     has_counts = any(map(announced_count, layout.preamble))
-    return f"{_NOT_A_ROW}|{_COUNT}" if has_counts else _NOT_A_ROW
+    pattern = f"{_NOT_A_ROW}|{_COUNT}" if has_counts else _NOT_A_ROW
+    header, mark = layout.header, layout.delimiter
+    if header is None or mark == " " or header.names[0] in (xyz_names(header.names) or ()):
+        return pattern
+    # If the first column holds names, a full row that starts with # is no comment.
+    full_row = rf"{tables.HASH_CELL}(?:[^{mark}\n]*{mark}){{{len(header.names) - 1}}}"
+    return f"(?!{full_row})(?:{pattern})"
+
+
+def _without_column_numbers(layout: Layout, second_row: Line | None) -> Layout:
+    """pandas heads a table that has no names with 0, 1, 2, …, which is no point."""
+    if layout.header or layout.first_row is None or second_row is None:
+        return layout
+    cells = [cell for cell in split_cells(layout.first_row.text, layout.delimiter) if cell]
+    is_counting = cells == [str(place) for place in range(len(cells))]
+    if not is_counting or all(map(str.isdecimal, split_cells(second_row.text, layout.delimiter))):
+        return layout
+    return layout._replace(preamble=[*layout.preamble, layout.first_row], first_row=second_row)
 
 
 def _lines(data: bytes) -> Iterator[Line]:

@@ -17,6 +17,7 @@ _WIDTHS = range(3, 13)
 _SAMPLED_VALUES, _QUANTILES = 6000, 8
 # On the scale of chi-squared, after a penalty for each degree of freedom.
 _CLEAR_LEAD = 20
+_SAME_AZIMUTH = np.radians(9)  # some sensors' lasers are staggered by up to 8°
 
 
 def read_bin(path: Path, columns: Sequence[str] | None, if_unnamed: bool) -> PointCloud:
@@ -62,22 +63,34 @@ def _check_width(path: Path, rows: np.ndarray, names: Sequence[str], is_assumed:
                 evidence, 0
             )
         elif is_assumed:
-            # Several of our rows would be one of the file's. A sensor's lasers take turns too,
-            # which shows in z and the intensity, but not in both x and y.
-            x_and_y = rows[: _SAMPLED_VALUES // width, :2].T
-            turns = np.arange(x_and_y.shape[1]) % (other // width)
-            leads[other] = min(_column_evidence(values, turns) for values in x_and_y)
+            leads[other] = _evidence_of_joined_rows(rows, other // width)
     best = max(leads, key=leads.__getitem__, default=None)
     if best is not None and leads[best] > _CLEAR_LEAD:
         seems = f"{best} values"
-    elif is_assumed and evidence <= 0 and rows.size % 3 == 0 and (rows[:, 3] < 0).any():
-        seems = "only x, y and z"  # no column differs from another, and intensity is never negative
+    elif is_assumed and evidence <= 0 and rows.size % 3 == 0 and _lacks_intensity(rows):
+        seems = "only x, y and z"
     else:
         return
     raise PcsslError(
         f"{path} seems to have {seems} in each row, not {', '.join(names)}. To give its row "
         f"layout, {_NAME_THEM}."
     )
+
+
+def _lacks_intensity(rows: np.ndarray) -> bool:
+    """For rows whose columns are all alike. A fourth from 0 to 1 may still be an intensity."""
+    return bool((rows[:, 3] < 0).any() or (len(rows) >= 100 and (rows[:, 3] > 1).any()))
+
+
+def _evidence_of_joined_rows(rows: np.ndarray, count: int) -> float:
+    """That `count` of these rows are one of the file's, so that x and y differ from row to row."""
+    x, y = np.nan_to_num(rows[: _SAMPLED_VALUES // rows.shape[1], :2]).T
+    # A sensor's high and low lasers take turns too, but they fire in one direction.
+    directions = (x + 1j * y)[(x != 0) | (y != 0)]
+    turns = np.abs(np.angle(directions[1:] / directions[:-1]))
+    if len(turns) and np.median(turns) < _SAME_AZIMUTH:
+        return 0.0
+    return min(_column_evidence(values, np.arange(len(x)) % count) for values in (x, y))
 
 
 def _column_evidence(values: np.ndarray, columns: np.ndarray) -> float:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from pcssl.errors import PcsslError
 
 from . import tables
-from .columns import xyz_names
+from .columns import has_xyz
 from .faults import check_file, reading
 from .tables import Layout, Line
 
@@ -44,7 +44,7 @@ def is_sheet(path: Path) -> bool:
     if (header := _sniff(head).header) is None:
         return _starts_with(head, SKIPPED_COLUMNS)
     later = (line for line in head if line.number >= header.line.number)
-    return not any(tables.find_header(line, lambda names: bool(xyz_names(names))) for line in later)
+    return not any(tables.find_header(line, has_xyz) for line in later)
 
 
 def is_predictions(path: Path) -> bool:

@@ -16,6 +16,8 @@ DELIMITERS = ";\t ,"
 BLANK = ' \t,;"\x1a'
 # A spreadsheet's error values start with # too, and stand where a number should.
 COMMENT = r"[ \t]*\"?(//|%|#(?!N/A|(DIV/0|VALUE|REF|NUM|NULL)!|NAME\?|#{2,}[,;\t]))"
+# Under a header, a line that starts like this may be a row: "#3" or "#ff0000".
+HASH_CELL = r"[ \t]*\"?#\w"
 SUMMARIES = ("total", "totals", "sum", "average", "mean")
 # How well the cells of a line fit the caller's kind of row.
 NO_ROW, ROW_UNDER_HEADER, ROW = range(3)
@@ -75,15 +77,16 @@ def sniff(
     preamble: list[Line] = []
     header: Header | None = None
     for line in lines:
-        is_headed = header is not None and not header.line.is_comment
+        # Under a comment that names columns, there may still be titles.
+        is_headed = header is not None and not re.match(r"\s*[#%]", header.line.text)
         if candidate := find_header(line, is_header):
-            if not (is_headed and line.is_comment):
+            if header is None or header.line.is_comment or not line.is_comment:
                 header = candidate
-        elif not line.is_comment:
+        elif not line.is_comment or (is_headed and re.match(HASH_CELL, line.text)):
             delimiters = dict.fromkeys([header.delimiter, *DELIMITERS] if header else DELIMITERS)
             fits = {mark: row_fit(split_cells(line.text, mark), mark) for mark in delimiters}
             delimiter = max(fits, key=fits.__getitem__)
-            if fits[delimiter] >= (ROW_UNDER_HEADER if is_headed else ROW):
+            if fits[delimiter] >= (ROW_UNDER_HEADER if is_headed and not line.is_comment else ROW):
                 return Layout(preamble, header, line, delimiter)
         preamble.append(line)
     return Layout(preamble, header, None, header.delimiter if header else ",")

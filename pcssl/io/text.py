@@ -10,10 +10,19 @@ import numpy as np
 from pcssl.structures import PointCloud
 
 from . import tables
-from .columns import COLOR, cloud_from_columns, columns_of, row_count, unit_colors, xyz_names
+from .columns import (
+    COLOR,
+    cloud_from_columns,
+    columns_of,
+    is_text,
+    row_count,
+    unit_colors,
+    xyz_names,
+)
 from .editing import Edit, StoredColumns, format_numbers
 from .faults import reading
 from .point_table import PointTable, announced_count
+from .tables import Line
 from .text_columns import NamedColumns, name_columns
 
 SUFFIXES = (".xyz", ".pts", ".txt", ".csv", ".asc", ".xyzn", ".xyzrgb")
@@ -56,7 +65,7 @@ def write_text(stream: BinaryIO, cloud: PointCloud, suffix: str) -> None:
     texts = {
         name: np.array([tables.escape_formula(cell) for cell in values.tolist()], object)
         for name, values in columns.items()
-        if values.dtype.kind == "U"
+        if is_text(values)
     }
     _write_new_table(stream, columns | texts, suffix, has_text=bool(texts))
 
@@ -72,7 +81,7 @@ def copy_text(
     keeps_layout = source.suffix.lower() == suffix
     mark = table.decimal_mark if keeps_layout else "."
     for name, values in zip(named.names, named.values, strict=True):
-        if values.dtype.kind == "U":
+        if is_text(values):
             cells[name] = _substituted(cells[name], _ACTIVE_FORMULA, "'")
         elif not keeps_layout:
             cells[name] = _plain_numbers(cells[name], values)
@@ -82,7 +91,7 @@ def copy_text(
         return
     rest = dict(edited.values)
     axes = {axis: rest.pop(name) for axis, name in zip("xyz", xyz_names(rest) or (), strict=True)}
-    has_text = any(values.dtype.kind == "U" for values in named.values)
+    has_text = any(is_text(values) for values in named.values)
     _write_new_table(stream, axes | rest, suffix, has_text)
 
 
@@ -102,8 +111,9 @@ def _plain_numbers(cells: np.ndarray, values: np.ndarray) -> np.ndarray:
 def _write_new_table(
     stream: BinaryIO, columns: Mapping[str, np.ndarray], suffix: str, has_text: bool
 ) -> None:
-    """`//` marks the header as CloudCompare does. CSV, and any table with text, has commas."""
-    delimiter, prefix = (",", "") if has_text or suffix == ".csv" else (" ", "//")
+    """`//` marks the header as CloudCompare does. CSV, and TXT with text, has commas."""
+    has_commas = suffix == ".csv" or (has_text and suffix == ".txt")
+    delimiter, prefix = (",", "") if has_commas else (" ", "//")
     names = [tables.escape_formula(name) for name in columns]
     if delimiter == " ":
         names = ["_".join(name.split()) for name in names]
@@ -143,20 +153,35 @@ def _write_in_layout(
 def _preamble(table: PointTable, named: NamedColumns, names: list[str], count: int) -> list[str]:
     """A header is added if the columns could not be told without one."""
     added, header = names[len(named.names) :], named.header
-    needs_header = header is None and bool(added or named.is_given)
+    unknown_header = _unknown_header(table, named)
+    needs_header = header is None and bool(added or (named.is_given and unknown_header is None))
     lines = []
     for line in table.layout.preamble:
         if header is not None and line == header.line and added:
             text = line.text.rstrip(f" \t{header.delimiter}")
-            lines.append(header.delimiter.join([text, *added]))
+            is_prose = not text.rstrip('"').endswith(named.names[-1]) and line.is_comment
+            start = [f"# {named.names[0]}", *named.names[1:]] if is_prose else [text]
+            lines += [text] if is_prose else []
+            lines.append(header.delimiter.join([*start, *added]))
         elif announced_count(line):
             lines.append(str(count))
-        elif not (needs_header and table.layout.header and line == table.layout.header.line):
+        elif not (needs_header and line == unknown_header):
             lines.append(line.text)
     if needs_header:
         prefix = "" if table.path.suffix.lower() == ".csv" else "//"
         lines.append(prefix + table.delimiter.join(names))
     return lines
+
+
+def _unknown_header(table: PointTable, named: NamedColumns) -> Line | None:
+    """The line that names the columns otherwise than they were read. A new header replaces it."""
+    if table.layout.header and not table.layout.header.line.is_comment:
+        return table.layout.header.line
+    for line in table.layout.preamble[-1:]:
+        cells = tables.split_cells(line.text, table.delimiter)
+        if not line.is_comment and len(cells) == len(named.names):
+            return line
+    return None
 
 
 def _comments_by_row(table: PointTable, rows: np.ndarray) -> dict[int, list[str]]:

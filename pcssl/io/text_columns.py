@@ -14,9 +14,12 @@ from .columns import (
     NORMAL,
     axis_of,
     check_names,
+    has_xyz,
+    is_text,
     is_whole,
     numeric_names,
     plain_name,
+    rival_axis_names,
     unit_colors,
     xyz_names,
 )
@@ -33,9 +36,13 @@ _NAMES_WITH_SPACES = re.compile(
     r"(synthetic|keypoint|withheld|overlap) flag|original cloud index|scalar field( #\d+)?)(?!\S)",
     re.IGNORECASE,
 )
+_PROSE_BEFORE = re.compile(
+    r"^.*(: |\b(format|columns|fields|coordinates|points|are|is|of|with) )", re.IGNORECASE
+)
+_PROSE_AFTER = re.compile(r" (in|are|is|from|coordinates|values)( .*|$)", re.IGNORECASE)
 _COLUMN_WORDS = ("id", "index", "time", "timestamp", "intensity", "label")
 _AFTER_XYZ = {".xyzn": NORMAL, ".xyzrgb": COLOR}
-_LEAST_UNIX_TIME = 1e8
+_LEAST_UNIX_TIME, _LEAST_MAP_COORDINATE = 1e8, 2e4
 
 
 class NamedColumns(NamedTuple):
@@ -49,10 +56,9 @@ def name_columns(table: PointTable, given: Sequence[str] | None, if_unnamed: boo
     """Parse the table and name its columns. For the arguments, see `pcssl.io.read`."""
     if any(line.text.lower().startswith("ncols") for line in table.layout.preamble):
         raise PcsslError(f"{table.path} is a raster of heights. Export its cells as x, y and z.")
-    values, header = table.values(), table.layout.header
+    values = table.values()
     width = len(values)
-    if header is not None:
-        header = _with_whole_names(header, width)
+    header = _choose_header(table, width)
     is_named = header is not None and len(header.names) == width
     if given and not (if_unnamed and (is_named or width == 3 < len(given))):
         check_names(given, (len(values[0]), width), table.path)
@@ -68,15 +74,33 @@ def name_columns(table: PointTable, given: Sequence[str] | None, if_unnamed: boo
     return columns
 
 
+def _choose_header(table: PointTable, width: int) -> Header | None:
+    """Of the comments that name x, y and z, the last that fits the rows."""
+    header = table.layout.header
+    if header is None or not header.line.is_comment:
+        return header and _with_whole_names(header, width)
+    readings = (tables.find_header(line, has_xyz) for line in reversed(table.layout.preamble))
+    comments = [_with_whole_names(_without_prose(h), width) for h in readings if h is not None]
+    comments = [comment for comment in comments if has_xyz(comment.names)]
+    fitting = (comment for comment in comments if len(comment.names) == width)
+    return next(fitting, next(iter(comments), None))
+
+
+def _without_prose(comment: Header) -> Header:
+    """The names in a comment such as "Coordinates: x y z in metres". One with values has none."""
+    if "=" in comment.line.text or tables.number_cells(comment.names):
+        return comment._replace(names=[])
+    text = comment.delimiter.join(comment.names)
+    text = re.sub(_PROSE_AFTER, "", re.sub(_PROSE_BEFORE, "", text))
+    return comment._replace(names=text.split(comment.delimiter))
+
+
 def _with_whole_names(header: Header, width: int) -> Header:
     """Mend a header that spaces have split into more names than there are columns."""
-    names = header.names
-    if header.line.is_comment and (title := re.fullmatch(r".*:\s*(.+)", names[0])):
-        names = [title[1], *names[1:]]  # "# columns: x, y, z"
-    if header.delimiter == " " and len(names) > width:
-        text = _NAMES_WITH_SPACES.sub(lambda name: name[0].replace(" ", "_"), " ".join(names))
-        names = text.split(": ")[-1].split()
-    return header._replace(names=names) if xyz_names(names) else header
+    if header.delimiter != " " or len(header.names) <= width:
+        return header
+    text = _NAMES_WITH_SPACES.sub(lambda name: name[0].replace(" ", "_"), " ".join(header.names))
+    return header._replace(names=text.split())
 
 
 def _names_columns(table: PointTable, header: Header, width: int) -> bool:
@@ -84,6 +108,11 @@ def _names_columns(table: PointTable, header: Header, width: int) -> bool:
     names, where = header.names, f"Line {header.line.number} of {table.path}"
     distinct = {name.lower() for name in names if name}
     if len(names) == width and len(distinct) == len([name for name in names if name]):
+        if rivals := rival_axis_names(names):
+            raise PcsslError(
+                f"{where} has {' and '.join(map(repr, rivals))} for one axis. Rename the one that "
+                "is not meant, or call the right ones x, y and z."
+            )
         return True
     places = [names.index(name) for name in xyz_names(names) or ()]
     if header.line.is_comment and (
@@ -107,7 +136,10 @@ def _refuse_unknown_header(table: PointTable, width: int) -> None:
     """A header without x, y and z must not be skipped as a title if it contradicts the guess."""
     for line in table.layout.preamble:
         header = next(tables.header_readings(line))
-        if len(header.names) != width:
+        is_prose = line.is_comment and (
+            _without_prose(header) != header or any(name[:1].isdigit() for name in header.names)
+        )
+        if len(header.names) != width or is_prose or tables.number_cells(header.names):
             continue
         plain = [plain_name(name) for name in header.names]
         if any(re.fullmatch(r"(lat|latitude|lon|lng|long|longitude)(deg.*)?", n) for n in plain):
@@ -120,7 +152,7 @@ def _refuse_unknown_header(table: PointTable, width: int) -> None:
             header.delimiter == table.delimiter != " " or bool(set(plain) & {*_COLUMN_WORDS})
         )
         is_misplaced = any("xyz".index(axis) != place for axis, place in axes.items())
-        if (is_last and is_header and width > 3) or (is_misplaced and (is_last or len(axes) > 1)):
+        if (is_last and is_header and width > 3) or (is_misplaced and (is_header or len(axes) > 1)):
             raise PcsslError(
                 f"{table.path} has the columns {', '.join(header.names)}, but not x, y and z. "
                 f"{_NAME_THEM}"
@@ -129,6 +161,8 @@ def _refuse_unknown_header(table: PointTable, width: int) -> None:
 
 def _guess_names(table: PointTable, values: Sequence[np.ndarray]) -> list[str]:
     """x, y and z come first. The rest is named only where it can mean one thing."""
+    if values[0].dtype.kind == "f" and not (has_x := np.isfinite(values[0])).all() and has_x.any():
+        values = [column[has_x] for column in values]
     if len(values) > 3 and _starts_with_index(values):
         raise PcsslError(
             f"The first column of {table.path} may number the rows, or the first columns may be "
@@ -143,7 +177,7 @@ def _guess_names(table: PointTable, values: Sequence[np.ndarray]) -> list[str]:
         return [*names, *(f"column_{place + 1}" for place in range(len(names), len(values)))]
     while len(values) - len(names) in (3, 6):
         triple = np.stack(values[len(names) :][:3], axis=1)
-        if NORMAL[0] not in names and _has_unit_length(triple):
+        if NORMAL[0] not in names and _has_unit_length(triple) and not _is_primary_color(triple):
             names += NORMAL
         elif COLOR[0] not in names and _is_color(triple):
             names += COLOR
@@ -156,15 +190,17 @@ def _starts_with_index(values: Sequence[np.ndarray]) -> bool:
     """Whether the first columns look like names, point numbers, grid indices or times."""
     first = values[0]
     if first.dtype.kind != "f":
-        return first.dtype.kind != "U" or not _is_mostly_numbers(first)
+        return not is_text(first) or not _is_mostly_numbers(first)
     if len(first) < 3:
         return False
     steps = np.diff(first)
-    if first.min() > _LEAST_UNIX_TIME and (steps >= 0).all():
+    if (steps >= 0).all() and _is_time_or_station(values):
         return True
     if _has_fractions(first):
         return False
     if (steps > 0).all() or (steps.any() and _has_fractions(values[1])):
+        return True
+    if len(values) > 4 and not _has_fractions(values[2]) and _is_grid(first, values[1]):
         return True
     # Whole x and y are a raster's, unless what follows could be the coordinates instead.
     for start in range(1, min(4, len(values) - 2)):
@@ -175,6 +211,27 @@ def _starts_with_index(values: Sequence[np.ndarray]) -> bool:
     return False
 
 
+def _is_time_or_station(values: Sequence[np.ndarray]) -> bool:
+    """For a first column that never falls, as x does not either in a sorted cloud."""
+    if values[0][0] > _LEAST_UNIX_TIME:
+        return True
+    if not all(map(_has_fractions, values[1:4])):
+        return False
+    steps = np.diff(values[0])
+    is_even = np.mean(np.abs(steps - np.median(steps)) < 0.01 * np.median(steps)) > 0.9
+    # On a map, x and y are both large, and z is not.
+    x, y, z = (abs(np.nanmedian(column)) > _LEAST_MAP_COORDINATE for column in values[:3])
+    return bool(is_even or x != y or z)
+
+
+def _is_grid(rows: np.ndarray, columns: np.ndarray) -> bool:
+    """Whether these count the cells of a grid from 0 or 1."""
+    if columns.dtype.kind != "f" or _has_fractions(columns):
+        return False
+    starts_at_one = all(0 <= indices.min() <= 1 for indices in (rows, columns))
+    return bool(starts_at_one and (rows.max() + 1) * (columns.max() + 1) < 4 * len(rows))
+
+
 def _has_fractions(column: np.ndarray) -> bool:
     return column.dtype.kind == "f" and not is_whole(column[np.isfinite(column)])
 
@@ -183,6 +240,11 @@ def _has_unit_length(triple: np.ndarray) -> bool:
     if triple.dtype.kind != "f":
         return False
     return bool(np.mean(np.abs(np.linalg.norm(triple, axis=1) - 1) < 1e-3) >= 0.5)
+
+
+def _is_primary_color(triple: np.ndarray) -> bool:
+    """Pure red, green and blue have unit length too. Blue alone is rather a floor's normal."""
+    return bool(((triple == 0) | (triple == 1)).all() and triple[:, :2].any())
 
 
 def _is_color(triple: np.ndarray) -> bool:
@@ -196,14 +258,14 @@ def _is_mostly_numbers(column: np.ndarray) -> bool:
 
 def _check_numbers(table: PointTable, columns: NamedColumns) -> None:
     """Refuse text among coordinates, a stray character among numbers, and a row of sums."""
-    texts = [values for values in columns.values if values.dtype.kind == "U"]
+    texts = [values for values in columns.values if is_text(values)]
     if any(values[-1].lower() in tables.SUMMARIES for values in texts):
         line = table.line_of(len(texts[0]) - 1)
         raise PcsslError(f"Line {line.number} of {table.path} sums up the others. Remove it.")
     axes, numeric = xyz_names(columns.names) or (), numeric_names(columns.names)
     is_guessed = columns.header is None and not columns.is_given
     for place, (name, values) in enumerate(zip(columns.names, columns.values, strict=True)):
-        if values.dtype.kind != "U":
+        if not is_text(values):
             continue
         if name in axes or ((is_guessed or name in numeric) and _is_mostly_numbers(values)):
             if (fault := table.first_non_number(place)) is None:
