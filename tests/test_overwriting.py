@@ -133,8 +133,7 @@ def test_long_names_work_up_to_the_file_systems_limit():
         apis.process(f"in/x{longest}", "a.ply", normals=True)
 
 
-def test_an_unusable_cache_costs_only_the_record(capsys):
+def test_an_unusable_cache_does_not_stop_a_command():
     Path("cache").write_text("a file, in which no folder can be made")
     io.write("a.csv", sphere(30))
-    assert run("process a.csv b.csv --normals") == 0
-    assert_refused(capsys, "process a.csv b.csv --normals", "b.csv", "no record")
+    assert run("process a.csv b.csv --normals") == 0 and "normal" in io.read("b.csv").fields
