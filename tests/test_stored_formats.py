@@ -15,7 +15,7 @@ from pcssl import apis
 pytestmark = pytest.mark.usefixtures("no_report")
 
 
-@pytest.fixture(params=sorted((ROOT / "tests/stored").iterdir()), ids=lambda path: path.name)
+@pytest.fixture(params=sorted((ROOT / "tests/stored").glob("v?")), ids=lambda path: path.name)
 def stored(request, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(request.param, tmp_path / "stored"))
     return tmp_path / "stored"
