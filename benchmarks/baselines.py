@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from pcssl.ops.neighbors import gather
+from pcssl.ops.points.neighbors import gather
 from pcssl.runtime.randomness import BatchGenerator
 from pcssl.structures import Patches, PointBatch
 

@@ -17,8 +17,8 @@ from tabulate import tabulate
 from torch import Tensor, nn
 from torch.utils.flop_counter import FlopCounterMode
 
-from pcssl.engine.config_files import find_config, load_config
-from pcssl.engine.stages import plan_stages
+from pcssl.engine.config.loading import find_config, load_config
+from pcssl.engine.plan.stages import plan_stages
 from pcssl.registry import MODELS
 from pcssl.structures import Patches
 

@@ -13,7 +13,7 @@ import psutil
 from mmengine.hooks import Hook
 
 from pcssl.apis import train
-from pcssl.engine.config_files import find_config, load_config
+from pcssl.engine.config.loading import find_config, load_config
 from pcssl.registry import HOOKS
 
 RECIPE = "pointsd/quickstart"

@@ -24,7 +24,9 @@ SECONDS = 570
 
 def parts(run: Path, data: Path | None) -> dict[str, list[object]]:
     """Each one's arguments to Python."""
-    tests = [path for path in ROOT.glob("tests/test_*.py") if "test_on_a_gpu" in path.read_text()]
+    tests = [
+        path for path in ROOT.glob("tests/**/test_*.py") if "test_on_a_gpu" in path.read_text()
+    ]
     speed: list[object] = ["benchmarks/speed.py", *([data] if data else [])]
     speed += ["--rounds", 3, "--threads", 4]
     recipe: list[object] = ["pointsd/quickstart"]

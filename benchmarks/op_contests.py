@@ -12,7 +12,7 @@ from scipy.spatial import cKDTree
 from torch import Tensor
 
 from pcssl import ops
-from pcssl.ops.neighbors import gather
+from pcssl.ops.points.neighbors import gather
 
 
 def _each_cloud(work: Callable[..., Any], *clouds: Tensor, threads: int | None = None) -> list[Any]:

@@ -18,7 +18,7 @@ from torch.utils.data.dataloader import _BaseDataLoaderIter
 
 from pcssl import cli
 from pcssl.engine import TrainLoop
-from pcssl.engine.stepping import Stepper
+from pcssl.engine.runner.train_step import Stepper
 from pcssl.models.tasks import Task
 from pcssl.models.teachers import Pictures
 

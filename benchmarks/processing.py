@@ -18,7 +18,7 @@ from commands import measured
 from tabulate import tabulate
 
 from pcssl import io, ops
-from pcssl.ops.graphs import nearest
+from pcssl.ops.filtering.graphs import nearest
 from pcssl.registry import TRANSFORMS
 from pcssl.structures import PointCloud
 

@@ -19,10 +19,10 @@ from torch import Tensor
 
 from pcssl import ops
 from pcssl.datasets import ProceduralShapes
-from pcssl.engine.optimizers import build_optimizers
-from pcssl.engine.stepping import Place, Stepper
+from pcssl.engine.optim.builder import build_optimizers
+from pcssl.engine.runner.train_step import Place, Stepper
+from pcssl.runtime.batch_split import BatchSplit
 from pcssl.runtime.memory import keep_freed_memory
-from pcssl.runtime.splitting import BatchSplit
 from pcssl.structures import PointBatch
 
 SIZES = {"3 × 8,192": (3, 8192), "30 × 8,192": (30, 8192), "3 × 81,920": (3, 81920)}

@@ -18,8 +18,8 @@ from torch import Tensor
 
 from pcssl import io, ops
 from pcssl.datasets import ProceduralRooms
-from pcssl.ops.rulebooks import submanifold_rulebook
-from pcssl.ops.spconv_backend import spconv_convolution
+from pcssl.ops.sparse.rulebooks import submanifold_rulebook
+from pcssl.ops.sparse.spconv_backend import spconv_convolution
 from pcssl.runtime.devices import default_device
 from pcssl.runtime.memory import keep_freed_memory
 

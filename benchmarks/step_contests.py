@@ -20,17 +20,17 @@ from pcssl.checkpoint import Checkpoint
 from pcssl.datasets import PointDataset
 from pcssl.datasets.loading import collate
 from pcssl.datasets.subsets import limited
-from pcssl.engine.compiling import compile_parts
-from pcssl.engine.config import Tree
-from pcssl.engine.config_files import find_config, load_config
-from pcssl.engine.optimizers import build_optimizers
-from pcssl.engine.stages import plan_stages
-from pcssl.engine.stepping import Place, Stepper
+from pcssl.engine.config.loading import find_config, load_config
+from pcssl.engine.config.tree import Tree
+from pcssl.engine.optim.builder import build_optimizers
+from pcssl.engine.plan.stages import plan_stages
+from pcssl.engine.runner.compile import compile_parts
+from pcssl.engine.runner.train_step import Place, Stepper
 from pcssl.models.teachers import Album
 from pcssl.registry import MODELS
+from pcssl.runtime.batch_split import BatchSplit
 from pcssl.runtime.devices import default_device
 from pcssl.runtime.randomness import BatchGenerator, torch_seed
-from pcssl.runtime.splitting import BatchSplit
 from pcssl.structures import PointBatch
 
 Loss = Callable[[Any, PointBatch, BatchGenerator], Tensor]

@@ -19,7 +19,7 @@ _SUBPACKAGES = ("apis", "datasets", "evaluation", "io", "models", "ops", "struct
 
 def __getattr__(name: str) -> Any:
     if name == "load_encoder":
-        return import_module("pcssl.apis.encoder").load_encoder
+        return import_module("pcssl.apis.inference.encoder").load_encoder
     if name in _SUBPACKAGES:
         return import_module(f"pcssl.{name}")
     raise AttributeError(f"module 'pcssl' has no attribute {name!r}")

@@ -60,4 +60,4 @@ def log(caplog):
 @pytest.fixture
 def no_report(monkeypatch):
     """For tests of training, in which drawing would take most of the time."""
-    monkeypatch.setattr("pcssl.apis.running.report_run", lambda *args: None)
+    monkeypatch.setattr("pcssl.engine.experiment.run.report_run", lambda *args: None)

@@ -22,9 +22,9 @@ from pcssl import apis
 from pcssl.checkpoint import Checkpoint
 from pcssl.datasets.loading import collate
 from pcssl.engine import TrainLoop
-from pcssl.engine.config_files import load_config
-from pcssl.engine.stages import plan_stages
-from pcssl.engine.training import StageTraining, stage_dataset
+from pcssl.engine.config.loading import load_config
+from pcssl.engine.experiment.trainer import StageTraining, stage_dataset
+from pcssl.engine.plan.stages import plan_stages
 from pcssl.errors import PcsslError
 from pcssl.registry import MODELS, shipped_projects
 from pcssl.runtime.randomness import BatchGenerator

@@ -8,7 +8,7 @@ import tomllib
 from support import ROOT
 
 from pcssl import apis, cli
-from pcssl.engine.config_files import find_config
+from pcssl.engine.config.loading import find_config
 from pcssl.registry import MODELS
 
 PAGES = [ROOT / "README.md", *ROOT.glob("docs/**/*.md"), *ROOT.glob("projects/**/README.md")]

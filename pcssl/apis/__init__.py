@@ -1,22 +1,22 @@
 """The commands, as Python functions."""
 
-from .comparing import compare
-from .converting import convert
-from .detecting import DetectedScan
-from .embedding import Embeddings, embed
-from .encoder import load_encoder
-from .exporting import Export, export
-from .inputs import BadFilesError
-from .inspecting import Inspection, inspect
-from .inspecting_boxes import BoxInspection
-from .labelling import LabelledScan
-from .listing import shipped
-from .point_embedding import PointEmbeddings
-from .predicting import Prediction, Predictions, predict
-from .processing import Processed, process
-from .searching import Match, search
-from .testing import test
-from .training import train
+from .data.inspect import Inspection, inspect
+from .data.inspect_boxes import BoxInspection
+from .data.process import Processed, process
+from .files.inputs import BadFilesError
+from .inference.convert import convert
+from .inference.embed import Embeddings, embed
+from .inference.embed_points import PointEmbeddings
+from .inference.encoder import load_encoder
+from .inference.export import Export, export
+from .inference.predict import Prediction, Predictions, predict
+from .inference.search import Match, search
+from .inferencers.detection import DetectedScan
+from .inferencers.segmentation import LabelledScan
+from .runs.compare import compare
+from .runs.listing import shipped
+from .runs.test import test
+from .runs.train import train
 
 __all__ = [
     "BadFilesError",

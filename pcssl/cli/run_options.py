@@ -75,7 +75,7 @@ def add_run_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run_options(args: argparse.Namespace) -> dict[str, Any]:
-    from pcssl.apis.options import with_flags
+    from pcssl.apis.runs.options import with_flags
 
     flags = {key: vars(args).get(name) for name, key in _SHORTHANDS.items()}
     options = {name: getattr(args, name) for name in ("work_dir", "data", "launcher")}

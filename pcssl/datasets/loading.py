@@ -8,11 +8,11 @@ import numpy as np
 import torch
 from torch.utils.data import DataLoader, Sampler
 
-from pcssl.runtime.collectives import own_share, ranks
+from pcssl.runtime.batch_split import BatchSplit
+from pcssl.runtime.collectives import shard, world_size
 from pcssl.runtime.progress import track
 from pcssl.runtime.randomness import derive_rng, derive_seed
 from pcssl.runtime.signals import ignore_signals
-from pcssl.runtime.splitting import BatchSplit
 from pcssl.structures import PointBatch
 
 from .base import PointDataset, Sample
@@ -103,7 +103,7 @@ class TrainingLoader(DataLoader[Sample]):
         self.split = BatchSplit.even(min(batch_size, len(dataset)), micro_batch_size, together)
         labels = dataset.labels if balance else None
         left_over, last_split = len(dataset) % self.split.clouds, None
-        if not drop_last and left_over >= max(2, together) * ranks():
+        if not drop_last and left_over >= max(2, together) * world_size():
             last_split = BatchSplit.even(left_over, micro_batch_size, together)
         self.order = GlobalBatchSampler(len(dataset), self.split, seed, labels, last_split)
         self._running: Any = None
@@ -134,10 +134,10 @@ def batches_of(dataset: PointDataset, indices: Sequence[int]) -> Iterator[PointB
 
 
 def ordered_batches(dataset: PointDataset, title: str) -> Iterator[PointBatch]:
-    """This rank's batches of one pass in order; `join_shares` collects their results.
+    """This rank's batches of one pass in order; `gather_shards` collects their results.
 
     The batches are the same for any number of ranks, and so is their rounding.
     """
-    starts = own_share(range(0, len(dataset), dataset.pass_size))
+    starts = shard(range(0, len(dataset), dataset.pass_size))
     for first in track(starts, title, len(starts)):
         yield from batches_of(dataset, range(len(dataset))[first : first + dataset.pass_size])

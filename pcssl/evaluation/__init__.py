@@ -1,17 +1,17 @@
 """Scores for frozen features and for trained heads."""
 
-from .base import Protocol, Scores, build_protocol
-from .classification import ClassificationProtocol
-from .collapse import FeatureHealth, feature_health
-from .detection import DetectionProtocol
-from .driving import KITTIProtocol, ONCEProtocol
-from .few_shot import FewShotProbe
-from .part_segmentation import HeightBaseline, PartSegmentationProtocol
-from .point_probing import PointProbeProtocol
-from .probes import KNNProbe, LinearSVMProbe, Probe
-from .probing import ProbeProtocol, extract_features
-from .segmentation import InstanceProtocol, SegmentationProtocol
-from .supervised import SupervisedProtocol
+from .metrics.collapse import FeatureHealth, feature_health
+from .probes.classifiers import KNNProbe, LinearSVMProbe, Probe
+from .probes.few_shot import FewShotProbe
+from .protocols.base import Protocol, Scores, build_protocol
+from .protocols.classification import ClassificationProtocol
+from .protocols.detection import DetectionProtocol
+from .protocols.driving import KITTIProtocol, ONCEProtocol
+from .protocols.part_segmentation import HeightBaseline, PartSegmentationProtocol
+from .protocols.point_probing import PointProbeProtocol
+from .protocols.probing import ProbeProtocol, extract_features
+from .protocols.segmentation import InstanceProtocol, SegmentationProtocol
+from .protocols.supervised import SupervisedProtocol
 
 __all__ = [
     "ClassificationProtocol",

@@ -15,7 +15,7 @@ from .box_tools import tool_boxes
 from .boxes import check_box
 from .columns import plain_name
 from .faults import reading
-from .sheets import as_whole, is_no_label
+from .label_csv import as_whole, is_no_label
 
 VALUES = ("x", "y", "z", "length", "width", "height", "yaw")
 NAMED = re.compile(r"\.boxes\.(csv|txt|json)$", re.IGNORECASE)

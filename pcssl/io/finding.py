@@ -15,7 +15,7 @@ from pcssl.errors import PcsslError
 from .box_files import NAMED, box_columns
 from .box_tools import SCAN_FOLDERS, is_tool_file
 from .formats import READABLE
-from .sheets import SPLITS, is_predictions, is_sheet
+from .label_csv import SPLITS, is_predictions, is_sheet
 
 LABELS = "labels.csv"
 _SYSTEM = re.compile(

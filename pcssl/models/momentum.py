@@ -1,4 +1,4 @@
-"""A slow copy of a network, which follows it without gradients."""
+"""An exponential moving average (EMA) of a network's weights, as in BYOL, MoCo and DINO."""
 
 from copy import deepcopy
 from typing import TypeVar
@@ -9,12 +9,12 @@ from torch import nn
 M = TypeVar("M", bound=nn.Module)
 
 
-def slow_copy(network: M) -> M:
-    """Load the network's weights into it again in `prepare`, as they may be pre-trained by then."""
-    return deepcopy(network).requires_grad_(False)
+def make_ema(online: M) -> M:
+    """A frozen copy. Copy the weights again in `prepare`, when they may be pre-trained."""
+    return deepcopy(online).requires_grad_(False)
 
 
 @torch.no_grad()
-def follow(slow: nn.Module, quick: nn.Module, momentum: float) -> None:
-    """Each weight keeps that share of itself. Call this in `after_step`."""
-    torch._foreach_lerp_([*slow.parameters()], [*quick.parameters()], 1 - momentum)
+def update_ema(target: nn.Module, online: nn.Module, momentum: float) -> None:
+    """target = momentum * target + (1 - momentum) * online. Call this in `after_step`."""
+    torch._foreach_lerp_([*target.parameters()], [*online.parameters()], 1 - momentum)

@@ -1,25 +1,10 @@
 """Geometry on batches of tensors, for any device, and graphs on single clouds as arrays."""
 
-from .backend import use_torch_backend
-from .ball import ball_query
-from .boxes import box_giou, box_iou, box_nms, points_in_boxes, rows_in_boxes
-from .camera import Camera
-from .chamfer import chamfer_distance
-from .denoising import denoise, estimate_noise
-from .downsampling import downsample
-from .graphs import knn_graph, laplacian, radius_graph
-from .grouping import touching_groups
-from .interpolation import interpolate
-from .neighbors import feature_neighbors, knn, knn_indices
-from .normals import estimate_normals
-from .outliers import find_outliers
-from .pooling import linear_max
-from .rasterize import rasterize
-from .render import render
-from .rulebooks import Rulebook, strided_rulebook
-from .sampling import farthest_point_sample
-from .sparse_conv import sparse_conv, submanifold_conv
-from .spectral import (
+from .filtering.denoising import denoise, estimate_noise
+from .filtering.downsampling import downsample
+from .filtering.graphs import knn_graph, laplacian, radius_graph
+from .filtering.outliers import find_outliers
+from .filtering.spectral import (
     FourierBasis,
     chebyshev_filter,
     fourier_basis,
@@ -28,10 +13,25 @@ from .spectral import (
     largest_frequency,
     regularize,
 )
-from .surfaces import high_pass, low_pass, oriented_normals
-from .visibility import visible_from
-from .voxels import Grid, grid_pool, voxelize
-from .x_ray import x_ray
+from .filtering.surfaces import high_pass, low_pass, oriented_normals
+from .kernels.dispatch import use_torch_backend
+from .points.ball_query import ball_query
+from .points.boxes import box_giou, box_iou, box_nms, points_in_boxes, rows_in_boxes
+from .points.chamfer import chamfer_distance
+from .points.components import touching_groups
+from .points.interpolation import interpolate
+from .points.neighbors import feature_neighbors, knn, knn_indices
+from .points.normals import estimate_normals
+from .points.pooling import linear_max
+from .points.sampling import farthest_point_sample
+from .rendering.camera import Camera
+from .rendering.rasterize import rasterize
+from .rendering.render import render
+from .rendering.visibility import visible_from
+from .rendering.x_ray import x_ray
+from .sparse.conv import sparse_conv, submanifold_conv
+from .sparse.rulebooks import Rulebook, strided_rulebook
+from .sparse.voxels import Grid, grid_pool, voxelize
 
 __all__ = [
     "Camera",

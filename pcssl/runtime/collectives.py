@@ -29,13 +29,13 @@ def rank() -> int:
     return 0 if _PATIENT.get() is None else distributed.get_rank()
 
 
-def ranks() -> int:
+def world_size() -> int:
     return 1 if _PATIENT.get() is None else distributed.get_world_size()
 
 
 def on_main(work: Callable[[], T]) -> T:
     """Run `work` on rank 0, as if it were alone. Every rank gets its result, or its error."""
-    if ranks() == 1:
+    if world_size() == 1:
         return work()
     outcome: list[Any] = [None]
     if rank() == 0:
@@ -50,51 +50,51 @@ def on_main(work: Callable[[], T]) -> T:
     return outcome[0]
 
 
-def from_each(own: T) -> list[T]:
+def all_gather_object(own: T) -> list[T]:
     """Every rank's value, in the order of the ranks."""
-    if ranks() == 1:
+    if world_size() == 1:
         return [own]
-    values: list[Any] = [None] * ranks()
+    values: list[Any] = [None] * world_size()
     distributed.all_gather_object(values, own, group=_PATIENT.get())
     return values
 
 
 def on_any(flags: Sequence[bool]) -> list[bool]:
-    """For each flag, whether some rank has set it. Unlike `summed`, this leaves a GPU alone."""
-    if ranks() == 1:
+    """For each flag, whether some rank has set it. This runs on the host, not on a GPU."""
+    if world_size() == 1:
         return list(flags)
     counts = torch.tensor(flags, dtype=torch.int32)
     distributed.all_reduce(counts, group=_PATIENT.get())
     return counts.bool().tolist()
 
 
-def wait_for_all() -> None:
+def barrier() -> None:
     """After work of unequal length, and before collectives on tensors, which time out sooner."""
-    from_each(None)
+    all_gather_object(None)
 
 
-def own_share(items: Sequence[T]) -> Sequence[T]:
+def shard(items: Sequence[T]) -> Sequence[T]:
     """This rank's part of `items`."""
-    return items[rank() :: ranks()]
+    return items[rank() :: world_size()]
 
 
-def join_shares(own: Sequence[T]) -> list[T]:
-    """Undo `own_share`: every rank's results, in the order of the items."""
-    shares, count = from_each(list(own)), ranks()
+def gather_shards(own: Sequence[T]) -> list[T]:
+    """Undo `shard`: every rank's results, in the order of the items."""
+    shares, count = all_gather_object(list(own)), world_size()
     return [shares[index % count][index // count] for index in range(sum(map(len, shares)))]
 
 
-def summed(own: Tensor) -> Tensor:
+def all_reduce_sum(own: Tensor) -> Tensor:
     """The sum over the ranks, with its gradient."""
-    return own if ranks() == 1 else _Sum.apply(own)
+    return own if world_size() == 1 else _Sum.apply(own)
 
 
 def moments(rows: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """The mean and variance of `[N, C]` rows over all ranks, with gradients, and their count."""
-    sums = summed(torch.cat([rows.sum(dim=0), rows.new_full((1,), len(rows))]))
+    sums = all_reduce_sum(torch.cat([rows.sum(dim=0), rows.new_full((1,), len(rows))]))
     count = sums[-1].detach()
     mean = sums[:-1] / count
-    return mean, summed((rows - mean).square().sum(dim=0)) / count, count
+    return mean, all_reduce_sum((rows - mean).square().sum(dim=0)) / count, count
 
 
 class _Sum(torch.autograd.Function):

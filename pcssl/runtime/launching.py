@@ -14,7 +14,7 @@ from torch import distributed
 
 from pcssl.errors import PcsslError, require_choice
 
-from .collectives import cooperating, ranks
+from .collectives import cooperating, world_size
 
 LAUNCHERS = ("none", "pytorch", "slurm")
 # For waiting while another rank fits a probe or fills a cache. A rank that dies ends it at once.
@@ -42,7 +42,7 @@ def process_group(launcher: str) -> Iterator[Job]:
     started = "TORCHELASTIC_RUN_ID" in os.environ or (
         "RANK" in os.environ and int(os.environ.get("WORLD_SIZE", 1)) > 1
     )
-    if ranks() > 1 or not (started or launcher != "none" or distributed.is_initialized()):
+    if world_size() > 1 or not (started or launcher != "none" or distributed.is_initialized()):
         yield _job()
         return
     ours = not distributed.is_initialized()

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from pcssl.datasets import SceneDataset
-from pcssl.evaluation.repeats import score_rows
+from pcssl.evaluation.statistics.repeats import score_rows
 from pcssl.models.tasks import Detection, SupervisedTask
 from pcssl.registry import MODELS, PANELS
 

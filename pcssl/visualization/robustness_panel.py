@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from matplotlib.figure import Figure
 
 from pcssl.datasets.transforms.corruptions import KINDS
-from pcssl.evaluation.repeats import control_key, is_statistic
-from pcssl.evaluation.robustness import at_strength
+from pcssl.evaluation.statistics.repeats import control_key, is_statistic
+from pcssl.evaluation.statistics.robustness import at_strength
 from pcssl.registry import PANELS
 
 from .base import Panel, RunView, StageView

@@ -13,12 +13,12 @@ from pcssl.datasets.transforms import Augmentation, RandomResample, TransformCon
 from pcssl.errors import require_positive, require_share
 from pcssl.models.backbones import Backbone
 from pcssl.models.heads import Head
-from pcssl.models.momentum import follow, slow_copy
+from pcssl.models.momentum import make_ema, update_ema
 from pcssl.models.tasks.scenes import SceneTask
 from pcssl.registry import MODELS, TRANSFORMS
+from pcssl.runtime.batch_split import gather_rows
 from pcssl.runtime.devices import autocast
 from pcssl.runtime.randomness import BatchGenerator
-from pcssl.runtime.splitting import gather_rows
 from pcssl.structures import PointBatch
 
 
@@ -59,7 +59,7 @@ class DepthContrast(SceneTask):
             for each in (self.backbone, self.partner)
             if each
         )
-        self.slow = slow_copy(self._quick())
+        self.slow = make_ema(self._quick())
         keys = torch.randn(len(self.heads), negatives, width)
         self.register_buffer("queues", functional.normalize(keys, dim=2))
         self.momentum, self.temperature, self.partner_points = momentum, temperature, partner_points
@@ -108,6 +108,6 @@ class DepthContrast(SceneTask):
         joined = torch.cat([self.newest.transpose(0, 1), self.queues], dim=1)
         self.queues.copy_(joined[:, : self.queues.shape[1]])
         quick = self._quick()
-        follow(self.slow, quick, self.momentum)
+        update_ema(self.slow, quick, self.momentum)
         for slow, own in zip(self.slow.buffers(), quick.buffers(), strict=True):
             slow.copy_(own)

@@ -10,7 +10,7 @@ from pcssl.errors import PcsslError, require_positive
 from pcssl.models.backbones import Backbone
 from pcssl.models.heads.decoders import plain_mlp
 from pcssl.models.initialization import init_linear_layers
-from pcssl.ops.neighbors import gather
+from pcssl.ops.points.neighbors import gather
 from pcssl.registry import MODELS
 from pcssl.structures import BackboneOutput, FeatureLevel, PointBatch
 

@@ -13,7 +13,7 @@ from pcssl.models.heads.decoders import plain_mlp
 from pcssl.models.initialization import init_linear_layers
 from pcssl.models.tasks import Task
 from pcssl.registry import MODELS
-from pcssl.runtime.collectives import join_shares
+from pcssl.runtime.collectives import gather_shards
 from pcssl.runtime.devices import autocast, default_device, send
 from pcssl.runtime.randomness import BatchGenerator
 from pcssl.structures import Illustration, PointBatch, Sketch
@@ -72,7 +72,7 @@ class LatentGAN(Task):
         views = (from_z_up(e.to(device), self.up_axis) for e in ordered_batches(dataset, "codes"))
         with autocast(device, torch.float32):
             own = [self.head.narrow(self.backbone.frozen_features(e)).cpu() for e in views]
-        codes = torch.cat(join_shares(own)).to(device)
+        codes = torch.cat(gather_shards(own)).to(device)
         self.mean.copy_(codes.mean(dim=0))
         self.deviation.copy_(codes.std(dim=0, correction=0).clamp(min=1e-6))
         self.codes = (codes - self.mean) / self.deviation

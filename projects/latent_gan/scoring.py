@@ -15,7 +15,7 @@ from pcssl.errors import require_positive
 from pcssl.evaluation import ProbeProtocol, Scores
 from pcssl.models.tasks import load_task
 from pcssl.registry import PROTOCOLS
-from pcssl.runtime.collectives import join_shares, own_share
+from pcssl.runtime.collectives import gather_shards, shard
 from pcssl.runtime.devices import default_device
 from pcssl.runtime.progress import track
 from pcssl.runtime.randomness import BatchGenerator
@@ -29,14 +29,14 @@ def mmd_and_coverage(drawn: Tensor, real: Tensor) -> tuple[float, float]:
     The first is the mean distance from a real cloud to the nearest drawn one. The second is the
     share of the real clouds that are the nearest of some drawn one.
     """
-    rows, own = [], own_share(range(len(drawn)))
+    rows, own = [], shard(range(len(drawn)))
     for index in track(own, "comparing clouds", len(own)):
         one = drawn[index].expand(len(real), -1, -1)
         there, back = (
             ops.knn(*pair, 1)[0].square().mean(dim=(1, 2)) for pair in ((one, real), (real, one))
         )
         rows.append((there + back).cpu())
-    distances = torch.stack(join_shares(rows))
+    distances = torch.stack(gather_shards(rows))
     return float(distances.amin(dim=0).mean()), len(distances.argmin(dim=1).unique()) / len(real)
 
 

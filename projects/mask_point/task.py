@@ -11,7 +11,7 @@ from pcssl import ops
 from pcssl.errors import require_positive
 from pcssl.models.tasks import MaskingTask
 from pcssl.models.tasks.masking import Masked
-from pcssl.ops.neighbors import gather
+from pcssl.ops.points.neighbors import gather
 from pcssl.registry import MODELS
 from pcssl.runtime.randomness import BatchGenerator
 from pcssl.structures import Illustration, PointBatch, Sketch

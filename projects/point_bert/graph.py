@@ -9,7 +9,7 @@ from torch.nn import functional
 
 from pcssl import ops
 from pcssl.errors import PcsslError
-from pcssl.ops.neighbors import gather
+from pcssl.ops.points.neighbors import gather
 
 _NEIGHBORS = _GROUPS = 4
 

@@ -11,13 +11,13 @@ from pcssl.datasets import PointDataset
 from pcssl.errors import PcsslError, require_positive, require_share
 from pcssl.models.backbones import PatchBackbone
 from pcssl.models.initialization import init_normal
-from pcssl.models.momentum import follow, slow_copy
+from pcssl.models.momentum import make_ema, update_ema
 from pcssl.models.tasks import Task, load_task
 from pcssl.models.teachers import Frozen
 from pcssl.registry import MODELS
+from pcssl.runtime.batch_split import gather_rows
 from pcssl.runtime.devices import autocast
 from pcssl.runtime.randomness import BatchGenerator
-from pcssl.runtime.splitting import gather_rows
 from pcssl.structures import Illustration, Patches, PointBatch, Sketch
 
 from .dvae import PatchDVAE
@@ -97,7 +97,7 @@ class PointBERT(Task):
         self.words = nn.Linear(width, dvae.backbone.level_widths[0])
         init_normal(self.readout, head_init_std)
         init_normal(self.words, head_init_std)
-        self.slow = slow_copy(self._quick())
+        self.slow = make_ema(self._quick())
         self.register_buffer("queue", functional.normalize(torch.randn(negatives, contrast_width)))
 
     def _quick(self) -> nn.ModuleList:
@@ -157,7 +157,7 @@ class PointBERT(Task):
 
     def after_step(self) -> None:
         self.queue.copy_(torch.cat([self.newest, self.queue])[: len(self.queue)])
-        follow(self.slow, self._quick(), self.momentum)
+        update_ema(self.slow, self._quick(), self.momentum)
 
     def illustrate(self, view: PointBatch, generator: BatchGenerator) -> Illustration:
         patches, dvae = self.backbone.group(view), self.tokenizer.network

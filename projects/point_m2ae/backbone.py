@@ -14,7 +14,7 @@ from pcssl.models.backbones import Backbone
 from pcssl.models.backbones.mini_pointnet import MiniPointNet
 from pcssl.models.backbones.transformer import attention_mask, position_mlp
 from pcssl.models.initialization import init_normal
-from pcssl.ops.neighbors import gather
+from pcssl.ops.points.neighbors import gather
 from pcssl.registry import MODELS
 from pcssl.structures import BackboneOutput, FeatureLevel, PointBatch
 

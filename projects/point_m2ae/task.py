@@ -15,8 +15,8 @@ from pcssl.models.initialization import init_linear_layers
 from pcssl.models.layers import MLP
 from pcssl.models.tasks import Task
 from pcssl.models.tasks.masking import count_hidden
-from pcssl.ops.neighbors import gather
-from pcssl.ops.packing import squared_distances
+from pcssl.ops.points.neighbors import gather
+from pcssl.ops.points.packing import squared_distances
 from pcssl.registry import MODELS
 from pcssl.runtime.randomness import BatchGenerator
 from pcssl.structures import BackboneOutput, Illustration, Patches, PointBatch, Sketch

@@ -15,9 +15,9 @@ from pcssl.datasets.transforms.frames import from_z_up
 from pcssl.errors import PcsslError
 from pcssl.models.tasks.masking import count_hidden
 from pcssl.models.teachers import ImageModel, TransformersModel
-from pcssl.ops.neighbors import gather
+from pcssl.ops.points.neighbors import gather
 from pcssl.registry import MODELS
-from pcssl.runtime.collectives import join_shares
+from pcssl.runtime.collectives import gather_shards
 from pcssl.runtime.devices import default_device, send
 from pcssl.runtime.randomness import BatchGenerator
 from pcssl.structures import FeatureLevel, Patches, PointBatch
@@ -116,7 +116,7 @@ class FeatureAlignment(PictureTask):
             self.teacher.center(self.album.encoded)
         if self.whitening is None and not self.fixed_targets:
             return
-        targets = torch.cat(join_shares(list(self._plain_targets(dataset))))
+        targets = torch.cat(gather_shards(list(self._plain_targets(dataset))))
         if self.whitening is not None:
             self.whitening.fit(targets)
         if self.fixed_targets:

@@ -18,7 +18,7 @@ from pcssl.evaluation import Protocol, Scores
 from pcssl.models import Encoder
 from pcssl.models.backbones import build_backbone
 from pcssl.registry import PROTOCOLS
-from pcssl.runtime.collectives import join_shares, own_share
+from pcssl.runtime.collectives import gather_shards, shard
 from pcssl.runtime.devices import default_device
 from pcssl.runtime.progress import track
 from pcssl.runtime.randomness import BatchGenerator
@@ -94,7 +94,7 @@ class MatchingProtocol(Protocol):
             Encoder(checkpoint, source, e).backbone.to(default_device()) for e in (True, False)
         ]
         backbones[0].require(["pairs"], type(self).__name__)
-        own, numbers = [], own_share(range(len(self.test) * self.pairs))
+        own, numbers = [], shard(range(len(self.test) * self.pairs))
         for number in track(numbers, "matching", len(numbers)):
             views = two_views(
                 self.test[number // self.pairs].cloud.points, BatchGenerator(0, [number])
@@ -110,7 +110,9 @@ class MatchingProtocol(Protocol):
             )
             own.append([inlier_share(each, places, self.tolerance) for each in codes])
         metrics = {}
-        for prefix, shares in zip(("", "untrained_"), np.transpose(join_shares(own)), strict=True):
+        for prefix, shares in zip(
+            ("", "untrained_"), np.transpose(gather_shards(own)), strict=True
+        ):
             metrics[f"matching/{prefix}inliers"] = 100 * float(shares.mean())
             metrics[f"matching/{prefix}recall"] = 100 * float((shares > _LEAST_INLIERS).mean())
         return Scores(metrics)

@@ -12,8 +12,8 @@ from pcssl.datasets.transforms import CloudTransform, Preprocessing
 from pcssl.datasets.transforms.frames import from_z_up, vectors_to_z_up
 from pcssl.errors import PcsslError
 from pcssl.models.tasks import load_task
-from pcssl.ops.downsampling import farthest_rows
-from pcssl.ops.graphs import distinct, nearest
+from pcssl.ops.filtering.downsampling import farthest_rows
+from pcssl.ops.filtering.graphs import distinct, nearest
 from pcssl.registry import TRANSFORMS
 from pcssl.runtime.devices import autocast
 from pcssl.structures import PointBatch, PointCloud

@@ -6,7 +6,7 @@ import torch
 
 from pcssl import ops
 from pcssl.datasets.transforms import Augmentation
-from pcssl.ops.neighbors import gather
+from pcssl.ops.points.neighbors import gather
 from pcssl.registry import TRANSFORMS
 from pcssl.runtime.randomness import BatchGenerator
 from pcssl.structures import PointBatch

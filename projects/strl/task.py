@@ -12,7 +12,7 @@ from pcssl.datasets import PointDataset
 from pcssl.datasets.transforms.frames import vectors_to_z_up
 from pcssl.errors import require_share
 from pcssl.models.heads import Head
-from pcssl.models.momentum import follow, slow_copy
+from pcssl.models.momentum import make_ema, update_ema
 from pcssl.models.tasks import Task
 from pcssl.registry import MODELS
 from pcssl.runtime.randomness import BatchGenerator
@@ -34,7 +34,7 @@ class STRL(Task):
         require_share(momentum=momentum)
         self.head, self.momentum = self.build_head(head, out_width=width), momentum
         self.predictor = MODELS.build_as(Head, head, "model.head", in_width=width, out_width=width)
-        self.slow = slow_copy(self._quick())
+        self.slow = make_ema(self._quick())
 
     def _quick(self) -> nn.ModuleList:
         return nn.ModuleList([self.backbone, self.head])
@@ -57,7 +57,7 @@ class STRL(Task):
 
     def after_step(self) -> None:
         rate = (1 - self.momentum) * (1 + math.cos(math.pi * self.progress)) / 2
-        follow(self.slow, self._quick(), 1 - rate)
+        update_ema(self.slow, self._quick(), 1 - rate)
 
     def illustrate(self, view: PointBatch, generator: BatchGenerator) -> Illustration:
         upright = PointBatch(vectors_to_z_up(view.coords, self.up_axis), view.sizes, view.channels)

@@ -11,7 +11,7 @@ from unicodedata import normalize
 
 from pcssl.errors import PcsslError, suggest
 from pcssl.io.finding import LABELS, Found, find_clouds
-from pcssl.io.sheets import SPLITS, Row, read_labels
+from pcssl.io.label_csv import SPLITS, Row, read_labels
 from pcssl.runtime.files import encoded
 
 from ..layout import require_root

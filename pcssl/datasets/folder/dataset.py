@@ -10,7 +10,7 @@ import torch
 
 from pcssl.checkpoint import Checkpoint
 from pcssl.errors import PcsslError, require_share, some
-from pcssl.io.sheets import SKIPPED_COLUMNS, SPLIT
+from pcssl.io.label_csv import SKIPPED_COLUMNS, SPLIT
 from pcssl.io.tables import as_csv
 from pcssl.registry import DATASETS
 from pcssl.runtime.collectives import on_main

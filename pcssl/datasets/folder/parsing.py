@@ -20,8 +20,8 @@ from pcssl.runtime.cache import (
     load_arrays,
     store_arrays,
 )
-from pcssl.runtime.parallel import ordered_map
 from pcssl.runtime.progress import track
+from pcssl.runtime.workers import ordered_map
 from pcssl.structures import PointCloud
 
 from ..base import points_digest

@@ -11,8 +11,8 @@ import numpy as np
 from pcssl.checkpoint import Checkpoint
 from pcssl.errors import PcsslError, require_share
 from pcssl.io.box_files import VALUES
+from pcssl.io.label_csv import SKIPPED_COLUMNS, SPLIT
 from pcssl.io.las import SUFFIXES as LAS
-from pcssl.io.sheets import SKIPPED_COLUMNS, SPLIT
 from pcssl.io.tables import as_csv
 from pcssl.registry import DATASETS
 from pcssl.runtime.cache import cached_arrays, fingerprint, load_arrays, store_arrays

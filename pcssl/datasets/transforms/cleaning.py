@@ -7,10 +7,10 @@ import numpy as np
 
 from pcssl import ops
 from pcssl.errors import PcsslError, require_choice, require_positive
-from pcssl.ops import denoising, downsampling
-from pcssl.ops.outliers import check_ratio
-from pcssl.ops.planes import dots
-from pcssl.ops.surfaces import check_cutoff
+from pcssl.ops.filtering import denoising, downsampling
+from pcssl.ops.filtering.outliers import check_ratio
+from pcssl.ops.filtering.planes import dots
+from pcssl.ops.filtering.surfaces import check_cutoff
 from pcssl.registry import TRANSFORMS
 from pcssl.structures import PointCloud
 from pcssl.structures.point_cloud import faces_among

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 
 from pcssl.errors import PcsslError
-from pcssl.ops.downsampling import farthest_rows
+from pcssl.ops.filtering.downsampling import farthest_rows
 from pcssl.registry import TRANSFORMS
 from pcssl.structures import PointCloud
 

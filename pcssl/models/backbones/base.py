@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from pcssl import ops
 from pcssl.errors import PcsslError
-from pcssl.ops.neighbors import gather
+from pcssl.ops.points.neighbors import gather
 from pcssl.registry import MODELS
 from pcssl.runtime.devices import autocast
 from pcssl.structures import BackboneOutput, Patches, PointBatch

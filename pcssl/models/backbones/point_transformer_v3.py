@@ -10,7 +10,7 @@ from torch.nn import functional
 
 from pcssl import ops
 from pcssl.errors import PcsslError, require_positive, require_share
-from pcssl.ops.curves import BITS, hilbert_order, z_order
+from pcssl.ops.sparse.curves import BITS, hilbert_order, z_order
 from pcssl.registry import MODELS
 from pcssl.structures.point_batch import bounds_of
 

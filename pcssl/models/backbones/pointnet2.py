@@ -11,7 +11,7 @@ from pcssl import ops
 from pcssl.errors import PcsslError, require_choice, require_positive
 from pcssl.models.initialization import init_linear_layers
 from pcssl.models.layers import MLP
-from pcssl.ops.neighbors import gather
+from pcssl.ops.points.neighbors import gather
 from pcssl.registry import MODELS
 from pcssl.structures import BackboneOutput, FeatureLevel, PointBatch
 

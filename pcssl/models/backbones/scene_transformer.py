@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from pcssl import ops
 from pcssl.errors import PcsslError, require_positive, require_share
 from pcssl.models.initialization import init_linear_layers
-from pcssl.ops.neighbors import gather
+from pcssl.ops.points.neighbors import gather
 from pcssl.registry import MODELS
 from pcssl.structures import BackboneOutput, FeatureLevel, PointBatch
 

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from pcssl.errors import PcsslError, require_choice, require_positive
 from pcssl.models.attention import transformer_blocks
 from pcssl.models.initialization import init_normal
-from pcssl.ops.packing import squared_distances
+from pcssl.ops.points.packing import squared_distances
 from pcssl.registry import MODELS
 from pcssl.structures import BackboneOutput, FeatureLevel
 

@@ -13,7 +13,7 @@ from pcssl.errors import PcsslError, require_positive, require_share
 from pcssl.models.backbones import Backbone
 from pcssl.models.initialization import init_linear_layers
 from pcssl.models.layers import MLP
-from pcssl.ops.neighbors import gather
+from pcssl.ops.points.neighbors import gather
 from pcssl.registry import MODELS
 from pcssl.runtime.devices import send
 from pcssl.structures import BackboneOutput, Boxes, PointBatch

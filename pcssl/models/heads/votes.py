@@ -13,8 +13,8 @@ from pcssl.models.backbones import Backbone
 from pcssl.models.backbones.pointnet2 import Ball
 from pcssl.models.initialization import init_linear_layers
 from pcssl.models.layers import MLP
-from pcssl.ops.neighbors import gather
-from pcssl.ops.packing import squared_distances
+from pcssl.ops.points.neighbors import gather
+from pcssl.ops.points.packing import squared_distances
 from pcssl.registry import MODELS
 from pcssl.runtime.devices import send
 from pcssl.structures import BackboneOutput, Boxes, PointBatch

@@ -11,8 +11,8 @@ from torch.nn import functional
 
 from pcssl.errors import require_positive
 from pcssl.registry import MODELS
+from pcssl.runtime.batch_split import gather_rows
 from pcssl.runtime.devices import autocast
-from pcssl.runtime.splitting import gather_rows
 
 
 def _similarities(first: Tensor, second: Tensor) -> tuple[Tensor, Tensor]:

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from pcssl.errors import PcsslError, require_positive
-from pcssl.ops.neighbors import gather
+from pcssl.ops.points.neighbors import gather
 from pcssl.registry import MODELS
 from pcssl.runtime.devices import send
 

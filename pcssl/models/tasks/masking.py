@@ -6,7 +6,7 @@ from torch import Tensor
 
 from pcssl.errors import PcsslError
 from pcssl.models.backbones import PatchBackbone
-from pcssl.ops.neighbors import gather
+from pcssl.ops.points.neighbors import gather
 from pcssl.runtime.randomness import BatchGenerator
 from pcssl.structures import BackboneOutput, Patches, PointBatch
 

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from pcssl.datasets import PointDataset, ordered_batches
 from pcssl.runtime.cache import cached, fingerprint
-from pcssl.runtime.collectives import join_shares
+from pcssl.runtime.collectives import gather_shards
 from pcssl.runtime.devices import current_dtype, default_device, send
 from pcssl.structures import PointBatch
 
@@ -57,10 +57,10 @@ class Album:
                 sides = (own, own.flip(-1)) if mirrored else (own,)
                 encoded.append(torch.stack([self._cached(key, side) for side in sides], dim=1))
         self.pictures = (
-            torch.cat(join_shares(drawn)) if key is None or edited else None
+            torch.cat(gather_shards(drawn)) if key is None or edited else None
         )  # [N, V, 3, S, S]
         self.encoded = (
-            None if key is None else torch.cat(join_shares(encoded))
+            None if key is None else torch.cat(gather_shards(encoded))
         )  # [N, sides, V, ...]
 
     def look_up(

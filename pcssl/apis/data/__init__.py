@@ -1,0 +1,1 @@
+"""The commands that inspect and process data, with no model."""

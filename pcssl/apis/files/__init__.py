@@ -1,0 +1,1 @@
+"""The inputs and outputs of the commands that take files."""

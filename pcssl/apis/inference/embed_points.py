@@ -1,0 +1,48 @@
+"""A feature for each point of a scan."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryFile
+
+import numpy as np
+
+from pcssl.io.arrays import write_npz
+from pcssl.models import Encoder
+from pcssl.models.tiling import over_tiles
+from pcssl.runtime.devices import default_device
+
+from ..inferencers.scenes import ScanStream
+
+
+@dataclass(frozen=True, eq=False)
+class PointEmbeddings:
+    """File `i` has the rows from `offsets[i]` to `offsets[i + 1]`. One without a place is NaN."""
+
+    embeddings: np.ndarray  # [points, width] float32, mapped from a temporary file
+    ids: list[str]
+    offsets: np.ndarray
+    bad: dict[str, str]
+
+    def save(self, path: Path, mark: str = "") -> None:
+        arrays = {"embeddings": self.embeddings, "ids": np.array(self.ids), "offsets": self.offsets}
+        write_npz(path, json.dumps({"mark": mark}), **arrays)
+
+
+def embed_points(encoder: Encoder, stream: ScanStream, files: Sequence[str]) -> PointEmbeddings:
+    """They may well be larger than the memory."""
+    width, ids, offsets, bad = encoder.backbone.level_widths[0], [], [0], dict[str, str]()
+    with TemporaryFile() as file:
+        values = np.empty((0, width), np.float32)
+        for path, cloud in stream.each(files, bad):
+            end = offsets[-1] + len(cloud) + len(cloud.dropped_rows)
+            values = np.memmap(file, np.float32, "r+", shape=(end, width))
+            values[offsets[-1] + cloud.dropped_rows] = np.nan
+            rows = np.delete(np.arange(offsets[-1], end), cloud.dropped_rows)
+            given = cloud, stream.window, default_device()
+            for tile, output in over_tiles(encoder.point_features, *given):
+                values[rows[tile.rows]] = output.numpy()[tile.places]
+            ids.append(path)
+            offsets.append(end)
+    return PointEmbeddings(values, ids, np.array(offsets), bad)

@@ -1,0 +1,211 @@
+"""Runs side by side: their scores, and what else differs between them."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from os.path import commonpath
+from pathlib import Path
+from typing import Any
+
+from tabulate import LATEX_ESCAPE_RULES, tabulate
+
+from pcssl.checkpoint import Checkpoint
+from pcssl.engine.config.tree import Tree, default_config, merge
+from pcssl.engine.experiment.run_record import RECORD, TESTED, holds_request_only, read_record
+from pcssl.engine.plan.stages import Stage, first_trials, plan_stages
+from pcssl.errors import PcsslError, require_choice
+from pcssl.evaluation.statistics.repeats import mean_and_deviation, score_keys
+from pcssl.io.faults import reading
+from pcssl.io.tables import as_csv
+from pcssl.runtime.files import read_json
+
+FORMATS = ("markdown", "csv", "latex")
+_RECIPE = (
+    "pretrained",
+    "model",
+    "train_cfg",
+    "optim_wrapper",
+    "optimizers",
+    "param_scheduler",
+    "auto_scale_lr",
+    "sync_batch_norm",
+    "amp",
+)
+_UNSET = "(not set)"
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """`protocol` and `recipe` map each setting that differs to its value in every run."""
+
+    names: list[str]
+    metrics: list[dict[str, float]]
+    protocol: dict[str, list[Any]]
+    recipe: dict[str, list[Any]]
+
+    def table(self, form: str = "markdown") -> str:
+        """A row for each run. CSV has every key in full precision; the others mean ± deviation."""
+        require_choice("format", form, FORMATS)
+        keys = list(dict.fromkeys(key for metrics in self.metrics for key in metrics))
+        runs = list(zip(self.names, self.metrics, strict=True))
+        if form == "csv":
+            values = [[name, *map(metrics.get, keys)] for name, metrics in runs]
+            return as_csv([["run", *keys], *values]).rstrip("\n")
+        keys, escape = score_keys(keys), _for_markdown if form == "markdown" else _for_latex
+        rows = [
+            [name, *(mean_and_deviation(metrics, key) if key in metrics else "" for key in keys)]
+            for name, metrics in runs
+        ]
+        return tabulate(
+            [[escape(cell) for cell in row] for row in rows],
+            [escape(header) for header in ("run", *keys)],
+            "pipe" if form == "markdown" else "latex_raw",
+            disable_numparse=True,
+            colalign=["left", *["right"] * len(keys)],
+        )
+
+    def differences(self, form: str = "markdown") -> list[str]:
+        """Lines of text. Scores compare only as far as the protocols agree."""
+        lines: list[str] = []
+        for kind, found in (("protocols", self.protocol), ("recipes", self.recipe)):
+            warning = ", so the scores may not be comparable" if kind == "protocols" else ""
+            lines += [""] * bool(lines)
+            lines.append(f"The {kind} differ{warning}:" if found else f"The {kind} are the same.")
+            for key, values in found.items():
+                by_value: dict[str, list[str]] = {}
+                for name, value in zip(self.names, values, strict=True):
+                    by_value.setdefault(str(value), []).append(name)
+                told = "; ".join(
+                    f"{value} in {', '.join(runs)}" for value, runs in by_value.items()
+                )
+                line = " ".join(f"- {key}: {told}".splitlines())
+                lines.append(_for_markdown(line) if form == "markdown" else line)
+        if form == "latex":
+            lines = [f"% {line}".rstrip() for line in lines]
+        return lines if len(self.names) > 1 else []
+
+
+def compare(*runs: str | Path) -> Comparison:
+    """Read the finished folders of `pcssl train` or `pcssl test`."""
+    folders = list(dict.fromkeys(Path(run).expanduser().resolve() for run in runs))
+    if not folders:
+        raise PcsslError("Name at least one run folder.")
+    metrics, protocols, recipes = zip(*map(_read_run, folders), strict=True)
+    shared = commonpath([folder.parent for folder in folders])
+    names = [folder.relative_to(shared).as_posix() for folder in folders]
+    return Comparison(names, list(metrics), dict(_differing(protocols)), dict(_differing(recipes)))
+
+
+def _read_run(folder: Path) -> tuple[dict[str, float], dict[str, Any], dict[str, Any]]:
+    if not (folder / RECORD).is_file():
+        raise PcsslError(f"{folder} is not a run folder. Pass folders that hold {RECORD}.")
+    if not (folder / "metrics.json").is_file():
+        raise PcsslError(f"{folder} has no metrics.json. Finish its training with --resume.")
+    record = read_record(folder)
+    with reading(folder, "a run folder", "Copy it again."):
+        metrics = {key: float(value) for key, value in read_json(folder / "metrics.json").items()}
+        plan = plan_stages(merge(default_config(), record["config"]), Path("/"))
+    if holds_request_only(record) and TESTED not in record["config"]:
+        plan = [_with_stored_backbone(stage, folder) for stage in first_trials(plan)]
+    trials = {stage.trial.case: stage.trial for stage in reversed(plan)}
+    first, *others = (
+        _settings([stage for stage in plan if stage.trial == trial], record)
+        for trial in reversed(trials.values())
+    )
+    # Further cases are told by what sets them apart from the first.
+    for case, other in zip(list(reversed(trials))[1:], others, strict=True):
+        for own, theirs in zip(first, other, strict=True):
+            usual = {key: value for key, value in own.items() if key != "cases"}
+            apart = {key: values[1] for key, values in _differing([usual, theirs])}
+            own.setdefault("cases", {})[case] = apart
+    return metrics, *first
+
+
+def _with_stored_backbone(stage: Stage, folder: Path) -> Stage:
+    """The stage with the backbone that ran, which only its checkpoint tells."""
+    if not stage.config["pretrained"]:
+        return stage
+    model = dict(stage.config["model"])
+    try:
+        stored = Checkpoint.load(folder / stage.place / "final.pth")
+    except PcsslError:  # repeats may keep no weights
+        model["backbone"] = {"type": "that of --pretrained"}
+    else:
+        model["backbone"] = stored.model["backbone"]
+        if model.get("up_axis", "z") != stored.up_axis:
+            model["up_axis"] = stored.up_axis
+    return replace(stage, config=stage.config | {"model": model})
+
+
+def _settings(trial: Sequence[Stage], record: Mapping[str, Any]) -> tuple[Tree, Tree]:
+    """The protocol and the recipe of one case."""
+    output = next(stage for stage in trial if stage.is_output).config
+    evaluation = dict(output["evaluation"] or {})
+    evaluation.pop("select_fraction", None)  # which repeats label_fraction
+    protocol = {
+        "case": trial[0].trial.case or None,
+        "data": _data(evaluation.pop("test", {})),
+        "evaluation": evaluation,
+        "preprocessing": output["preprocessing"],
+    }
+    if TESTED in record["config"]:
+        return protocol, {"checkpoint": record["config"][TESTED]}
+    protocol |= {
+        "label_fraction": output["train_dataloader"]["dataset"].get("fraction"),
+        "seeds": record["seeds"],
+        "folds": output["folds"],
+    }
+    others = {stage.name: _recipe(stage.config) for stage in trial if not stage.is_output}
+    return protocol, {**_recipe(output), "stages": others}
+
+
+def _data(config: Mapping[str, Any]) -> Tree:
+    return {key: value for key, value in config.items() if key not in ("fraction", "seed")}
+
+
+def _recipe(config: Mapping[str, Any]) -> dict[str, Any]:
+    loader = config["train_dataloader"]
+    return {key: config[key] for key in _RECIPE} | {
+        "batch_size": loader["batch_size"],
+        "trained_on": _data(loader["dataset"]),
+    }
+
+
+def _differing(values: Sequence[Any], key: str = "") -> Iterator[tuple[str, list[Any]]]:
+    """The deepest settings that differ. Parts of different types are not looked into."""
+    if all(value == values[0] for value in values):
+        return
+    if all(isinstance(value, list) and len(value) == len(values[0]) for value in values) and all(
+        isinstance(item, Mapping) for value in values for item in value
+    ):
+        values = [dict(enumerate(value)) for value in values]
+    if not all(isinstance(value, Mapping) for value in values):
+        if any(_brief(value) != _UNSET for value in values):
+            yield key, [_brief(value) for value in values]
+        return
+    names = list(dict.fromkeys(name for value in values for name in value))
+    if len({value.get("type") for value in values}) > 1:
+        if key != "model":
+            yield key, [_brief(value) for value in values]
+            return
+        names = ["type", "backbone"]  # what all methods have
+    for name in names:
+        yield from _differing([value.get(name) for value in values], f"{key}.{name}".lstrip("."))
+
+
+def _brief(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return value.get("type") or ("set" if value else _UNSET)
+    if isinstance(value, list):
+        return f"({', '.join(str(_brief(item)) for item in value)})"
+    return _UNSET if value is None else value
+
+
+def _for_markdown(text: str) -> str:
+    # An underscore within a word is not emphasis.
+    return re.sub(r"[\\`*\[\]<>|&~$]|\b_|_\b", r"\\\g<0>", " ".join(text.splitlines()))
+
+
+def _for_latex(text: str) -> str:
+    rules = {**LATEX_ESCAPE_RULES, "±": r"$\pm$", "|": r"\textbar{}", "[": "{[}", "\n": " "}
+    return "".join(rules.get(character, character) for character in text)

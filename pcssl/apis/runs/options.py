@@ -1,0 +1,75 @@
+"""The options that `train` and `test` share."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from pcssl.engine.config.loading import find_config, load_config
+from pcssl.engine.config.tree import Tree, refers_to
+from pcssl.engine.experiment.run_record import check_ranks_agree
+from pcssl.engine.plan.effects import idle_overrides, in_training
+from pcssl.errors import PcsslError
+from pcssl.registry import PROTOCOLS
+from pcssl.settings import settings_of
+
+
+def with_flags(cfg_options: Mapping[str, Any] | None, flags: Mapping[str, Any]) -> dict[str, Any]:
+    """The overrides, and those of the options that are given and stand for a config key."""
+    overrides = dict(cfg_options or {})
+    for key, value in flags.items():
+        if value is not None and overrides.setdefault(key, value) != value:
+            raise PcsslError(
+                f"{key} is set to {overrides[key]!r} by --cfg-options, and to {value!r} by its own "
+                "option. Leave one out."
+            )
+    return overrides
+
+
+def configure(
+    config: str | Path,
+    overrides: Mapping[str, Any],
+    data: str | Path | None,
+    work_dir: str | Path | None = None,
+) -> tuple[Tree, str]:
+    """The config with its overrides, and a name for the run."""
+    path = find_config(config)
+    with_flags(overrides, {"data_root": data, "work_dir": work_dir})
+    if any(key.startswith("evaluation.robustness") for key in overrides):
+        _check_robustness(path, overrides)
+    tree = load_config(path, overrides)
+    for key in idle_overrides(path, overrides, in_training):
+        raise PcsslError(
+            f"{key} would have no effect: every stage is the same without it, as other settings "
+            "take its place or leave it unread. Leave it out."
+        )
+    if work_dir is not None:
+        tree["work_dir"] = str(work_dir)
+    if refers_to(tree, "data_root"):
+        root = data or tree.get("data_root")
+        if root is None:
+            raise PcsslError(f"{config} sets no data_root. Pass --data PATH.")
+        tree["data_root"] = absolute(root)
+    elif data is not None:
+        raise PcsslError(
+            f'{config} reads no data folder through "${{data_root}}", so --data would have no '
+            "effect. Make that its dataset's root, or use a config such as pointsd/modelnet40_cpu."
+        )
+    if tree["pretrained"] is not None:
+        tree["pretrained"] = absolute(tree["pretrained"])
+    check_ranks_agree(tree)
+    return tree, f"{path.resolve().parent.name}_{path.stem}"
+
+
+def _check_robustness(path: Path, overrides: Mapping[str, Any]) -> None:
+    scoring = overrides.get("evaluation", load_config(path, {})["evaluation"])
+    kind = scoring and PROTOCOLS.own(scoring.get("type", ""))
+    if not scoring or (kind and "robustness" not in settings_of(kind)):
+        raise PcsslError(
+            "--robustness is for the scores of classifiers and probes of objects, which this run "
+            "does not have. Leave it out."
+        )
+
+
+def absolute(path: str | Path) -> str:
+    """So that a run's record holds wherever it is resumed from."""
+    return str(Path(str(path)).expanduser().resolve())

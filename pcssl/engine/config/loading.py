@@ -1,0 +1,170 @@
+"""Finding a config, loading it with its overrides, and refusing keys that nothing reads."""
+
+import ast
+import re
+from collections.abc import Mapping
+from copy import deepcopy
+from pathlib import Path
+from typing import Any
+
+from mmengine.utils import import_modules_from_strings
+
+from pcssl import CONFIGS_DIR
+from pcssl.errors import PcsslError, first_line, suggest
+from pcssl.runtime.devices import default_device
+
+from .overrides import apply_overrides
+from .tree import (
+    REQUIRED,
+    Tree,
+    default_config,
+    flatten,
+    merge,
+    read_config,
+    resolve,
+    settings,
+    views,
+    without_variables,
+)
+
+_WHOLE_RUN = (
+    "work_dir",
+    "seeds",
+    "folds",
+    "cases",
+    "keep_repeats",
+    "custom_imports",
+    "by_device",
+    "scans",
+    "scenes",
+    "budget",
+    "explain",
+)
+_WHOLE_TRIAL = ("stages", "output_stage")
+# What other OpenMMLab projects call a setting, and what takes its place.
+_INSTEAD = {
+    "load_from": "Use pretrained.",
+    "resume": "Pass --resume.",
+    "launcher": "Pass --launcher.",
+    "sync_bn": "Use sync_batch_norm.",
+    **{
+        f"{split}_{part}": "Use evaluation."
+        for split in ("val", "test")
+        for part in ("cfg", "dataloader", "evaluator")
+    },
+}
+
+
+def find_config(name: str | Path) -> Path:
+    """A path, or the name of a shipped recipe such as `pointsd/quickstart`."""
+    for path in (Path(name), CONFIGS_DIR / name, CONFIGS_DIR / f"{name}.py"):
+        if path.is_file():
+            return path
+    shipped = [f"{path.parent.name}/{path.stem}" for path in CONFIGS_DIR.glob("[!_]*/[!_]*.py")]
+    raise PcsslError(
+        f"{name} is neither a config file nor a shipped recipe. {suggest(str(name), shipped)}"
+    )
+
+
+def load_config(path: Path, overrides: Mapping[str, Any], quietly: bool = False) -> Tree:
+    """The config over the default runtime, with dotted `overrides` applied."""
+    return complete_config(path, *read_config(path), overrides, quietly)
+
+
+def complete_config(
+    path: Path, own: Tree, source: str, overrides: Mapping[str, Any], quietly: bool = False
+) -> Tree:
+    """The same from what `read_config` gave, which is slow."""
+    config = merge(default_config(), deepcopy(own))
+    apply_overrides(config, overrides, quietly)
+    for group, fixed in (("cases", _WHOLE_RUN), ("stages", _WHOLE_RUN + _WHOLE_TRIAL)):
+        for name, overlay in (config[group] or {}).items():
+            given = {*(overlay or ()), *dict(flatten(overlay))}
+            for key in sorted(given & {*fixed, "randomness.seed"}):
+                raise PcsslError(
+                    f"{group}.{name}.{key} concerns the whole run. Set it at the top level."
+                )
+    _check_keys(config, source, path)
+    if config["custom_imports"]:
+        _import_own_modules(config["custom_imports"])
+    if config["by_device"] is not None:
+        values = {"device": config["by_device"].get(default_device().type)}
+        config = resolve(config | {"by_device": None}, values, "device.")
+    for view in views(config):
+        if missing := [key for key in REQUIRED if view.get(key) is None]:
+            raise PcsslError(f"{path} does not set {missing[0]}. Add it, or a _base_ that has it.")
+    return without_variables(config)
+
+
+def _check_keys(config: Tree, source: str, path: Path) -> None:
+    """A top-level key must be a setting, or a variable that the config or one of its bases uses."""
+    values = " ".join(value for _, value in flatten(config) if isinstance(value, str))
+    references = set(re.findall(r"\$\{([\w.]+)\}", f"{source} {values}"))
+    variables = {reference.partition(".")[0] for reference in references}
+    used = _names_read(source)
+
+    def check_parts(name: str, node: Any, shown: str) -> None:
+        if name in references or not isinstance(node, Mapping):
+            return
+        known = {each.split(".")[1] for each in references if each.startswith(f"{name}.")}
+        for key in node.keys() - known:
+            raise PcsslError(
+                f"{path} sets {shown}.{key}, which nothing reads. {suggest(key, known)}"
+            )
+
+    overlays = {
+        f"{group}.{name}.": overlay or {}
+        for group in ("cases", "stages")
+        for name, overlay in (config[group] or {}).items()
+    }
+    for prefix, overlay in {"": config, **overlays}.items():
+        for key in sorted(overlay.keys() - settings() - {"_delete_"}):
+            if key in variables:
+                check_parts(key, overlay[key], prefix + key)
+            elif prefix or not (key in used or key.startswith("_")):
+                hint = _INSTEAD.get(key) or suggest(key, settings() | variables & config.keys())
+                raise PcsslError(f"{path} sets {prefix}{key}, which nothing reads. {hint}")
+    for device, own in (config["by_device"] or {}).items():
+        if device not in ("cpu", "cuda"):
+            raise PcsslError(f"by_device has no device {device!r}. Choose from: cpu, cuda.")
+        check_parts("device", own, f"by_device.{device}")
+
+
+def source_files(source: str) -> list[tuple[Path, str]]:
+    """Each file of a config with its text, the bases first.
+
+    Args:
+        source: MMEngine's text of a config, in which each file stands under a line with its path.
+    """
+    _, *pieces = re.split(r"(?m)^((?:/|\w:\\|\\\\).*\.(?:py|json|ya?ml))$", source)
+    return list(zip(map(Path, pieces[::2]), pieces[1::2], strict=True))
+
+
+def parse_config(text: str) -> ast.Module:
+    """The syntax tree of a Python config, in which `{{$VARIABLE}}` would be an error."""
+    return ast.parse(re.sub(r"\{\{\s*\$.*?\}\}", "0", text))
+
+
+def _names_read(source: str) -> set[str]:
+    """The Python variables that are read once they have their last value."""
+    used: set[str] = set()
+    for path, text in source_files(source):
+        if path.suffix != ".py":
+            continue
+        nodes = list(ast.walk(parse_config(text)))
+        names = [node for node in nodes if isinstance(node, ast.Name)]
+        used |= {"".join(each) for each in re.findall(r"""_base_(?:\.(\w+)|\[["'](\w+))""", text)}
+        used -= {name.id for name in names if isinstance(name.ctx, ast.Store)}
+        used |= {name.id for name in names if isinstance(name.ctx, ast.Load)}
+    return used
+
+
+def _import_own_modules(settings: Any) -> None:
+    """MMEngine has done so already, but before the overrides."""
+    try:
+        import_modules_from_strings(**settings)
+    except (ImportError, TypeError) as error:
+        raise PcsslError(
+            f"custom_imports={settings!r} failed ({first_line(error)}). Set it to "
+            "dict(imports=[...]), with modules that are installed or on PYTHONPATH."
+        ) from error

@@ -1,0 +1,161 @@
+"""A config as a plain tree: its overlays, its references and how they merge."""
+
+import os
+import re
+from collections.abc import Iterator, Mapping
+from copy import deepcopy
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from mmengine import Config
+
+from pcssl import CONFIGS_DIR
+from pcssl.errors import PcsslError, first_line
+from pcssl.evaluation.statistics.repeats import CONTROL
+
+Tree = dict[str, Any]
+
+_REFERENCE = re.compile(r"\$\{([\w.]+)\}")
+REQUIRED = ("model", "preprocessing", "train_dataloader")
+
+
+def default_config() -> Tree:
+    return deepcopy(_defaults())
+
+
+@cache
+def _defaults() -> Tree:
+    return read_config(CONFIGS_DIR / "_base_" / "default_runtime.py")[0]
+
+
+def settings() -> set[str]:
+    """The top-level keys that pcssl reads. Any other is a variable of the config's own."""
+    return {*_defaults(), *REQUIRED}
+
+
+def cases(config: Tree) -> dict[str, Tree]:
+    """The whole config in each case. One set to None is left out; without any, one is unnamed."""
+    named = {name: merge(config, case) for name, case in present(config["cases"]).items()}
+    if config["cases"] and not named:
+        raise PcsslError("Every one of the config's cases is set to None. Leave one in.")
+    return named or {"": config}
+
+
+def overlays(config: Mapping[str, Any]) -> dict[str, Tree]:
+    """The stages in order. One set to None is left out; a config without any has one, `main`.
+
+    With nothing pre-trained to compare it to, the control is the only stage.
+    """
+    stages = present(config["stages"])
+    if CONTROL in stages and not any(each.get("pretrained") for each in (config, *stages.values())):
+        return {CONTROL: stages[CONTROL]}
+    return stages or {"main": {}}
+
+
+def present(group: Mapping[str, Tree | None] | None) -> dict[str, Tree]:
+    return {name: overlay for name, overlay in (group or {}).items() if overlay is not None}
+
+
+def layers(config: Tree, prefix: str = "") -> dict[str, Tree]:
+    """The top level and every overlay, uncopied, by the prefix of their dotted keys."""
+    by_prefix = {prefix: config}
+    for group in ("cases", "stages"):
+        for name, overlay in present(config.get(group)).items():
+            if isinstance(overlay, dict):
+                by_prefix |= layers(overlay, f"{prefix}{group}.{name}.")
+    return by_prefix
+
+
+def views(config: Tree) -> list[Tree]:
+    """The config as each stage of each case sees it."""
+    return [
+        merge(case, stage) for case in cases(config).values() for stage in overlays(case).values()
+    ]
+
+
+def refers_to(config: Tree, name: str) -> bool:
+    """Whether some value is "${name}" or "${name.part}"."""
+    starts = (f"${{{name}}}", f"${{{name}.")
+    return any(isinstance(value, str) and value.startswith(starts) for _, value in flatten(config))
+
+
+def without_variables(config: Tree) -> Tree:
+    """The config less the top-level keys that are no settings, and to which nothing refers."""
+    known = settings()
+    return {key: value for key, value in config.items() if key in known or refers_to(config, key)}
+
+
+def without_unread_parts(config: Tree) -> Tree:
+    """Also less its variables' parts that nothing refers to, for which a file would be refused."""
+    pruned, values = without_variables(config), [value for _, value in flatten(config)]
+    for name in pruned.keys() - settings():
+        if isinstance(parts := pruned[name], Mapping) and f"${{{name}}}" not in values:
+            pruned[name] = {key: parts[key] for key in parts if refers_to(config, f"{name}.{key}")}
+    return pruned
+
+
+def resolve(node: Any, scope: Tree, prefix: str = "") -> Any:
+    """Replace each "${key}" by that top-level value, and "${stages.x}" by that stage's result.
+
+    Args:
+        prefix: Only the keys that start with this.
+    """
+    if isinstance(node, Mapping):
+        return {key: resolve(value, scope, prefix) for key, value in node.items()}
+    if isinstance(node, list | tuple):
+        return type(node)(resolve(value, scope, prefix) for value in node)
+    reference = _REFERENCE.fullmatch(node) if isinstance(node, str) else None
+    if reference is None or not reference[1].startswith(prefix):
+        return node
+    value: Any = scope
+    for name in reference[1].split("."):
+        if not isinstance(value, Mapping) or name not in value:
+            raise PcsslError(
+                f"{node} names neither a key of the config nor an earlier stage. Define it, or "
+                "remove the reference."
+            )
+        value = value[name]
+    return value
+
+
+def merge(base: Any, overlay: Any) -> Any:
+    """`overlay` over `base`, copied. As in MMEngine, dicts merge unless `_delete_` is set."""
+    if not isinstance(overlay, Mapping):
+        return deepcopy(overlay)
+    kept = base if isinstance(base, Mapping) and not overlay.get("_delete_") else {}
+    merged = deepcopy(dict(kept))
+    for key, value in overlay.items():
+        if key in ("stages", "cases") and not kept.get(key):
+            merged[key] = deepcopy(value)  # their own `_delete_` marks apply later
+        elif key != "_delete_":
+            merged[key] = merge(kept.get(key), value)
+    return merged
+
+
+def flatten(tree: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Each dotted key with its plain value."""
+    if below := children(tree):
+        for key, value in below.items():
+            yield from flatten(value, f"{prefix}{key}.")
+    else:
+        yield prefix[:-1], list(tree) if isinstance(tree, tuple) else tree
+
+
+def read_config(path: Path) -> tuple[Tree, str]:
+    """One file over its bases, and the text of all of them."""
+    os.environ.setdefault("PCSSL_CONFIGS", CONFIGS_DIR.as_posix())
+    try:
+        config = Config.fromfile(path, lazy_import=False)
+    except Exception as error:  # a config is a program, and can fail in any way
+        cause = error.__cause__ or error
+        raise PcsslError(
+            f"The config {path} cannot be loaded: {type(cause).__name__}: {first_line(cause)}."
+        ) from error
+    return config.to_dict(), config.text
+
+
+def children(node: Any) -> dict[str, Any]:
+    if isinstance(node, list | tuple):
+        return {str(index): item for index, item in enumerate(node)}
+    return dict(node) if isinstance(node, Mapping) else {}

@@ -1,0 +1,1 @@
+"""Carrying out a plan: its folder, records, checks, training and results."""

@@ -1,0 +1,163 @@
+"""Starting a task from a stored backbone."""
+
+import math
+import re
+from collections.abc import Collection, Mapping
+from copy import deepcopy
+from pathlib import Path
+from typing import Any
+
+from pcssl.checkpoint import Checkpoint, building_from, load_strictly
+from pcssl.errors import PcsslError, some
+from pcssl.models.backbones import build_backbone
+from pcssl.models.tasks import Task
+from pcssl.registry import MODELS
+from pcssl.runtime.progress import logger
+from pcssl.runtime.randomness import torch_seed
+from pcssl.settings import settings_of
+
+from ..config.tree import Tree, flatten, layers
+from ..plan.stages import Stage, first_trials, plan_stages
+
+# The parts of a model's config that a checkpoint brings.
+_BROUGHT = ("backbone", "up_axis")
+
+
+def with_pretrained_backbones(config: Tree, chosen: Collection[str]) -> Tree:
+    """The config with the backbone and frame that each stage really runs.
+
+    Args:
+        chosen: The dotted keys that the user set. One that a checkpoint contradicts is refused.
+    """
+    plan = first_trials(plan_stages(config, Path()))
+    if not any(stage.config["pretrained"] for stage in plan):
+        return config
+    # By path. Those that stages have yet to write are stood in for, without weights.
+    checkpoints: dict[str, Checkpoint] = {}
+    parts: dict[Stage, Tree] = {}
+    for stage in plan:
+        model, source = stage.config["model"], stage.config["pretrained"]
+        if source:
+            if source not in checkpoints:
+                checkpoints[source] = load_pretrained(source)
+            model = around_pretrained(model, checkpoints[source], source, _chosen_in(stage, chosen))
+            _announce_replaced(stage, model["backbone"])
+        parts[stage] = {key: model[key] for key in _BROUGHT if key in model}
+        stand_in = Checkpoint(model, {}, [], model.get("up_axis", "z"))
+        checkpoints[str(stage.final_file.resolve())] = stand_in
+    return _with_model_parts(config, parts)
+
+
+def load_pretrained(source: str) -> Checkpoint:
+    """The checkpoint, once its backbone is known to build. Later faults are then the recipe's."""
+    checkpoint = Checkpoint.load(source)
+    with building_from(source), torch_seed(checkpoint.init_seed):
+        build_backbone(checkpoint.model["backbone"])
+    return checkpoint
+
+
+def around_pretrained(
+    config: Mapping[str, Any], pretrained: Checkpoint, source: str, chosen: Collection[str] = ()
+) -> dict[str, Any]:
+    """The model's config with the checkpoint's backbone and frame, and the recipe's free settings.
+
+    Args:
+        chosen: The dotted keys that the user set, from `model` on. They are never replaced.
+    """
+    stored = pretrained.model["backbone"]
+    recipe = {"type": stored["type"], **(config.get("backbone") or {})}
+
+    def require(key: str, wanted: Any, used: Any) -> None:
+        if wanted is not None and dict(flatten(wanted or None)) != dict(flatten(used or None)):
+            raise PcsslError(
+                f"model.{key} is {wanted!r}, but the {stored['type']} in {source} has {used!r}, "
+                "and is loaded whole or not at all. Remove that setting, or pass another "
+                "--pretrained."
+            )
+
+    insisted = chosen_settings(recipe, chosen)
+    require("backbone.type", insisted.get("type"), stored["type"])
+    kind, recipe_kind = MODELS.resolve(stored), MODELS.resolve(recipe)
+    free = [key for key in kind.free_settings if key in recipe_kind.free_settings]
+    backbone = {**stored, **{key: recipe[key] for key in free if recipe.get(key) is not None}}
+    defaults = {name: setting.default for name, setting in settings_of(kind).items()}
+    for key, value in insisted.items():
+        require(f"backbone.{key}", value, backbone.get(key, defaults.get(key)))
+    if "model.up_axis" in chosen:
+        require("up_axis", config.get("up_axis"), pretrained.up_axis)
+    model = {**config, "backbone": backbone}
+    if model.get("up_axis", "z") != pretrained.up_axis:
+        model["up_axis"] = pretrained.up_axis
+    return model
+
+
+def chosen_settings(backbone: Mapping[str, Any], chosen: Collection[str]) -> Tree:
+    """The backbone's settings that no checkpoint may replace: the user's, and the channels."""
+    names = {key.split(".")[2] for key in chosen if key.startswith("model.backbone.")}
+    return {key: value for key, value in backbone.items() if key in {*names, "channels"}}
+
+
+def _chosen_in(stage: Stage, chosen: Collection[str]) -> set[str]:
+    """The keys without the prefixes of this stage and its case."""
+    prefix = re.compile(rf"^(cases\.{stage.trial.case}\.)?(stages\.{stage.name}\.)?")
+    return {prefix.sub("", key) for key in chosen}
+
+
+def _announce_replaced(stage: Stage, backbone: Mapping[str, Any]) -> None:
+    recipe = stage.config["model"].get("backbone") or {}
+    replaced = [
+        f"{key}={value!r}"
+        for key, value in recipe.items()
+        if value is not None and dict(flatten(value)) != dict(flatten(backbone.get(key)))
+    ]
+    if replaced and not stage.is_control:
+        logger.info(
+            f"{stage.title}: the pre-trained {backbone['type']} takes the place of the recipe's "
+            f"backbone ({some(replaced, 3)})"
+        )
+
+
+def _with_model_parts(config: Tree, parts: Mapping[Stage, Tree]) -> Tree:
+    """Set the parts at the top level if every stage takes them from there, else stage by stage."""
+    config = deepcopy(config)
+    models = [layer["model"] for layer in layers(config).values() if layer.get("model")]
+    for model in models:
+        for key in _BROUGHT:
+            model.pop(key, None)
+    first = next(iter(parts.values()))
+    is_shared = all(part == first for part in parts.values())
+    if is_shared and not any(model.get("_delete_") for model in models):
+        config["model"] = (config.get("model") or {}) | first
+        return config
+    for stage, part in parts.items():
+        owner = config["cases"][stage.trial.case] if stage.trial.case else config
+        owner["stages"] = owner.get("stages") or {}
+        overlay = owner["stages"].setdefault(stage.name, {})
+        overlay["model"] = (overlay.get("model") or {}) | part
+    return config
+
+
+def load_backbone(task: Task, pretrained: Checkpoint, source: str) -> str:
+    """Load the weights, and say how much of the backbone they are."""
+    backbone, stored = task.backbone, pretrained.part("backbone")
+    load_strictly(backbone, stored, source, backbone.optional_tensors)
+    own = dict(backbone.named_parameters())
+    new = [name for name in own if name not in stored]
+    if new and not own[new[0]].requires_grad:
+        raise PcsslError(
+            f"{source} has no {new[0]}, which a frozen backbone could never learn. Set "
+            f"model.backbone.{new[0]}=None."
+        )
+    total = sum(weight.numel() for weight in own.values())
+    loaded = total - sum(own[name].numel() for name in new)
+    text = (
+        f"loaded {math.floor(1e4 * loaded / total) / 100:g}% of the backbone ({loaded:,} of "
+        f"{total:,} weights) from {source}"
+    )
+    if new:
+        text += f"; new: {', '.join(new)}"
+    if (size := pretrained.model["backbone"].get("voxel_size")) and size != backbone.voxel_size:
+        text += f"; at voxel_size={backbone.voxel_size}, and not its own {size}"
+    if unused := sorted(stored.keys() - backbone.state_dict().keys()):
+        text += f"; left out: {', '.join(unused)}"
+    return text

@@ -1,0 +1,160 @@
+"""The record of what made a run, and the check that it goes on under the same config."""
+
+import platform
+import re
+from collections.abc import Collection, Mapping
+from importlib.metadata import version
+from pathlib import Path
+from pprint import pformat
+from typing import Any
+
+from mmengine import Config
+from mmengine.dist import get_world_size
+
+from pcssl import __version__
+from pcssl.checkpoint.tensor_files import require_version, to_plain
+from pcssl.errors import PcsslError
+from pcssl.io.faults import reading
+from pcssl.runtime.collectives import all_gather_object
+from pcssl.runtime.devices import default_device, precision_name
+from pcssl.runtime.files import read_json, write_json, write_text
+
+from ..config.tree import Tree, default_config, flatten, merge, without_unread_parts
+from ..plan.stages import plan_stages
+
+FORMAT_VERSION = 1
+RECORD = "run.json"
+# The config key under which `pcssl test` records its checkpoint.
+TESTED = "tested_checkpoint"
+_FIELDS = {
+    "format_version": int,
+    "config": dict,
+    "seeds": list,
+    "device": str,
+    "ranks": int,
+    "versions": dict,
+}
+_LIBRARIES = (
+    "torch",
+    "numpy",
+    "numba",
+    "mmengine-lite",
+    "scikit-learn",
+    "timm",
+    "diffusers",
+    "transformers",
+)
+_OVERLAYS = r"((cases|stages)\.\w+\.)*"
+# Data may move, since its contents are compared instead.
+_PLACES = re.compile(
+    _OVERLAYS + r"(data_root|pretrained|model\.pictures\.(folder|root)"
+    r"|(\w+\.)?(dataset|train|test)\.(root|learned_by))"
+)
+_OF_THE_MACHINE = re.compile(
+    _OVERLAYS + r"(work_dir|train_dataloader\.(num_workers|persistent_workers|prefetch_factor))"
+)
+# What one changes after running out of memory or disk, or to see more.
+_FREE_ON_RESUME = re.compile(
+    _OVERLAYS + r"(train_cfg\.(micro_batch_size|max_skipped_steps)|activation_checkpointing"
+    r"|compile|find_unused_parameters"
+    r"|default_hooks\.(checkpoint|logger|progress)|log_processor|visualizer|explain)(\..*)?"
+)
+
+
+def record_run(folder: Path, config: Tree, job: Mapping[str, Any] | None = None) -> None:
+    """Write the resolved config, the seeds and the versions, unless the run has them already."""
+    if not (folder / RECORD).is_file():
+        output = next(stage for stage in plan_stages(config, folder) if stage.is_output)
+        record: dict[str, Any] = {
+            "format_version": FORMAT_VERSION,
+            "seeds": config["seeds"] or [config["randomness"]["seed"]],
+            "device": default_device().type,
+            "precision": precision_name(output.config["amp"]),
+            "ranks": get_world_size(),
+            "job": job or {},
+            "versions": {
+                "pcssl": __version__,
+                "python": platform.python_version(),
+                **{name: version(name) for name in _LIBRARIES},
+            },
+            "config": to_plain(config),
+        }
+        write_json(folder / RECORD, record)
+    if not (folder / "config.py").is_file():
+        write_text(folder / "config.py", _as_python(without_unread_parts(config)))
+
+
+def _as_python(config: Tree) -> str:
+    """MMEngine sorts every dict, but stages and cases run in the order in which they stand."""
+    ordered = {group: config[group] for group in ("cases", "stages") if config[group]}
+    rest = Config({key: value for key, value in config.items() if key not in ordered})
+    lines = [
+        f"{group} = {pformat(to_plain(overlays), sort_dicts=False)}\n"
+        for group, overlays in ordered.items()
+    ]
+    return rest.pretty_text + "".join(lines)
+
+
+def read_record(folder: Path) -> dict[str, Any]:
+    with reading(folder / RECORD, "the record of a run", "Copy the folder again."):
+        record = dict(read_json(folder / RECORD))
+    if "format_version" in record:
+        require_version(folder / RECORD, record["format_version"], FORMAT_VERSION)
+    if invalid := [key for key, kind in _FIELDS.items() if not isinstance(record.get(key), kind)]:
+        raise PcsslError(
+            f"{folder / RECORD} is not the record of a pcssl run: it has no valid {invalid[0]}. "
+            "Choose another folder, or copy this one again."
+        )
+    return record
+
+
+def holds_request_only(record: Mapping[str, Any]) -> bool:
+    """Whether the record is of the early kind that may not say what ran.
+
+    Its config keeps `amp="auto"`, and the recipe's backbone in place of that of `--pretrained`.
+    """
+    return "precision" not in record
+
+
+def check_resumable(folder: Path, config: Tree, ignored: Collection[str] = ()) -> None:
+    """Refuse to continue a run under another config."""
+    if not (folder / RECORD).is_file():
+        return
+    stored = read_record(folder)["config"]
+    if TESTED in stored:
+        raise PcsslError(f"{folder} holds scores, and no training. Choose another --work-dir.")
+    for key, (then, now) in differences(stored, config).items():
+        if key not in ignored and not _FREE_ON_RESUME.fullmatch(key):
+            raise PcsslError(
+                f"{folder} was started with {key}={then!r}, not {now!r}. Resume with the same "
+                "options, or choose another --work-dir."
+            )
+
+
+def check_ranks_agree(config: Tree) -> None:
+    """Each node reads its own config file, and has its own command line."""
+    first, *others = all_gather_object(config)
+    for rank, other in enumerate(others, 1):
+        for key, (ours, theirs) in differences(first, other).items():
+            raise PcsslError(
+                f"{key} is {ours!r} on rank 0, but {theirs!r} on rank {rank}. Give every node the "
+                "same config and options."
+            )
+
+
+def differences(first: Tree, second: Tree) -> dict[str, tuple[Any, Any]]:
+    """The settings in which two configs differ, but for places and loader workers."""
+    whole = (without_unread_parts(merge(default_config(), each)) for each in (first, second))
+    one, other = (dict(flatten(to_plain(each))) for each in whole)
+    pairs = {key: (one.get(key), other.get(key)) for key in sorted(one.keys() | other.keys())}
+    return {
+        key: pair
+        for key, pair in pairs.items()
+        if pair[0] != pair[1]
+        and not _OF_THE_MACHINE.fullmatch(key)
+        and not (_PLACES.fullmatch(key) and all(map(_is_path, pair)))
+    }
+
+
+def _is_path(value: Any) -> bool:
+    return isinstance(value, str) and not value.startswith("${stages.")

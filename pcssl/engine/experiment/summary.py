@@ -1,0 +1,134 @@
+"""Telling the user what a run found."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from pcssl.datasets import PointDataset
+from pcssl.datasets.transforms import Preprocessing
+from pcssl.evaluation import Scores
+from pcssl.evaluation.statistics.repeats import CONTROL, score_rows
+from pcssl.evaluation.statistics.verdict import verdict as judge
+from pcssl.runtime.devices import precision_name
+from pcssl.runtime.files import read_json
+from pcssl.runtime.progress import logger
+from pcssl.visualization import RunView, StageView, write_report, write_test_report
+
+from ..plan.stages import Stage
+from ..runner.loops import SKIPPED
+from .run_record import read_record
+
+_MOST_LINES = 24
+
+
+def log_scores(metrics: Mapping[str, float]) -> None:
+    if not metrics:
+        logger.info("Nothing was scored: the data has no labels, or evaluation is off.")
+    rows = score_rows(metrics)
+    for row in rows[:_MOST_LINES]:
+        control = row.control and f", {row.control_name} {row.control} ({row.gain})"
+        logger.info(f"{row.key}: {row.value}{control}")
+    if rows[_MOST_LINES:]:
+        logger.info(f"and {len(rows) - _MOST_LINES} more in metrics.json")
+
+
+def describe_seen(count: int, scored: PointDataset | None) -> str:
+    if not count:
+        return "No scored cloud holds the same points as a training cloud"
+    return f"{count} of the {scored} are also in the training data, which flatters the scores"
+
+
+def conclude(plan: Sequence[Stage]) -> str:
+    """Whether pre-training helped in the first case, over all of its seeds."""
+
+    def answers(stages: Sequence[Stage], key: str) -> list[float]:
+        files = [stage.details_file for stage in stages if stage.details_file.exists()]
+        found = [details[key] for details in map(read_json, files) if key in details]
+        return np.mean(found, axis=0).tolist() if found else []
+
+    own = [stage for stage in plan if stage.trial.case == plan[0].trial.case]
+    outputs = [stage for stage in own if stage.is_output]
+    right = answers(outputs, "right")
+    if control := answers([stage for stage in own if stage.is_control], "right"):
+        return judge(right, control, "from scratch")
+    if control := answers(outputs, "untrained_right"):
+        return judge(right, control, "untrained, under the same probe")
+    if outputs[0].name == CONTROL:
+        return "Nothing was pre-trained. Pass --pretrained CHECKPOINT to see whether that helps."
+    if outputs[0].config["pretrained"]:
+        return "Without held-out files and a control, nothing tells whether pre-training helped."
+    has_windows = Preprocessing(outputs[0].config["preprocessing"]).window is not None
+    recipe = "semantic_segmentation/folder or detection" if has_windows else "classification"
+    return (
+        "There are no labels to tell whether pre-training helped. To find out, run pcssl train "
+        f"{recipe}/folder with labelled --data and this final.pth as --pretrained."
+    )
+
+
+def report_run(
+    folder: Path,
+    name: str,
+    metrics: Mapping[str, float],
+    verdict: str,
+    stages: Sequence[tuple[Stage, PointDataset]],
+    scored: PointDataset | None,
+    seen: str,
+) -> None:
+    """Write `report.html` from one trial's stages and the data that each trained on."""
+    views = {
+        stage: StageView(
+            stage.name,
+            stage.final_file,
+            read_json(stage.history_file),
+            read_json(stage.details_file) if stage.details_file.exists() else {},
+            dataset,
+            stage.is_control,
+        )
+        for stage, dataset in stages
+    }
+    output = next(view for stage, view in views.items() if stage.is_output)
+    record = read_record(folder)
+    facts = {"Trained on": str(output.dataset)}
+    if scored is not None:
+        facts["Scored on"] = str(scored)
+        facts["Shared clouds"] = seen
+    first = next(stage for stage in views if stage.is_output)
+    facts["Backbone"] = output.checkpoint.model["backbone"]["type"]
+    if first.config["pretrained"] and first.name != CONTROL:
+        facts["Started from"] = _short_name(Path(first.config["pretrained"]))
+    facts["Training precision"] = precision_name(first.config["amp"])
+    selects = (first.config["evaluation"] or {}).get("select_on")
+    facts["Weights"] = f"Of the best epoch on {selects}" if selects else "Of the last epoch"
+    if len(first.place.parts) > 1:
+        facts["Pictures"] = f"Of {first.place.parent.as_posix()}"
+    skipped = {view.name: len(view.history.get(SKIPPED, ())) for view in views.values()}
+    if told := [f"{count} in {name}" for name, count in skipped.items() if count]:
+        facts["Steps skipped as not finite"] = f"{', '.join(told)}; run.log names their samples"
+    facts["Seeds"] = ", ".join(map(str, record["seeds"]))
+    facts |= _machine(record)
+    run = RunView(
+        name, metrics, facts, list(views.values()), output, scored or output.dataset, verdict
+    )
+    write_report(run, folder / "report.html")
+
+
+def report_test(
+    folder: Path, name: str, checkpoint: Path, scores: Scores, scored: PointDataset, seen: int
+) -> None:
+    view = StageView("test", checkpoint, {}, scores.details, scored)
+    facts = {"Checkpoint": _short_name(checkpoint), "Scored on": str(scored)}
+    facts |= {"Shared clouds": describe_seen(seen, scored)} if seen else {}
+    run = RunView(name, scores.metrics, facts | _machine(read_record(folder)), [view], view, scored)
+    write_test_report(run, folder / "report.html")
+
+
+def _short_name(checkpoint: Path) -> str:
+    """With its run's folder alone, since a report is passed on."""
+    return Path(checkpoint.parent.name, checkpoint.name).as_posix()
+
+
+def _machine(record: Mapping[str, Any]) -> dict[str, str]:
+    versions = (f"{library} {number}" for library, number in record["versions"].items())
+    return {"Ranks": f"{record['ranks']}, on {record['device']}", "Versions": ", ".join(versions)}

@@ -1,0 +1,95 @@
+"""One stage, from its config to its checkpoint."""
+
+from dataclasses import replace
+
+from pcssl.checkpoint import Checkpoint
+from pcssl.checkpoint.tensor_files import to_plain
+from pcssl.datasets import PointDataset, TrainingLoader, build_dataset
+from pcssl.evaluation import Protocol, SupervisedProtocol
+from pcssl.evaluation.statistics.repeats import CONTROL
+from pcssl.models.tasks import Task
+from pcssl.registry import MODELS, pcssl_scope
+from pcssl.runtime.collectives import on_main
+from pcssl.runtime.files import write_json
+from pcssl.runtime.progress import logger
+from pcssl.runtime.randomness import torch_seed
+
+from ..hooks.validation import EpochScoresHook
+from ..optim.builder import check_optimizers
+from ..plan.stages import Stage
+from ..runner.activation_checkpoint import recompute_activations
+from ..runner.compile import compile_parts
+from ..runner.runner import Runner
+from .pretrained import around_pretrained, load_backbone
+
+
+def stage_dataset(stage: Stage) -> PointDataset:
+    return build_dataset(stage.config["train_dataloader"]["dataset"], stage.config["preprocessing"])
+
+
+class StageTraining:
+    """Builds a stage's task and loader, which writes nothing; `run` trains them."""
+
+    def __init__(self, stage: Stage, dataset: PointDataset) -> None:
+        self.stage, self.dataset = stage, dataset
+        model, source = stage.config["model"], stage.config["pretrained"]
+        pretrained = None if source is None else Checkpoint.load(source)
+        if pretrained is not None:
+            model = around_pretrained(model, pretrained, source) | {"up_axis": pretrained.up_axis}
+        self.model_config = MODELS.resolve(model).complete_config(model, dataset)
+        with torch_seed(stage.init_seed):
+            self.task = MODELS.build_as(Task, self.model_config, "model")
+        self.origin = "random weights"
+        if pretrained is not None and stage.name == CONTROL:
+            self.origin = f"random weights, in the architecture of {source}"
+        elif pretrained is not None:
+            self.origin = load_backbone(self.task, pretrained, source)
+        dataset.require_channels(self.task.backbone.channels)
+        self.task.check_data(dataset)
+        check_optimizers(self.task, stage.config)
+        compiling = stage.config["compile"]
+        recomputed = stage.config["activation_checkpointing"]
+        recompute_activations(self.task, recomputed, compiled=compiling is not False)
+        compile_parts(self.task, compiling)
+        self.loader = TrainingLoader(
+            **{**stage.config["train_dataloader"], "dataset": dataset},
+            seed=stage.seed,
+            micro_batch_size=stage.config["train_cfg"].get("micro_batch_size"),
+            together=self.task.together,
+        )
+
+    def run(self, protocol: Protocol | None) -> None:
+        """Train to the last epoch, and leave the stage's `final.pth`."""
+        stage, task = self.stage, self.task
+        logger.info(f"{stage.title}: {self.dataset}, in {stage.folder}")
+        names = f"{type(task).__name__} on {type(task.backbone).__name__}"
+        logger.info(f"{stage.title}: {names}, {self.origin}")
+        with pcssl_scope():
+            runner = Runner(self._as_built(), task, self.loader)
+            if isinstance(protocol, SupervisedProtocol):
+                runner.register_hook(EpochScoresHook(protocol, self.dataset.classes))
+            runner.train()
+        imports = (stage.config["custom_imports"] or {}).get("imports", [])
+        checkpoint = Checkpoint(
+            model=self.model_config,
+            state_dict=task.state_dict(),
+            preprocessing=stage.config["preprocessing"],
+            up_axis=task.up_axis,
+            channels=dict(task.backbone.channels),
+            classes=self.dataset.classes if task.uses_labels else [],
+            origin=self.dataset.origin(),
+            init_seed=stage.init_seed,
+            imports=[imports] if isinstance(imports, str) else list(imports),
+        )
+
+        def save() -> None:
+            write_json(stage.history_file, runner.history)
+            checkpoint.save(stage.final_file, stage.run_folder)  # which marks the stage as finished
+
+        on_main(save)
+
+    def _as_built(self) -> Stage:
+        """The stage with the settings that followed from its data, for its `config.py`."""
+        loader = self.stage.config["train_dataloader"] | {"batch_size": self.loader.split.clouds}
+        built = {"model": to_plain(self.model_config), "train_dataloader": loader}
+        return replace(self.stage, config=self.stage.config | built)

@@ -1,0 +1,1 @@
+"""Optimisers, their schedulers and mixed precision."""

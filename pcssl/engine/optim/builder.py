@@ -1,0 +1,103 @@
+"""A task's optimisers, from its stage's config."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+from mmengine import DefaultScope
+from mmengine.optim import build_optim_wrapper
+from torch import nn
+from torch.optim import SGD, Adam, AdamW, Optimizer
+
+from pcssl.errors import PcsslError, suggest
+from pcssl.models.tasks import Task
+from pcssl.registry import OPTIMIZERS
+
+from ..config.tree import Tree, merge
+from .amp import MixedPrecisionOptimWrapper
+
+SCALING_POWERS = {"linear": 1.0, "sqrt": 0.5}
+# With one of these settings, an optimiser is not fused by default.
+_UNFUSED = {"foreach", "differentiable", "dampening"}
+# The papers' schedule spares learned tokens from decay, and also serves networks that have none.
+_TOKENS = "_token"
+
+
+def optimizer_configs(kind: type[Task], config: Mapping[str, Any]) -> dict[str, Tree]:
+    """`optim_wrapper` for each optimiser, under the overlay that `optimizers` may hold for it."""
+    for name in config["optimizers"].keys() - kind.optimizers.keys():
+        way_out = suggest(name, kind.optimizers) if kind.optimizers else "Set optim_wrapper."
+        raise PcsslError(f"{kind.__name__} declares no optimiser {name!r}. {way_out}")
+    return {
+        name: merge(config["optim_wrapper"], config["optimizers"].get(name, {}))
+        for name in kind.optimizers or ["main"]
+    }
+
+
+def build_optimizers(
+    task: Task, config: Mapping[str, Any], batch_size: int, quietly: bool = False
+) -> dict[str, MixedPrecisionOptimWrapper]:
+    """`quietly` leaves out the settings by weight, for each of which MMEngine logs a line."""
+    scaling, built = config["auto_scale_lr"], {}
+    for name, settings in optimizer_configs(type(task), config).items():
+        if quietly:
+            settings.pop("paramwise_cfg", None)
+        own = settings["optimizer"]
+        if OPTIMIZERS.resolve(own) in (Adam, AdamW, SGD) and not own.keys() & _UNFUSED:
+            settings["optimizer"] = {"fused": True, **own}
+        with DefaultScope.overwrite_default_scope("pcssl"):
+            built[name] = build_optim_wrapper(_part(task, name), {**settings, "amp": config["amp"]})
+        _merge_groups(built[name].optimizer)
+        _start_momentum(built[name].optimizer)
+        if scaling["base_batch_size"] is not None:
+            factor = (batch_size / scaling["base_batch_size"]) ** SCALING_POWERS[scaling["rule"]]
+            for group in built[name].param_groups:
+                group["lr"] *= factor
+    return built
+
+
+def check_optimizers(task: Task, config: Mapping[str, Any]) -> None:
+    """Refuse a weight that has not exactly one optimiser, and a setting that concerns no weight."""
+    owned: set[str] = set()
+    for name, settings in optimizer_configs(type(task), config).items():
+        weights = dict(_part(task, name).named_parameters())
+        for key in sorted(owned & weights.keys()):
+            raise PcsslError(f"{key} is in two of {type(task).__name__}.optimizers.")
+        owned |= weights.keys()
+        for key in (settings.get("paramwise_cfg") or {}).get("custom_keys", {}):
+            optional = [f"backbone.{each}" for each in task.backbone.optional_tensors]
+            names = (*dict(task.named_parameters()), *optional)
+            if key != _TOKENS and not any(key in weight_name for weight_name in names):
+                parts = {part for each in weights for part in each.split(".") if not part.isdigit()}
+                raise PcsslError(
+                    f"optim_wrapper.paramwise_cfg.custom_keys has {key!r}, which is in the name of "
+                    f"no weight. {suggest(key, parts)}"
+                )
+    for key, weight in task.named_parameters():
+        if weight.requires_grad and key not in owned:
+            raise PcsslError(
+                f"{key} is trainable, but in none of {type(task).__name__}.optimizers."
+            )
+
+
+def _merge_groups(optimizer: Optimizer) -> None:
+    """MMEngine gives each weight a group, and an optimiser steps one group at a time."""
+    merged: dict[str, dict[str, Any]] = {}
+    for group in optimizer.param_groups:
+        settings = repr(sorted(item for item in group.items() if item[0] != "params"))
+        merged.setdefault(settings, {**group, "params": []})["params"] += group["params"]
+    optimizer.param_groups = list(merged.values())
+
+
+def _start_momentum(optimizer: Optimizer) -> None:
+    """Fused SGD starts all its buffers in its first step, and with garbage if that is skipped."""
+    for group in optimizer.param_groups if isinstance(optimizer, SGD) else ():
+        if group["fused"] and group["momentum"] and not group["dampening"]:
+            for weight in group["params"]:
+                optimizer.state[weight]["momentum_buffer"] = torch.zeros_like(weight)
+
+
+def _part(task: Task, optimizer: str) -> nn.Module:
+    if not task.optimizers:
+        return task
+    return nn.ModuleDict({name: task.get_submodule(name) for name in task.optimizers[optimizer]})

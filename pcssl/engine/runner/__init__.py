@@ -1,0 +1,1 @@
+"""MMEngine's runner, the training loop and one step."""

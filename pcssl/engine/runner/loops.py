@@ -1,0 +1,131 @@
+"""The training loop."""
+
+from contextlib import closing
+from itertools import islice
+from math import ceil
+from signal import NSIG
+from typing import Any
+
+import torch
+from mmengine.runner import EpochBasedTrainLoop
+
+from pcssl.errors import PcsslError
+from pcssl.registry import LOOPS
+from pcssl.runtime.collectives import barrier, on_any
+from pcssl.runtime.devices import autocast, default_device
+from pcssl.runtime.progress import logger
+from pcssl.runtime.signals import Stopped, deferred_signals
+
+from .step_output import Outcome, Verdict
+from .train_step import Place, Stepper
+
+# The curve that counts the skipped steps.
+SKIPPED = "skipped"
+_LOGGED_STEPS = 1000
+
+
+@LOOPS.register_module()
+class TrainLoop(EpochBasedTrainLoop):
+    """MMEngine's loop over epochs, which can stop after any step and go on from there.
+
+    On a GPU it reads a step's values once the next step is queued, and then calls the hooks'
+    `after_values`. A hook that reads `outputs` in `after_train_iter` waits for the step.
+
+    Args:
+        micro_batch_size: The most clouds in one pass. The gradients of a step's passes add up.
+        max_skipped_steps: How many steps may be skipped as not finite, and never most of them.
+        max_steps: Stop after this step. The schedules still span `max_epochs`.
+    """
+
+    def __init__(
+        self,
+        runner: Any,
+        dataloader: Any,
+        max_epochs: int,
+        micro_batch_size: int | None = None,  # which the loader's split has taken in
+        max_skipped_steps: int = 20,
+        max_steps: int | None = None,
+    ) -> None:
+        super().__init__(runner, dataloader, max_epochs)
+        self.scheduled_steps = self.max_iters
+        self.last_step = min(max_steps or self.max_iters, self.max_iters)
+        self.max_skipped = min(max_skipped_steps, self.last_step // 2)
+        # A hook sets this, on any rank, to have the state saved after the step or the epoch.
+        self.should_save = False
+        self._unread: list[tuple[int, Outcome]] = []
+
+    def run(self) -> torch.nn.Module:
+        runner = self.runner
+        # Not earlier, since MMEngine takes the schedulers' lengths from these.
+        self._max_iters = self.last_step
+        self._max_epochs = ceil(self.last_step / len(self.dataloader))
+        with autocast(default_device(), next(iter(runner.optimizers.values())).dtype):
+            runner.task.prepare(self.dataloader.dataset)
+        runner.restore()  # second, so that nothing that `prepare` sets up replaces what is stored
+        self.stepper = Stepper(runner.model, runner.optimizers, self.dataloader.split)
+        barrier()
+        with deferred_signals() as self._signals, closing(self.dataloader):
+            return super().run()
+
+    def run_epoch(self) -> None:
+        runner, done = self.runner, self.iter - self.epoch * len(self.dataloader)
+        runner.call_hook("before_train_epoch")
+        runner.model.train()
+        batches = islice(self.dataloader.batches(self.epoch, done), self.last_step - self.iter)
+        for index, batch in enumerate(batches, done):
+            self.run_iter(index, batch)
+            self._save_or_stop()
+        runner.call_hook("after_train_epoch")
+        for history in runner.message_hub.log_scalars.values():  # or each grows to a million
+            history.max_length = max(_LOGGED_STEPS, len(self.dataloader))
+        self._epoch += 1
+        barrier()
+        self._save_or_stop()
+
+    def run_iter(self, idx: int, data_batch: Any) -> None:
+        runner = self.runner
+        runner.task.progress = self.iter / self.scheduled_steps
+        self.stepper.split = self.dataloader.order.split_of(idx)
+        runner.call_hook("before_train_iter", batch_idx=idx, data_batch=data_batch)
+        outcome = self.stepper.step(data_batch, Place(runner.stage.seed, self.epoch, self.iter))
+        self._unread.append((self.iter + 1, outcome))
+        ends_epoch = idx + 1 == len(self.dataloader) or self.iter + 1 == self.last_step
+        self._read_outcomes(leave=int(self.stepper.runs_ahead and not ends_epoch))
+        runner.call_hook("after_train_iter", batch_idx=idx, data_batch=data_batch, outputs=outcome)
+        self._iter += 1
+
+    def _read_outcomes(self, leave: int = 0) -> None:
+        while len(self._unread) > leave:
+            step, outcome = self._unread.pop(0)
+            if (verdict := outcome.skipped) is not None:
+                self._count_skipped(step, verdict)
+            self.runner.call_hook("after_values", step=step, values=outcome)
+
+    def _count_skipped(self, step: int, verdict: Verdict) -> None:
+        runner = self.runner
+        count = len(runner.history.get(SKIPPED, ())) + 1
+        runner.record(SKIPPED, step, count)
+        logger.warning(
+            f"Warning: step {step} of {runner.stage.title} is skipped, as a {verdict.fault} is "
+            f"not finite among the samples {', '.join(verdict.suspects())}"
+        )
+        if count > self.max_skipped:
+            raise PcsslError(
+                f"{count} of the first {step} steps of {runner.stage.title} were not finite, and "
+                f"only {self.max_skipped} may be (train_cfg.max_skipped_steps, or half of all). "
+                "Check the samples that the log names, lower optim_wrapper.optimizer.lr, or pass "
+                "--amp off."
+            )
+
+    def _save_or_stop(self) -> None:
+        """The ranks decide together, since a signal may reach only one, and their clocks differ."""
+        wishes = [self.should_save, *(number in self._signals for number in range(1, NSIG))]
+        save, *signals = on_any(wishes)
+        if save or any(signals):
+            self._read_outcomes()
+            self.runner.save_resume_state()
+            self.should_save = False
+        for number, received in enumerate(signals, 1):
+            if received:
+                logger.info(f"{self.runner.stage.title}: saved after step {self.iter}")
+                raise Stopped(number)

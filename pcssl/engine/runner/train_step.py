@@ -1,0 +1,213 @@
+"""One step of training: passes over the batch's parts, then an update if all is finite."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, nullcontext
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn.modules.batchnorm import _NormBase
+from torch.nn.parallel import DistributedDataParallel
+
+from pcssl.errors import PcsslError
+from pcssl.models.layers import Standardize
+from pcssl.models.tasks import Task
+from pcssl.runtime.batch_split import BatchSplit, GradCache, MissingRowsError
+from pcssl.runtime.collectives import all_reduce_sum
+from pcssl.runtime.devices import autocast, default_device, runs_ahead
+from pcssl.runtime.faults import explained_memory
+from pcssl.runtime.randomness import BatchGenerator, derive_seed
+from pcssl.structures import PointBatch
+
+from ..optim.amp import MixedPrecisionOptimWrapper
+from .snapshots import Snapshot, slots_of, stored_buffers
+from .step_output import Outcome, Verdict
+
+
+class Place(NamedTuple):
+    seed: int
+    epoch: int
+    step: int
+
+
+class Stepper:
+    """If it `runs_ahead`, the device itself skips a step that is not finite, and no one waits.
+
+    Args:
+        model: The task, or DDP around it.
+        optimizers: By name, in the order in which they take their turns.
+    """
+
+    def __init__(
+        self,
+        model: nn.Module,
+        optimizers: Mapping[str, MixedPrecisionOptimWrapper],
+        split: BatchSplit,
+    ) -> None:
+        task = model.module if isinstance(model, DistributedDataParallel) else model
+        assert isinstance(task, Task)
+        self.model, self.task, self.optimizers, self.split = model, task, optimizers, split
+        self.device = default_device()
+        self.runs_ahead = runs_ahead(self.device) and all(
+            each.skips_on_device for each in optimizers.values()
+        )
+        self._buffers = slots_of(task, stored_buffers(task))
+        self._tensors = slots_of(task, dict((*task.named_parameters(), *task.named_buffers())))
+        self._gathers = False
+        # DDP regroups the gradients after its first pass. Beyond two ranks that changes the order
+        # of their sums, and a resumed run would round its first step unlike an unbroken one.
+        self._must_settle = split.ranks > 2
+
+    def step(self, batch: PointBatch, place: Place) -> Outcome:
+        """Learn from this rank's share of a batch."""
+        verdicts, most = {}, max(self.split.sizes)
+        with explained_memory(
+            f"Set train_cfg.micro_batch_size below the {most} clouds of a pass, or "
+            "activation_checkpointing=True, which both keep the batch. Else lower the count of "
+            "points in preprocessing, or train_dataloader.batch_size"
+        ):
+            for name, optimizer in self.optimizers.items():
+                several = len(self.optimizers) > 1
+                own = place._replace(seed=derive_seed(place.seed, name)) if several else place
+                with self._turn_of(name):
+                    verdicts[name] = self._update(batch, own, optimizer)
+            outcome = Outcome(verdicts)
+            if not self.runs_ahead:
+                if outcome.skipped is None:
+                    self.task.after_step()
+            elif type(self.task).after_step is not Task.after_step:
+                before = Snapshot(self._tensors)
+                self.task.after_step()
+                finite = torch.stack([each.finite for each in verdicts.values()])
+                before.restore_unless(finite.all())
+        return outcome
+
+    def measure_statistics(self, batch: PointBatch, place: Place) -> None:
+        """Show the batch to the normalisation layers, unless that leaves them not finite."""
+        before = Snapshot(self._buffers)
+        with torch.compiler.set_stance("force_eager"):  # too few passes to repay compiling
+            self._rehearse(batch, place, torch.float32)
+        if not all_reduce_sum(self._largest_statistic().to(self.device)).isfinite():
+            before.restore()
+
+    def _rehearse(self, batch: PointBatch, place: Place, dtype: torch.dtype) -> GradCache:
+        """Run every pass without gradients."""
+        gathering = GradCache(self.split)
+        for _, clouds, generator in self._passes(batch, place):
+            with gathering.rehearsing(), autocast(self.device, dtype):
+                self.task(clouds, generator)
+        return gathering
+
+    @contextmanager
+    def _turn_of(self, name: str) -> Iterator[None]:
+        """Meanwhile, the other optimisers' weights get no gradient."""
+        others = [each for other, each in self.optimizers.items() if other != name]
+        resting = [weight for each in others for weight in each.weights() if weight.requires_grad]
+        self.task.turn = name
+        for weight in resting:
+            weight.requires_grad_(False)
+        try:
+            yield
+        finally:
+            for weight in resting:
+                weight.requires_grad_(True)
+
+    def _update(
+        self, batch: PointBatch, place: Place, optimizer: MixedPrecisionOptimWrapper
+    ) -> Verdict:
+        before = Snapshot(self._buffers)
+        if self._must_settle:
+            self._must_settle = False
+            self._gradients(batch, place, optimizer, before)
+            self._undo(before)
+        samples = [batch.ids[rows.start : rows.stop] for rows in self._own_rows().values()]
+        scale = optimizer.scaler.get_scale()
+        while True:
+            values, losses = self._gradients(batch, place, optimizer, before)
+            checked = self._largest_statistic(), optimizer.unscaled_norm()
+            verdict = Verdict(values, losses, *checked, samples)
+            if self.runs_ahead:
+                finite = verdict.finite
+                optimizer.step_if(finite)
+                before.restore_unless(finite)
+            elif not verdict.fault:
+                optimizer.step()
+            else:
+                self._undo(before)
+                if verdict.fault == "gradient" and optimizer.lower_scale():
+                    continue
+                optimizer.step(skip=True, scale=scale)
+            self.task.zero_grad()
+            return verdict
+
+    def _gradients(
+        self,
+        batch: PointBatch,
+        place: Place,
+        optimizer: MixedPrecisionOptimWrapper,
+        before: Snapshot,
+    ) -> tuple[dict[str, Tensor], Tensor]:
+        """This rank's share of each of the task's values, and the loss of each pass."""
+        split, gathering = self.split, GradCache(self.split)
+        values: dict[str, Tensor] = {}
+        losses = []
+        try:
+            if self._gathers:
+                gathering = self._rehearse(batch, place, optimizer.dtype)
+                before.restore()
+            for part, clouds, generator in self._passes(batch, place):
+                share, waits = len(clouds) / split.clouds, part != split.parts()[-1]
+                holding = getattr(self.model, "no_sync", nullcontext) if waits else nullcontext
+                with holding():
+                    with gathering.running(part), autocast(self.device, optimizer.dtype):
+                        loss, named = self.task.parse_losses(self.model(clouds, generator))
+                    optimizer.backward(loss * (share * split.ranks))  # DDP takes the ranks' mean
+                losses.append(loss.detach())
+                for name, value in {**named, "loss": loss}.items():
+                    values[name] = values.get(name, 0) + value.detach() * share
+        except MissingRowsError:
+            self._gathers = True
+            self._undo(before)
+            return self._gradients(batch, place, optimizer, before)
+        except ValueError as error:
+            if min(split.sizes) > 1 or "more than 1 value per channel" not in str(error):
+                raise
+            raise PcsslError(
+                "The model normalises over the batch, and a pass holds only one cloud. Raise "
+                "train_dataloader.batch_size or train_cfg.micro_batch_size, give it more samples, "
+                "or with several ranks set sync_batch_norm=True."
+            ) from error
+        return values, torch.stack(losses)
+
+    def _passes(
+        self, batch: PointBatch, place: Place
+    ) -> Iterator[tuple[int, PointBatch, BatchGenerator]]:
+        whole = batch if self.task.uses_labels else batch.without_labels()
+        for part, rows in self._own_rows().items():
+            clouds = whole if self.split.passes == 1 else whole.select(rows)
+            # Dropout and drop path draw from torch's own generators.
+            torch.manual_seed(derive_seed(place.seed, "torch", place.step, part))
+            generator = BatchGenerator(
+                place.seed, clouds.indices, place.epoch, place.step, self.device
+            )
+            yield part, clouds.to(self.device), generator
+
+    def _own_rows(self) -> dict[int, range]:
+        """For each of this rank's parts, its rows within the rank's share."""
+        rows, first = {}, 0
+        for part in self.split.parts():
+            rows[part] = range(first, first := first + self.split.sizes[part])
+        return rows
+
+    def _undo(self, before: Snapshot) -> None:
+        """All that passes leave behind."""
+        self.task.zero_grad()
+        before.restore()
+
+    def _largest_statistic(self) -> Tensor:
+        statistics = [
+            getattr(module, name)
+            for module, name in self._buffers
+            if isinstance(module, _NormBase | Standardize) and name != "num_batches_tracked"
+        ]
+        return nn.utils.get_total_norm(statistics, torch.inf)

@@ -1,0 +1,1 @@
+"""Ways to score a checkpoint. A config's `evaluation` names one."""

@@ -1,0 +1,99 @@
+"""Scoring a classifier."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pcssl.datasets import PointDataset, ordered_batches
+from pcssl.datasets.loading import collate
+from pcssl.datasets.transforms.frames import from_z_up
+from pcssl.errors import PcsslError
+from pcssl.models.tasks import Classification
+from pcssl.registry import PROTOCOLS
+from pcssl.runtime.collectives import gather_shards
+from pcssl.runtime.devices import default_device
+from pcssl.runtime.progress import track
+from pcssl.runtime.randomness import BatchGenerator, derive_seed
+
+from ..metrics.classification import accuracies, confusion_counts
+from ..statistics.robustness import Robustness, corruptions_of, robustness_metrics
+from .base import Scores
+from .supervised import SupervisedProtocol
+
+
+@PROTOCOLS.register_module()
+class ClassificationProtocol(SupervisedProtocol):
+    """Overall and mean class accuracy, from one pass over the unaugmented clouds.
+
+    Args:
+        votes: Also average the logits of this many training views, and report `voting/…`.
+        robustness: Also score corrupted clouds, and report `robustness/…`.
+    """
+
+    task_kind = Classification
+    main_key = "accuracy"
+
+    def __init__(self, votes: int = 0, robustness: Robustness = False, **inherited: Any) -> None:
+        if not isinstance(votes, int) or votes < 0:
+            raise PcsslError(f"evaluation.votes must be a whole number from 0, not {votes!r}.")
+        self.corruptions = corruptions_of(robustness)
+        super().__init__(**inherited)
+        self.votes = votes
+
+    def count_passed(self, epochs: int) -> int:
+        return super().count_passed(epochs) + (self.votes + len(self.corruptions)) * len(self.test)
+
+    def final_scores(self, task: Classification, classes: Sequence[str]) -> Scores:
+        if not classes:  # an imported classifier that does not say what it was trained on
+            classes = self.test.classes
+            if len(classes) != task.num_classes:
+                raise PcsslError(
+                    f"The checkpoint's model.num_classes is {task.num_classes}, but the data has "
+                    f"{len(classes)} classes. Check --data and dataset.type."
+                )
+        scores = self.measure(task, classes, self.test)
+        if self.votes:
+            voted = _scores(self._voted_logits(task), self.labels_in(classes, self.test), classes)
+            scores.metrics.update({f"voting/{key}": value for key, value in voted.metrics.items()})
+        corrupted = {}
+        for corruption in track(self.corruptions, "corruptions", len(self.corruptions)):
+            own = self.measure(task, classes, self.test.corrupted(corruption))
+            corrupted[corruption] = {self.main_key: own.metrics[self.main_key]}
+        scores.metrics.update(robustness_metrics(corrupted))
+        return scores
+
+    def measure(
+        self, task: Classification, classes: Sequence[str], dataset: PointDataset
+    ) -> Scores:
+        truth = self.labels_in(classes, dataset)
+        logits = (
+            task.logits(from_z_up(batch.without_labels().to(default_device()), task.up_axis))
+            for batch in ordered_batches(dataset, "scoring")
+        )
+        return _scores(logits, truth, classes)
+
+    def _voted_logits(self, task: Classification) -> Iterator[Tensor]:
+        device = default_device()
+        for batch in ordered_batches(self.test, "voting"):
+            votes = []
+            for vote in range(self.votes):
+                drawn = [
+                    self.test[index, derive_seed("vote", vote, index)] for index in batch.indices
+                ]
+                generator = BatchGenerator(derive_seed("vote"), batch.indices, vote, vote, device)
+                view = task.augment(collate(drawn).without_labels().to(device), generator)
+                votes.append(task.logits(view))
+            yield torch.stack(votes).mean(dim=0)
+
+
+def _scores(own_logits: Iterator[Tensor], truth: np.ndarray, classes: Sequence[str]) -> Scores:
+    logits = torch.cat(gather_shards([each.cpu() for each in own_logits]))
+    if not logits.isfinite().all():
+        raise PcsslError("The model's outputs are not finite. Train with a lower learning rate.")
+    predicted = logits.argmax(dim=1).numpy()
+    confusion = confusion_counts(truth, predicted, len(classes))
+    details = {"classes": list(classes), "confusion": confusion.tolist()}
+    return Scores(accuracies(confusion), details | {"right": (predicted == truth).tolist()})

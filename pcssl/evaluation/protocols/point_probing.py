@@ -1,0 +1,135 @@
+"""Scoring a scene encoder by a linear probe on its points, beside its untrained self."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pcssl.checkpoint import Checkpoint
+from pcssl.datasets import PointDataset, build_dataset, ordered_batches
+from pcssl.datasets.scenes.base import require_scenes
+from pcssl.datasets.subsets import limited
+from pcssl.datasets.transforms import TransformConfigs
+from pcssl.errors import PcsslError, require_positive
+from pcssl.models import Encoder
+from pcssl.models.backbones import build_backbone
+from pcssl.models.tasks import Labelling
+from pcssl.models.tiling import at_points
+from pcssl.registry import PROTOCOLS
+from pcssl.runtime.collectives import gather_shards, on_main
+from pcssl.runtime.devices import default_device
+from pcssl.runtime.randomness import derive_rng
+from pcssl.structures import PointBatch, PointCloud
+
+from .base import Protocol, Scores
+from .segmentation import confusion_of, judge_scenes, semantic_results
+
+_NEEDS = ("voxels", "point_map")
+
+
+@PROTOCOLS.register_module()
+class PointProbeProtocol(Protocol):
+    """Logistic regression on the standardised features of the finest level.
+
+    Args:
+        windows, points: It is fitted on one window each of at most so many training samples, and
+            on at most so many of their labelled points in all.
+    """
+
+    def __init__(
+        self,
+        train: Mapping[str, Any],
+        test: Mapping[str, Any],
+        preprocessing: TransformConfigs,
+        windows: int = 200,
+        points: int = 50_000,
+    ) -> None:
+        require_positive(windows=windows, points=points)
+        user = type(self).__name__
+        self.train = limited(require_scenes(build_dataset(train, preprocessing), user), windows)
+        self.test, self.fitted_on, self.points = None, [self.train], points
+        if self.train.has_labels:
+            self.test = self.scenes = require_scenes(build_dataset(test, preprocessing), user)
+            if not self.test.has_labels:
+                raise PcsslError(
+                    "The split to score has no labels. Label it, or train without scores by "
+                    "--cfg-options evaluation=None."
+                )
+
+    def check(self, model: Mapping[str, Any], trained_on: PointDataset) -> None:
+        if self.test is not None:
+            build_backbone(model["backbone"]).require(_NEEDS, type(self).__name__)
+
+    def count_passed(self, epochs: int) -> int:
+        return 0 if self.test is None else 2 * (len(self.train) + len(self.test))
+
+    def score(self, checkpoint: Checkpoint, source: str) -> Scores:
+        if self.test is None:
+            return Scores()
+        trained, untrained = (
+            self._probe(Encoder(checkpoint, source, each).to(default_device()), source)
+            for each in (True, False)
+        )
+        metrics = {
+            f"linear/{prefix}{key}": scores.metrics[key]
+            for key in ("mIoU", "accuracy")
+            for prefix, scores in (("", trained), ("untrained_", untrained))
+        }
+        control = {f"untrained_{key}": untrained.details[key] for key in ("by_class", "right")}
+        return Scores(metrics, trained.details | control)
+
+    def _probe(self, encoder: Encoder, source: str) -> Scores:
+        backbone: Any = encoder.backbone
+        backbone.require(_NEEDS, type(self).__name__)
+        self.scenes.require_suits(backbone.channels, backbone.voxel_size)
+        features, labels = self._examples(encoder)
+        if not np.isfinite(features).all():
+            raise PcsslError(
+                f"{source} gives features that are not finite. Train again, with a lower "
+                "learning rate."
+            )
+        device = default_device()
+        weight, bias, known = (
+            torch.tensor(each, device=device) for each in on_main(lambda: _fit(features, labels))
+        )
+
+        def best(batch: PointBatch) -> Tensor:
+            return known[(encoder.point_features(batch) @ weight + bias).argmax(dim=1)]
+
+        def label(scene: PointCloud) -> Labelling:
+            return Labelling(at_points(best, scene, self.scenes.window, device))
+
+        names, confusions = judge_scenes(label, self.train.classes, self.scenes, confusion_of)
+        return semantic_results(confusions, names)
+
+    def _examples(self, encoder: Encoder) -> tuple[np.ndarray, np.ndarray]:
+        own = []
+        for batch in ordered_batches(self.train, "features"):
+            labels = batch.point_labels
+            labels = torch.full((len(batch.coords),), -1) if labels is None else labels
+            order = derive_rng("probe", *batch.ids).permutation(np.flatnonzero(labels >= 0))
+            rows = order[: self.points * len(batch) // len(self.train)]
+            own.append((encoder.point_features(batch).cpu()[rows].numpy(), labels[rows].numpy()))
+        features, classes = map(np.concatenate, zip(*gather_shards(own), strict=True))
+        return features, classes
+
+
+def _fit(features: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """A layer on the plain features, and the class of each of its outputs."""
+    from sklearn.linear_model import LogisticRegression
+    from sklearn.preprocessing import StandardScaler
+
+    if len(np.unique(labels)) < 2:
+        raise PcsslError(
+            "The windows that the probe drew hold fewer than two classes. Label more points, or "
+            "train without scores by --cfg-options evaluation=None."
+        )
+    scaler = StandardScaler().fit(features)
+    model = LogisticRegression(max_iter=1000, tol=1e-3).fit(scaler.transform(features), labels)
+    weight = (model.coef_ / scaler.scale_).T
+    bias = model.intercept_ - scaler.mean_ @ weight
+    if len(model.classes_) == 2:  # for which it keeps one output
+        weight, bias = np.c_[-weight, weight], np.r_[-bias, bias]
+    return weight.astype(np.float32), bias.astype(np.float32), model.classes_

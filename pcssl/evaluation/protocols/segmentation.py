@@ -1,0 +1,174 @@
+"""Scoring semantic and instance segmentation, over all original points of every scene."""
+
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, ClassVar, TypeVar
+
+import numpy as np
+
+from pcssl.datasets import PointDataset, SceneDataset, build_dataset
+from pcssl.datasets.scenes.base import require_scenes
+from pcssl.datasets.transforms import TransformConfigs
+from pcssl.errors import PcsslError, some
+from pcssl.models.tasks import Labelling, PointGroup, SemanticSegmentation, SupervisedTask
+from pcssl.registry import PROTOCOLS
+from pcssl.runtime.collectives import gather_shards, shard
+from pcssl.runtime.progress import track
+from pcssl.structures import INSTANCES, POINT_LABELS, PointCloud
+
+from ..metrics.classification import confusion_counts
+from ..metrics.scenes import class_ious, instance_overlaps, instance_scores, semantic_scores
+from .base import Scores
+from .size_baseline import SizeBaseline
+from .supervised import SupervisedProtocol
+
+T = TypeVar("T")
+Labeller = Callable[[PointCloud], Labelling]
+
+
+def judge_scenes(
+    label: Labeller,
+    classes: Sequence[str],
+    dataset: SceneDataset,
+    judge: Callable[[PointCloud, np.ndarray, Labelling, int], T],
+) -> tuple[list[str], list[T]]:
+    """The model's `classes` followed by any that only the data has, and each scene's result.
+
+    `judge` gets the scene, its true classes as places in that list, the prediction, and the length
+    of the list.
+    """
+    if not set(classes) & set(dataset.classes):
+        raise PcsslError(
+            f"The model knows the classes {some(classes)}, and the {dataset.split} split has "
+            f"{some(dataset.classes)}. Check --data and dataset.type."
+        )
+    names = list(dict.fromkeys([*classes, *dataset.classes]))
+    places, own = np.array([*map(names.index, dataset.classes), -1], np.int16), []
+    indices = shard(range(len(dataset)))
+    for scene in map(dataset.scene, track(indices, "scoring", len(indices))):
+        truth = places[scene.fields.get(POINT_LABELS, np.full(len(scene), -1))]
+        own.append(judge(scene, truth, label(scene), len(names)))
+    return names, gather_shards(own)
+
+
+def confusion_of(scene: PointCloud, truth: np.ndarray, found: Labelling, count: int) -> np.ndarray:
+    return confusion_counts(truth[truth >= 0].astype(int), found.classes[truth >= 0], count)
+
+
+def semantic_results(confusions: Sequence[Any], classes: Sequence[str]) -> Scores:
+    total = np.sum(confusions, axis=0)
+    ious = class_ious(total, classes)
+    details = {"classes": list(classes), "confusion": total.tolist(), "by_class": {"IoU": ious}}
+    right = [float(np.trace(own) / np.sum(own)) for own in confusions if np.any(own)]
+    metrics = semantic_scores(total, classes) | {f"IoU/{name}": ious[name] for name in ious}
+    return Scores(metrics, details | {"right": right})
+
+
+@PROTOCOLS.register_module()
+class SegmentationProtocol(SupervisedProtocol):
+    """mIoU from the counts of all scenes together, over the classes that occur in them.
+
+    Args:
+        train: The data for the `SizeBaseline`, which is reported as `baseline/…`.
+        pool_folds: Score the counts of all folds together, as S3DIS's six-fold protocol does.
+    """
+
+    task_kind: ClassVar[type[SupervisedTask]] = SemanticSegmentation
+    main_key = "mIoU"
+    test: SceneDataset
+
+    def __init__(
+        self,
+        preprocessing: TransformConfigs,
+        train: Mapping[str, Any] | None = None,
+        pool_folds: bool = False,
+        **inherited: Any,
+    ) -> None:
+        super().__init__(preprocessing=preprocessing, **inherited)
+        require_scenes(self.test, type(self).__name__)
+        self.fitted_on = [] if train is None else [build_dataset(train, preprocessing)]
+        for dataset in (*self.fitted_on, self.test) if train else ():
+            require_scenes(dataset, "The baseline").require_instances()
+        self.pools_folds = pool_folds
+
+    @staticmethod
+    def labels_in(classes: Sequence[str], dataset: PointDataset) -> np.ndarray:
+        """Points of a class that the model lacks are simply wrong."""
+        return np.empty(0)
+
+    def final_scores(self, task: Any, classes: Sequence[str]) -> Scores:
+        scores = self.measure(task, classes, self.test)
+        for train in self.fitted_on:
+            baseline = SizeBaseline(require_scenes(train, "The baseline"))
+            own = self.scores_of(baseline, train.classes, self.test)
+            scores.metrics[f"baseline/{self.main_key}"] = own.metrics[self.main_key]
+            scores.details["baseline_by_class"] = own.details["by_class"]
+        return scores
+
+    def measure(self, task: Any, classes: Sequence[str], dataset: PointDataset) -> Scores:
+        scenes = require_scenes(dataset, type(self).__name__)
+        scenes.require_suits(task.backbone.channels, task.backbone.voxel_size)
+        return self.scores_of(lambda scene: task.label(scene, scenes.window), classes, scenes)
+
+    def scores_of(self, label: Labeller, classes: Sequence[str], dataset: SceneDataset) -> Scores:
+        names, confusions = judge_scenes(label, classes, dataset, confusion_of)
+        return semantic_results(confusions, names)
+
+    def pooled(self, details: Sequence[Mapping[str, Any]]) -> dict[str, float]:
+        classes = details[0]["classes"]
+        if any(each["classes"] != classes for each in details):
+            raise PcsslError("The folds have different classes. Set evaluation.pool_folds=False.")
+        return semantic_results([each["confusion"] for each in details], classes).metrics
+
+
+@PROTOCOLS.register_module()
+class InstanceProtocol(SegmentationProtocol):
+    """Average precision of the instances' masks, by ScanNet's rules.
+
+    Args:
+        least_points: Smaller instances, true or predicted, are left out.
+    """
+
+    task_kind = PointGroup
+    main_key = "AP50"
+
+    def __init__(self, least_points: int = 100, **inherited: Any) -> None:
+        super().__init__(**inherited)
+        if self.pools_folds:
+            raise PcsslError("Only semantic scores are pooled. Set evaluation.pool_folds=False.")
+        self.test.require_instances()
+        self.least_points = least_points
+
+    def scores_of(self, label: Labeller, classes: Sequence[str], dataset: SceneDataset) -> Scores:
+        known = list(dict.fromkeys([*classes, *dataset.classes]))
+        stuff = [place for place, name in enumerate(known) if name in dataset.stuff]
+
+        def judge(scene: PointCloud, truth: np.ndarray, found: Labelling, count: int) -> Any:
+            assert found.instances is not None and found.scores is not None
+            labels, ids = np.where(np.isin(truth, stuff), -1, truth), scene.fields[INSTANCES]
+            overlaps = instance_overlaps(
+                labels, ids, found.classes, found.instances, found.scores, self.least_points
+            )
+            return confusion_of(scene, truth, found, count), list(overlaps)
+
+        names, scenes = judge_scenes(label, classes, dataset, judge)
+        by_class = defaultdict(list)
+        for place, overlaps in sorted((p for _, own in scenes for p in own), key=lambda p: p[0]):
+            by_class[names[place]].append(overlaps)
+        scores = {
+            name: instance_scores(own)
+            for name, own in by_class.items()
+            if any(each.large.any() for each in own)
+        }
+        if not scores:
+            raise PcsslError(
+                f"The {dataset.split} split has no instance of {self.least_points} points. Lower "
+                "evaluation.least_points."
+            )
+        keys = next(iter(scores.values()))
+        metrics = {key: float(np.mean([own[key] for own in scores.values()])) for key in keys}
+        semantic = semantic_results([confusion for confusion, _ in scenes], names)
+        details = {"by_class": {"AP50": {name: own["AP50"] for name, own in scores.items()}}}
+        metrics["mIoU"] = semantic.metrics["mIoU"]
+        metrics |= {f"{key}/{name}": scores[name][key] for key in keys for name in scores}
+        return Scores(metrics, details)

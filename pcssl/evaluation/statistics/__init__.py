@@ -1,0 +1,1 @@
+"""Scores beside their controls, over seeds, folds and corruptions."""

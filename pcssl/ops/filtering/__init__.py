@@ -1,0 +1,1 @@
+"""Graphs, filters and cleaning of one cloud, on SciPy."""

@@ -1,0 +1,1 @@
+"""The Numba, Triton and ONNX forms of the ops, and the choice among them."""

@@ -1,0 +1,1 @@
+"""Sampling, neighbours, distances and boxes, on batches of tensors."""

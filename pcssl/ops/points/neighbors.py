@@ -1,0 +1,160 @@
+"""Exact nearest neighbours."""
+
+import torch
+from torch import Tensor
+
+from pcssl.runtime.devices import autocast
+
+from ..kernels.dispatch import launch, uses_numba
+from .neighbor_search import allocate_indices, in_blocks, search, triton_search
+from .packing import Offsets, squared_distances
+
+# From these sizes on, a k-d tree repays its building.
+_LEAST_POINTS_FOR_TREE, _LEAST_QUERIES_FOR_TREE = 2048, 128
+_TREE_WORK = 2000  # a query in it takes as long as so many pairs
+
+
+def knn(
+    query: Tensor,
+    points: Tensor,
+    k: int,
+    query_offsets: Offsets | None = None,
+    offsets: Offsets | None = None,
+) -> tuple[Tensor, Tensor]:
+    """Euclidean distances (differentiable, float32) and indices, laid out as in `knn_indices`."""
+    indices = knn_indices(query, points, k, query_offsets, offsets)
+    learning = torch.is_grad_enabled() and (query.requires_grad or points.requires_grad)
+    if uses_numba(points) and not learning:
+        return _distances(query.detach().float(), points.detach().float(), indices).sqrt_(), indices
+    # With the axes first, every operation runs along contiguous rows.
+    axes, origins = points.float().transpose(-1, -2), query.float().transpose(-1, -2)
+    places = indices.flatten(-2).unsqueeze(-2).expand(*axes.shape[:-1], -1)
+    x, y, z = (axes.gather(-1, places).unflatten(-1, (-1, k)) - origins[..., None]).unbind(-3)
+    squared = x * x + y * y + z * z
+    same = squared == 0  # where the root has no gradient
+    return squared.masked_fill(same, 1).sqrt().masked_fill(same, 0), indices
+
+
+@torch.library.custom_op("pcssl::knn_distances", mutates_args=(), device_types="cpu")
+def _distances(query: Tensor, points: Tensor, indices: Tensor) -> Tensor:
+    """Squared, and without holding the neighbours' coordinates."""
+    from ..kernels.numba_exhaustive import measure_neighbors
+
+    out = query.new_empty(indices.shape)
+    dense = [each if query.ndim == 3 else each[None] for each in (query, points, indices, out)]
+    launch(measure_neighbors, dense[0].shape[1], 8 * out.numel(), *dense)
+    return out
+
+
+_distances.register_fake(lambda query, points, indices: query.new_empty(indices.shape))
+
+
+def knn_indices(
+    query: Tensor,
+    points: Tensor,
+    k: int,
+    query_offsets: Offsets | None = None,
+    offsets: Offsets | None = None,
+) -> Tensor:
+    """The `k` points nearest to each query, nearest first.
+
+    Ties go to the lower index. A cloud of fewer than `k` points repeats its farthest.
+
+    Args:
+        query: `[B, M, 3]`, or `[queries, 3]` with `query_offsets` `[B + 1]`.
+        points: `[B, N, 3]`, or `[points, 3]` with `offsets` `[B + 1]`.
+
+    Returns:
+        `[B, M, k]` indices within each cloud, or for packed input `[queries, k]` rows of `points`.
+    """
+    return search(query, points, k, query_offsets, offsets, _search, _search_torch)
+
+
+def feature_neighbors(features: Tensor, k: int) -> Tensor:
+    """`[B, N, k]`: for each row of `[B, N, C]`, its cloud's nearest rows, itself included.
+
+    This ranks by matrix products, so unlike `knn_indices` it may order near ties either way.
+    """
+    size, rows = features.shape[1], []
+    with autocast(features.device, torch.float32):
+        for clouds in in_blocks(features.detach().float(), 16 * size * size, dim=0):
+            half_norms = clouds.square().sum(dim=2)[:, None] / 2
+            blocks = [
+                _largest(torch.baddbmm(half_norms, block, clouds.mT, beta=-1), k)
+                for block in in_blocks(clouds, 16 * size, dim=1)
+            ]
+            rows.append(torch.cat(blocks, dim=1))
+    return torch.cat(rows)
+
+
+def _largest(values: Tensor, k: int) -> Tensor:
+    if uses_numba(values):
+        return _largest_numba(values, k)
+    size = values.shape[2]
+    slots = torch.arange(k, device=values.device).clamp(max=size - 1)
+    return values.topk(min(k, size), dim=2).indices[..., slots]
+
+
+@torch.library.custom_op("pcssl::largest_in_rows", mutates_args=(), device_types="cpu")
+def _largest_numba(values: Tensor, k: int) -> Tensor:
+    from ..kernels.numba_exhaustive import largest_in_rows
+
+    rows, columns = values.flatten(0, 1), _allocate_columns(values, k)
+    launch(largest_in_rows, len(rows), 4 * rows.numel(), rows, columns.flatten(0, 1))
+    return columns
+
+
+@_largest_numba.register_fake
+def _allocate_columns(values: Tensor, k: int) -> Tensor:
+    return values.new_empty(*values.shape[:2], k, dtype=torch.long)
+
+
+def gather(values: Tensor, indices: Tensor) -> Tensor:
+    """Pick `[B, ...]` indices from `[B, N, C]` values, giving `[B, ..., C]`."""
+    columns = indices.flatten(1)[..., None].expand(-1, -1, values.shape[-1])
+    return values.gather(1, columns).view(*indices.shape, values.shape[-1])
+
+
+def _search_torch(query: Tensor, points: Tensor, k: int) -> Tensor:
+    clouds, size = points.shape[:2]
+    blocks = []
+    for block in in_blocks(query, clouds * size, dim=1):
+        distances = squared_distances(block, points)
+        if k == 1:
+            blocks.append(distances.argmin(dim=-1, keepdim=True))
+            continue
+        slots = torch.arange(k, device=points.device).clamp(max=size - 1)
+        if torch.compiler.is_exporting():  # ONNX's TopK gives ties to the lower index
+            blocks.append(distances.topk(min(k, size), largest=False).indices[..., slots])
+        else:  # PyTorch's would order them arbitrarily
+            blocks.append(distances.argsort(dim=-1, stable=True)[..., slots])
+    return torch.cat(blocks, dim=1)
+
+
+@torch.library.custom_op("pcssl::knn", mutates_args=(), device_types="cpu")
+def _search(
+    query: Tensor, query_offsets: Tensor, points: Tensor, offsets: Tensor, k: int, most_queries: int
+) -> Tensor:
+    from ..kernels import numba_exhaustive, numba_spatial
+
+    indices = allocate_indices(query, query_offsets, points, offsets, k)
+    clouds, given = len(offsets) - 1, (query, query_offsets, points, offsets, indices)
+    if most_queries < _LEAST_QUERIES_FOR_TREE or int(offsets.diff().max()) < _LEAST_POINTS_FOR_TREE:
+        work = len(query) * len(points) // max(1, clouds)
+        launch(numba_exhaustive.nearest_neighbors, clouds, work, *given)
+    elif clouds >= torch.get_num_threads():
+        launch(numba_spatial.nearest_in_clouds, clouds, _TREE_WORK * len(query), *given)
+    else:  # the threads share each cloud's queries
+        counts, sizes = query_offsets.diff().tolist(), offsets.diff().tolist()
+        for own, cloud, out in zip(
+            query.split(counts), points.split(sizes), indices.split(counts), strict=True
+        ):
+            tree = numba_spatial.build_tree(cloud.contiguous().numpy())
+            order = numba_spatial.morton_order(own.contiguous().numpy())
+            search_tree, work = numba_spatial.nearest_in_tree, _TREE_WORK * len(own)
+            launch(search_tree, len(own), work, own, order, len(cloud), *tree, out)
+    return indices
+
+
+_search.register_kernel("cuda", triton_search("knn", _search_torch))
+_search.register_fake(allocate_indices)

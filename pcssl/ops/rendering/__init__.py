@@ -1,0 +1,1 @@
+"""Pictures of clouds, and what a camera sees of them."""

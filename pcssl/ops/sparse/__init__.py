@@ -1,0 +1,1 @@
+"""Voxel grids and sparse convolution."""

@@ -1,0 +1,91 @@
+"""Convolution on sparse grids, on any device.
+
+A weight is `[out, taps × in]`: a dense kernel `[out, x, y, z, in]`, flattened.
+"""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from pcssl.runtime.devices import autocast, current_dtype
+
+from ..kernels.dispatch import uses_kernels
+from .rulebooks import Rulebook, Rules, submanifold_rulebook
+from .spconv_backend import spconv_convolution, spconv_works
+from .voxels import Grid
+
+
+def submanifold_conv(features: Tensor, weight: Tensor, grid: Grid) -> Tensor:
+    """`[voxels, in]` to `[voxels, out]` on the same cells. The weight gives the kernel's size."""
+    size = round((weight.shape[1] / features.shape[1]) ** (1 / 3))
+    if size == 1:
+        return functional.linear(features, weight)
+    shape = (weight.shape[0], size, features.shape[1])
+    if features.is_cuda and uses_kernels(features) and spconv_works(shape, features.device, _own):
+        return spconv_convolution(features, weight, grid, size)
+    return _own(features, weight, grid, size)
+
+
+def _own(features: Tensor, weight: Tensor, grid: Grid, size: int) -> Tensor:
+    return sparse_conv(features, weight, submanifold_rulebook(grid, size))
+
+
+def sparse_conv(features: Tensor, weight: Tensor, rulebook: Rulebook) -> Tensor:
+    """`[sources, in]` to `[targets, out]`. Sums have a fixed order, also on a GPU."""
+    taps = len(rulebook.forward[0].counts)
+    rows = sum(len(rules.starts) for rules in rulebook.backward or rulebook.forward)
+    if features.shape != (rows, weight.shape[1] / taps):
+        raise ValueError(
+            f"features {list(features.shape)} and weight {list(weight.shape)} do not fit {rows} "
+            f"voxels and {taps} taps"
+        )
+    if (dtype := current_dtype(features.device)) != torch.float32:
+        features, weight = features.to(dtype), weight.to(dtype)
+    with autocast(features.device, torch.float32):
+        return _Convolution.apply(features, weight.unflatten(1, (taps, -1)), rulebook)
+
+
+class _Convolution(torch.autograd.Function):
+    """Keeps only its input for the backward pass, where autograd would keep every tap's rows."""
+
+    @staticmethod
+    def forward(ctx: Any, features: Tensor, weight: Tensor, rulebook: Rulebook) -> Tensor:
+        ctx.save_for_backward(features, weight)
+        ctx.rulebook, matrices, sums = rulebook, weight.permute(1, 2, 0).contiguous().unbind(), []
+        for rules in rulebook.forward:
+            products = features.new_empty(len(rules.sources), len(weight))
+            for matrix, sources, out in zip(
+                matrices, *_by_tap(rules, rules.sources, products), strict=True
+            ):
+                torch.mm(features.index_select(0, sources), matrix, out=out)
+            sums.append(_summed(products, rules))
+        return torch.cat(sums)
+
+    @staticmethod
+    @torch.autograd.function.once_differentiable
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, Tensor, None]:
+        (features, weight), book, wanted = ctx.saved_tensors, ctx.rulebook, ctx.needs_input_grad[0]
+        blocks, gradient, sums = book.backward or book.forward, gradient.contiguous(), []
+        matrices = weight.transpose(0, 1).contiguous()
+        of_weight = torch.zeros_like(matrices)
+        taps = list(zip(matrices, of_weight, strict=True))[:: 1 if book.backward else -1]
+        for rules, own in zip(blocks, features.split([len(e.starts) for e in blocks]), strict=True):
+            products = features.new_empty(len(rules.sources), features.shape[1] * wanted)
+            parts = _by_tap(rules, rules.sources, rules.targets, products)
+            for (matrix, of_matrix), outputs, inputs, out in zip(taps, *parts, strict=True):
+                arriving = gradient.index_select(0, outputs)
+                of_matrix.addmm_(arriving.T, own.index_select(0, inputs))
+                if wanted:
+                    torch.mm(arriving, matrix, out=out)
+            sums += [_summed(products, rules)] if wanted else []
+        return torch.cat(sums) if wanted else None, of_weight.transpose(0, 1), None
+
+
+def _by_tap(rules: Rules, *of_pairs: Tensor) -> list[tuple[Tensor, ...]]:
+    return [each.split(rules.counts) for each in of_pairs]
+
+
+def _summed(products: Tensor, rules: Rules) -> Tensor:
+    return functional.embedding_bag(rules.by_target, products, rules.starts, mode="sum")

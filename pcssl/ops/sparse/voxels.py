@@ -1,0 +1,86 @@
+"""Sparse grids: the cells that points occupy, and pooling onto them."""
+
+from dataclasses import dataclass, field
+from math import prod
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from pcssl.errors import PcsslError
+from pcssl.runtime.devices import send
+
+from ..points.packing import Offsets, pack
+
+_MOST_CELLS = 2**62
+
+
+@dataclass(frozen=True, eq=False)
+class Grid:
+    """The occupied cells of a batch, packed by cloud, and sorted by x, y and z within each."""
+
+    cells: Tensor  # [voxels, 4] int64: cloud, x, y, z
+    sizes: tuple[int, ...]
+    # What convolutions on this grid have worked out, so that each is done once.
+    memory: dict[Any, Any] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, cells: Tensor, clouds: int) -> tuple["Grid", Tensor]:
+        """From `[N, 4]` cells in any order and with repeats. Also gives the row of each."""
+        keys, rows = cell_keys(cells)[0].unique(return_inverse=True)
+        distinct = cells.new_empty(len(keys), 4).index_copy_(0, rows, cells)
+        return cls(distinct, tuple(distinct[:, 0].bincount(minlength=clouds).tolist())), rows
+
+    def __len__(self) -> int:
+        return len(self.cells)
+
+    def coarser(self, stride: int = 2) -> tuple["Grid", Tensor]:
+        """The grid of cells that many times as wide, and each present cell's row in it."""
+        return Grid.of(self.cells // send([1, *[stride] * 3], self.cells.device), len(self.sizes))
+
+
+def cell_keys(cells: Tensor, margin: int = 0) -> tuple[Tensor, list[int]]:
+    """Numbers that order as the cells do, and their steps along the four columns.
+
+    No cell within `margin` of one of these has the number of another.
+    """
+    low, high = torch.stack(cells.T.contiguous().aminmax(dim=1)).tolist()
+    spans = [last - first + 1 + margin for first, last in zip(low, high, strict=True)]
+    if prod(spans) > _MOST_CELLS:
+        raise PcsslError(
+            f"These clouds span {' × '.join(f'{each:,}' for each in spans[1:])} voxels, which is "
+            "too many to number. Raise the voxel size, or remove far outliers."
+        )
+    steps = [prod(spans[axis + 1 :]) for axis in range(4)]
+    keys = cells[:, 3] - low[3]
+    for axis in range(3):
+        keys.add_(cells[:, axis] - low[axis], alpha=steps[axis])
+    return keys, steps
+
+
+def voxelize(points: Tensor, size: float, offsets: Offsets | None = None) -> tuple[Grid, Tensor]:
+    """The cubes of side `size` that hold points, and for each point the row of its cube.
+
+    Args:
+        points: `[B, N, 3]`, or `[points, 3]` with `offsets` `[B + 1]`. A corner of the grid lies
+            at their origin.
+    """
+    if not size > 0:
+        raise ValueError(f"size must be positive, not {size}")
+    packed, bounds, _ = pack(points.detach(), offsets)
+    clouds = torch.repeat_interleave(bounds.diff(), output_size=len(packed))
+    # A point that is not finite must spoil its features, which the loop notices, and not the grid.
+    places = (packed / size).floor().nan_to_num(0, 0, 0).clamp(-(2**60), 2**60).long()
+    return Grid.of(torch.cat([clouds[:, None], places], dim=1), len(bounds) - 1)
+
+
+def grid_pool(features: Tensor, rows: Tensor, count: int, reduce: str = "mean") -> Tensor:
+    """`[count, C]`: the `mean` or `max` of the `[N, C]` features that have each of the `rows`."""
+    pooled = features.new_zeros(count, features.shape[1])
+    if reduce == "max":
+        places = rows[:, None].expand_as(features)
+        # With itself left out, torch would still share the gradient of a maximum of 0 with it.
+        return pooled.fill_(-torch.inf).scatter_reduce(0, places, features, "amax")
+    if reduce != "mean":
+        raise ValueError(f"reduce must be 'mean' or 'max', not {reduce!r}")
+    return pooled.index_add_(0, rows, features) / rows.bincount(minlength=count)[:, None]
