@@ -24,8 +24,8 @@ def _conv(layer: Any, values: Tensor) -> Tensor:
 
 
 def _norm(norm: Any, values: Tensor) -> Tensor:
-    given = (norm.running_mean, norm.running_var, norm.weight, norm.bias)
-    return functional.batch_norm(values, *given, norm.training, norm.momentum, norm.eps)
+    statistics = (norm.running_mean, norm.running_var, norm.weight, norm.bias)
+    return functional.batch_norm(values, *statistics, norm.training, norm.momentum, norm.eps)
 
 
 def _tokens(backbone: Any, neighbors: Tensor) -> Tensor:
@@ -49,11 +49,9 @@ def _blocks(owner: Any, tokens: Tensor, positions: Tensor) -> Tensor:
 
 
 def _feature(backbone: Any, patches: Patches) -> Tensor:
-    own = (_tokens(backbone, patches.neighbors), backbone.position(patches.centers))
-    tokens, positions = (
-        torch.cat([first.expand(len(rest), -1, -1), rest], dim=1)
-        for first, rest in zip((backbone.class_token, backbone.class_position), own, strict=True)
-    )
+    tokens, positions = _tokens(backbone, patches.neighbors), backbone.position(patches.centers)
+    tokens = torch.cat([backbone.class_token.expand(len(tokens), -1, -1), tokens], dim=1)
+    positions = torch.cat([backbone.class_position.expand(len(tokens), -1, -1), positions], dim=1)
     tokens = _blocks(backbone, tokens, positions)
     return torch.cat([tokens[:, 0], tokens[:, 1:].max(dim=1).values], dim=1)
 
@@ -62,7 +60,7 @@ def point_mae(task: Any, batch: PointBatch, generator: BatchGenerator) -> Tensor
     backbone, head, view = task.backbone, task.head, task.augment(batch, generator)
     patches = backbone.group(view, start=generator.integers(0, view.sizes))
     mask, count = task.draw_mask(generator), len(batch)
-    visible, hidden = (patches.centers[each].view(count, -1, 3) for each in (~mask, mask))
+    visible, hidden = (patches.centers[selection].view(count, -1, 3) for selection in (~mask, mask))
     tokens = _tokens(backbone, patches.neighbors)[~mask].view(count, visible.shape[1], -1)
     tokens = _blocks(backbone, tokens, backbone.position(visible))
     tokens = torch.cat([tokens, head.mask_token.expand(count, hidden.shape[1], -1)], dim=1)
@@ -80,8 +78,8 @@ def dgcnn(task: Any, batch: PointBatch, generator: BatchGenerator) -> Tensor:
         closeness = 2 * features.mT @ features - norms - norms.mT
         rows = features.mT.contiguous()
         around = gather(rows, closeness.topk(backbone.k).indices)
-        own = rows[:, :, None].expand_as(around)
-        edges = torch.cat([around - own, own], dim=3).permute(0, 3, 1, 2).contiguous()
+        centers = rows[:, :, None].expand_as(around)
+        edges = torch.cat([around - centers, centers], dim=3).permute(0, 3, 1, 2).contiguous()
         edges = functional.leaky_relu(_norm(layer.norm, _conv(layer.linear, edges)), 0.2)
         hidden.append(edges.max(dim=3).values)
     embedded = _conv(backbone.embed.linear, torch.cat(hidden[1:], dim=1))
@@ -119,12 +117,14 @@ def as_published(teacher: Any) -> None:
 
 def pointsd(stage_one: Any, task: Any, batch: PointBatch, generator: BatchGenerator) -> Tensor:
     """Stage II. `stage_one` has its whole UNet, and the task's album encodes at every step."""
-    pair, teacher, found = task.pair(batch, generator), stage_one.teacher, []
+    pair, teacher, activations = task.pair(batch, generator), stage_one.teacher, []
     last_block = teacher.unet.down_blocks[-1]
-    with torch.no_grad(), last_block.register_forward_hook(lambda *call: found.append(call[2][0])):
+    hook = last_block.register_forward_hook(lambda *call: activations.append(call[2][0]))
+    with torch.no_grad(), hook:
         latents = teacher.latents(pair.pictures, generator)
         timesteps = torch.zeros(len(latents), dtype=torch.long, device=latents.device)
         noised = teacher.scheduler.add_noise(latents, generator.normal(4, 8, 8), timesteps)
         tokens = stage_one.tokens(_feature(stage_one.backbone, pair.patches))
         teacher.unet(noised, timesteps, functional.pad(tokens, (0, 0, _TEXT_TOKENS, 0)))
-    return task.head.loss(task.head(_feature(task.backbone, pair.patches)), found[0].flatten(1))
+    target = activations[0].flatten(1)
+    return task.head.loss(task.head(_feature(task.backbone, pair.patches)), target)

@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from commands import measured
+from measure_command import measured
 
 COUNTS = (5000, 50_000)
 # In a process of its own, since a child's peak memory starts at its parent's.

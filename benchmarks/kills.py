@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from same_runs import require_same_run
+from compare_runs import require_same_run
 
 TRAIN = [sys.executable, "-m", "pcssl", "train", "pointsd/quickstart", "--work-dir"]
 # Every three seconds, so that most states lie within an epoch.
@@ -53,12 +53,12 @@ def main() -> None:
     moments = [after(0.01, "stage1: Point")]
     for stage, count in (("stage1", 4), ("stage2", 7)):
         training = (f"{stage}: resuming", f"{stage}: epoch")
-        own = [after(0.05, *training) for _ in range(count)] + [saving(stage)]
-        moments += [saving(stage), *rng.sample(own, len(own))]
+        stage_moments = [after(0.05, *training) for _ in range(count)] + [saving(stage)]
+        moments += [saving(stage), *rng.sample(stage_moments, len(stage_moments))]
     moments += [after(0.02, "scoring on") for _ in range(3)] + [after(0.01, "Drawing")]
     for number, (title, is_due, delay) in enumerate(moments, 1):
         last = kill_once(broken, is_due, delay)
-        torn = ", leaving a file half written" * any(broken.rglob("*.partial"))
+        torn = ", leaving a file half written" if any(broken.rglob("*.partial")) else ""
         print(f"{number:2}. Killed {title}{torn}. Last line: {last}", flush=True)
     subprocess.run([*TRAIN, broken, *RESUME], stdout=subprocess.DEVNULL, check=True)
     print(f"After {len(moments)} kills, {require_same_run(unbroken, broken)}.")

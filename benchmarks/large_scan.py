@@ -12,7 +12,7 @@ from tempfile import TemporaryDirectory
 
 import laspy
 import numpy as np
-from commands import measured
+from measure_command import measured
 
 COUNTS = (1_000_000, 10_000_000)
 ON_MAP = np.array([512_000.0, 5_412_000.0, 250.0])

@@ -53,9 +53,12 @@ def run(recipe: Path, data: Path, out: Path, options: Mapping[str, Any]) -> dict
 
 
 def table(rows: Sequence[Mapping[str, Any]]) -> str:
+    def cell(row: Mapping[str, Any], probe: str) -> str:
+        return f"{row[f'{probe}/accuracy']:.1f} ({row[f'{probe}/untrained_accuracy']:.1f})"
+
     lines = [
         [f"`{row['name']}`", row["backbone"], row["uses"]]
-        + [f"{row[f'{e}/accuracy']:.1f} ({row[f'{e}/untrained_accuracy']:.1f})" for e in PROBES]
+        + [cell(row, probe) for probe in PROBES]
         + [f"{row['minutes']:.0f} min"]
         for row in rows
     ]
@@ -64,11 +67,12 @@ def table(rows: Sequence[Mapping[str, Any]]) -> str:
 
 def plot(rows: Sequence[Mapping[str, Any]]) -> Figure:
     figure = Figure((11, 1.3 + 0.3 * len(rows)), layout="constrained")
-    names = [row["name"] + f" (with {row['uses']})" * bool(row["uses"]) for row in rows]
+    names = [f"{row['name']} (with {row['uses']})" if row["uses"] else row["name"] for row in rows]
     for axes, (probe, title) in zip(
         figure.subplots(1, 3, sharey=True), PROBES.items(), strict=True
     ):
-        before, after = ([row[f"{probe}/{e}accuracy"] for row in rows] for e in ("untrained_", ""))
+        before = [row[f"{probe}/untrained_accuracy"] for row in rows]
+        after = [row[f"{probe}/accuracy"] for row in rows]
         axes.hlines(names, before, after, color="0.8")
         axes.plot(before, names, "o", color="0.6", label="untrained")
         axes.plot(after, names, "o", label="pre-trained")
@@ -77,14 +81,14 @@ def plot(rows: Sequence[Mapping[str, Any]]) -> Figure:
     return figure
 
 
-def main(given: Sequence[str] | None = None, **settings: Any) -> None:
+def main(argv: Sequence[str] | None = None, **settings: Any) -> None:
     recipes = {path.stem: path for path in sorted(CONFIGS_DIR.glob("leaderboard/*.py"))}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("out", type=Path)
     parser.add_argument("--only", nargs="+", choices=recipes, default=recipes)
     parser.add_argument("--validation", action="store_true", help="score a fifth of train")
-    args = parser.parse_args(given)
+    args = parser.parse_args(argv)
     torch.set_num_threads(1)
     options = {"evaluation.probes.few_shot": {"type": "FewShotProbe"}} | settings
     options |= {"splits.train": "fit", "splits.test": "val"} if args.validation else {}

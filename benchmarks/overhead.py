@@ -43,15 +43,15 @@ class Clock:
         method: Callable[..., Any] = getattr(owner, name)
 
         @wraps(method)
-        def timed(own: Any, *args: Any) -> Any:
+        def timed(instance: Any, *args: Any) -> Any:
             if owner is TrainLoop:
-                self.spent: Any = self.stages[own.runner.stage.name]
+                self.spent: Any = self.stages[instance.runner.stage.name]
             elif not self.open:
-                return method(own, *args)
+                return method(instance, *args)
             self.lap()
             self.open.append(kind)
             try:
-                return method(own, *args)
+                return method(instance, *args)
             finally:
                 self.lap()
                 self.open.pop()

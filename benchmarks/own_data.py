@@ -66,23 +66,23 @@ def main() -> None:
     ]
     lines, gains = [], []
     for draw in args.draws:
-        rng, own = derive_rng("classes", draw), f"draw{draw}"
+        rng, case = derive_rng("classes", draw), f"draw{draw}"
         for name in rng.choice(train.classes, WAYS, replace=False):
             shots = rng.choice(rest[train.class_names()[rest] == name], SHOTS, replace=False)
-            write(train, shots, folder / own / "labelled" / name)
-            write(test, np.flatnonzero(test.class_names() == name), folder / own / "new" / name)
-        classify = f"train classification/folder --data {own}/labelled"
+            write(train, shots, folder / case / "labelled" / name)
+            write(test, np.flatnonzero(test.class_names() == name), folder / case / "new" / name)
+        classify = f"train classification/folder --data {case}/labelled"
         seconds = sum(once) + sum(
             pcssl(folder, command)
             for command in (
-                f"{classify} --pretrained pre/final.pth --work-dir {own}/cls",
-                f"predict {own}/cls/final.pth {own}/new --out {own}/cls.csv",
-                f"export {own}/cls/final.pth {own}/model.onnx",
+                f"{classify} --pretrained pre/final.pth --work-dir {case}/cls",
+                f"predict {case}/cls/final.pth {case}/new --out {case}/cls.csv",
+                f"export {case}/cls/final.pth {case}/model.onnx",
             )
         )
-        pcssl(folder, f"{classify} --work-dir {own}/plain")
-        pcssl(folder, f"predict {own}/plain/final.pth {own}/new --out {own}/plain.csv")
-        ours, plain = (accuracy(folder / own / f"{name}.csv") for name in ("cls", "plain"))
+        pcssl(folder, f"{classify} --work-dir {case}/plain")
+        pcssl(folder, f"predict {case}/plain/final.pth {case}/new --out {case}/plain.csv")
+        ours, plain = (accuracy(folder / case / f"{name}.csv") for name in ("cls", "plain"))
         gains.append(ours - plain)
         lines.append(
             f"Draw {draw}: {ours:.1f} against {plain:.1f} without --pretrained "

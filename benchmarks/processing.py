@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 import trimesh
-from commands import measured
+from measure_command import measured
 from tabulate import tabulate
 
 from pcssl import io, ops
@@ -31,9 +31,8 @@ def diagonal(points: np.ndarray) -> float:
 
 def surface_error(mesh: trimesh.Trimesh, points: np.ndarray) -> float:
     """The mean squared distance of up to 10,000 of the points to the mesh's triangles."""
-    vertices, faces = trimesh.remesh.subdivide_to_size(mesh.vertices, mesh.faces, mesh.scale / 60)[
-        :2
-    ]
+    max_edge = mesh.scale / 60
+    vertices, faces = trimesh.remesh.subdivide_to_size(mesh.vertices, mesh.faces, max_edge)[:2]
     triangles, points = vertices[faces], np.random.default_rng(0).permutation(points)[:_SCORED]
     rows = nearest(points, triangles.mean(axis=1), _CANDIDATES)[1]
     repeated = points.repeat(_CANDIDATES, axis=0)
@@ -64,14 +63,14 @@ def quality(bunny: Path) -> None:
             for method in ("planes", "laplacian"):
                 result = ops.denoise(noisy, method)
                 moved = np.sqrt(((result - noisy) ** 2).sum(axis=1).mean()) / size
-                errors = [surface_error(surface, each) for each in (result, noisy)]
-                told = f"{errors[0] / errors[1] - 1:+.1%}" if percent else f"moved {moved:.4%}"
-                row.append(f"{told}; {diagonal(result) / size - 1:+.2%}")
+                errors = [surface_error(surface, points) for points in (result, noisy)]
+                effect = f"{errors[0] / errors[1] - 1:+.1%}" if percent else f"moved {moved:.4%}"
+                row.append(f"{effect}; {diagonal(result) / size - 1:+.2%}")
             rows.append([*row, f"{diagonal(noisy) / size - 1:+.2%}"])
     print(tabulate(rows, ["Shape", "Noise", "Estimate", "planes", "laplacian", "Noisy"], "github"))
     sizes = [diagonal(ops.denoise(with_noise(mesh.vertices, 0.5, seed))) for seed in range(20)]
     changes = np.sort(sizes) / diagonal(mesh.vertices) - 1
-    print("The bunny's diagonal at 0.5%, by draw:", *(f"{each:+.2%}" for each in changes))
+    print("The bunny's diagonal at 0.5%, by draw:", *(f"{change:+.2%}" for change in changes))
 
     points = sample(cube, 30_000)
     at_edge = np.sort(abs(points), axis=1)[:, 1] > 0.5 - 0.03
@@ -111,17 +110,15 @@ def scaling() -> None:
     """The whole command, on a torus whose noise is below and far above its spacing."""
     torus = trimesh.creation.torus(1, 0.4, 256, 128)
     with tempfile.TemporaryDirectory() as folder:
-        given, made = Path(folder, "in.ply"), Path(folder, "out.ply")
+        source, target = Path(folder, "in.ply"), Path(folder, "out.ply")
         for percent in (0.01, 0.5):
             for count in (100_000, 300_000, 1_000_000):
-                io.write(given, noisy := with_noise(sample(torus, count), percent))
-                seconds, peak = measured("process", given, made, "--denoise")
-                change = (
-                    surface_error(torus, io.read(made).points) / surface_error(torus, noisy) - 1
-                )
-                print(
-                    f"{count:,}, {percent}%: {seconds:.1f} s, {peak:,.0f} MB, error {change:+.1%}"
-                )
+                io.write(source, noisy := with_noise(sample(torus, count), percent))
+                seconds, peak = measured("process", source, target, "--denoise")
+                error = surface_error(torus, io.read(target).points)
+                cost = f"{seconds:.1f} s, {peak:,.0f} MB"
+                change = error / surface_error(torus, noisy) - 1
+                print(f"{count:,}, {percent}%: {cost}, error {change:+.1%}")
 
 
 def main() -> None:

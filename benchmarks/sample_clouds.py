@@ -13,10 +13,10 @@ from pcssl.runtime.devices import default_device
 
 
 def _files(data: Path | None, pattern: str) -> list[Path]:
-    found = sorted(data.glob(pattern)) if data else []
-    if not found:
+    paths = sorted(data.glob(pattern)) if data else []
+    if not paths:
         print(f"Generated clouds stand in for {pattern}")
-    return found
+    return paths
 
 
 def stacked(clouds: list[np.ndarray]) -> Tensor:
@@ -24,8 +24,8 @@ def stacked(clouds: list[np.ndarray]) -> Tensor:
 
 
 def objects(data: Path | None) -> PointDataset:
-    found = _files(data, "modelnet40")
-    return ArrayDataset(found[0]) if found else ProceduralShapes(num_points=1024)
+    folders = _files(data, "modelnet40")
+    return ArrayDataset(folders[0]) if folders else ProceduralShapes(num_points=1024)
 
 
 def surfaces(data: Path | None, points: int, seed: int = 0) -> Tensor:
@@ -35,7 +35,7 @@ def surfaces(data: Path | None, points: int, seed: int = 0) -> Tensor:
         NormalizeToUnitBall()(SampleSurface(points)(io.read(path), rng), rng)
         for path in _files(data, "layouts/ModelNet*/*/*/*.off")[:32]
     ] or [ProceduralShapes(num_points=points).read(32 * seed + row) for row in range(32)]
-    return stacked([each.points for each in clouds])
+    return stacked([cloud.points for cloud in clouds])
 
 
 def street(data: Path | None, points: int) -> Tensor:

@@ -11,10 +11,10 @@ from functools import partial
 from pathlib import Path
 
 import torch
-from contest import extra_memory, seconds
+from bench_steps import build, stage_of
 from sample_clouds import surfaces
-from step_contests import build, stage_of
 from tabulate import tabulate
+from timing import extra_memory, seconds
 from torch import Tensor
 
 from pcssl import ops
@@ -67,7 +67,7 @@ def main() -> None:
     for name, op in WORK.items():
         row = {"Work": name}
         for title, (clouds, size) in SIZES.items():
-            work = partial(op, *(each[:clouds, :size].contiguous() for each in (first, second)))
+            work = partial(op, *(batch[:clouds, :size].contiguous() for batch in (first, second)))
             row[title] = cost(work)
         rows.append(row)
     print(tabulate(rows, "keys", "pipe"), end="\n\n")

@@ -12,8 +12,8 @@ import sys
 from functools import partial
 
 import torch
-from contest import OURS, Contest, run
 from tabulate import tabulate
+from timing import OURS, Comparison, run
 from torch import Tensor
 
 from pcssl import io, ops
@@ -42,15 +42,18 @@ def main() -> None:
     grid, _ = ops.voxelize(torch.tensor(cloud.points[None]).to(device), VOXEL_SIZE)
     rows = []
     for width in (32, 96):
-        given = [
+        inputs = [
             torch.randn(shape, device=device, requires_grad=device.type == "cuda")
             for shape in ((len(grid), width), (width, 27 * width))
         ]
-        ways = {name: partial(convolve, name, grid, *given) for name in (OURS, "spconv")}
-        for ours, theirs in zip(*(work() for work in ways.values()), strict=True):
+        implementations = {
+            name: partial(convolve, name, grid, *inputs) for name in (OURS, "spconv")
+        }
+        for ours, theirs in zip(*(work() for work in implementations.values()), strict=True):
             assert (ours - theirs).norm() < (2e-3 if ours.is_cuda else 1e-5) * theirs.norm()
         title = f"{len(grid):,} voxels, 3³, {width} → {width}"
-        rows.append({"Work": title, **run(Contest(ways, 1 if device.type == "cpu" else None), 5)})
+        goal = 1 if device.type == "cpu" else None
+        rows.append({"Work": title, **run(Comparison(implementations, goal), 5)})
     print(tabulate(rows, "keys", "pipe", disable_numparse=True))
 
 

@@ -14,54 +14,54 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-import op_contests
-import step_contests
+import bench_ops
+import bench_steps
 import torch
-from contest import Contest, run
 from sample_clouds import objects, stacked, street, surfaces
 from tabulate import tabulate
+from timing import Comparison, run
 
 from pcssl.datasets.subsets import limited
 from pcssl.runtime.devices import default_device, training_dtype
 from pcssl.runtime.memory import keep_freed_memory
 
 
-def contests(data: Path | None, compiled: bool) -> dict[str, Callable[[], Contest]]:
+def comparisons(data: Path | None, compiled: bool) -> dict[str, Callable[[], Comparison]]:
     shapes, device = objects(data), default_device()
     few = limited(shapes, 32)
     small = stacked([few[row].cloud.points for row in range(32)])
     large = street(data, 1_000_000)
-    found: dict[str, Callable[[], Contest]] = {
-        "FPS 32 × 1,024 → 64": partial(op_contests.sampling, small, 64, 5),
-        "FPS 32 × 8,192 → 1,024": lambda: op_contests.sampling(surfaces(data, 8192), 1024, 4),
+    builders: dict[str, Callable[[], Comparison]] = {
+        "FPS 32 × 1,024 → 64": partial(bench_ops.sampling, small, 64, 5),
+        "FPS 32 × 8,192 → 1,024": lambda: bench_ops.sampling(surfaces(data, 8192), 1024, 4),
         "kNN 32 × (64 in 1,024), k 32": partial(
-            op_contests.neighbors, small[:, :64].contiguous(), small, 32, 3
+            bench_ops.neighbors, small[:, :64].contiguous(), small, 32, 3
         ),
-        "Chamfer 32 × 2,048², backward": lambda: op_contests.chamfer(
+        "Chamfer 32 × 2,048², backward": lambda: bench_ops.chamfer(
             surfaces(data, 2048), surfaces(data, 2048, seed=1).roll(1, 0), 10
         ),
     }
     if device.type == "cpu":
-        found["FPS 1,000,000 → 10,000"] = partial(op_contests.sampling, large, 10_000, 1)
-        found["kNN among 1,000,000, k 16"] = partial(op_contests.neighbors, large, large, 16, 1)
+        builders["FPS 1,000,000 → 10,000"] = partial(bench_ops.sampling, large, 10_000, 1)
+        builders["kNN among 1,000,000, k 16"] = partial(bench_ops.neighbors, large, large, 16, 1)
     reduced = training_dtype("auto", device) != torch.float32
     # The batch on a CPU and on a GPU, then the CPU's goals in float32 and by default.
     for title, build, sizes, goals in (
-        ("Point-MAE", step_contests.point_mae, (32, 128), (1.4, 4)),
-        ("DGCNN", step_contests.dgcnn, (8, 32), (3, None)),
-        ("PointSD II", step_contests.pointsd, (16, 64), (2.2, 6)),
+        ("Point-MAE", bench_steps.point_mae, (32, 128), (1.4, 4)),
+        ("DGCNN", bench_steps.dgcnn, (8, 32), (3, None)),
+        ("PointSD II", bench_steps.pointsd, (16, 64), (2.2, 6)),
     ):
         size = sizes[device.type == "cuda"]
         for amp, goal in zip(["off", "auto"][: 1 + reduced], goals, strict=False):
             if compiled and reduced and amp == "off":
                 continue
-            name = f"{title} step, batch {size}{', mixed precision' * (amp == 'auto')}"
+            name = f"{title} step, batch {size}" + (", mixed precision" if amp == "auto" else "")
             on_gpu = 3 if amp == "auto" and title != "DGCNN" else None
             settings = {"amp": amp, "compile": compiled}
-            found[name + ", compiled" * compiled] = partial(
+            builders[f"{name}, compiled" if compiled else name] = partial(
                 build, shapes, settings, size, goal if device.type == "cpu" else on_gpu
             )
-    return found
+    return builders
 
 
 def main() -> None:
@@ -78,24 +78,24 @@ def main() -> None:
     logging.disable(logging.INFO)
     rows: dict[int, list[dict[str, str]]] = {threads: [] for threads in args.threads}
     failed = []
-    for name, build in contests(args.data, args.compile).items():
+    for name, build in comparisons(args.data, args.compile).items():
         if any(part in name for part in args.only):
             torch.set_num_threads(max(args.threads))
             try:
-                contest = build()
+                comparison = build()
             except AssertionError:  # the results differ, which concerns only this row
                 traceback.print_exc()
                 failed.append(name)
                 continue
             for threads in args.threads:
                 torch.set_num_threads(threads)
-                rows[threads].append({"Work": name, **run(contest, args.rounds)})
+                rows[threads].append({"Work": name, **run(comparison, args.rounds)})
                 print(*rows[threads][-1].values(), sep=" | ", file=sys.stderr)
-            del contest
+            del comparison
             gc.collect()
-    for threads, own in rows.items():
+    for threads, table in rows.items():
         print(f"\n{default_device().type}, threads: {threads}\n")
-        print(tabulate(own, "keys", "pipe", disable_numparse=True))
+        print(tabulate(table, "keys", "pipe", disable_numparse=True))
     if failed:
         sys.exit(f"Not timed, as the results differ: {'; '.join(failed)}")
 

@@ -10,7 +10,7 @@ import time
 from pathlib import Path
 
 import psutil
-from same_runs import require_same_run
+from compare_runs import require_same_run
 
 LAUNCHER = Path(__file__).resolve().parents[1] / "tools" / "dist_train.sh"
 # For each recipe: the node whose rank is killed, and the line of the log that it waits for.
@@ -50,7 +50,8 @@ def main() -> None:
     for recipe, kills in KILLS.items():
         unbroken, broken = root / recipe, root / f"{recipe}_killed"
         options = ["--cfg-options", "default_hooks.checkpoint.interval=1"]
-        options += ["--pretrained", str(root / "pointsd/final.pth")] * (recipe == "classification")
+        if recipe == "classification":
+            options += ["--pretrained", str(root / "pointsd/final.pth")]
         run_job(recipe, unbroken, [], options)
         run_job(recipe, broken, kills, options)
         print(f"{recipe}: after {len(kills)} kills, {require_same_run(unbroken, broken)}.")

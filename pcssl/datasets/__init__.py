@@ -1,18 +1,18 @@
 """Layouts on disk, as samples. z is up in all of them."""
 
-from .arrays import ArrayDataset
 from .base import PointDataset
 from .boxes import KITTI, ONCE, SUNRGBD, BoxDataset, BoxFolder, ScanNetBoxes
 from .building import build_dataset
 from .folder import FolderDataset
 from .loading import TrainingLoader, ordered_batches
-from .modelnet import ModelNet, ModelNetFewShot
 from .procedural import ProceduralRoomBoxes, ProceduralRooms, ProceduralShapes, ProceduralSweeps
 from .reuse import reusing_datasets
-from .scanobjectnn import ScanObjectNN
 from .scenes import S3DIS, ScanNet, SceneDataset, SceneFolder
-from .shapenet import CrossPointShapeNet, ShapeNet55
-from .shapenet_part import ShapeNetPart
+from .standard.arrays import ArrayDataset
+from .standard.modelnet import ModelNet, ModelNetFewShot
+from .standard.scanobjectnn import ScanObjectNN
+from .standard.shapenet import CrossPointShapeNet, ShapeNet55
+from .standard.shapenet_part import ShapeNetPart
 
 __all__ = [
     "KITTI",

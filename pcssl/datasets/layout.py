@@ -7,7 +7,7 @@ from pcssl.errors import PcsslError
 from pcssl.io.listings import read_words
 from pcssl.runtime.progress import logger
 
-_MOST_NAMED = 10
+_MAX_NAMED = 10
 
 
 def require_root(root: str | Path, layout: str) -> Path:
@@ -26,8 +26,8 @@ def require_file(path: Path, layout: str) -> Path:
 
 def require_match(folder: Path, pattern: str, layout: str) -> list[Path]:
     """The files that match, in order. Hidden ones, such as macOS's `._*`, do not count."""
-    if found := matching(folder, pattern):
-        return found
+    if paths := matching(folder, pattern):
+        return paths
     raise PcsslError(f"{folder} holds no {pattern}. {_pass_data(layout)}")
 
 
@@ -40,8 +40,8 @@ def _pass_data(layout: str) -> str:
 
 
 def describe_missing(folder: Path, missing: Sequence[str], total: int) -> str:
-    more = f", and {len(missing) - _MOST_NAMED} more" if len(missing) > _MOST_NAMED else ""
-    named = ", ".join(map(repr, missing[:_MOST_NAMED]))
+    more = f", and {len(missing) - _MAX_NAMED} more" if len(missing) > _MAX_NAMED else ""
+    named = ", ".join(map(repr, missing[:_MAX_NAMED]))
     return f"{folder} lacks {len(missing)} of the {total} files that it needs: {named}{more}."
 
 
@@ -58,7 +58,7 @@ def report_missing(
 
 
 def report_unreadable(folder: Path, bad: Mapping[str, str], total: int, skip_bad: bool) -> None:
-    """`bad` has the problem of each file that cannot be read, among `total`."""
+    """Raise for unreadable files, or warn if `skip_bad`. `bad` maps each file to its error."""
     problems = "".join(f"\n  {problem}" for problem in bad.values())
     count, any_good = f"{len(bad)} of the {total} files in {folder}", len(bad) < total
     if bad and not (skip_bad and any_good):
@@ -69,7 +69,7 @@ def report_unreadable(folder: Path, bad: Mapping[str, str], total: int, skip_bad
 
 
 def listed_files(folder: Path, names: Sequence[str], layout: str, skip_missing: bool) -> list[str]:
-    """The files that a split's list names, each once. Absent ones are refused, or skipped."""
+    """The files that a split lists, without repeats. Missing ones raise unless `skip_missing`."""
     distinct = list(dict.fromkeys(names))
     if repeats := len(names) - len(distinct):
         logger.warning(f"Warning: a split of {folder} repeats {repeats} entries. Each counts once.")
@@ -80,9 +80,9 @@ def listed_files(folder: Path, names: Sequence[str], layout: str, skip_missing: 
 
 
 def stack_files(listing: Path, pattern: str, layout: str, skip_missing: bool) -> list[Path]:
-    """The HDF5 files that `listing` names beside itself; if it is absent, those that match."""
+    """The HDF5 files that `listing` names in its folder or, without it, those that match."""
     folder = listing.parent
     if not listing.is_file():
         return require_match(folder, pattern, layout)
-    names = [Path(name).name for name in read_words(listing)]  # they start in the authors' folder
+    names = [Path(name).name for name in read_words(listing)]  # drop the authors' directories
     return [folder / name for name in listed_files(folder, names, layout, skip_missing)]

@@ -54,12 +54,12 @@ def write_npy(stream: BinaryIO, cloud: PointCloud) -> None:
 
 
 def copy_npy(source: Path, stream: BinaryIO, edit: Edit, columns: Sequence[str] | None) -> None:
-    """With the source's types. A plain array stays one, unless its columns need names."""
+    """Write an edited copy in the source's dtypes. A plain array stays plain if it can."""
     array = load_npy(source)
     if array.dtype.names:
         stored = record_columns(array.ravel())
     else:
-        names = columns or [*"xyz", *(f"extra__{place}" for place in range(array.shape[1] - 3))]
+        names = columns or [*"xyz", *(f"extra__{index}" for index in range(array.shape[1] - 3))]
         stored = named(array, names, source)
     types = {name: values.dtype for name, values in stored.items()}
     edited = edit.apply(StoredColumns(stored, types)).values
@@ -95,7 +95,7 @@ def read_hdf5(path: Path, keys: tuple[str, ...]) -> list[np.ndarray]:
     import h5py
 
     with reading(path, "HDF5"), h5py.File(path, "r") as archive:
-        stored = _own_arrays(archive, path)
+        stored = _hdf5_datasets(archive, path)
         for key in keys:
             if key not in stored:
                 raise PcsslError(f"{path} has no array {key!r}. {suggest(key, stored)}")
@@ -106,18 +106,18 @@ def read_hdf5_cloud(path: Path) -> PointCloud:
     import h5py
 
     with reading(path, "HDF5"), h5py.File(path, "r") as archive:
-        stored = _own_arrays(archive, path)
-        check_bytes(path, sum(each.nbytes for each in stored.values()))
-        return _cloud_from_arrays({key: np.asarray(each) for key, each in stored.items()}, path)
+        stored = _hdf5_datasets(archive, path)
+        check_bytes(path, sum(array.nbytes for array in stored.values()))
+        return _cloud_from_arrays({key: np.asarray(array) for key, array in stored.items()}, path)
 
 
-def _own_arrays(archive: Any, path: Path) -> dict[str, Any]:
-    """By their paths. Visiting follows no link, so nothing outside the file is opened."""
+def _hdf5_datasets(archive: Any, path: Path) -> dict[str, Any]:
+    """The file's datasets by path. Links are not followed, so no other file is opened."""
     import h5py
 
-    found: dict[str, Any] = {}
-    archive.visititems(found.__setitem__)
-    arrays = {key: item for key, item in found.items() if isinstance(item, h5py.Dataset)}
+    items: dict[str, Any] = {}
+    archive.visititems(items.__setitem__)
+    arrays = {key: item for key, item in items.items() if isinstance(item, h5py.Dataset)}
     for key, array in arrays.items():
         if array.is_virtual or array.external:
             raise PcsslError(f"{path} keeps {key!r} in another file. Store the array itself.")
@@ -127,13 +127,10 @@ def _own_arrays(archive: Any, path: Path) -> dict[str, Any]:
 
 
 def _cloud_from_arrays(arrays: Mapping[str, np.ndarray], path: Path) -> PointCloud:
-    """One array holds the points. Those of its length are fields, and the rest is the header."""
+    """One array holds the points. Arrays of its length become fields, and others the header."""
     short = [key.rpartition("/")[2] for key in arrays]
-    rest = (
-        dict(zip(short, arrays.values(), strict=True))
-        if len(set(short)) == len(short)
-        else dict(arrays)
-    )
+    names = short if len(set(short)) == len(short) else list(arrays)
+    rest = dict(zip(names, arrays.values(), strict=True))
     if "embeddings" in rest:
         raise PcsslError(f"{path} holds embeddings, not a cloud. Leave it out.")
     columns: dict[str, np.ndarray] = {}
@@ -142,7 +139,7 @@ def _cloud_from_arrays(arrays: Mapping[str, np.ndarray], path: Path) -> PointClo
     else:
         known = [name for usual in _POINT_KEYS for name in rest if name.lower() == usual]
         tables = known[:1] or [
-            name for name, each in rest.items() if each.ndim > 1 or each.dtype.names
+            name for name, array in rest.items() if array.ndim > 1 or array.dtype.names
         ]
         if len(tables) != 1:
             raise PcsslError(

@@ -19,22 +19,22 @@ from .label_csv import as_whole, is_no_label
 
 VALUES = ("x", "y", "z", "length", "width", "height", "yaw")
 NAMED = re.compile(r"\.boxes\.(csv|txt|json)$", re.IGNORECASE)
-# As `plain_name` gives them, the surest first.
+# Column names as `plain_name` normalises them, in order of preference.
 _SPELLINGS = {
     "label": "label class classname category categoryname",
     **{axis: f"{axis} c{axis} center{axis} centre{axis}" for axis in "xyz"},
     **{side: f"{side} {side[0]}" for side in VALUES[3:6]},
     "yaw": "yaw heading rotation angle yawrad yawdeg yawdegrees",
-    # The size before the box is turned, and turns that are the yaw only about the up axis.
+    # Sizes along the axes before rotation. Only the rotation about the up axis is the yaw.
     **{f"along {axis}": f"d{axis} size{axis}" for axis in "xyz"},
     **{f"about {axis}": f"rotation{axis} r{axis}" for axis in "xyz"},
     **{name: name for name in ("name", "type", "roll", "pitch", "file")},
 }
 _SIDES, _ALONG = {*VALUES[3:6]}, {f"along {axis}" for axis in "xyz"}
 _HARMLESS = {"id", "index", "score"}
-_MOST_TILT = math.radians(5)
-_MOST_BYTES = 64 << 20
-_MOST_RADIANS = 2 * math.pi + 0.01
+_MAX_TILT = math.radians(5)
+_MAX_BYTES = 64 << 20
+_MAX_RADIANS = 2 * math.pi + 0.01
 _HEADER = f"Start it with the header label,{','.join(VALUES)}."
 
 
@@ -45,9 +45,9 @@ class BoxRow(NamedTuple):
 
 
 def box_columns(path: Path) -> set[str]:
-    """Those of a table, if its header can only be one of boxes. A cloud may have dx, dy and dz."""
+    """The table's known columns if its header is clearly one of boxes, and else an empty set."""
     header = tables.sniff(tables.read_head(path), _is_header, _row_fit).header
-    keys = set(_places(header.names)) if header else set()
+    keys = set(_known_columns(header.names)) if header else set()
     is_boxes = keys & {"label", "name", "type"} and (keys >= _SIDES or "yaw" in keys)
     return keys if is_boxes else set()
 
@@ -55,27 +55,26 @@ def box_columns(path: Path) -> set[str]:
 def read_box_file(path: Path, up_axis: str = "z") -> list[BoxRow]:
     """An empty file says that the scan has no objects."""
     with reading(path, "boxes in UTF-8", "Mend it, or save it as UTF-8."):
-        if path.stat().st_size > _MOST_BYTES:
-            raise PcsslError(f"{path} is over {_MOST_BYTES >> 20} MiB. Cut the scan into tiles.")
+        if path.stat().st_size > _MAX_BYTES:
+            raise PcsslError(f"{path} is over {_MAX_BYTES >> 20} MiB. Cut the scan into tiles.")
         if "\0" in (text := path.read_text("utf-8-sig")):
             raise ValueError("it is binary or UTF-16")
         is_json = path.suffix.lower() == ".json" and text.strip()
-        records = list(_of_json(text, path) if is_json else _of_table(text.split("\n"), path))
-    parsed = [_parsed(where, names, cells, up_axis) for where, names, cells in records]
+        records = list(_json_records(text, path) if is_json else _table_records(text, path))
+    parsed = [_parse_box(where, names, cells, up_axis) for where, names, cells in records]
     if len(files := {file for _, file in parsed}) > 1:
         raise PcsslError(
             f"{path} has the boxes of {len(files)} scans. Give each a file of its own."
         )
-    for row, _ in parsed[-1:]:
-        if row.label.lower() in tables.SUMMARIES:
-            raise PcsslError(f"{row.where} sums up the others. Remove it.")
+    if parsed and (last := parsed[-1][0]).label.lower() in tables.SUMMARIES:
+        raise PcsslError(f"{last.where} sums up the others. Remove it.")
     return [row for row, _ in parsed]
 
 
 Record = tuple[str, Sequence[str], Sequence[Any]]
 
 
-def _of_json(text: str, path: Path) -> Iterator[Record]:
+def _json_records(text: str, path: Path) -> Iterator[Record]:
     """A list of objects, perhaps under one key, or a labelling tool's own layout."""
     boxes = json.loads(text)
     if (converted := tool_boxes(boxes, path)) is not None:
@@ -90,9 +89,9 @@ def _of_json(text: str, path: Path) -> Iterator[Record]:
         yield f"Box {number} of {path}", list(box), list(box.values())
 
 
-def _of_table(lines: Sequence[str], path: Path) -> Iterator[Record]:
-    """Joined files may each have a header of their own."""
-    numbered, marks = list(tables.numbered_lines(lines)), set[str]()
+def _table_records(text: str, path: Path) -> Iterator[Record]:
+    """Parse a table. It may consist of concatenated files, each with its own header."""
+    numbered, marks = list(tables.numbered_lines(text.split("\n"))), set[str]()
     _, header, _, delimiter = tables.sniff(numbered, _is_header, _row_fit)
     names, start = (header.names, header.line.number) if header else ([], 0)
     for line in numbered:
@@ -107,9 +106,9 @@ def _of_table(lines: Sequence[str], path: Path) -> Iterator[Record]:
             if len(numbers) < len(VALUES) - 1:
                 continue
             raise PcsslError(f"{where} may be a box or a comment. Remove it, or make it a row.")
-        columns = names or _assumed(cells, where)
+        columns = names or _default_columns(cells, where)
         if len(cells) > len(columns):
-            if "yaw" in _meanings(where, columns, "z") or len(cells) > len(columns) + 1:
+            if "yaw" in _resolve_columns(where, columns, "z") or len(cells) > len(columns) + 1:
                 raise PcsslError(
                     f"{where} has {len(cells)} values, for {len(columns)} columns. Mend it."
                 )
@@ -123,9 +122,9 @@ def _of_table(lines: Sequence[str], path: Path) -> Iterator[Record]:
 
 
 def _is_header(names: Sequence[str]) -> bool:
-    if not any("z" in name.lower() for name in names):  # which spares the search in most rows
+    if not any("z" in name.lower() for name in names):  # a quick exit for most data rows
         return False
-    keys = _places(names).keys()
+    keys = _known_columns(names).keys()
     return keys >= {*"xyz"} and (keys >= _SIDES or keys >= _ALONG)
 
 
@@ -134,32 +133,31 @@ def _row_fit(cells: Sequence[str], delimiter: str) -> int:
     return tables.ROW if count >= len(VALUES) - 1 else min(count, tables.ROW_UNDER_HEADER)
 
 
-def _assumed(cells: Sequence[str], where: str) -> Sequence[str]:
-    """Without a header, a label is told by being a word."""
+def _default_columns(cells: Sequence[str], where: str) -> Sequence[str]:
+    """The column names of a row without a header. The label is its one non-numeric cell."""
     words = [place for place, cell in enumerate(cells) if _number(cell) is None]
     if len(cells) != 1 + len(VALUES) or words not in ([0], [len(VALUES)]):
         raise PcsslError(f"{where} is not a class's name with seven numbers. {_HEADER}")
     return [*VALUES, "label"] if words[0] else ["label", *VALUES]
 
 
-def _places(names: Sequence[str]) -> dict[str, int]:
+def _known_columns(names: Sequence[str]) -> dict[str, int]:
     plain = list(map(plain_name, names))
-    found = (
-        (key, plain.index(name))
+    return {
+        key: plain.index(name)
         for key, spellings in _SPELLINGS.items()
         for name in reversed(spellings.split())
         if name in plain
-    )
-    return dict(found)
+    }
 
 
 def _number(cell: Any) -> float | None:
     return tables.parse_number(str(cell).strip())
 
 
-def _meanings(where: str, names: Sequence[str], up_axis: str) -> dict[str, int]:
-    """`_places`, with the label, the sides and the yaw under those names."""
-    places, plain = _places(names), list(map(plain_name, names))
+def _resolve_columns(where: str, names: Sequence[str], up_axis: str) -> dict[str, int]:
+    """Map each known key to its column, resolving synonyms of the label, the sizes and the yaw."""
+    places, plain = _known_columns(names), list(map(plain_name, names))
     if repeated := [names[place] for place in places.values() if plain.count(plain[place]) > 1]:
         raise PcsslError(f"{where} has two columns {repeated[0]!r}. Keep one.")
     if places.keys() >= _ALONG:
@@ -175,16 +173,16 @@ def _meanings(where: str, names: Sequence[str], up_axis: str) -> dict[str, int]:
     return places
 
 
-def _parsed(
+def _parse_box(
     where: str, names: Sequence[str], cells: Sequence[Any], up_axis: str
 ) -> tuple[BoxRow, str]:
     """The box, and the scan that it names, if any."""
-    places = _meanings(where, names, up_axis)
+    places = _resolve_columns(where, names, up_axis)
 
     def number(key: str) -> float:
-        given = cells[places[key]] if key in places else ""
-        if (value := _number(given)) is None:
-            raise PcsslError(f"{where} has {str(given)[:40]!r} as {key}. Make it a number.")
+        cell = cells[places[key]] if key in places else ""
+        if (value := _number(cell)) is None:
+            raise PcsslError(f"{where} has {str(cell)[:40]!r} as {key}. Make it a number.")
         return math.radians(value) if re.search("deg|°", names[places[key]].lower()) else value
 
     for place, (name, cell) in enumerate(zip(names, cells, strict=True)):
@@ -195,18 +193,18 @@ def _parsed(
                 "yaw, or add a yaw of 0."
             )
     for key in (key for key in places if key in ("roll", "pitch") or key.startswith("about")):
-        if abs((number(key) + math.pi) % (2 * math.pi) - math.pi) > _MOST_TILT:
+        if abs((number(key) + math.pi) % (2 * math.pi) - math.pi) > _MAX_TILT:
             raise PcsslError(
                 f"{where} is tilted by its {names[places[key]]}, and boxes can only turn about "
                 f"{up_axis}. Check --up-axis, or remove that column."
             )
-    given, file = (cells[places[key]] if key in places else None for key in ("label", "file"))
-    label = "" if given is None else tables.unescape_formula(str(given).strip())
+    raw_label, file = (cells[places[key]] if key in places else None for key in ("label", "file"))
+    label = "" if raw_label is None else tables.unescape_formula(str(raw_label).strip())
     if not label or is_no_label(label):
         raise PcsslError(f"{where} has no label. Name the box's class.")
     values = (*map(number, VALUES[:6]), number("yaw") if "yaw" in places else 0.0)
     check_box(values, where)
-    if abs(values[6]) > _MOST_RADIANS:
+    if abs(values[6]) > _MAX_RADIANS:
         raise PcsslError(
             f"{where} has the yaw {values[6]:g}, which is no angle in radians. If it is in "
             "degrees, call the column yaw_degrees."

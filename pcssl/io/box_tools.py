@@ -54,8 +54,8 @@ def _box(
 ) -> dict[str, Any]:
     """`size` is along x, y and z before the box turns about them by `angles`, in radians."""
     box = {"label": label}
-    for axis, place, side, angle in zip("xyz", center, size, angles, strict=True):
-        box |= {axis: place, f"size_{axis}": side}
+    for axis, position, side, angle in zip("xyz", center, size, angles, strict=True):
+        box |= {axis: position, f"size_{axis}": side}
         box[f"rotation_{axis}"] = math.remainder(angle, math.tau)
     return box
 
@@ -113,7 +113,7 @@ def _evident_unit(objects: Sequence[Mapping[str, Any]]) -> str | None:
 
 
 def _units_nearby(path: Path) -> Iterator[str | None]:
-    """What the tool's settings say, and then what the other files of the folder show."""
+    """The angle unit by labelCloud's settings, and then by each other file of the folder."""
     others = islice(sorted(path.parent.glob("*.json")), _FILES_CONSULTED)
     for other in (path.with_name("_classes.json"), *others):
         with suppress(OSError, ValueError, LookupError, TypeError, AttributeError):

@@ -1,4 +1,4 @@
-"""What every source of boxes is held to."""
+"""Validation of boxes, shared by all formats."""
 
 import math
 from collections.abc import Sequence
@@ -12,7 +12,7 @@ from .arrays import load_npy
 
 
 def check_box(values: Sequence[float], where: str) -> None:
-    """Of a centre, a size and perhaps a yaw. `where` names the file and its line."""
+    """Validate a centre, a size and an optional yaw. `where` names the file and line."""
     if not all(map(math.isfinite, values)):
         raise PcsslError(f"{where} has a box with a number that is not finite. Mend or remove it.")
     if min(values[3:6]) <= 0:

@@ -1,4 +1,4 @@
-"""Between a format's named columns and a cloud, whose common fields have one name each."""
+"""Conversion between a file's named columns and a cloud's standard fields."""
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
@@ -13,7 +13,7 @@ from pcssl.structures.point_cloud import faces_among
 
 COLOR = ("red", "green", "blue")
 NORMAL = ("nx", "ny", "nz")
-# Starts the name of a column with the values that the format's usual column cannot hold.
+# The prefix of an extra column for values that the format's standard column cannot hold.
 EXACT = "exact_"
 # Spellings, as `plain_name` gives them. The first that a file has in full is taken.
 _AXIS_NAMES = ("{}", "{}m", "cartesian{}", "{}coord", "coord{}", "pos{}", "position{}", "point{}")
@@ -43,15 +43,15 @@ _FIELDS = {
     "intensity": ("intensity", "scalarintensity", "reflectance"),
     POINT_LABELS: ("label", "labels", "scalarlabel"),
 }
-# The most by which float32 may move a coordinate: half a thousandth of its unit, so that three
-# decimals survive, and a ten-thousandth of the cloud's size.
+# The largest rounding error allowed for float32 coordinates: absolute (three decimals survive), and
+# as a share of the cloud's size.
 _FLOAT32_ERROR, _FLOAT32_SHARE = 5e-4, 1e-4
 _OTHER_LABELS = ("classification", "scalarclassification", "class", "scalarclass")
 _PART_OF_FIELD = re.compile(r"(.+)__(\d+)")
 
 
 def plain_name(name: str) -> str:
-    """Without letter case, punctuation or a unit in brackets."""
+    """Normalise a column name: lower case, without punctuation or a unit in brackets."""
     return re.sub(r"\(.*?\)|\[.*?\]|[\W_]", "", name.lower())
 
 
@@ -107,12 +107,12 @@ def axis_of(name: str) -> str | None:
 
 
 def label_field_of(names: Iterable[str], wanted: str | None = None) -> str | None:
-    """Which of `names` holds each point's class, given its name in any spelling, or none."""
+    """The name that matches `wanted` in any spelling, or by default a usual label column."""
     usual = _FIELDS[POINT_LABELS]  # which the readers all turn into one
     spellings: Sequence[str] = (*usual, *_OTHER_LABELS)
     if wanted is not None:
-        own = plain_name(wanted).removeprefix("scalar")
-        spellings = usual if own in usual else (plain_name(wanted), own, f"scalar{own}")
+        bare = plain_name(wanted).removeprefix("scalar")
+        spellings = usual if bare in usual else (plain_name(wanted), bare, f"scalar{bare}")
     return next(iter(_find(names, spellings) or ()), None)
 
 
@@ -144,7 +144,7 @@ def named(table: np.ndarray, names: Sequence[str], path: Path) -> dict[str, np.n
 
 
 def join_scans(scans: Sequence[Mapping[str, np.ndarray]]) -> dict[str, np.ndarray]:
-    """The columns of a file's scans, with zeros where one lacks them, and numbered in `scan`."""
+    """Concatenate a file's scans. Missing columns are zeros, and `scan` numbers the scans."""
     if not scans:
         raise ValueError("it has no points")
     columns = {
@@ -162,7 +162,7 @@ def cloud_from_columns(
     faces: np.ndarray | None = None,
     header: Mapping[str, Any] | None = None,
 ) -> PointCloud:
-    """`faces` are triangles of rows. One that touches a dropped row goes with it."""
+    """Build a cloud from columns. A face with a non-finite vertex is dropped with it."""
     rest = {
         name: np.array(values, values.dtype.newbyteorder("=")) for name, values in columns.items()
     }
@@ -215,7 +215,7 @@ def _bytes(colors: np.ndarray) -> np.ndarray:
 
 
 def _in_standard_form(field: str, values: np.ndarray) -> np.ndarray | None:
-    """None if the values cannot be what their name says."""
+    """Convert to the field's standard form, or return None if the values do not fit it."""
     if field == "color":
         return unit_colors(values)
     if field == POINT_LABELS and values.dtype.kind == "f" and is_whole(values):
@@ -236,7 +236,7 @@ def fits_float32(points: np.ndarray) -> bool:
 
 
 def unit_colors(values: np.ndarray) -> np.ndarray | None:
-    """From 0 to 1. The scale is judged by the values, since 16-bit fields often hold 8 bits."""
+    """Scale colours to 0 to 1. The range is judged by the values: uint16 often holds 8 bits."""
     if values.dtype == np.int8:  # a common slip for uchar
         values = values.view(np.uint8)
     if values.dtype.kind not in "fiu" or not 0 <= values.min() <= values.max() <= 65535:
@@ -305,7 +305,7 @@ def columns_of(
 
 
 def _stored_colors(values: np.ndarray) -> np.ndarray:
-    """In the smallest type from which `unit_colors` gives the same again."""
+    """Encode colours in the smallest dtype that `unit_colors` decodes without loss."""
     colors = unit_colors(values)
     if colors is None:
         raise PcsslError("The field 'color' must run from 0 to 1, to 255 or to 65535.")

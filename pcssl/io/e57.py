@@ -45,15 +45,14 @@ def _read_scan(archive: Any, header: Any) -> dict[str, np.ndarray]:
     for name, values in columns.items():
         buffers.append(libe57.SourceDestBuffer(archive, name, values, count, True, True))
     reader = header.points.reader(buffers)
-    found = reader.read()
+    num_read = reader.read()
     reader.close()
-    if found < count:
-        raise ValueError(f"a scan ends after {found} of {count} points")
+    if num_read < count:
+        raise ValueError(f"a scan ends after {num_read} of {count} points")
 
     system = "cartesian" if _CARTESIAN[0] in columns else "spherical"
-    points = np.stack(
-        [columns.pop(n) for n in (_CARTESIAN if system == "cartesian" else _SPHERICAL)], 1
-    )
+    axes = _CARTESIAN if system == "cartesian" else _SPHERICAL
+    points = np.stack([columns.pop(name) for name in axes], axis=1)
     if system == "spherical":
         points = convert_spherical_to_cartesian(points)
     points[columns.pop(f"{system}InvalidState", np.zeros(count)) != 0] = np.nan

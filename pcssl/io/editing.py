@@ -1,4 +1,4 @@
-"""What a command changes in a file, apart from all that must pass through unchanged."""
+"""An edit of a file: what a command changes, while everything else passes through."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace

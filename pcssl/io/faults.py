@@ -36,7 +36,7 @@ def check_bytes(path: Path, size: int) -> None:
 
 
 def check_claim(path: Path, count: int, least_bytes: float) -> None:
-    """Refuse a header's `count` of items of `least_bytes` each, before allocating for them."""
+    """Check that the file can hold the `count` items in its header, before allocating them."""
     if count < 0 or count * least_bytes > path.stat().st_size:
         raise PcsslError(
             f"{path} announces {count:,} items, which its {path.stat().st_size:,} bytes cannot "
@@ -48,7 +48,7 @@ def check_claim(path: Path, count: int, least_bytes: float) -> None:
 
 @contextmanager
 def reading(path: Path, kind: str, way_out: str = "Export or fetch it again.") -> Iterator[None]:
-    """Turn a parser's error into one that names the file. A lack of memory is not the file's."""
+    """Wrap a parser's errors in a `PcsslError` that names the file. Out of memory is not one."""
     try:
         yield
     except PcsslError:

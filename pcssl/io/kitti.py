@@ -32,7 +32,7 @@ class Labels(NamedTuple):
 
     @classmethod
     def read(cls, path: Path) -> "Labels":
-        """Also of a file of results, whose scores are passed over."""
+        """Read a label file, or a result file, whose scores are ignored."""
         lines, types, rows = [], [], []
         for number, (kind, *cells) in _lines(path):
             where = f"Line {number} of {path}"
@@ -72,8 +72,8 @@ class Calibration(NamedTuple):
                 matrices[name][: shape[0], : shape[1]] = values.reshape(shape)
                 if np.linalg.matrix_rank(matrices[name]) < len(matrices[name]):
                     raise PcsslError(f"{where} has a {name} without an inverse. Mend it.")
-        for name in (name for name in _MATRICES if name not in matrices):
-            raise PcsslError(f"{path} has no line {name}. Fetch it again.")
+        if missing := [name for name in _MATRICES if name not in matrices]:
+            raise PcsslError(f"{path} has no line {missing[0]}. Fetch it again.")
         to_camera, size = matrices["R0_rect"] @ matrices["Tr_velo_to_cam"], _USUAL_IMAGE
         if (picture := path.absolute().parent.with_name("image_2") / f"{path.stem}.png").exists():
             from PIL import Image
@@ -100,7 +100,7 @@ class Calibration(NamedTuple):
         return np.c_[centers, in_camera[:, 2::-1], _wrapped(-in_camera[:, 6] - np.pi / 2)]
 
     def from_lidar(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The reverse, and the boxes in the image. One outside it has no area there."""
+        """The inverse of `to_lidar`, and the 2D boxes, which have no area outside the image."""
         bottoms = _mapped(values[:, :3] - values[:, 5:6] * (0, 0, 0.5), self.to_camera[:3])
         in_camera = np.c_[values[:, 5:2:-1], bottoms, _wrapped(-values[:, 6] - np.pi / 2)]
         corners = upright(in_camera).corners().numpy()[..., [0, 2, 1]] * (1, -1, 1)
@@ -124,9 +124,9 @@ def has_area(in_image: np.ndarray) -> np.ndarray:
 
 
 def upright(in_camera: np.ndarray) -> Boxes:
-    """With the camera's x, z and -y as axes: the same overlaps as in its frame."""
-    height, width, length, x, y, z, turn = in_camera.T
-    values = np.stack([x, z, height / 2 - y, length, width, height, -turn], axis=1)
+    """Camera boxes as z-up `Boxes`, on the axes (x, z, -y), which preserves their overlaps."""
+    height, width, length, x, y, z, rotation_y = in_camera.T
+    values = np.stack([x, z, height / 2 - y, length, width, height, -rotation_y], axis=1)
     return Boxes.of(values, np.zeros(len(values)))
 
 

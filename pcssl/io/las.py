@@ -133,7 +133,7 @@ def _dimensions(header: Any, columns: Mapping[str, np.ndarray]) -> dict[str, np.
 
 
 def _stretched(values: np.ndarray) -> np.ndarray:
-    """Over the range of 16 bits, from 0 to 1 if that holds them, and else from end to end."""
+    """Scale to uint16, from the range 0 to 1, widened to the values' own range if need be."""
     values = np.nan_to_num(values.astype(np.float64), posinf=0, neginf=0)
     low, high = min(values.min(), 0), max(values.max(), 1)
     return np.round((values - low) / (high - low) * 65535).astype(np.uint16)
@@ -155,7 +155,7 @@ def checked_name(name: str) -> str:
 
 
 def _header_for(cloud: PointCloud, has_color: bool) -> Any:
-    """With the source's format, grid and coordinate system, as far as they still fit."""
+    """A LAS header with the source's point format, scales and CRS, where they still fit."""
     import laspy
 
     source = cloud.header.get("las")
@@ -209,7 +209,7 @@ def is_geographic(cloud: PointCloud) -> bool:
 
 
 def describes_storage(user_id: str) -> bool:
-    """Whether a record holds only for the file that it is in: its compression, index or mark."""
+    """Whether a VLR is valid only in its own file: compression, COPC index or pcssl's mark."""
     return user_id in ("copc", "laszip encoded", MARK_RECORD[0])
 
 

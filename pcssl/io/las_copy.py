@@ -67,7 +67,7 @@ class _Record:
 
 @dataclass
 class _Container:
-    """All of a file but its points."""
+    """Everything in a LAS file except its point records."""
 
     header: bytearray
     records: list[_Record]
@@ -115,7 +115,7 @@ class _Container:
         stream.write(self.header + records)
 
     def write_end(self, stream: BinaryIO, has_evlrs: bool) -> None:
-        """What follows the points, and the header again, which now knows where that lies."""
+        """Write what follows the points, and rewrite the header with the final offsets."""
         end = stream.seek(0, 2)
         stream.write(self.after_points)
         if self.waveform_offset is not None:
@@ -129,7 +129,7 @@ class _Container:
 
 
 def copy_las(source: Path, stream: BinaryIO, edit: Edit, mark: str, compress: bool) -> None:
-    """Every byte of a point that the edit does not name stays, and so do all records."""
+    """Write an edited copy. All VLRs, and all bytes that the edit does not touch, are kept."""
     import lazrs
 
     header = las.read_header(source)
@@ -185,12 +185,11 @@ def _describe_columns(
 ) -> np.dtype:
     """Update the record of extra dimensions. Returns the type of the bytes that a point gains."""
     records = container.records
-    place = next(
-        (i for i, r in enumerate(records) if (r.user_id, r.record_id) == _EXTRA_BYTES), None
-    )
+    keys = [(record.user_id, record.record_id) for record in records]
+    index = keys.index(_EXTRA_BYTES) if _EXTRA_BYTES in keys else None
     # laspy ignores a record that describes bytes which the points do not have.
-    has_descriptors = place is not None and point_format.num_extra_bytes
-    descriptors = bytearray(records[place].data if place is not None and has_descriptors else b"")
+    has_descriptors = index is not None and point_format.num_extra_bytes
+    descriptors = bytearray(records[index].data if index is not None and has_descriptors else b"")
     described = len(descriptors) // _DESCRIPTOR.size
     extra_dimensions = list(point_format.extra_dimensions)
     added = []
@@ -209,8 +208,8 @@ def _describe_columns(
             descriptors += _DESCRIPTOR.pack(0, dimension.num_bytes, dimension.name.encode())
         for name, kind in added:
             descriptors += _DESCRIPTOR.pack(_DESCRIPTOR_TYPES[kind[1:]], 0, name.encode())
-    if place is not None and descriptors:
-        records[place] = replace(records[place], data=bytes(descriptors))
+    if index is not None and descriptors:
+        records[index] = replace(records[index], data=bytes(descriptors))
     elif descriptors:
         records.append(_Record(*_EXTRA_BYTES, bytes(descriptors)))
     return np.dtype(added)
@@ -236,9 +235,9 @@ def _check_fit(dimension: Any, values: np.ndarray) -> None:
 
 
 def _grid_for(points: np.ndarray, header: Any) -> tuple[np.ndarray, np.ndarray]:
-    """The source's grid, made finer by tens until it has a hundredth of the points' spacing.
+    """The source's scales and offsets, refined by tens to a hundredth of the point spacing.
 
-    Points that have not moved lie on the finer grid too.
+    Points that have not moved lie exactly on the finer grid too.
     """
     low, high = points.min(axis=0), points.max(axis=0)
     spacing = np.median(high - low) / np.sqrt(len(points))

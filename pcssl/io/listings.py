@@ -11,7 +11,7 @@ from .faults import reading
 def read_table(path: Path, columns: int, delimiter: str | None = None) -> np.ndarray:
     """`[rows, columns]` float64. Without a `delimiter`, any white space separates them."""
     with reading(path, f"rows of {columns} numbers"):
-        rows = [line for line in _text(path).splitlines() if line.strip()]
+        rows = [line for line in path.read_text("utf-8-sig").splitlines() if line.strip()]
         if not rows:
             raise ValueError("it is empty")
         table = np.loadtxt(rows, delimiter=delimiter, comments=None, ndmin=2)
@@ -22,7 +22,7 @@ def read_table(path: Path, columns: int, delimiter: str | None = None) -> np.nda
 
 def read_words(path: Path) -> list[str]:
     with reading(path, "UTF-8 text", "Save it as UTF-8."):
-        return _text(path).split()
+        return path.read_text("utf-8-sig").split()
 
 
 def read_json_list(path: Path) -> list[str]:
@@ -31,7 +31,3 @@ def read_json_list(path: Path) -> list[str]:
         if not isinstance(names, list) or not all(isinstance(name, str) for name in names):
             raise ValueError("it holds something else")
         return names
-
-
-def _text(path: Path) -> str:
-    return path.read_text(encoding="utf-8-sig")

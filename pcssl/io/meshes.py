@@ -27,7 +27,7 @@ def triangles(polygons: Any) -> np.ndarray | None:
         return None
     if isinstance(polygons, np.ndarray) and polygons.shape[1:] == (3,):
         return polygons.astype(np.int64)
-    fans = [(each[0], each[i], each[i + 1]) for each in polygons for i in range(1, len(each) - 1)]
+    fans = [(face[0], face[i], face[i + 1]) for face in polygons for i in range(1, len(face) - 1)]
     return np.array(fans, np.int64).reshape(-1, 3)
 
 
@@ -76,13 +76,11 @@ def read_obj(path: Path) -> PointCloud:
                 corners = [int(value.partition("/")[0]) for value in values]
                 if len(corners) < 3:
                     raise ValueError(f"the face {line.strip()!r} has fewer than three corners")
-                polygons.append(
-                    [each + len(vertices) if each < 0 else each - 1 for each in corners]
-                )
+                polygons.append([i + len(vertices) if i < 0 else i - 1 for i in corners])
         width = min(map(len, vertices), default=0)
         if width < 3:
             raise ValueError("it has no vertices, or one with fewer than three numbers")
-        columns = _columns(np.array([each[:width] for each in vertices], np.float64))
+        columns = _columns(np.array([vertex[:width] for vertex in vertices], np.float64))
         if not polygons and len(normals) == len(vertices):  # in a mesh, normals belong to corners
             columns |= zip(NORMAL, np.array(normals, np.float64).T, strict=True)
         return cloud_from_columns(columns, path, triangles(polygons))
@@ -121,8 +119,8 @@ def read_glb(path: Path) -> PointCloud:
                 continue
             points.append(trimesh.transform_points(part.vertices, matrix))
             visual: Any = part.visual
-            own = visual.vertex_colors if visual.kind == "vertex" else np.empty((0, 4))
-            colors.append(own[:, :3] if len(own) else None)
+            rgba = visual.vertex_colors if visual.kind == "vertex" else np.empty((0, 4))
+            colors.append(rgba[:, :3] if len(rgba) else None)
             if isinstance(part, trimesh.Trimesh):
                 faces.append(part.faces + first)
             first += len(part.vertices)
@@ -130,7 +128,7 @@ def read_glb(path: Path) -> PointCloud:
         if not points:
             raise ValueError("its scene holds no mesh or points")
         columns = _columns(np.concatenate(points))
-        if all(each is not None for each in colors):
+        if all(rgb is not None for rgb in colors):
             columns |= zip(_XYZ_RGB[3:], np.concatenate(colors).T, strict=True)  # type: ignore[arg-type]
         return cloud_from_columns(columns, path, np.concatenate(faces), {"up_axis": "y"})
 
@@ -140,9 +138,9 @@ def _check_glb(path: Path, contents: bytes) -> None:
         raise ValueError("it does not start with glTF, or is shorter than it announces")
     layout = json.loads(contents[20 : 20 + int.from_bytes(contents[12:16], "little")])
     # trimesh gives zeros for what it cannot unpack.
-    for name in set(layout.get("extensionsRequired", ())) & set(_GLB_COMPRESSIONS):
-        raise ValueError(f"it is compressed by {name}, which must be turned off")
-    if any("uri" in each for each in layout.get("buffers", ())):
+    if compressions := set(layout.get("extensionsRequired", ())) & set(_GLB_COMPRESSIONS):
+        raise ValueError(f"it is compressed by {min(compressions)}, which must be turned off")
+    if any("uri" in buffer for buffer in layout.get("buffers", ())):
         raise ValueError("its data lies outside it")
     for accessor in layout.get("accessors", ()):
         check_claim(path, accessor["count"], 1)

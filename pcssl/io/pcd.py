@@ -30,12 +30,12 @@ _PACKED_COLORS = ("rgb", "rgba")
 _NORMAL = ("normal_x", "normal_y", "normal_z")
 _NO_VIEWPOINT = "0 0 0 1 0 0 0"
 _LZF_GREATEST_RATIO = 100
-_MOST_HEADER_LINES = 1000
+_MAX_HEADER_LINES = 1000
 
 
 @dataclass(frozen=True)
 class PcdFile:
-    """Padding, which is named `_`, has a name here that starts with a space."""
+    """A parsed PCD file. Padding fields, `_` in the file, get names that start with a space."""
 
     comments: Sequence[str]
     encoding: str
@@ -46,7 +46,7 @@ class PcdFile:
 
     @classmethod
     def read(cls, path: Path, as_cells: bool = False) -> "PcdFile":
-        """With `as_cells`, a text file's numbers come as the strings that they are."""
+        """Parse a file. With `as_cells`, the numbers of an ASCII file stay strings."""
         with path.open("rb") as stream:
             header, comments = _read_header(stream)
             body = stream.read()
@@ -136,7 +136,7 @@ def write_pcd(stream: BinaryIO, cloud: PointCloud) -> None:
 
 
 def copy_pcd(source: Path, stream: BinaryIO, edit: Edit, mark: str) -> None:
-    """With the source's encoding, types and grid, in which a removed point becomes NaN."""
+    """Write an edited copy. In an organised cloud, a removed point becomes NaN."""
     with reading(source, "PCD"):
         pcd = PcdFile.read(source, as_cells=True)
     axes = xyz_names(pcd.columns) or ()
@@ -171,7 +171,7 @@ def _warn_of_doubles() -> None:
 def _read_header(stream: BinaryIO) -> tuple[dict[str, list[str]], list[str]]:
     """The values after each keyword, and the comments."""
     header, comments = {}, []
-    for _ in range(_MOST_HEADER_LINES):
+    for _ in range(_MAX_HEADER_LINES):
         line = stream.readline(1 << 16).decode("utf-8-sig", "surrogateescape").strip()
         if line.startswith("#"):
             comments.append(line)
@@ -189,16 +189,13 @@ def _record_type(header: dict[str, list[str]]) -> np.dtype:
     layouts = [header.get(key, [default] * len(names)) for key, default in defaults]
     if any(len(layout) != len(names) for layout in layouts):
         raise ValueError("its FIELDS, TYPE, SIZE and COUNT differ in length")
-    return np.dtype(
-        [
-            (
-                f" {place}" if name == "_" else name,
-                f"<{_KINDS[kind.upper()]}{size}",
-                () if count == "1" else (int(count),),
-            )
-            for place, (name, kind, size, count) in enumerate(zip(names, *layouts, strict=True))
-        ]
-    )
+    fields = []
+    for index, (name, kind, size, count) in enumerate(zip(names, *layouts, strict=True)):
+        shape = () if count == "1" else (int(count),)
+        fields.append(
+            (f" {index}" if name == "_" else name, f"<{_KINDS[kind.upper()]}{size}", shape)
+        )
+    return np.dtype(fields)
 
 
 def _parse_text(
@@ -232,7 +229,7 @@ def _color_bits(cells: np.ndarray, may_be_float: bool) -> np.ndarray:
 
 
 def _decompress(body: bytes, fields: Mapping[str, np.dtype], count: int) -> dict[str, np.ndarray]:
-    """The fields lie one after the other."""
+    """Decompress `binary_compressed` data, which is stored field by field."""
     import lzf
 
     packed_size, size = struct.unpack_from("<II", body)

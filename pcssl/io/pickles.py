@@ -12,7 +12,7 @@ from .faults import reading
 
 
 class _Dtype:
-    """Stands in for NumPy's, whose stored state could turn numbers into pointers."""
+    """A safe stand-in for `np.dtype`, whose pickled state could turn numbers into pointers."""
 
     def __init__(self, code: str, *flags: bool) -> None:
         self.dtype = np.dtype(code)

@@ -49,7 +49,7 @@ def read_ply(path: Path) -> PointCloud:
 
 
 def _as_declared(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
-    """Numbers that contradict their declared type stay as they are written."""
+    """Cast to the declared dtype, unless that would change the values."""
     if dtype.kind == "f":
         narrowed = values.astype(dtype)
         return values if (np.abs(narrowed - values) > 1e-3).any() else narrowed  # such as times
@@ -94,7 +94,7 @@ def _without_64_bit_integers(name: str, values: np.ndarray) -> np.ndarray:
 
 
 def copy_ply(source: Path, stream: BinaryIO, edit: Edit, mark: str) -> None:
-    """With the source's encoding, comments, types and other elements."""
+    """Write an edited copy, with the source's encoding, comments, types and other elements."""
     with reading(source, "PLY"):
         ply = PlyFile.read(source, as_cells=True)
         vertex = ply.elements["vertex"]
@@ -115,7 +115,7 @@ def copy_ply(source: Path, stream: BinaryIO, edit: Edit, mark: str) -> None:
 
 
 def _follow_vertices(ply: PlyFile, edit: Edit) -> None:
-    """Update the elements that refer to vertices. After resampling, none of them holds."""
+    """Renumber the elements that refer to vertices, or drop them after resampling."""
     count = ply.elements["vertex"].count
     new_numbers = np.full(count, -1)
     new_numbers[edit.rows] = np.arange(len(edit.rows))
@@ -139,7 +139,7 @@ def _follow_vertices(ply: PlyFile, edit: Edit) -> None:
 def _renumber(
     element: Element, references: list[str], new_numbers: np.ndarray, is_text: bool
 ) -> None:
-    """A row that refers to a removed vertex goes. A cell of a range grid is emptied instead."""
+    """Drop the rows that refer to a removed vertex. A range grid's cells are emptied instead."""
     is_intact = np.ones(element.count, bool)
     for name in references:
         column = element.columns[name]

@@ -64,7 +64,7 @@ class PlyFile:
 
     @classmethod
     def read(cls, path: Path, as_cells: bool = False) -> "PlyFile":
-        """Numbers in text come as float64, or with `as_cells` as the strings that they are."""
+        """Parse a file. ASCII numbers become float64, or with `as_cells` stay strings."""
         data = path.read_bytes()
         end = _END_OF_HEADER.search(data, 0, _LONGEST_HEADER)
         if end is None or not data.removeprefix(b"\xef\xbb\xbf").startswith(b"ply"):
@@ -130,7 +130,7 @@ def _add_property(ply: PlyFile, name: str, declared: Property) -> None:
 
 
 def _parse_rows(element: Element, rows: Iterable[Take]) -> dict[str, list[Any]]:
-    """Row by row, which only lists of different lengths need."""
+    """Parse row by row. Only lists of varying length need this slow path."""
     columns: dict[str, list[Any]] = {name: [] for name in element.properties}
     layout = [
         (columns[name], _CODES[kind], _CODES[length_kind] if length_kind else None)
@@ -226,15 +226,15 @@ def _split_table(
     element: Element, table: np.ndarray, lengths: dict[str, int]
 ) -> dict[str, np.ndarray] | None:
     """Each property's columns, unless a list differs in length from row to row."""
-    columns, place = {}, 0
+    columns, index = {}, 0
     for name in element.properties:
         if name not in lengths:
-            columns[name] = table[:, place]
-        elif (table[:, place] == table[0, place]).all():
-            columns[name] = table[:, place + 1 : place + 1 + lengths[name]]
+            columns[name] = table[:, index]
+        elif (table[:, index] == table[0, index]).all():
+            columns[name] = table[:, index + 1 : index + 1 + lengths[name]]
         else:
             return None
-        place += 1 + lengths.get(name, 0)
+        index += 1 + lengths.get(name, 0)
     return columns
 
 

@@ -117,7 +117,7 @@ class PointTable:
         frame = self._parse(
             self.body, dtype=object, na_filter=False, encoding_errors="surrogateescape"
         )
-        return [frame[place].to_numpy() for place in frame]
+        return [frame[index].to_numpy() for index in frame]
 
     def values(self) -> list[np.ndarray]:
         """Each column as float64, as integers that float64 would round, or as text."""
@@ -130,15 +130,15 @@ class PointTable:
         )
         self._check_row_count(len(frame))
         header, width = self.layout.header, frame.shape[1]
-        least = len(header.names) if header and self.delimiter != " " else 3
-        while width > least and frame[width - 1].isna().all():
+        min_width = len(header.names) if header and self.delimiter != " " else 3
+        while width > min_width and frame[width - 1].isna().all():
             width -= 1
         self._check_short_rows(frame[width - 1].isna().to_numpy(), width)
-        return [self._column(place, frame[place].to_numpy()) for place in range(width)]
+        return [self._column(index, frame[index].to_numpy()) for index in range(width)]
 
-    def first_non_number(self, place: int) -> tuple[Line, str] | None:
+    def first_non_number(self, index: int) -> tuple[Line, str] | None:
         """The line and the cell that make a column text."""
-        for row, cell in enumerate(self.cells[place]):
+        for row, cell in enumerate(self.cells[index]):
             if self._number(cell) is None:
                 return self.line_of(row), cell
         return None
@@ -155,20 +155,20 @@ class PointTable:
                     raise self._ragged(line, count, self._width) from None
             raise
 
-    def _column(self, place: int, values: np.ndarray) -> np.ndarray:
+    def _column(self, index: int, values: np.ndarray) -> np.ndarray:
         if values.dtype.kind in "iu":
             return values if _exceeds_float64(values) else values.astype(np.float64)
         if values.dtype.kind == "f":
             has_long_integers = (np.abs(values) >= 2**53).any() and any(
-                len(cell) > 15 and cell.isdecimal() for cell in self.cells[place]
+                len(cell) > 15 and cell.isdecimal() for cell in self.cells[index]
             )
             if not has_long_integers:
                 return values
         elif not isinstance(values[0], int):  # which are booleans, or have over 64 bits
-            numbers = list(_until_none(map(self._number, self.cells[place])))
+            numbers = list(_until_none(map(self._number, self.cells[index])))
             if len(numbers) == len(values):
                 return np.array(numbers)
-        texts = [tables.unescape_formula(cell.strip()) for cell in self.cells[place]]
+        texts = [tables.unescape_formula(cell.strip()) for cell in self.cells[index]]
         # In NumPy's own strings, every row is as wide as the longest.
         return np.array(texts, str if max(map(len, texts)) <= _LONGEST_FIXED_TEXT else object)
 
@@ -238,7 +238,7 @@ def _skipped_lines(layout: Layout) -> str:
 
 
 def _without_column_numbers(layout: Layout, second_row: Line | None) -> Layout:
-    """pandas heads a table that has no names with 0, 1, 2, …, which is no point."""
+    """Skip a first row of 0, 1, 2, …, which pandas writes as the header of unnamed columns."""
     if layout.header or layout.first_row is None or second_row is None:
         return layout
     cells = [cell for cell in split_cells(layout.first_row.text, layout.delimiter) if cell]
@@ -253,7 +253,7 @@ def _lines(data: bytes) -> Iterator[Line]:
 
 
 def _row_fit(cells: Sequence[str], delimiter: str) -> int:
-    """Two numbers in three cells suffice, or a damaged first row would pass for a title."""
+    """Rate cells as a point. Two numbers of three suffice, so a damaged row is not a title."""
     count = len(number_cells(cells)) if len(cells) >= 3 else 0
     is_mostly_numbers = 2 * count > len(cells)
     if count >= 3 and (is_mostly_numbers or delimiter != " "):

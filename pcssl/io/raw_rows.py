@@ -1,4 +1,4 @@
-"""`.bin` files: rows of float32 with no header, whose width only their values can confirm."""
+"""`.bin` files: float32 rows without a header. Their width is checked against their values."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -15,7 +15,7 @@ KITTI_COLUMNS = ("x", "y", "z", "intensity")
 _NAME_THEM = "name each column by --columns (in Python, columns=)"
 _WIDTHS = range(3, 13)
 _SAMPLED_VALUES, _QUANTILES = 6000, 8
-# On the scale of chi-squared, after a penalty for each degree of freedom.
+# The lead in `_column_evidence` by which another width must win.
 _CLEAR_LEAD = 20
 _SAME_AZIMUTH = np.radians(9)  # some sensors' lasers are staggered by up to 8°
 
@@ -46,22 +46,24 @@ def read_bin(path: Path, columns: Sequence[str] | None, if_unnamed: bool) -> Poi
 
 
 def _holds_float32(points: np.ndarray, words: np.ndarray) -> bool:
-    """The low half of a float64 is noise, or for round numbers zero. Integers are tiny floats."""
+    """Whether the data is plausible as float32.
+
+    Read as float32, the low half of a float64 is noise or zero, and integers are tiny numbers.
+    """
     sizes = np.abs(points[:: 1 + len(points) // 2000])
     is_absurd = (sizes > 1e12) | ((sizes > 0) & (sizes < 1e-30))
     return bool(is_absurd.mean() < 0.01 and (len(words) < 32 or words[::2].any()))
 
 
 def _check_width(path: Path, rows: np.ndarray, names: Sequence[str], is_assumed: bool) -> None:
-    """Refuse rows whose values repeat their pattern with another period than their width."""
+    """Raise if the values are periodic with another row width than the assumed one."""
     width, sample = len(names), rows.ravel()[:_SAMPLED_VALUES]
     evidence = _column_evidence(sample, np.arange(len(sample)) % width)
     leads = {}
     for other in (other for other in _WIDTHS if other != width and rows.size % other == 0):
         if other % width:
-            leads[other] = _column_evidence(sample, np.arange(len(sample)) % other) - max(
-                evidence, 0
-            )
+            rival = _column_evidence(sample, np.arange(len(sample)) % other)
+            leads[other] = rival - max(evidence, 0)
         elif is_assumed:
             leads[other] = _evidence_of_joined_rows(rows, other // width)
     best = max(leads, key=leads.__getitem__, default=None)
@@ -78,14 +80,14 @@ def _check_width(path: Path, rows: np.ndarray, names: Sequence[str], is_assumed:
 
 
 def _lacks_intensity(rows: np.ndarray) -> bool:
-    """For rows whose columns are all alike. A fourth from 0 to 1 may still be an intensity."""
+    """Whether the fourth column is a coordinate. Values from 0 to 1 may be an intensity."""
     return bool((rows[:, 3] < 0).any() or (len(rows) >= 100 and (rows[:, 3] > 1).any()))
 
 
 def _evidence_of_joined_rows(rows: np.ndarray, count: int) -> float:
-    """That `count` of these rows are one of the file's, so that x and y differ from row to row."""
+    """The evidence that the true rows are `count` times as wide: x and y then alternate."""
     x, y = np.nan_to_num(rows[: _SAMPLED_VALUES // rows.shape[1], :2]).T
-    # A sensor's high and low lasers take turns too, but they fire in one direction.
+    # Interleaved high and low lasers also alternate, but they share one azimuth.
     directions = (x + 1j * y)[(x != 0) | (y != 0)]
     turns = np.abs(np.angle(directions[1:] / directions[:-1]))
     if len(turns) and np.median(turns) < _SAME_AZIMUTH:

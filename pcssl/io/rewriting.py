@@ -25,12 +25,12 @@ def rewrite(
     mark: str = "",
     cloud: PointCloud | None = None,
 ) -> None:
-    """Within one format the source is copied and patched. Otherwise its cloud is converted.
+    """Write `source` with an edit: as a patched copy in the same format, or else by conversion.
 
     Args:
-        columns: The names under which a table was read, if they were given.
-        mark: For the formats that have room for it; see `marks`.
-        cloud: The source's, if it is at hand.
+        columns: The column names with which the source was read, if the user gave any.
+        mark: pcssl's mark on its outputs (see `marks`), for formats that have room for it.
+        cloud: The source's cloud, if it has been read already.
     """
     check_writable(target)
     old, new = source.suffix.lower(), target.suffix.lower()
@@ -75,10 +75,11 @@ def _with_dropped_rows(cloud: PointCloud, unlabelled: Sequence[str]) -> PointClo
     """Put the rows that are not finite back, so that every label keeps its row's number."""
     if not len(cloud.dropped_rows):
         return cloud
-    places = cloud.dropped_rows - np.arange(len(cloud.dropped_rows))
+    positions = cloud.dropped_rows - np.arange(len(cloud.dropped_rows))
     fields = {
-        name: np.insert(values, places, -1 if name in unlabelled else 0, axis=0)
+        name: np.insert(values, positions, -1 if name in unlabelled else 0, axis=0)
         for name, values in cloud.fields.items()
     }
     faces = None if cloud.faces is None else cloud.file_rows[cloud.faces]
-    return PointCloud(np.insert(cloud.points, places, np.nan, axis=0), fields, faces, cloud.header)
+    points = np.insert(cloud.points, positions, np.nan, axis=0)
+    return PointCloud(points, fields, faces, cloud.header)

@@ -133,7 +133,7 @@ def number_cells(cells: Iterable[str]) -> list[str]:
 
 
 def as_csv(rows: Iterable[Sequence[object]]) -> str:
-    """Lines in which no text can pass for a spreadsheet's formula."""
+    """Format rows as CSV, escaping text that a spreadsheet would run as a formula."""
     lines = []
     for row in rows:
         text = StringIO()

@@ -56,7 +56,7 @@ def _is_spacer(name: str, values: np.ndarray) -> bool:
 
 
 def write_text(stream: BinaryIO, cloud: PointCloud, suffix: str) -> None:
-    """With every digit, under a header."""
+    """Write a header line, and every value at full precision."""
     columns = columns_of(cloud, with_text=True)
     # In text, colours that are all 0 or 1 read as from 0 to 1.
     has_color = "color" in cloud.fields and COLOR[0] in columns
@@ -73,7 +73,7 @@ def write_text(stream: BinaryIO, cloud: PointCloud, suffix: str) -> None:
 def copy_text(
     source: Path, stream: BinaryIO, edit: Edit, columns: Sequence[str] | None, suffix: str
 ) -> None:
-    """Cell by cell, so that ids, long numbers and text in any encoding stay as they are."""
+    """Write an edited copy cell by cell, which preserves ids, long numbers and encodings."""
     with reading(source, _KIND):
         table = PointTable.read(source)
         named = name_columns(table, columns, if_unnamed=False)
@@ -151,7 +151,7 @@ def _write_in_layout(
 
 
 def _preamble(table: PointTable, named: NamedColumns, names: list[str], count: int) -> list[str]:
-    """A header is added if the columns could not be told without one."""
+    """The lines before the first row. A header is added if the columns need one."""
     added, header = names[len(named.names) :], named.header
     unknown_header = _unknown_header(table, named)
     needs_header = header is None and bool(added or (named.is_given and unknown_header is None))
@@ -174,7 +174,7 @@ def _preamble(table: PointTable, named: NamedColumns, names: list[str], count: i
 
 
 def _unknown_header(table: PointTable, named: NamedColumns) -> Line | None:
-    """The line that names the columns otherwise than they were read. A new header replaces it."""
+    """The header line, if any, that disagrees with the names used, and so must be replaced."""
     if table.layout.header and not table.layout.header.line.is_comment:
         return table.layout.header.line
     for line in table.layout.preamble[-1:]:

@@ -1,4 +1,4 @@
-"""Which column of a text table is what: by its header, by the user's names, or by its values."""
+"""Naming the columns of a text table: by its header, by the user's names, or by its values."""
 
 import re
 from collections.abc import Sequence
@@ -42,7 +42,7 @@ _PROSE_BEFORE = re.compile(
 _PROSE_AFTER = re.compile(r" (in|are|is|from|coordinates|values)( .*|$)", re.IGNORECASE)
 _COLUMN_WORDS = ("id", "index", "time", "timestamp", "intensity", "label")
 _AFTER_XYZ = {".xyzn": NORMAL, ".xyzrgb": COLOR}
-_LEAST_UNIX_TIME, _LEAST_MAP_COORDINATE = 1e8, 2e4
+_MIN_UNIX_TIME, _MIN_MAP_COORDINATE = 1e8, 2e4
 
 
 class NamedColumns(NamedTuple):
@@ -52,7 +52,9 @@ class NamedColumns(NamedTuple):
     is_given: bool  # whether they are the user's
 
 
-def name_columns(table: PointTable, given: Sequence[str] | None, if_unnamed: bool) -> NamedColumns:
+def name_columns(
+    table: PointTable, user_names: Sequence[str] | None, if_unnamed: bool
+) -> NamedColumns:
     """Parse the table and name its columns. For the arguments, see `pcssl.io.read`."""
     if any(line.text.lower().startswith("ncols") for line in table.layout.preamble):
         raise PcsslError(f"{table.path} is a raster of heights. Export its cells as x, y and z.")
@@ -60,12 +62,12 @@ def name_columns(table: PointTable, given: Sequence[str] | None, if_unnamed: boo
     width = len(values)
     header = _choose_header(table, width)
     is_named = header is not None and len(header.names) == width
-    if given and not (if_unnamed and (is_named or width == 3 < len(given))):
-        check_names(given, (len(values[0]), width), table.path)
-        columns = NamedColumns(list(given), values, None, True)
+    if user_names and not (if_unnamed and (is_named or width == 3 < len(user_names))):
+        check_names(user_names, (len(values[0]), width), table.path)
+        columns = NamedColumns(list(user_names), values, None, True)
     elif header is not None and _names_columns(table, header, width):
         names = [*header.names, *[""] * width][:width]
-        names = [name or f"column_{place}" for place, name in enumerate(names, 1)]
+        names = [name or f"column_{number}" for number, name in enumerate(names, 1)]
         columns = NamedColumns(names, values, header, False)
     else:
         _refuse_unknown_header(table, width)
@@ -87,7 +89,7 @@ def _choose_header(table: PointTable, width: int) -> Header | None:
 
 
 def _without_prose(comment: Header) -> Header:
-    """The names in a comment such as "Coordinates: x y z in metres". One with values has none."""
+    """Extract the names from a comment such as "Coordinates: x y z in metres"."""
     if "=" in comment.line.text or tables.number_cells(comment.names):
         return comment._replace(names=[])
     text = comment.delimiter.join(comment.names)
@@ -96,7 +98,7 @@ def _without_prose(comment: Header) -> Header:
 
 
 def _with_whole_names(header: Header, width: int) -> Header:
-    """Mend a header that spaces have split into more names than there are columns."""
+    """Rejoin known names with spaces, if the header has more names than there are columns."""
     if header.delimiter != " " or len(header.names) <= width:
         return header
     text = _NAMES_WITH_SPACES.sub(lambda name: name[0].replace(" ", "_"), " ".join(header.names))
@@ -104,7 +106,10 @@ def _with_whole_names(header: Header, width: int) -> Header:
 
 
 def _names_columns(table: PointTable, header: Header, width: int) -> bool:
-    """False for a comment that only says what is assumed anyway. A misfit is refused."""
+    """Whether the header names the columns. Raise if it contradicts the rows.
+
+    A comment that only repeats the default order x, y, z gives False.
+    """
     names, where = header.names, f"Line {header.line.number} of {table.path}"
     distinct = {name.lower() for name in names if name}
     if len(names) == width and len(distinct) == len([name for name in names if name]):
@@ -212,15 +217,15 @@ def _starts_with_index(values: Sequence[np.ndarray]) -> bool:
 
 
 def _is_time_or_station(values: Sequence[np.ndarray]) -> bool:
-    """For a first column that never falls, as x does not either in a sorted cloud."""
-    if values[0][0] > _LEAST_UNIX_TIME:
+    """Whether a non-decreasing first column is a time or a station, and not a sorted x."""
+    if values[0][0] > _MIN_UNIX_TIME:
         return True
     if not all(map(_has_fractions, values[1:4])):
         return False
     steps = np.diff(values[0])
     is_even = np.mean(np.abs(steps - np.median(steps)) < 0.01 * np.median(steps)) > 0.9
     # On a map, x and y are both large, and z is not.
-    x, y, z = (abs(np.nanmedian(column)) > _LEAST_MAP_COORDINATE for column in values[:3])
+    x, y, z = (abs(np.nanmedian(column)) > _MIN_MAP_COORDINATE for column in values[:3])
     return bool(is_even or x != y or z)
 
 
@@ -264,11 +269,11 @@ def _check_numbers(table: PointTable, columns: NamedColumns) -> None:
         raise PcsslError(f"Line {line.number} of {table.path} sums up the others. Remove it.")
     axes, numeric = xyz_names(columns.names) or (), numeric_names(columns.names)
     is_guessed = columns.header is None and not columns.is_given
-    for place, (name, values) in enumerate(zip(columns.names, columns.values, strict=True)):
+    for index, (name, values) in enumerate(zip(columns.names, columns.values, strict=True)):
         if not is_text(values):
             continue
         if name in axes or ((is_guessed or name in numeric) and _is_mostly_numbers(values)):
-            if (fault := table.first_non_number(place)) is None:
+            if (fault := table.first_non_number(index)) is None:
                 continue
             line, cell = fault
             or_name_it = "" if name in numeric else ", or name each column by --columns"

@@ -7,9 +7,9 @@ from torch import Tensor
 
 from pcssl.checkpoint import Checkpoint
 from pcssl.checkpoint.published import rename
-from pcssl.datasets.modelnet import MODELNET10, MODELNET40
-from pcssl.datasets.scanobjectnn import SCANOBJECTNN
-from pcssl.datasets.shapenet_part import CATEGORIES, PARTS
+from pcssl.datasets.standard.modelnet import MODELNET10, MODELNET40
+from pcssl.datasets.standard.scanobjectnn import SCANOBJECTNN
+from pcssl.datasets.standard.shapenet_part import CATEGORIES, PARTS
 
 _TRANSFORMER = {
     r"encoder\.first_conv\.": "patch_net.first.",

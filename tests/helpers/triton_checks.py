@@ -22,7 +22,7 @@ from pcssl.ops.rendering.rasterize import _draw_triton
 def interpreted():
     """Through the functions that CUDA tensors reach, with their own checks on first use."""
     warnings.filterwarnings("error", "pcssl's Triton kernel")
-    triton_kernels.MOST_HELD = 128
+    triton_kernels.MAX_IN_REGISTERS = 128
     knn = triton_search("knn", neighbors._search_torch)
     in_balls = triton_search("ball_query", ball_query._query_torch)
     for seed, kind in enumerate(KINDS):
@@ -56,7 +56,7 @@ def compiled():
     sizes = dict(SIZE=4096, SLOTS=32, QUERIES=triton_kernels.QUERIES, TILE=triton_kernels.TILE)
     sizes |= dict(SIDE=triton_kernels.SIDE, SPLATS=triton_kernels.SPLATS)
     searches = ("nearest_one", "nearest_many", "in_balls")
-    for name in ("sample_held", "sample_in_tiles", *searches, "nearest_splats"):
+    for name in ("sample_in_registers", "sample_in_tiles", *searches, "nearest_splats"):
         kernel = getattr(triton_kernels, name)
         # Triton makes a constant of any whole number that is 1.
         for capability, ones in ((80, {}), (90, {}), (90, dict(programs=1, count=1, across=1))):

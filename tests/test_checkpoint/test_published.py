@@ -11,7 +11,7 @@ from torch.nn import functional
 import pcssl
 from pcssl.apis import convert
 from pcssl.checkpoint import Checkpoint, load_strictly
-from pcssl.datasets.shapenet_part import PARTS
+from pcssl.datasets.standard.shapenet_part import PARTS
 from pcssl.engine.config.loading import find_config, load_config
 from pcssl.engine.plan.stages import plan_stages
 from pcssl.models.tasks import Task, load_task

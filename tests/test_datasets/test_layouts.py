@@ -13,7 +13,7 @@ from support import read
 from pcssl import io
 from pcssl.apis import load_encoder, train
 from pcssl.datasets import CrossPointShapeNet, ModelNet, ModelNetFewShot, ScanObjectNN, ShapeNetPart
-from pcssl.datasets.modelnet import MODELNET10, MODELNET40
+from pcssl.datasets.standard.modelnet import MODELNET10, MODELNET40
 from pcssl.errors import PcsslError
 from pcssl.io.listings import read_table
 from pcssl.io.pickles import read_pickle

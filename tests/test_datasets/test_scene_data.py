@@ -185,7 +185,7 @@ def test_an_augmentation_keeps_what_belongs_to_a_point_in_any_company(config):
 
 
 def test_an_overfull_tile_is_cut_smaller_and_training_drops_a_high_outlier(monkeypatch):
-    monkeypatch.setattr("pcssl.datasets.transforms.windows._MOST_IN_TILE", 300)
+    monkeypatch.setattr("pcssl.datasets.transforms.windows._MAX_TILE_POINTS", 300)
     points = np.random.default_rng(0).random((3000, 3)) * [4, 3, 0.1]
     points[0, 2] = 1e4
     tiles = list(SceneWindow(0.1, side=30).tiles(PointCloud(points)))

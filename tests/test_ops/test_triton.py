@@ -33,7 +33,7 @@ def test_a_kernel_that_fails_its_check_gives_way_with_one_warning(fault, monkeyp
             raise RuntimeError("no kernel image")
         return torch.zeros(1)
 
-    monkeypatch.setattr(self_check, "_VERDICTS", {})
+    monkeypatch.setattr(self_check, "_VERIFIED", {})
     for name in ("search", "farthest_points"):
         monkeypatch.setattr(triton_kernels, name, kernel)
     if fault == "missing":

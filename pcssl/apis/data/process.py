@@ -23,15 +23,15 @@ from pcssl.visualization.figures import plain_text, write_png
 from ..files.inputs import Inputs, explains_memory, finish
 from ..files.outputs import Output, OutputGuard
 
-_MOST_DRAWN = 6
-# Of a coarse mesh: for each point that is kept, and in all.
-_DRAWS, _MOST_DRAWS = 20, 5_000_000
-# The field by which each point remembers its row in the file, through all steps.
+_MAX_FILES_PICTURED = 6
+# A coarse mesh is sampled at so many points for each one kept, up to a maximum.
+_OVERSAMPLING, _MAX_SAMPLES = 20, 5_000_000
+# This field carries each point's row in the file through all steps.
 _FILE_ROW = "file_row"
 
 
 class ProcessedFile(NamedTuple):
-    """The numbers of points before and after."""
+    """One input file, its output, and the numbers of points before and after."""
 
     file: str
     written: Path
@@ -41,7 +41,7 @@ class ProcessedFile(NamedTuple):
 
 @dataclass(frozen=True)
 class Processed:
-    """What `process` wrote, and in `bad` the problem of each other file."""
+    """The result of `process`: the files written, and in `bad` each other file's error."""
 
     rows: list[ProcessedFile]
     bad: dict[str, str]
@@ -71,12 +71,12 @@ def process(
     """Pass a file, or a folder's files, through the chosen steps in this order, and write `out`.
 
     Args:
-        remove_outliers, denoise, low_pass, normals, high_pass: True, or the first setting of that
-            step's transform: a ratio, a method, a cutoff, k, a cutoff.
-        noise: For `denoise`: its deviation, in the files' units.
-        upsample, checkpoint: A ratio, and the PU-Net that does it.
-        downsample, sampling: A number of points, and the method.
-        picture: A PNG of the first files, before and after.
+        remove_outliers, denoise, low_pass, normals, high_pass: True turns that step on with its
+            defaults. A value also sets its ratio, method, cutoff, k or cutoff, respectively.
+        noise: The standard deviation of the noise for `denoise`, in the files' units.
+        upsample, checkpoint: The upsampling ratio, and the checkpoint of a PU-Net.
+        downsample, sampling: The number of points to keep, and the sampling method.
+        picture: The path of a PNG that shows the first files before and after.
         overwrite: Also replace files that are not this command's own, unedited output.
 
     Raises:
@@ -124,10 +124,10 @@ def process(
             result.bad[file] = str(error) if Path(file).name in str(error) else f"{file}: {error}"
             continue
         logger.info(f"Wrote {outputs[file].path}: {_describe(before, after)}")
-        if denoise and not _moves(before, after).any():
+        if denoise and not _displacements(before, after).any():
             logger.info("No noise could be told from its shape. If it has some, give --noise.")
         result.rows.append(ProcessedFile(file, outputs[file].path, len(before), len(after)))
-        if drawn and len(changes) < _MOST_DRAWN:
+        if drawn and len(changes) < _MAX_FILES_PICTURED:
             added = [name for step in steps for name in step.adds]
             changes.append(Change.of(Path(file).name, before, after, *added[-1:]))
     if drawn and changes:
@@ -138,11 +138,11 @@ def process(
 
 
 def _step(name: str, **settings: Any) -> list[CloudTransform]:
-    """The first setting turns it on. True and None stand for the transform's defaults."""
+    """Build a transform, unless its first setting is off. True and None select its defaults."""
     if (first := next(iter(settings.values()))) is None or first is False:
         return []
-    given = {key: value for key, value in settings.items() if not (value is None or value is True)}
-    step = TRANSFORMS.build({"type": name, **given})
+    overrides = {k: v for k, v in settings.items() if v is not None and v is not True}
+    step = TRANSFORMS.build({"type": name, **overrides})
     step.check()
     return [step]
 
@@ -163,7 +163,7 @@ def _process_cloud(
     edit = Edit(
         rows=written.fields[_FILE_ROW],
         other_rows=other_rows,
-        points=written.points if _moves(before, after).any() else None,
+        points=written.points if _displacements(before, after).any() else None,
         fields={name: written.fields[name] for step in steps for name in step.adds},
     )
     assert output.source is not None
@@ -175,7 +175,7 @@ def _process_cloud(
 def _apply(steps: Sequence[CloudTransform], cloud: PointCloud) -> tuple[PointCloud, OtherRows]:
     """The result, and what becomes of the file's rows that are not in it."""
     last, rng = steps[-1], np.random.default_rng(0)
-    result = _covering(cloud, last.count) if isinstance(last, Downsample) else cloud
+    result = _sample_coarse_mesh(cloud, last.count) if isinstance(last, Downsample) else cloud
     is_resampled = result is not cloud
     for step in steps:
         if isinstance(step, Downsample) and len(result) <= step.count:  # it would repeat some
@@ -188,8 +188,11 @@ def _apply(steps: Sequence[CloudTransform], cloud: PointCloud) -> tuple[PointClo
     return result, "remove" if removes_rows else "keep"
 
 
-def _covering(cloud: PointCloud, count: int) -> PointCloud:
-    """For a mesh whose faces are wider than so many points lie apart, points of its surface."""
+def _sample_coarse_mesh(cloud: PointCloud, count: int) -> PointCloud:
+    """Sample a mesh's surface if its faces are wider than the spacing of `count` points.
+
+    Unlike `SampleSurface`, a sample keeps the fields of its nearest vertex, and so its file row.
+    """
     if cloud.faces is None or not cloud.is_mesh:
         return cloud
     from trimesh import Trimesh
@@ -198,24 +201,23 @@ def _covering(cloud: PointCloud, count: int) -> PointCloud:
     sides = np.linalg.norm(mesh.triangles - np.roll(mesh.triangles, 1, axis=1), axis=2).max(axis=1)
     if not mesh.area or np.average(sides, weights=mesh.area_faces) < 2 * (mesh.area / count) ** 0.5:
         return cloud
-    points, faces = mesh.sample(min(_DRAWS * count, _MOST_DRAWS), return_index=True, seed=0)
+    points, faces = mesh.sample(min(_OVERSAMPLING * count, _MAX_SAMPLES), return_index=True, seed=0)
     corners = np.linalg.norm(mesh.triangles[faces] - points[:, None], axis=2).argmin(axis=1)
     return replace(cloud.select(cloud.faces[faces, corners]), points=np.asarray(points))
 
 
-def _moves(before: PointCloud, after: PointCloud) -> np.ndarray:
-    """`[N, 3]`: from where each point of the result was in the file."""
+def _displacements(before: PointCloud, after: PointCloud) -> np.ndarray:
+    """`[N, 3]`: the displacement of each resulting point from its position in the file."""
     rows = before.fields[_FILE_ROW].searchsorted(after.fields[_FILE_ROW])
     return after.points - before.points[rows]
 
 
 def _describe(before: PointCloud, after: PointCloud) -> str:
-    summary = f"{len(after):,} points, from {len(before):,}"
+    change = f"from {len(before):,}"
     if len(after) == len(before):
-        moved = np.sqrt((_moves(before, after) ** 2).sum(axis=1).mean())
-        summary = (
-            f"{len(after):,} points, {f'moved by {moved:.3g} (RMS)' if moved else 'not moved'}"
-        )
+        moved = np.sqrt((_displacements(before, after) ** 2).sum(axis=1).mean())
+        change = f"moved by {moved:.3g} (RMS)" if moved else "not moved"
+    summary = f"{len(after):,} points, {change}"
     if len(before.dropped_rows):
         summary += f"; {len(before.dropped_rows):,} more rows are not finite"
     return summary

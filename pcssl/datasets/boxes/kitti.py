@@ -21,17 +21,19 @@ from .base import BoxDataset
 
 CLASSES = ["Car", "Pedestrian", "Cyclist"]
 _LAYOUT = "training/ with velodyne/, calib/ and label_2/, and ImageSets/"
-_MOST_WITHOUT_LISTS = 50
+_MAX_FRAMES_WITHOUT_LISTS = 50
 
 
 @DATASETS.register_module()
 class KITTI(BoxDataset):
-    """The points that the camera sees, since only those are labelled. `test` is KITTI's `val`.
+    """KITTI's 3D object benchmark, cropped to the camera's view. `test` is KITTI's `val`.
 
-    Without `ImageSets`, a sample of a few frames is scored on its last third.
+    Without `ImageSets`, a sample of at most 50 frames is scored on its last third.
 
     Args:
-        test_frames: Score these frames and train on all others, in place of the lists.
+        root: The folder that holds `training/` and `ImageSets/`.
+        test_frames: Score these frames and train on all others, instead of using `ImageSets`.
+        skip_missing: Skip the frames that a split lists but the folder lacks.
     """
 
     def __init__(
@@ -54,14 +56,14 @@ class KITTI(BoxDataset):
         names = [path.stem for path in require_match(folder, "*.bin", _LAYOUT)]
         if self.test_frames is not None:
             scored = {f"{frame:06d}" for frame in self.test_frames}
-            for name in sorted(scored - set(names)):
-                raise PcsslError(f"{folder} has no frame {name}. Mend dataset.test_frames.")
+            if absent := scored - set(names):
+                raise PcsslError(f"{folder} has no frame {min(absent)}. Mend dataset.test_frames.")
         elif lists.is_dir():
             listing = require_file(lists / f"{'val' if split == 'test' else 'train'}.txt", _LAYOUT)
             files = [f"{name}.bin" for name in read_words(listing)]
             names = [name[:-4] for name in listed_files(folder, files, _LAYOUT, self.skip_missing)]
             scored = set(names if split == "test" else ())
-        elif len(names) > _MOST_WITHOUT_LISTS:
+        elif len(names) > _MAX_FRAMES_WITHOUT_LISTS:
             raise PcsslError(
                 f"{self.root} has no ImageSets, and any other split would put frames of one drive "
                 "on both sides. Add train.txt and val.txt there, as OpenPCDet has them."
@@ -108,6 +110,6 @@ class KITTI(BoxDataset):
 
     def read_boxes(self, row: int) -> Boxes:
         labels = self.labels_of(row)
-        rows = [place for place, name in enumerate(labels.types) if name in CLASSES]
+        rows = [index for index, name in enumerate(labels.types) if name in CLASSES]
         values = self.calibration(row).to_lidar(labels.in_camera[rows])
-        return Boxes.of(values, [CLASSES.index(labels.types[place]) for place in rows])
+        return Boxes.of(values, [CLASSES.index(labels.types[index]) for index in rows])

@@ -44,11 +44,13 @@ class _Frame(NamedTuple):
 
 @DATASETS.register_module()
 class ONCE(BoxDataset):
-    """Its labelled frames. The split `test` is ONCE's `val`.
+    """The labelled LiDAR frames of ONCE. The split `test` is ONCE's `val`.
 
     Args:
-        raw: For pre-training: the unlabelled frames of `raw_small`, `raw_medium` or `raw_large`
-            take the place of `train`. They are too many to read beforehand, so a few are checked.
+        root: The folder that holds `ImageSets/` and `data/`.
+        raw: For pre-training, replace `train` by the unlabelled frames of `raw_small`, `raw_medium`
+            or `raw_large`. Only a few of those are checked before training.
+        skip_missing: Skip the sequences and frames that a split lists but the folder lacks.
     """
 
     def __init__(
@@ -74,10 +76,10 @@ class ONCE(BoxDataset):
         self.raw = self.raw if split == "train" else None
         name = self.raw or ("val" if split == "test" else "train")
         listed = read_words(require_file(self.root / "ImageSets" / f"{name}.txt", _LAYOUT))
-        found = {each: list(self._frames(each)) for each in sorted(set(listed))}
-        missing = [each for each in found if not (self.folder / each / "lidar_roof").is_dir()]
-        report_missing(self.folder, missing, len(found), _LAYOUT, self.skip_missing)
-        frames = {frame.file: frame for own in found.values() for frame in own}
+        by_sequence = {sequence: list(self._frames(sequence)) for sequence in sorted(set(listed))}
+        missing = [name for name in by_sequence if not (self.folder / name / "lidar_roof").is_dir()]
+        report_missing(self.folder, missing, len(by_sequence), _LAYOUT, self.skip_missing)
+        frames = {frame.file: frame for drive in by_sequence.values() for frame in drive}
         files = (
             frames if self.raw else listed_files(self.folder, [*frames], _LAYOUT, self.skip_missing)
         )

@@ -1,4 +1,4 @@
-"""Filling a sweep with the objects of others, which keep their places around the sensor."""
+"""Ground-truth sampling: paste objects from other sweeps, at their original positions."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
@@ -11,34 +11,33 @@ from pcssl.structures import Boxes, PointCloud
 
 from ..transforms.boxes import members
 
-_LEAST_POINTS = 5
+_MIN_POINTS = 5
 
 
 class ObjectBank:
-    """
+    """A database of the annotated objects of `scenes`.
+
     Args:
-        wanted: By label, the number of objects that a scene should have.
+        wanted: For each label, the number of objects up to which a scene is filled.
     """
 
     def __init__(self, scenes: Iterable[PointCloud], wanted: Mapping[int, int]) -> None:
         self.wanted, self.clouds, boxes = wanted, list[PointCloud](), [Boxes.of()]
         for scene in scenes:
             assert scene.boxes is not None
-            inside, labels = (
-                members(scene.boxes, torch.from_numpy(scene.points)),
-                scene.boxes.labels,
-            )
+            inside = members(scene.boxes, torch.from_numpy(scene.points))
+            labels = scene.boxes.labels
             kept = [
                 box
                 for box, rows in enumerate(inside)
-                if len(rows) >= _LEAST_POINTS and int(labels[box]) in wanted
+                if len(rows) >= _MIN_POINTS and int(labels[box]) in wanted
             ]
             self.clouds += [replace(scene.select(inside[box].numpy()), boxes=None) for box in kept]
             boxes.append(scene.boxes[kept])
         self.boxes = Boxes.join(boxes)
 
     def fill(self, scene: PointCloud, rng: np.random.Generator) -> PointCloud:
-        """An object is left out if it would touch another. It replaces the points in its box."""
+        """Paste objects that overlap no other box, and remove the scene's points under them."""
         assert scene.boxes is not None
         drawn = []
         for label, count in self.wanted.items():

@@ -21,9 +21,12 @@ _THINNEST = 1e-3
 
 @DATASETS.register_module()
 class ScanNetBoxes(BoxDataset, ScanNet):
-    """The 18 classes besides wall and floor. In the raw form, boxes span the instances."""
+    """ScanNet's 18 classes besides wall and floor, as axis-aligned boxes.
 
-    forms = ("raw", "votenet")  # Pointcept's scans are not turned onto the axes
+    In the raw form, each box is the bounding box of an instance.
+    """
+
+    forms = ("raw", "votenet")  # Pointcept's scans are not axis-aligned
 
     @classmethod
     def found_in(cls, root: Path) -> list[BoxDataset]:
@@ -64,10 +67,10 @@ class ScanNetBoxes(BoxDataset, ScanNet):
 
 def _around_instances(cloud: PointCloud) -> Boxes:
     labels, instances = cloud.fields[POINT_LABELS], cloud.fields[INSTANCES]
-    values, kinds = [], []
+    values, box_labels = [], []
     for instance in np.unique(instances[(labels >= _STUFF) & (instances >= 0)]):
         rows = np.flatnonzero(instances == instance)
         low, high = cloud.points[rows].min(axis=0), cloud.points[rows].max(axis=0)
         values.append([*(low + high) / 2, *(high - low).clip(min=_THINNEST), 0])
-        kinds.append(labels[rows[0]] - _STUFF)
-    return Boxes.of(values, kinds)
+        box_labels.append(labels[rows[0]] - _STUFF)
+    return Boxes.of(values, box_labels)

@@ -23,10 +23,11 @@ _VERSIONS = ("v1", "v2")
 
 @DATASETS.register_module()
 class SUNRGBD(BoxDataset):
-    """Single depth frames, in 10 classes. The split `test` is VoteNet's `val`.
+    """SUN RGB-D's single depth frames, in 10 classes. The split `test` is VoteNet's `val`.
 
     Args:
-        version: Of the labels. Papers use `v1`.
+        root: The folder that holds VoteNet's `sunrgbd_pc_bbox_votes_50k_<version>_{train,val}/`.
+        version: The version of the labels, "v1" or "v2". Papers use "v1".
     """
 
     def __init__(self, root: str | Path, version: str = "v1", **inherited: Any) -> None:

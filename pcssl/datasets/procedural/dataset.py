@@ -22,12 +22,14 @@ _MAX_STRETCH = 1.3
 class ProceduralShapes(PointDataset):
     """Generated objects of twelve classes, with part labels.
 
-    Each is stretched, turned, tilted and made noisy. A shape is a function of its split and row
-    alone, so the splits share none.
+    Each is stretched, rotated, tilted and made noisy. A shape is determined by its split and index,
+    so the splits share none.
 
     Args:
-        max_tilt: In degrees, about x and about y.
-        max_noise: The largest deviation of the noise, as a share of the radius.
+        train_size, test_size: The number of shapes in each split.
+        num_points: The number of points in each shape.
+        max_tilt: The largest rotation about x and about y, in degrees.
+        max_noise: The largest standard deviation of the noise, as a share of the radius.
     """
 
     def __init__(
@@ -43,11 +45,11 @@ class ProceduralShapes(PointDataset):
         self.num_points, self.max_tilt, self.max_noise = num_points, max_tilt, max_noise
         # Every shape of a class has the same parts, whatever its proportions.
         self._part_names = [
-            sorted({side.part for side in build(min)}) for build in OBJECTS.values()
+            sorted({surface.part for surface in build(min)}) for build in OBJECTS.values()
         ]
         numbers = count()
         self.parts = [[next(numbers) for _ in names] for names in self._part_names]
-        self._first_parts = [own[0] for own in self.parts]
+        self._first_parts = [labels[0] for labels in self.parts]
         self._made: dict[int, PointCloud] = {}
         super().__init__(**inherited)
 
@@ -58,7 +60,7 @@ class ProceduralShapes(PointDataset):
         return Listing(ids, labels, _CLASSES)
 
     def checksums(self) -> list[str]:
-        """A shape follows from its id and the config. Its last bits may vary with the processor."""
+        """Empty: the id and config determine a shape, whose last bits vary between CPUs."""
         return [""] * len(self)
 
     def read(self, row: int) -> PointCloud:

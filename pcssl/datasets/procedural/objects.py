@@ -60,13 +60,8 @@ def sofa(u: Uniform) -> list[Surface]:
 
 
 def bed(u: Uniform) -> list[Surface]:
-    width, length, mattress, head, foot = (
-        u(0.7, 1.4),
-        u(1.2, 1.8),
-        u(0.2, 0.45),
-        u(0.55, 0.9),
-        u(0.2, 0.6),
-    )
+    width, length = u(0.7, 1.4), u(1.2, 1.8)
+    mattress, head, foot = u(0.2, 0.45), u(0.55, 0.9), u(0.2, 0.6)
     parts = part("mattress", box((0, 0, mattress / 2), (width, length, mattress)))
     parts += part("head", box((0, length / 2, head / 2), (width, u(0.04, 0.15), head)))
     return parts + part("foot", box((0, -length / 2, foot / 2), (width, 0.05, foot)))
@@ -131,20 +126,5 @@ def airplane(u: Uniform) -> list[Surface]:
     return part("body", body) + part("wing", wing) + part("tail", tail)
 
 
-OBJECTS = {
-    builder.__name__: builder
-    for builder in (
-        airplane,
-        bed,
-        bottle,
-        chair,
-        desk,
-        goblet,
-        lamp,
-        mug,
-        shelf,
-        sofa,
-        stairs,
-        table,
-    )
-}
+_BUILDERS = (airplane, bed, bottle, chair, desk, goblet, lamp, mug, shelf, sofa, stairs, table)
+OBJECTS = {builder.__name__: builder for builder in _BUILDERS}

@@ -35,13 +35,14 @@ class _Part(NamedTuple):
 
 @DATASETS.register_module()
 class ProceduralRooms(GeneratedScenes):
-    """Generated rooms. Their eight kinds of furniture share one range of sizes, so shape decides.
+    """Generated rooms, with eight classes of furniture that differ in shape but not in size.
 
     Points have a `label` and an `instance`.
 
     Args:
-        num_points: At most.
-        max_noise: The largest deviation of the noise, in metres.
+        num_points: The maximum number of points in a room.
+        max_noise: The largest standard deviation of the noise, in metres.
+        train_size, test_size: The number of rooms in each split.
     """
 
     kind, names = "room", CLASSES
@@ -59,7 +60,7 @@ class ProceduralRooms(GeneratedScenes):
 
     def generate(self, rng: np.random.Generator) -> PointCloud:
         size = rng.uniform((4, 3.5, 1.6), (5.5, 5, 2.2))
-        # The furniture's surfaces come to about as much as the floor's, and are scanned closer.
+        # The furniture has about the floor's area, and is sampled twice as densely.
         density = (
             _OVERSAMPLING * self.num_points / (3 * size[0] * size[1] + 2 * size[:2].sum() * size[2])
         )
@@ -69,24 +70,24 @@ class ProceduralRooms(GeneratedScenes):
         labels = np.array([CLASSES.index(part.label) for part in parts], np.int16)
 
         eyes = rng.uniform((*-0.4 * size[:2], 1.3), (*0.4 * size[:2], 1.7), (_SCANNERS, 3))
-        given = torch.tensor(points, dtype=torch.float32)
-        seen = sum(ops.visible_from(given, eye) for eye in torch.tensor(eyes, dtype=torch.float32))
+        coords = torch.tensor(points, dtype=torch.float32)
+        seen = sum(ops.visible_from(coords, eye) for eye in torch.tensor(eyes, dtype=torch.float32))
         kept = rng.permutation(np.flatnonzero(np.asarray(seen)))[: self.num_points]
         points, instances = points[kept], instances[kept].astype(np.int16)
         points += rng.normal(0, rng.uniform(0, self.max_noise), points.shape)
 
-        turn = rng.uniform(-np.pi, np.pi)
+        yaw = rng.uniform(-np.pi, np.pi)
         boxed = [index for index in np.unique(instances) if parts[index].box is not None]
         boxes = np.reshape([parts[index].box for index in boxed], (-1, 7))
-        boxes[:, :3], boxes[:, 6] = _turned(boxes[:, :3], turn), boxes[:, 6] + turn
+        boxes[:, :3], boxes[:, 6] = _turned(boxes[:, :3], yaw), boxes[:, 6] + yaw
         fields = {POINT_LABELS: labels[instances], INSTANCES: instances}
-        kinds = [FURNITURE.index(parts[index].label) for index in boxed]
-        return PointCloud(_turned(points, turn), fields, boxes=Boxes.of(boxes, kinds))
+        box_labels = [FURNITURE.index(parts[index].label) for index in boxed]
+        return PointCloud(_turned(points, yaw), fields, boxes=Boxes.of(boxes, box_labels))
 
 
 @DATASETS.register_module()
 class ProceduralRoomBoxes(BoxDataset, ProceduralRooms):
-    """The same rooms, with a box around each piece of furniture that the scanners see."""
+    """The rooms of `ProceduralRooms`, with a box around each visible piece of furniture."""
 
     names = FURNITURE
 
@@ -110,8 +111,8 @@ def _shell(size: np.ndarray, density: float, rng: np.random.Generator) -> Iterat
 
 
 def _object(name: str, size: np.ndarray, density: float, rng: np.random.Generator) -> np.ndarray:
-    """Filling a box of that size, which stands on the origin."""
-    # The count follows from the box, or it would give the class away.
+    """The points of an object stretched to fill a box of `size` that stands on the origin."""
+    # The number of points depends on the box alone, so that it does not reveal the class.
     area = 1.5 * (size.prod() / size).sum()
     points, _ = sample_surfaces(OBJECTS[name](rng.uniform), max(8, round(density * area)), rng)
     points -= points.min(axis=0)
@@ -124,7 +125,7 @@ def _furnish(room: np.ndarray, density: float, rng: np.random.Generator) -> Iter
     def free_place(size: np.ndarray) -> np.ndarray | None:
         radius = 0.45 * float(np.hypot(*size[:2]))
         for place in rng.uniform(-1, 1, (_TRIES, 2)) * (room[:2] / 2 - 1.15 * radius):
-            if all(np.hypot(*(place - other)) > radius + reach for other, reach in taken):
+            if all(np.hypot(*(place - center)) > radius + extent for center, extent in taken):
                 taken.append((place, radius))
                 return np.r_[place, 0]
         return None
@@ -134,10 +135,10 @@ def _furnish(room: np.ndarray, density: float, rng: np.random.Generator) -> Iter
             yield _Part("clutter", _object(rng.choice(_CLUTTER), size, density, rng) + place)
 
     for name in rng.choice(FURNITURE, rng.integers(7, 12)):
-        size, turn = rng.uniform(_SMALLEST, _LARGEST), rng.uniform(-np.pi, np.pi)
+        size, yaw = rng.uniform(_SMALLEST, _LARGEST), rng.uniform(-np.pi, np.pi)
         if (place := free_place(size)) is not None:
-            points = _turned(_object(name, size, density, rng), turn) + place
-            yield _Part(name, points, np.r_[place[:2], size[2] / 2, size, turn])
+            points = _turned(_object(name, size, density, rng), yaw) + place
+            yield _Part(name, points, np.r_[place[:2], size[2] / 2, size, yaw])
             if name in ("table", "desk", "shelf") and rng.random() < 0.5:
                 top = place + np.r_[rng.uniform(-0.1, 0.1, 2), size[2]]
                 yield from clutter(top, rng.uniform(0.15, 0.3, 3))

@@ -12,7 +12,7 @@ from pcssl.structures import PointCloud
 
 
 class GeneratedScenes(SceneDataset):
-    """A scene follows from its `kind`, its split and its number."""
+    """The base of generated scenes. A scene is determined by its `kind`, split and index."""
 
     kind: str
     names: Sequence[str]  # of the classes
@@ -23,7 +23,7 @@ class GeneratedScenes(SceneDataset):
         super().__init__(**inherited)
 
     def generate(self, rng: np.random.Generator) -> PointCloud:
-        """With all its labels and boxes."""
+        """Generate one scene, with all its labels and boxes."""
         raise NotImplementedError
 
     def generated(self, row: int) -> PointCloud:
@@ -39,5 +39,5 @@ class GeneratedScenes(SceneDataset):
         return f"{self.stored_split}/{self.kind}_{row:05d}"
 
     def checksums(self) -> list[str]:
-        """The id and the config say all. A scene's last bits may vary with the processor."""
+        """Empty: the id and config determine a scene, whose last bits vary between CPUs."""
         return [""] * len(self)

@@ -15,7 +15,7 @@ from .scenes import GeneratedScenes
 CLASSES = ["Car", "Truck", "Pedestrian", "Cyclist"]
 _SENSOR_HEIGHT = 1.8
 _ELEVATIONS = (-14.0, 3.0)  # in degrees
-_LEAST_POINTS = 5
+_MIN_POINTS = 5
 _NOISE, _LOST = 0.02, 0.05
 
 
@@ -38,7 +38,7 @@ _TRUNK_AND_ARMS = [(0.3, 0.5, 0, 1, 0.6, 0.87), (0.45, 0.8, 0, 1, 0.62, 0.7)]
 _RIDER = [*_BICYCLE, *_TRUNK_AND_ARMS, (0.45, 0.58, 0.35, 0.65, 0.87, 1)]
 _SIGN = [(0.4, 0.6, 0, 1, 0, 1), (0, 1, 0, 1, 0.65, 1)]
 _TREE = [(0.43, 0.57, 0.43, 0.57, 0, 1), (0, 1, 0, 1, 0.5, 1)]
-# The last ones are no class, and several of them have the size of one.
+# The lower-case kinds are unlabelled distractors. Several have the size of a real class.
 _KINDS = {
     "Car": _Kind((6, 13), (4.3, 1.8, 1.55), _CAR),
     "Truck": _Kind((0, 3), (7.0, 2.4, 2.9), _TRUCK),
@@ -55,14 +55,16 @@ _KINDS = {
 
 @DATASETS.register_module()
 class ProceduralSweeps(BoxDataset, GeneratedScenes):
-    """Vehicles, pedestrians and cyclists among other things. The sensor is at the origin.
+    """Generated LiDAR sweeps of cars, trucks, pedestrians and cyclists among distractors.
 
-    Points have an `intensity`, which is drawn for each thing and says nothing of its class. An
-    object has a box if five rays hit it.
+    The sensor is at the origin. Points have an `intensity`, which is random for each object and
+    says nothing of its class. An object has a box if at least five rays hit it.
 
     Args:
-        beams, columns: The rays in a column, and the columns in a turn.
-        reach: In metres.
+        beams: The number of lasers, one above the other.
+        columns: The number of azimuth steps in one revolution.
+        reach: The sensor's range, in metres.
+        train_size, test_size: The number of sweeps in each split.
     """
 
     kind, names = "sweep", CLASSES
@@ -76,10 +78,10 @@ class ProceduralSweeps(BoxDataset, GeneratedScenes):
     ) -> None:
         require_positive(beams=beams, columns=columns, reach=reach)
         self.reach = reach
-        rise = np.radians(np.linspace(*_ELEVATIONS, beams))
+        elevations = np.radians(np.linspace(*_ELEVATIONS, beams))
         self.turns = np.arange(columns) * (2 * np.pi / columns)
-        x, y = (np.outer(each(self.turns), np.cos(rise)) for each in (np.cos, np.sin))
-        self.rays = np.stack([x, y, np.broadcast_to(np.sin(rise), x.shape)], axis=2)
+        x, y = (np.outer(trig(self.turns), np.cos(elevations)) for trig in (np.cos, np.sin))
+        self.rays = np.stack([x, y, np.broadcast_to(np.sin(elevations), x.shape)], axis=2)
         super().__init__(**inherited)
 
     def read_points(self, row: int) -> PointCloud:
@@ -90,8 +92,8 @@ class ProceduralSweeps(BoxDataset, GeneratedScenes):
 
     def generate(self, rng: np.random.Generator) -> PointCloud:
         slope = rng.normal(0, 0.008, 2)
-        falls = self.rays[..., :2] @ slope - self.rays[..., 2]
-        depths, owners = _SENSOR_HEIGHT / falls.clip(min=1e-9), np.full(falls.shape, -1)
+        descents = self.rays[..., :2] @ slope - self.rays[..., 2]
+        depths, owners = _SENSOR_HEIGHT / descents.clip(min=1e-9), np.full(descents.shape, -1)
         names, boxes = zip(*self._place(slope, rng), strict=True)
         for number, (name, box) in enumerate(zip(names, boxes, strict=True)):
             distance = np.hypot(*box[:2])
@@ -102,12 +104,12 @@ class ProceduralSweeps(BoxDataset, GeneratedScenes):
             depths[near] = np.minimum(hits, depths[near])
         seen = (depths < self.reach) & (rng.random(depths.shape) > _LOST)
         owners, depths = owners[seen], depths[seen] + rng.normal(0, _NOISE, seen.sum())
-        shine = rng.uniform(0.1, 0.9, len(boxes) + 1)[owners] + rng.normal(0, 0.05, len(owners))
+        intensity = rng.uniform(0.1, 0.9, len(boxes) + 1)[owners] + rng.normal(0, 0.05, len(owners))
         counts = np.bincount(owners + 1, minlength=len(boxes) + 1)[1:]
-        kept = [k for k, name in enumerate(names) if name in CLASSES and counts[k] >= _LEAST_POINTS]
+        kept = [k for k, name in enumerate(names) if name in CLASSES and counts[k] >= _MIN_POINTS]
         return PointCloud(
             self.rays[seen] * depths[:, None],
-            {"intensity": shine.clip(0, 1).astype(np.float32)},
+            {"intensity": intensity.clip(0, 1).astype(np.float32)},
             boxes=Boxes.of([boxes[k] for k in kept], [CLASSES.index(names[k]) for k in kept]),
         )
 
@@ -119,9 +121,9 @@ class ProceduralSweeps(BoxDataset, GeneratedScenes):
             for _ in range(rng.integers(*kind.counts)):
                 size = np.array(kind.size) * rng.uniform(1 - kind.spread, 1 + kind.spread, 3)
                 radius, nearest = np.hypot(*size[:2]) / 2, 0.65 if name == "house" else 0.15
-                for distance, turn in rng.uniform((nearest, 0), (0.95, 2 * np.pi), (20, 2)):
-                    place = self.reach * distance * np.array([np.cos(turn), np.sin(turn)])
-                    if all(np.hypot(*(place - other)) > radius + own for other, own in taken):
+                for distance, azimuth in rng.uniform((nearest, 0), (0.95, 2 * np.pi), (20, 2)):
+                    place = self.reach * distance * np.array([np.cos(azimuth), np.sin(azimuth)])
+                    if all(np.hypot(*(place - xy)) > radius + extent for xy, extent in taken):
                         taken.append((place, radius))
                         z = place @ slope - _SENSOR_HEIGHT + size[2] / 2
                         yield name, np.r_[place, z, size, rng.uniform(-np.pi, np.pi)]
@@ -129,7 +131,7 @@ class ProceduralSweeps(BoxDataset, GeneratedScenes):
 
 
 def _cast(rays: np.ndarray, box: np.ndarray, blocks: np.ndarray) -> np.ndarray:
-    """How far each of `[..., 3]` rays from the origin goes to the first block, or infinity."""
+    """The distance along each `[..., 3]` ray from the origin to the first block, or infinity."""
     axes = Boxes.of(box, [0]).axes()[0].numpy()
     faces = (blocks.reshape(-1, 3, 2) - 0.5) * box[3:6, None] + (axes @ box[:3])[:, None]
     with np.errstate(divide="ignore", invalid="ignore"):

@@ -3,6 +3,7 @@
 from .augmentations import (
     Augmentation,
     ElasticDistortion,
+    RandomAxisRotation,
     RandomFlip,
     RandomJitter,
     RandomPointDropout,
@@ -14,6 +15,7 @@ from .augmentations import (
     Renormalize,
     ShufflePoints,
 )
+from .base import CloudTransform
 from .cleaning import Denoise, Downsample, EstimateNormals, HighPass, LowPass, RemoveOutliers
 from .colors import RandomAutoContrast, RandomColors
 from .crops import (
@@ -26,7 +28,6 @@ from .crops import (
 )
 from .pose import AlignAxes, NormalizeKeepingSize
 from .preprocessing import (
-    CloudTransform,
     NormalizeToUnitBall,
     Preprocessing,
     SampleFarthestPoints,
@@ -34,7 +35,6 @@ from .preprocessing import (
     SampleSurface,
     TransformConfigs,
 )
-from .turns import RandomAxisRotation
 from .windows import SceneWindow
 
 __all__ = [

@@ -1,4 +1,4 @@
-"""Random changes to a batch. Each cloud gets its own draw, and normals and boxes move along."""
+"""Random augmentations of a batch. Each cloud gets its own draw; normals and boxes move along."""
 
 import math
 from dataclasses import dataclass, replace
@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from pcssl.errors import require_choice
+from pcssl.errors import PcsslError, require_choice
 from pcssl.registry import TRANSFORMS
 from pcssl.runtime.devices import send
 from pcssl.runtime.randomness import BatchGenerator
@@ -29,7 +29,12 @@ class Augmentation:
 @TRANSFORMS.register_module()
 @dataclass
 class RandomScale(Augmentation):
-    """By a factor from `low` to `high`, or by one for each axis."""
+    """Scale each cloud about the origin by a random factor.
+
+    Args:
+        low, high: The range from which the factor is drawn uniformly.
+        per_axis: Draw a separate factor for each axis.
+    """
 
     low: float = 0.8
     high: float = 1.25
@@ -43,7 +48,12 @@ class RandomScale(Augmentation):
 @TRANSFORMS.register_module()
 @dataclass
 class RandomShift(Augmentation):
-    """By up to `limit` along each axis; if `relative`, times the cloud's extent along it."""
+    """Translate each cloud by a random offset.
+
+    Args:
+        limit: The offset along each axis is drawn uniformly from -limit to limit.
+        relative: Multiply the offset by the cloud's extent along that axis.
+    """
 
     limit: float = 0.1
     relative: bool = False
@@ -62,7 +72,7 @@ class RandomShift(Augmentation):
 @TRANSFORMS.register_module()
 @dataclass
 class Renormalize(Augmentation):
-    """Back into the unit ball about the mean, after a crop."""
+    """Centre each cloud on its mean and scale it into the unit ball, as is needed after a crop."""
 
     def __call__(self, batch: PointBatch, generator: BatchGenerator) -> PointBatch:
         batch = _shifted(batch, -torch.segment_reduce(batch.coords, "mean", offsets=batch.offsets))
@@ -75,7 +85,12 @@ class Renormalize(Augmentation):
 @TRANSFORMS.register_module()
 @dataclass
 class RandomJitter(Augmentation):
-    """Normal noise on every coordinate, clipped at `limit`."""
+    """Add Gaussian noise to every coordinate.
+
+    Args:
+        sigma: The standard deviation of the noise.
+        limit: The noise is clipped to the range from -limit to limit.
+    """
 
     sigma: float = 0.01
     limit: float = 0.05
@@ -88,7 +103,7 @@ class RandomJitter(Augmentation):
 @TRANSFORMS.register_module()
 @dataclass
 class ShufflePoints(Augmentation):
-    """A new order, and with it other farthest points and other members of each ball."""
+    """Shuffle each cloud's points, which changes what FPS and ball query select."""
 
     def __call__(self, batch: PointBatch, generator: BatchGenerator) -> PointBatch:
         return batch.take(generator.shuffled_rows(batch.sizes))
@@ -97,7 +112,11 @@ class ShufflePoints(Augmentation):
 @TRANSFORMS.register_module()
 @dataclass
 class RandomRotate(Augmentation):
-    """A turn about the up axis, of up to `degrees` either way."""
+    """Rotate each cloud about the z axis by a random angle.
+
+    Args:
+        degrees: The angle is drawn uniformly from -degrees to degrees.
+    """
 
     degrees: float = 180.0
 
@@ -109,7 +128,12 @@ class RandomRotate(Augmentation):
 @TRANSFORMS.register_module()
 @dataclass
 class RandomTilt(Augmentation):
-    """Small turns about all three axes; normal, in radians, and clipped at `limit`."""
+    """Rotate each cloud by small Gaussian angles about x, y and z.
+
+    Args:
+        sigma: The standard deviation of each angle, in radians.
+        limit: Each angle is clipped to the range from -limit to limit, in radians.
+    """
 
     sigma: float = 0.06
     limit: float = 0.18
@@ -117,28 +141,73 @@ class RandomTilt(Augmentation):
     def __call__(self, batch: PointBatch, generator: BatchGenerator) -> PointBatch:
         angles = (self.sigma * generator.normal(3)).clamp(-self.limit, self.limit)
         x, y, z = (_rotation(angles[:, axis], axis) for axis in range(3))
-        return transformed(batch, _product(z, _product(y, x)))
+        return transformed(batch, _matmul_float32(z, _matmul_float32(y, x)))
 
 
 @TRANSFORMS.register_module()
 @dataclass
 class RandomTurn(Augmentation):
-    """A turn about a random axis, of up to `degrees` either way."""
+    """Rotate each cloud in 3D, about an axis that points in a random direction.
+
+    Args:
+        degrees: The angle is drawn uniformly from -degrees to degrees.
+    """
 
     degrees: float = 180.0
 
     def __call__(self, batch: PointBatch, generator: BatchGenerator) -> PointBatch:
         limit, axes = math.radians(self.degrees), functional.normalize(generator.normal(3))
-        angles, one = generator.uniform(-limit, limit, 1, 1), torch.eye(3, device=axes.device)
-        across = torch.linalg.cross(one[None], axes[:, None])  # Rodrigues' formula
-        along = axes[:, :, None] * axes[:, None]
-        return transformed(batch, angles.cos() * (one - along) + angles.sin() * across + along)
+        angles = generator.uniform(-limit, limit, 1, 1)
+        return transformed(batch, _axis_angle_to_matrix(axes, angles))
+
+
+@TRANSFORMS.register_module()
+@dataclass
+class RandomAxisRotation(Augmentation):
+    """Rotate each cloud about one coordinate axis, chosen at random.
+
+    Args:
+        axes: The axes to choose from, as letters of "xyz".
+        degrees: The angle is drawn uniformly from -degrees to degrees.
+        right_angles: Round the angle to a multiple of 90°.
+        probability: The probability that a cloud is rotated.
+    """
+
+    axes: str = "xyz"
+    degrees: float = 180.0
+    right_angles: bool = False
+    probability: float = 1.0
+
+    def __post_init__(self) -> None:
+        if not self.axes or set(self.axes) - set("xyz"):
+            raise PcsslError(
+                f"RandomAxisRotation's axes must be letters of 'xyz', not {self.axes!r}."
+            )
+        if not 0 <= self.probability <= 1:
+            raise PcsslError(
+                f"RandomAxisRotation's probability must be from 0 to 1, not {self.probability}."
+            )
+
+    def __call__(self, batch: PointBatch, generator: BatchGenerator) -> PointBatch:
+        identity = torch.eye(3, device=batch.coords.device)
+        choices = send(["xyz".index(axis) for axis in self.axes], identity.device)
+        axes = identity[choices[generator.integers(0, len(self.axes))]]
+        degrees = generator.uniform(-self.degrees, self.degrees, 1, 1)
+        if self.right_angles:
+            degrees = 90 * (degrees / 90).round()
+        is_rotated = generator.uniform(0, 1, 1, 1) < self.probability
+        angles = degrees.where(is_rotated, 0) * (math.pi / 180)
+        return transformed(batch, _axis_angle_to_matrix(axes, angles))
 
 
 @TRANSFORMS.register_module()
 @dataclass
 class RandomFlip(Augmentation):
-    """Mirrors each of the `axes` with probability one half."""
+    """Mirror each cloud along horizontal axes, each with probability 0.5.
+
+    Args:
+        axes: The coordinates that may change sign: "x", "y" or "xy".
+    """
 
     axes: str = "xy"
 
@@ -146,17 +215,21 @@ class RandomFlip(Augmentation):
         require_choice("RandomFlip's axes", self.axes, ("x", "y", "xy"))
 
     def __call__(self, batch: PointBatch, generator: BatchGenerator) -> PointBatch:
-        chances = send([0.5 * (axis in self.axes) for axis in "xy"], batch.coords.device)
-        signs = 1 - 2 * (generator.uniform(0, 1, 2) < chances).float()
+        probabilities = send([0.5 * (axis in self.axes) for axis in "xy"], batch.coords.device)
+        signs = 1 - 2 * (generator.uniform(0, 1, 2) < probabilities).float()
         return transformed(batch, torch.diag_embed(functional.pad(signs, (0, 1), value=1)))
 
 
 @TRANSFORMS.register_module()
 @dataclass
 class ElasticDistortion(Augmentation):
-    """Moves points by `magnitude` times blurred noise on a grid of that `spacing`.
+    """Displace the points by a smooth random field: blurred noise, interpolated trilinearly.
 
-    The noise repeats after 16 steps of the grid. Normals stay as they are.
+    The noise repeats after 16 grid cells. Normals are not changed.
+
+    Args:
+        spacing: The side of a cell of the noise grid, in the cloud's units.
+        magnitude: The factor by which the blurred noise is multiplied.
     """
 
     spacing: float = 0.2
@@ -166,12 +239,12 @@ class ElasticDistortion(Augmentation):
         noise = generator.normal(_NOISE_STEPS, _NOISE_STEPS, _NOISE_STEPS, 3)
         for axis in (1, 2, 3) * 2:
             noise = (noise.roll(1, axis) + noise + noise.roll(-1, axis)) / 3
-        places, shifts = batch.coords / self.spacing, torch.zeros_like(batch.coords)
-        clouds = batch.per_point(torch.arange(len(batch), device=places.device))
-        lower, within = places.floor().long(), places - places.floor()
-        for corner in send(list(product((0, 1), repeat=3)), places.device):
+        grid_coords, shifts = batch.coords / self.spacing, torch.zeros_like(batch.coords)
+        clouds = batch.per_point(torch.arange(len(batch), device=grid_coords.device))
+        lower, fractions = grid_coords.floor().long(), grid_coords - grid_coords.floor()
+        for corner in send(list(product((0, 1), repeat=3)), grid_coords.device):
             x, y, z = ((lower + corner) % _NOISE_STEPS).T
-            weights = (1 - (within - corner).abs()).prod(dim=1, keepdim=True)
+            weights = (1 - (fractions - corner).abs()).prod(dim=1, keepdim=True)
             shifts += weights * noise[clouds, x, y, z]
         return _displaced(batch, self.magnitude * shifts)
 
@@ -179,7 +252,11 @@ class ElasticDistortion(Augmentation):
 @TRANSFORMS.register_module()
 @dataclass
 class RandomPointDropout(Augmentation):
-    """Replace points by their cloud's first, at a rate drawn from 0 to `max_rate`."""
+    """Drop random points as PointNet++ does: each becomes a copy of its cloud's first point.
+
+    Args:
+        max_rate: Each cloud's dropout rate is drawn uniformly from 0 to this value.
+    """
 
     max_rate: float = 0.875
 
@@ -191,8 +268,16 @@ class RandomPointDropout(Augmentation):
 
 
 def turned(batch: PointBatch, angle: float) -> PointBatch:
-    """About the up axis, by so many radians."""
+    """Rotate every cloud about the z axis by `angle` radians."""
     return transformed(batch, _rotation(batch.coords.new_full((len(batch),), angle), axis=2))
+
+
+def _axis_angle_to_matrix(axes: Tensor, angles: Tensor) -> Tensor:
+    """Rodrigues' formula: `[B, 3]` unit axes and `[B, 1, 1]` angles to `[B, 3, 3]` matrices."""
+    identity = torch.eye(3, device=axes.device)
+    cross = torch.linalg.cross(identity[None], axes[:, None])
+    outer = axes[:, :, None] * axes[:, None]
+    return angles.cos() * (identity - outer) + angles.sin() * cross + outer
 
 
 def _rotation(angles: Tensor, axis: int) -> Tensor:
@@ -203,7 +288,7 @@ def _rotation(angles: Tensor, axis: int) -> Tensor:
     return matrices
 
 
-def _product(left: Tensor, right: Tensor) -> Tensor:
+def _matmul_float32(left: Tensor, right: Tensor) -> Tensor:
     with torch.autocast(left.device.type, enabled=False):
         return left @ right
 
@@ -217,18 +302,18 @@ def _displaced(batch: PointBatch, shifts: Tensor) -> PointBatch:
     moved = replace(batch, coords=batch.coords + shifts)
     if not batch.boxes:
         return moved
-    clouds = (each.coords.split(batch.sizes) for each in (batch, moved))
+    clouds = batch.coords.split(batch.sizes), moved.coords.split(batch.sizes)
     return replace(moved, boxes=tuple(map(following, batch.boxes, *clouds)))
 
 
 def transformed(batch: PointBatch, matrices: Tensor) -> PointBatch:
     """Map each cloud by its `[3, 3]` matrix, and its normals by the inverse transpose."""
 
-    def move(vectors: Tensor, by: Tensor) -> Tensor:
+    def move(vectors: Tensor, maps: Tensor) -> Tensor:
         if batch.is_dense:
-            return _product(vectors.unflatten(0, (len(batch), -1)), by.mT).flatten(0, 1)
-        clouds = zip(vectors.split(batch.sizes), by, strict=True)
-        return torch.cat([_product(own, matrix.T) for own, matrix in clouds])
+            return _matmul_float32(vectors.unflatten(0, (len(batch), -1)), maps.mT).flatten(0, 1)
+        clouds = zip(vectors.split(batch.sizes), maps, strict=True)
+        return torch.cat([_matmul_float32(cloud, matrix.T) for cloud, matrix in clouds])
 
     channels = dict(batch.channels)
     if "normal" in channels:

@@ -1,4 +1,4 @@
-"""Keeping boxes true to their points, as those are cropped or bent."""
+"""Update boxes when their points are cropped or displaced."""
 
 import torch
 from torch import Tensor
@@ -8,7 +8,7 @@ from pcssl.structures import Boxes
 
 
 def members(boxes: Boxes, points: Tensor) -> list[Tensor]:
-    """Each box's rows, with those that rounding has put just outside a face."""
+    """The indices of the points in each box, with a small margin for rounding errors."""
     margin = 1e-4 * float(boxes.sizes.mean()) if len(boxes) else 0.0
     return ops.rows_in_boxes(points, boxes.values, margin)
 
@@ -18,13 +18,13 @@ def counts_in(boxes: Boxes, points: Tensor) -> Tensor:
 
 
 def surviving(boxes: Boxes, points: Tensor, kept: Tensor, share: float = 0.25) -> Boxes:
-    """Those that keep more than that share of their points, where the `[N]` mask `kept` is true."""
+    """The boxes that keep more than `share` of their points under the `[N]` mask `kept`."""
     inside = members(boxes, points)
     return boxes[[k for k, rows in enumerate(inside) if kept[rows].sum() > share * len(rows)]]
 
 
 def following(boxes: Boxes, before: Tensor, after: Tensor) -> Boxes:
-    """Each face moves as far as the outermost of the box's points does."""
+    """Refit boxes to displaced points: each face moves with the box's outermost point."""
     values = boxes.values.clone()
     for box, axes, rows in zip(values, boxes.axes(), members(boxes, before), strict=True):
         if len(rows):

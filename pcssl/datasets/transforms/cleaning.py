@@ -15,13 +15,19 @@ from pcssl.registry import TRANSFORMS
 from pcssl.structures import PointCloud
 from pcssl.structures.point_cloud import faces_among
 
-from .preprocessing import CloudTransform, SamplePoints
+from .base import CloudTransform
+from .preprocessing import SamplePoints
 
 
 @TRANSFORMS.register_module()
 @dataclass
 class RemoveOutliers(CloudTransform):
-    """Drop the points of `ops.find_outliers`, but no corner of a face: those may lie far apart."""
+    """Remove the points that `ops.find_outliers` flags. Vertices of mesh faces are always kept.
+
+    Args:
+        ratio: A point is an outlier if its neighbours are this many times as far away as is usual
+            nearby. It must be above 1.
+    """
 
     ratio: float = 3.0
 
@@ -40,7 +46,12 @@ class RemoveOutliers(CloudTransform):
 @TRANSFORMS.register_module()
 @dataclass
 class Denoise(CloudTransform):
-    """Move the points by `ops.denoise`."""
+    """Move noisy points onto their surface with `ops.denoise`.
+
+    Args:
+        method: `planes` projects onto local planes; `laplacian` is graph Laplacian regularisation.
+        noise: The standard deviation of the noise, in the cloud's units. None estimates it.
+    """
 
     method: str = "planes"
     noise: float | None = None
@@ -62,7 +73,11 @@ class _Filter(CloudTransform):
 
 @TRANSFORMS.register_module()
 class LowPass(_Filter):
-    """Move the points by `ops.low_pass`."""
+    """Smooth the coordinates with the graph filter `ops.low_pass`.
+
+    Args:
+        cutoff: The cutoff frequency over the graph's mean one, 0.001 to 1. Lower is smoother.
+    """
 
     def __call__(self, cloud: PointCloud, rng: np.random.Generator) -> PointCloud:
         return replace(cloud, points=ops.low_pass(cloud.points, self.cutoff))
@@ -70,7 +85,11 @@ class LowPass(_Filter):
 
 @TRANSFORMS.register_module()
 class HighPass(_Filter):
-    """Store `ops.high_pass` in the field `high_pass`."""
+    """Store the response of `ops.high_pass`, which is large at edges, in the field `high_pass`.
+
+    Args:
+        cutoff: The cutoff frequency over the graph's mean one, 0.001 to 1.
+    """
 
     adds = MappingProxyType({"high_pass": 1})
 
@@ -82,9 +101,13 @@ class HighPass(_Filter):
 @TRANSFORMS.register_module()
 @dataclass
 class EstimateNormals(CloudTransform):
-    """Store `ops.oriented_normals` in the field `normal`, or in a mesh those of its faces.
+    """Estimate normals with `ops.oriented_normals`, and store them in the field `normal`.
 
-    Earlier normals decide the signs.
+    A mesh gets the vertex normals of its faces. If the cloud already has normals, the new ones are
+    flipped to agree with them.
+
+    Args:
+        k: The number of neighbours to which each point's plane is fitted.
     """
 
     k: int = 16
@@ -99,8 +122,9 @@ class EstimateNormals(CloudTransform):
         if cloud.is_mesh:
             from trimesh import Trimesh
 
-            own = Trimesh(cloud.points - cloud.points[0], cloud.faces, process=False).vertex_normals
-            normals = np.where(own.any(axis=1, keepdims=True), own, normals).astype(np.float32)
+            mesh = Trimesh(cloud.points - cloud.points[0], cloud.faces, process=False)
+            has_faces = mesh.vertex_normals.any(axis=1, keepdims=True)
+            normals = np.where(has_faces, mesh.vertex_normals, normals).astype(np.float32)
         if np.shape(earlier := cloud.fields.get("normal", ())) == normals.shape:
             normals[dots(normals, np.asarray(earlier)) < 0] *= -1
         return replace(cloud, fields={**cloud.fields, "normal": normals})
@@ -109,7 +133,12 @@ class EstimateNormals(CloudTransform):
 @TRANSFORMS.register_module()
 @dataclass
 class Downsample(CloudTransform):
-    """Keep the `count` points of `ops.downsample`. A smaller cloud repeats some, to fit a batch."""
+    """Reduce a cloud to a fixed number of points with `ops.downsample`.
+
+    Args:
+        count: The number of points to keep. A smaller cloud repeats points to reach it.
+        method: `contour` (prefers edges), `farthest`, `voxel` or `uniform`.
+    """
 
     count: int
     method: str = "contour"

@@ -1,4 +1,4 @@
-"""Augmenting the channel `color`. A batch without it stays as it is."""
+"""Augmentations of the channel `color`. A batch without it is returned unchanged."""
 
 from dataclasses import dataclass, replace
 
@@ -14,7 +14,14 @@ from .augmentations import Augmentation
 @TRANSFORMS.register_module()
 @dataclass
 class RandomColors(Augmentation):
-    """Each cloud's brightness, contrast and saturation times 1 ± these, a tint, and noise."""
+    """Colour jitter, for colours from 0 to 1.
+
+    Args:
+        brightness, contrast, saturation: Each cloud's is multiplied by a factor drawn uniformly
+            from 1 - value to 1 + value.
+        tint: Each cloud's red, green and blue are shifted by up to this much, either way.
+        noise: The standard deviation of the Gaussian noise added to each point's colour.
+    """
 
     brightness: float = 0.0
     contrast: float = 0.0
@@ -39,7 +46,11 @@ class RandomColors(Augmentation):
 @TRANSFORMS.register_module()
 @dataclass
 class RandomAutoContrast(Augmentation):
-    """Stretches each of a cloud's colour channels a random part of the way to the range 0 to 1."""
+    """Blend each cloud's colours, by a random weight, with their stretch to the range 0 to 1.
+
+    Args:
+        probability: The probability that a cloud is changed.
+    """
 
     probability: float = 0.2
 

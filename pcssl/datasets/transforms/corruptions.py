@@ -1,4 +1,4 @@
-"""Damage to a stored object, before its preprocessing. Lengths are shares of its radius."""
+"""Corruptions for robustness tests, applied before preprocessing. Lengths are in object radii."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -20,26 +20,26 @@ def _noise(cloud: PointCloud, deviation: float, rng: np.random.Generator) -> Poi
 
 
 def _outliers(cloud: PointCloud, share: float, rng: np.random.Generator) -> PointCloud:
-    """They lie evenly in the object's ball."""
+    """Replace a share of the points by points drawn uniformly from the bounding ball."""
     (center, radius), points = center_and_radius(cloud.points), cloud.points.copy()
     rows = rng.permutation(len(cloud))[: round(share * len(cloud))]
-    reach = radius * rng.random((len(cloud), 1)) ** (1 / 3)
-    points[rows] = center + (reach * _directions(len(cloud), rng))[rows]
+    distances = radius * rng.random((len(cloud), 1)) ** (1 / 3)
+    points[rows] = center + (distances * _directions(len(cloud), rng))[rows]
     return replace(cloud, points=points)
 
 
 def _dropout(cloud: PointCloud, share: float, rng: np.random.Generator) -> PointCloud:
-    return _without_last(cloud, share, rng.random(len(cloud)))
+    return _drop_highest(cloud, share, rng.random(len(cloud)))
 
 
 def _occlusion(cloud: PointCloud, share: float, rng: np.random.Generator) -> PointCloud:
-    """What lies beyond a random plane is hidden."""
-    return _without_last(cloud, share, cloud.points @ _directions(1, rng)[0])
+    """Remove the share of the points that lies beyond a random plane."""
+    return _drop_highest(cloud, share, cloud.points @ _directions(1, rng)[0])
 
 
 def _rotation(cloud: PointCloud, degrees: float, rng: np.random.Generator) -> PointCloud:
-    turn = scipy.spatial.transform.Rotation.from_rotvec(degrees * _directions(1, rng)[0], True)
-    return turned_cloud(cloud, turn.as_matrix())
+    rotation = scipy.spatial.transform.Rotation.from_rotvec(degrees * _directions(1, rng)[0], True)
+    return turned_cloud(cloud, rotation.as_matrix())
 
 
 def _directions(count: int, rng: np.random.Generator) -> np.ndarray:
@@ -47,14 +47,14 @@ def _directions(count: int, rng: np.random.Generator) -> np.ndarray:
     return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
 
 
-def _without_last(cloud: PointCloud, share: float, keys: np.ndarray) -> PointCloud:
+def _drop_highest(cloud: PointCloud, share: float, keys: np.ndarray) -> PointCloud:
     return cloud.select(np.sort(np.argsort(keys)[: max(1, round((1 - share) * len(cloud)))]))
 
 
 @dataclass(frozen=True)
 class Kind:
     apply: Callable[[PointCloud, float, np.random.Generator], PointCloud]
-    meaning: str  # of its strength
+    meaning: str  # what a strength measures
     strengths: tuple[float, ...]
     strongest: float = 1.0
 
@@ -70,7 +70,7 @@ KINDS = {
 
 @dataclass(frozen=True)
 class Corruption:
-    """A sample gets the same draw at every strength, and for every model."""
+    """One kind of corruption at one strength. A sample's random draws depend on its id alone."""
 
     kind: str
     strength: float
@@ -85,9 +85,10 @@ class Corruption:
             )
 
     def __call__(self, cloud: PointCloud, name: str, count: int | None) -> PointCloud:
-        """For the sample of that `name`, whose preprocessing will bring it to `count` points."""
+        """Corrupt the sample with the id `name`. Preprocessing then leaves `count` points."""
         rng, size = derive_rng("corruption", self.kind, name), len(cloud)
-        if self.kind == "dropout" and count and size > count:  # or only spare points would go
+        # Sample first, or dropout would only remove points that preprocessing discards anyway.
+        if self.kind == "dropout" and count and size > count:
             cloud = SamplePoints(count)(cloud, rng)
         cloud = KINDS[self.kind].apply(cloud, self.strength, rng)
         return cloud if count else SamplePoints(size)(cloud, rng)

@@ -1,4 +1,4 @@
-"""Augmentations that leave points out, and so change the clouds' sizes."""
+"""Augmentations that remove points, and so change the clouds' sizes."""
 
 import math
 from collections.abc import Sequence
@@ -25,10 +25,11 @@ _TRIES = 100
 @TRANSFORMS.register_module()
 @dataclass
 class RandomResample(Augmentation):
-    """Draws `count` points of each cloud in a random order, and repeats them if there are fewer.
+    """Sample a given number of points from each cloud, in random order.
 
     Args:
-        count: A number, or a list from which each cloud draws one.
+        count: The number of points, or a list from which each cloud draws one. A smaller cloud
+            repeats points to reach it.
     """
 
     count: int | Sequence[int]
@@ -46,25 +47,24 @@ class RandomResample(Augmentation):
 
 
 class Crop(Augmentation):
-    """A cloud that would lose all its points keeps them all."""
+    """The base of crops. A cloud that would lose all its points is left whole."""
 
     # A box stays if it keeps more than this share of its points.
     share_of_box = 0.25
 
     def __call__(self, batch: PointBatch, generator: BatchGenerator) -> PointBatch:
         clouds = batch.coords.split(batch.sizes)
-        whole = [mask | ~mask.any() for mask in map(self.mask, clouds, generator.samples)]
-        boxes = tuple(map(partial(surviving, share=self.share_of_box), batch.boxes, clouds, whole))
-        sizes = torch.stack([mask.sum() for mask in whole]).tolist()
-        return replace(
-            batch.take(torch.cat(whole).nonzero()[:, 0]), sizes=tuple(sizes), boxes=boxes
-        )
+        masks = [mask | ~mask.any() for mask in map(self.mask, clouds, generator.samples)]
+        boxes = tuple(map(partial(surviving, share=self.share_of_box), batch.boxes, clouds, masks))
+        sizes = torch.stack([mask.sum() for mask in masks]).tolist()
+        rows = torch.cat(masks).nonzero()[:, 0]
+        return replace(batch.take(rows), sizes=tuple(sizes), boxes=boxes)
 
     def mask(self, points: Tensor, rng: np.random.Generator) -> Tensor:
         return self.kept(points, rng)
 
     def kept(self, points: Tensor, rng: np.random.Generator) -> Tensor:
-        """`[N]`, true for those of one cloud's `[N, 3]` that stay."""
+        """The `[N]` mask of the points to keep, for one cloud's `[N, 3]` points."""
         raise NotImplementedError
 
 
@@ -72,7 +72,7 @@ class Crop(Augmentation):
 class _ShareCrop(Crop):
     low: float
     high: float
-    probability: float = 1.0  # that a cloud is cropped at all
+    probability: float = 1.0
 
     def mask(self, points: Tensor, rng: np.random.Generator) -> Tensor:
         if self.probability < 1 and rng.random() >= self.probability:
@@ -85,37 +85,52 @@ class _ShareCrop(Crop):
                 f"{type(self).__name__} needs 0 < low ≤ high ≤ 1, not {self.low} and {self.high}."
             )
 
-    def least(self, values: Tensor, rng: np.random.Generator) -> Tensor:
+    def lowest_share(self, values: Tensor, rng: np.random.Generator) -> Tensor:
+        """The mask of the lowest values, for a share drawn from `low` to `high`."""
         count = math.ceil(rng.uniform(self.low, self.high) * len(values))
         return values <= values.kthvalue(count).values
 
 
 @TRANSFORMS.register_module()
 class RandomSubset(_ShareCrop):
-    """Keeps a share from `low` to `high` of the points, at random."""
+    """Keep a random subset of each cloud's points.
+
+    Args:
+        low, high: The range from which the share of points to keep is drawn.
+        probability: The probability that a cloud is cropped.
+    """
 
     share_of_box = 0.0
 
     def kept(self, points: Tensor, rng: np.random.Generator) -> Tensor:
-        return self.least(send(rng.random(len(points), np.float32), points.device), rng)
+        return self.lowest_share(send(rng.random(len(points), np.float32), points.device), rng)
 
 
 @TRANSFORMS.register_module()
 class RandomBall(_ShareCrop):
-    """Keeps the share from `low` to `high` that is nearest to a random point."""
+    """Keep the points nearest to a random point of the cloud.
+
+    Args:
+        low, high: The range from which the share of points to keep is drawn.
+        probability: The probability that a cloud is cropped.
+    """
 
     def kept(self, points: Tensor, rng: np.random.Generator) -> Tensor:
-        return self.least((points - points[rng.integers(len(points))]).norm(dim=1), rng)
+        return self.lowest_share((points - points[rng.integers(len(points))]).norm(dim=1), rng)
 
 
 @TRANSFORMS.register_module()
 @dataclass
 class RandomCuboid(_ShareCrop):
-    """Keeps a box around a random point, each side of which is such a share of the cloud's.
+    """Keep the points in a random axis-aligned box.
 
     Args:
-        least_kept, least_points: Draw again while less than this share, or number, of points stays.
-        inside: Place the box anywhere within the cloud's bounds, and not around a point.
+        low, high: The range of each side of the box, as a share of the cloud's extent.
+        probability: The probability that a cloud is cropped.
+        least_kept, least_points: The minimum share, and the minimum number, of points to keep. A
+            box that keeps fewer is drawn again; after 100 tries the cloud is left whole.
+        inside: Place the box anywhere within the cloud's bounds. By default it is centred on a
+            random point.
     """
 
     least_kept: float = 0.0
@@ -124,8 +139,8 @@ class RandomCuboid(_ShareCrop):
 
     def kept(self, points: Tensor, rng: np.random.Generator) -> Tensor:
         masks = (self.draw(points, rng) for _ in range(_TRIES))
-        least = max(self.least_kept * len(points), self.least_points)
-        enough = (mask for mask in masks if mask.sum() >= least)
+        min_points = max(self.least_kept * len(points), self.least_points)
+        enough = (mask for mask in masks if mask.sum() >= min_points)
         return next(enough, torch.ones_like(points[:, 0], dtype=torch.bool))
 
     def draw(self, points: Tensor, rng: np.random.Generator) -> Tensor:
@@ -141,7 +156,15 @@ class RandomCuboid(_ShareCrop):
 
 @TRANSFORMS.register_module()
 class RandomPatchDrop(RandomCuboid):
-    """Removes such a box."""
+    """Remove the points in a random axis-aligned box.
+
+    Args:
+        low, high: The range of each side of the box, as a share of the cloud's extent.
+        probability: The probability that a cloud is cropped.
+        least_kept, least_points: The minimum share, and the minimum number, of points to keep.
+        inside: Place the box anywhere within the cloud's bounds. By default it is centred on a
+            random point.
+    """
 
     def draw(self, points: Tensor, rng: np.random.Generator) -> Tensor:
         return ~super().draw(points, rng)
@@ -150,11 +173,11 @@ class RandomPatchDrop(RandomCuboid):
 @TRANSFORMS.register_module()
 @dataclass
 class SimulatedView(Crop):
-    """Keeps what a camera sees that stands in the scene and looks at its middle.
+    """Keep the points visible to a camera that is placed at random and faces the scene's centre.
 
     Args:
-        fov: Its horizontal field of view, in degrees.
-        ray: See `degrees` of `pcssl.ops.visible_from`.
+        fov: The camera's horizontal field of view, in degrees.
+        ray: The angular width of a ray, in degrees. Points on one ray occlude each other.
     """
 
     fov: float = 120.0
@@ -162,10 +185,11 @@ class SimulatedView(Crop):
 
     def kept(self, points: Tensor, rng: np.random.Generator) -> Tensor:
         low, high = points.amin(dim=0), points.amax(dim=0)
-        turn, reach = rng.uniform(0, 2 * math.pi), rng.uniform(0.2, 0.4)
-        place = [0.5 + reach * math.cos(turn), 0.5 + reach * math.sin(turn), rng.uniform(0.5, 0.8)]
-        eye = low.lerp(high, send(place, points.device, points.dtype))
-        towards = ((low + high) / 2 - eye)[:2]
-        ahead = torch.cosine_similarity((points - eye)[:, :2], towards[None])
-        in_view = ahead >= math.cos(math.radians(self.fov) / 2)
+        azimuth, radius = rng.uniform(0, 2 * math.pi), rng.uniform(0.2, 0.4)
+        x, y = 0.5 + radius * math.cos(azimuth), 0.5 + radius * math.sin(azimuth)
+        position = [x, y, rng.uniform(0.5, 0.8)]
+        eye = low.lerp(high, send(position, points.device, points.dtype))
+        forward = ((low + high) / 2 - eye)[:2]
+        cosines = torch.cosine_similarity((points - eye)[:, :2], forward[None])
+        in_view = cosines >= math.cos(math.radians(self.fov) / 2)
         return in_view & ops.visible_from(points, eye, self.ray)

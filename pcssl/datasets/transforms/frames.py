@@ -1,7 +1,9 @@
-"""Turning between a frame in which y is up and pcssl's, in which z is."""
+"""Conversions between y-up coordinates and pcssl's z-up coordinates."""
 
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import reduce
+from typing import Any
 
 import numpy as np
 import torch
@@ -16,13 +18,11 @@ def check_up_axis(up_axis: str) -> str:
     return up_axis
 
 
-def turned_cloud(cloud: PointCloud, turn: np.ndarray) -> PointCloud:
-    """About its mean, with its normals, by a `[3, 3]` matrix on the right."""
+def turned_cloud(cloud: PointCloud, rotation: np.ndarray) -> PointCloud:
+    """Rotate a cloud and its normals about its mean: `points @ rotation`."""
     center = cloud.points.mean(axis=0)
-    fields = {
-        name: values @ turn if name == "normal" else values for name, values in cloud.fields.items()
-    }
-    return replace(cloud, points=(cloud.points - center) @ turn + center, fields=fields)
+    fields = _map_normals(cloud.fields, lambda normals: normals @ rotation)
+    return replace(cloud, points=(cloud.points - center) @ rotation + center, fields=fields)
 
 
 def to_z_up(points: np.ndarray, up_axis: str) -> np.ndarray:
@@ -33,16 +33,13 @@ def to_z_up(points: np.ndarray, up_axis: str) -> np.ndarray:
 def cloud_to_z_up(cloud: PointCloud, up_axis: str) -> PointCloud:
     if up_axis == "z":
         return cloud
-    fields = {
-        name: to_z_up(values, up_axis) if name == "normal" else values
-        for name, values in cloud.fields.items()
-    }
+    fields = _map_normals(cloud.fields, lambda normals: to_z_up(normals, up_axis))
     boxes = None if cloud.boxes is None else boxes_to_z_up(cloud.boxes, up_axis)
     return replace(cloud, points=to_z_up(cloud.points, up_axis), fields=fields, boxes=boxes)
 
 
 def cloud_from_z_up(cloud: PointCloud, up_axis: str) -> PointCloud:
-    """Three more quarter turns undo the first."""
+    """The inverse of `cloud_to_z_up`, as three more quarter turns."""
     return reduce(cloud_to_z_up, [up_axis] * 3, cloud)
 
 
@@ -65,8 +62,9 @@ def from_z_up(batch: PointBatch, up_axis: str) -> PointBatch:
     """For y up, (x, y, z) becomes (x, z, -y)."""
     if up_axis == "z":
         return batch
-    channels = {
-        name: vectors_from_z_up(values, up_axis) if name == "normal" else values
-        for name, values in batch.channels.items()
-    }
+    channels = _map_normals(batch.channels, lambda normals: vectors_from_z_up(normals, up_axis))
     return replace(batch, coords=vectors_from_z_up(batch.coords, up_axis), channels=channels)
+
+
+def _map_normals(fields: Mapping[str, Any], rotate: Callable[[Any], Any]) -> dict[str, Any]:
+    return {name: rotate(values) if name == "normal" else values for name, values in fields.items()}

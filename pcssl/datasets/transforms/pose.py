@@ -1,4 +1,4 @@
-"""Preprocessing for scans that lie any way round, or whose size matters."""
+"""Preprocessing for objects whose orientation is arbitrary, or whose size matters."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -9,22 +9,23 @@ from pcssl.errors import require_choice, require_positive
 from pcssl.registry import TRANSFORMS
 from pcssl.structures import PointCloud
 
+from .base import CloudTransform
 from .frames import turned_cloud
-from .preprocessing import CloudTransform, NormalizeToUnitBall, center_and_radius
+from .preprocessing import NormalizeToUnitBall, center_and_radius
 
 _ORIENTATIONS = ("fixed", "upright", "any")
 # Smaller clouds would fill too few of a picture's pixels.
-_LEAST_RADIUS = 1 / 3
+_MIN_RADIUS = 1 / 3
 
 
 @TRANSFORMS.register_module()
 @dataclass
 class AlignAxes(CloudTransform):
-    """Turn a cloud about its mean into a pose that follows from its points. It is never mirrored.
+    """Rotate a cloud about its mean onto its principal axes (PCA). It is never mirrored.
 
     Args:
-        orientation: Of the data. `fixed` clouds stay as they are, `upright` ones are turned about
-            z alone, and those of `any` orientation freely.
+        orientation: How the data is oriented. `fixed` leaves clouds unchanged, `upright` rotates
+            them about z only, and `any` rotates them freely.
     """
 
     orientation: str = "any"
@@ -35,17 +36,17 @@ class AlignAxes(CloudTransform):
     def __call__(self, cloud: PointCloud, rng: np.random.Generator) -> PointCloud:
         if self.orientation == "fixed":
             return cloud
-        free = 2 if self.orientation == "upright" else 3
-        spread = (cloud.points - cloud.points.mean(axis=0))[:, :free]
-        axes = np.linalg.eigh(spread.T @ spread).eigenvectors[:, ::-1]
-        along = spread @ axes
-        skews = (along * along * along).sum(axis=0)
+        dims = 2 if self.orientation == "upright" else 3
+        centered = (cloud.points - cloud.points.mean(axis=0))[:, :dims]
+        axes = np.linalg.eigh(centered.T @ centered).eigenvectors[:, ::-1]
+        projected = centered @ axes
+        skews = (projected * projected * projected).sum(axis=0)
         axes = axes * np.where(skews < 0, -1, 1)
-        # The least lopsided axis is the least sure of its sign, so it gives way.
+        # Avoid a reflection by flipping the axis with the least skew, whose sign is least certain.
         axes[:, np.abs(skews).argmin()] *= np.sign(np.linalg.det(axes))
-        turn = np.eye(3)
-        turn[:free, :free] = axes
-        return turned_cloud(cloud, turn)
+        rotation = np.eye(3)
+        rotation[:dims, :dims] = axes
+        return turned_cloud(cloud, rotation)
 
     def __str__(self) -> str:
         if self.orientation == "fixed":
@@ -61,9 +62,13 @@ class AlignAxes(CloudTransform):
 @TRANSFORMS.register_module()
 @dataclass
 class NormalizeKeepingSize(CloudTransform):
-    """Move the mean to the origin, and scale so that larger clouds stay larger.
+    """Centre a cloud on its mean, and scale it so that larger clouds stay larger.
 
     A cloud whose farthest point is at r gets the radius `(r / largest) ** exponent`.
+
+    Args:
+        largest: The radius, in the files' units, that is mapped to 1.
+        exponent: 1 keeps the ratios between sizes. Lower values compress them.
     """
 
     largest: float
@@ -74,9 +79,9 @@ class NormalizeKeepingSize(CloudTransform):
 
     @classmethod
     def fitted(cls, radii: Sequence[float]) -> "NormalizeKeepingSize":
-        """True to scale, unless the sizes differ so much that they must be drawn together."""
-        smallest, largest = np.quantile([each for each in radii if each] or [1.0], [0.02, 0.98])
-        exponent = np.log(_LEAST_RADIUS) / np.log(min(smallest / largest, _LEAST_RADIUS))
+        """Fit to a dataset's radii. Sizes are compressed only if they span more than 1:3."""
+        smallest, largest = np.quantile(list(filter(None, radii)) or [1.0], [0.02, 0.98])
+        exponent = np.log(_MIN_RADIUS) / np.log(min(smallest / largest, _MIN_RADIUS))
         return cls(float(f"{largest:.4g}"), round(float(exponent), 3))
 
     def __call__(self, cloud: PointCloud, rng: np.random.Generator) -> PointCloud:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any
 
 import numpy as np
 
@@ -12,32 +12,10 @@ from pcssl.registry import TRANSFORMS
 from pcssl.structures import PointCloud
 
 from .augmentations import Augmentation
-
-if TYPE_CHECKING:
-    from .windows import SceneWindow
+from .base import CloudTransform
+from .windows import SceneWindow
 
 TransformConfigs = Sequence[Mapping[str, Any]]
-
-
-class CloudTransform:
-    """A change to one cloud. Call it with the cloud and a NumPy generator."""
-
-    # The fields that it gives every cloud, with their widths.
-    adds: ClassVar[Mapping[str, int]] = {}
-
-    def check(self) -> None:
-        """Refuse, before any cloud is read, what building it was too early to tell."""
-
-    def __call__(self, cloud: PointCloud, rng: np.random.Generator) -> PointCloud:
-        raise NotImplementedError
-
-    def evaluate(self, cloud: PointCloud, rng: np.random.Generator) -> PointCloud:
-        """The form for scoring and embedding, where that differs from training's."""
-        return self(cloud, rng)
-
-    def __str__(self) -> str:
-        """What `export` tells those who must do the same."""
-        return f"Apply pcssl's {self!r}."
 
 
 class Preprocessing:
@@ -53,20 +31,20 @@ class Preprocessing:
         self.transforms = [
             TRANSFORMS.build_as(CloudTransform, config, "preprocessing") for config in configs
         ]
-        windows: list[Any] = [each for each in self.transforms if hasattr(each, "tiles")]
+        windows = [step for step in self.transforms if isinstance(step, SceneWindow)]
         if windows and len(self.transforms) > 1:
             raise PcsslError("SceneWindow is a preprocessing of its own. Remove the other steps.")
-        self.window: SceneWindow | None = windows[0] if windows else None  # None for objects
+        self.window = windows[0] if windows else None  # None for objects
 
     @property
     def count(self) -> int | None:
         """The number of points that every cloud ends with, if there is one."""
-        counts = [each.count for each in self.transforms if hasattr(each, "count")]
+        counts = [step.count for step in self.transforms if hasattr(step, "count")]
         return counts[-1] if counts else None
 
     def required(self, channels: Mapping[str, int]) -> dict[str, int]:
-        """Those of a backbone's channels that the stored clouds must bring."""
-        added = {name for each in self.transforms for name in each.adds}
+        """The backbone's channels that no transform adds, which the stored clouds must have."""
+        added = {name for step in self.transforms for name in step.adds}
         return {name: width for name, width in channels.items() if name not in added}
 
     def __call__(self, cloud: PointCloud, seed: int | None = None) -> PointCloud:
@@ -79,10 +57,11 @@ class Preprocessing:
 @TRANSFORMS.register_module()
 @dataclass
 class NormalizeToUnitBall(CloudTransform):
-    """Move the mean to the origin, and the farthest point to distance 1.
+    """Centre a cloud on its mean, and scale it so that its farthest point is at distance 1.
 
-    A cloud that is within `tolerance` of that stays exactly as it is, so that data stored
-    normalised, even in half precision, has the same features with and without this transform.
+    Args:
+        tolerance: A cloud whose centre and radius are already this close is left unchanged. Data
+            that was stored normalised, even in half precision, thus keeps its exact values.
     """
 
     tolerance: float = 1e-3
@@ -107,10 +86,11 @@ def center_and_radius(points: np.ndarray) -> tuple[np.ndarray, float]:
 @TRANSFORMS.register_module()
 @dataclass
 class SamplePoints(CloudTransform):
-    """Draw `count` of all the points. A smaller cloud repeats some; one of that size is kept.
+    """Sample a fixed number of points at random. A cloud of exactly that size is unchanged.
 
     Args:
-        replace: Always draw, and with replacement, as the ShapeNetPart protocol does.
+        count: The number of points. A smaller cloud repeats points to reach it.
+        replace: Always sample, and with replacement, as the ShapeNetPart protocol does.
     """
 
     count: int
@@ -131,7 +111,12 @@ class SamplePoints(CloudTransform):
 @TRANSFORMS.register_module()
 @dataclass
 class SampleFarthestPoints(CloudTransform):
-    """The `count` farthest points. Training draws them from the `pool` farthest, from any start."""
+    """Farthest point sampling (FPS), from a random point in training and the first otherwise.
+
+    Args:
+        count: The number of points. A smaller cloud repeats points to reach it.
+        pool: In training, select this many points by FPS, and then `count` of them at random.
+    """
 
     count: int
     pool: int | None = None
@@ -154,7 +139,11 @@ def _farthest(cloud: PointCloud, count: int, start: int) -> PointCloud:
 @TRANSFORMS.register_module()
 @dataclass
 class SampleSurface(CloudTransform):
-    """Draw `count` points of a mesh evenly by area, each with its face's `normal`."""
+    """Sample a mesh's surface uniformly by area. Each point gets its face's `normal`.
+
+    Args:
+        count: The number of points.
+    """
 
     count: int = 8192
 

@@ -12,33 +12,36 @@ from pcssl.errors import PcsslError, require_positive
 from pcssl.registry import TRANSFORMS
 from pcssl.structures import INSTANCES, POINT_LABELS, PointCloud
 
+from .base import CloudTransform
 from .boxes import surviving
-from .preprocessing import CloudTransform
 
-_MARGIN = 1 / 8  # of a tile's side, all around it
-_MOST_IN_TRAINING, _MOST_IN_TILE = 2_000_000, 500_000  # points, once thinned
-_MOST_SIDE, _MOST_HEIGHT = 4096, 2**20  # in voxels
+_MARGIN = 1 / 8  # the context around a tile, as a share of its side
+_MAX_WINDOW_POINTS, _MAX_TILE_POINTS = 2_000_000, 500_000  # after thinning
+_MAX_SIDE, _MAX_HEIGHT = 4096, 2**20  # in voxels
 _FLOOR_PERCENTILE = 1
 
 
 class Tile(NamedTuple):
-    cloud: PointCloud  # as the network takes it
-    rows: np.ndarray  # of the scene: the points for which this tile answers
-    places: np.ndarray  # for each of those, the point of `cloud` that stands for it
-    origin: np.ndarray  # of `cloud`, in the scene's coordinates
+    cloud: PointCloud  # the network's input
+    rows: np.ndarray  # the indices of the scene's points that this tile predicts
+    places: np.ndarray  # for each of those, the index of its representative in `cloud`
+    origin: np.ndarray  # the origin of `cloud`, in the scene's coordinates
 
 
 @TRANSFORMS.register_module()
 @dataclass
 class SceneWindow(CloudTransform):
-    """A square of the ground plan, moved to the origin with its floor at 0, and thinned.
+    """Crop a square in x and y, move it to the origin with its floor at z = 0, and thin it.
 
-    Training draws one at random. Scoring and labelling cover the scene with `tiles`. One point
-    stays in each cube of half a voxel, so that turning the window leaves no holes among voxels.
+    Training crops one window at random. Evaluation and prediction cover the scene with `tiles`.
+    Thinning keeps one point in each cube of half a voxel, so that rotating the window leaves no
+    empty voxels in its surfaces.
 
     Args:
-        side: In voxels.
-        most_points: Training keeps only so many, around a random one.
+        voxel_size: The side of a voxel, in the cloud's units.
+        side: The side of the window, in voxels.
+        most_points: The maximum number of points in a training window. A larger window keeps those
+            nearest to a random point.
     """
 
     voxel_size: float
@@ -47,8 +50,8 @@ class SceneWindow(CloudTransform):
 
     def __post_init__(self) -> None:
         require_positive(voxel_size=self.voxel_size, side=self.side)
-        if self.side > _MOST_SIDE:
-            raise PcsslError(f"SceneWindow's side may be {_MOST_SIDE} voxels, not {self.side}.")
+        if self.side > _MAX_SIDE:
+            raise PcsslError(f"SceneWindow's side may be {_MAX_SIDE} voxels, not {self.side}.")
 
     @property
     def width(self) -> float:
@@ -56,26 +59,26 @@ class SceneWindow(CloudTransform):
 
     @property
     def reach(self) -> float:
-        """From a tile's centre to the end of its margin."""
+        """The distance from a tile's centre to the outer edge of its margin."""
         return self.width * (0.5 + _MARGIN)
 
     def __call__(self, cloud: PointCloud, rng: np.random.Generator) -> PointCloud:
-        plan, half = cloud.points[:, :2], self.width / 2
-        chosen = plan[rng.integers(len(plan))]
-        # Pushed inwards at the scene's edge, as far as it still holds the chosen point.
-        low, high = usual_bounds(plan)
+        xy, half = cloud.points[:, :2], self.width / 2
+        anchor = xy[rng.integers(len(xy))]
+        # Shift the window inside the scene's bounds, unless it would lose the anchor point.
+        low, high = usual_bounds(xy)
         middle = (low + high) / 2
-        center = chosen.clip(np.minimum(low + half, middle), np.maximum(high - half, middle))
-        center = center if (np.abs(center - chosen) < half).all() else chosen
-        rows = np.flatnonzero(_within(plan, center, half))
+        center = anchor.clip(np.minimum(low + half, middle), np.maximum(high - half, middle))
+        center = center if (np.abs(center - anchor) < half).all() else anchor
+        rows = np.flatnonzero(_within(xy, center, half))
         heights = cloud.points[rows, 2]
         bottom, top = np.percentile(heights, [1, 99], method="nearest")
         rows = rows[(heights >= bottom - self.width) & (heights <= top + self.width)]
-        window = self._prepared(cropped(cloud, rng.permutation(rows)), center)[0]
-        if min(len(window), self.most_points or len(window)) > _MOST_IN_TRAINING:
+        window = self._center_and_thin(cropped(cloud, rng.permutation(rows)), center)[0]
+        if min(len(window), self.most_points or len(window)) > _MAX_WINDOW_POINTS:
             raise PcsslError(
                 f"A window of {self.side} voxels of {self.voxel_size:g} holds {len(window):,} "
-                f"points, and the limit is {_MOST_IN_TRAINING:,}. Raise the voxel size to "
+                f"points, and the limit is {_MAX_WINDOW_POINTS:,}. Raise the voxel size to "
                 f"{2 * self.voxel_size:g}, or set SceneWindow's most_points."
             )
         if self.most_points is None or len(window) <= self.most_points:
@@ -85,53 +88,53 @@ class SceneWindow(CloudTransform):
         return cropped(window, np.sort(nearest))
 
     def tiles(self, cloud: PointCloud) -> Iterator[Tile]:
-        """Each point is answered for by one tile, which also sees a margin of its neighbours.
+        """Cover a scene with tiles. Each point is predicted by exactly one of them.
 
-        A tile of too many points is cut into smaller ones.
+        A tile includes a margin for context. One with too many points is split into smaller ones.
         """
-        for center, own, around in self.squares(cloud.points):
-            part = cloud.select(np.r_[own, around])
-            window, places, origin = self._prepared(part, center)
-            if len(window) <= _MOST_IN_TILE or self.side == 1:
-                yield Tile(window, own, places[: len(own)], origin)
+        for center, core, margin in self.squares(cloud.points):
+            part = cloud.select(np.r_[core, margin])
+            window, inverse, origin = self._center_and_thin(part, center)
+            if len(window) <= _MAX_TILE_POINTS or self.side == 1:
+                yield Tile(window, core, inverse[: len(core)], origin)
                 continue
             for tile in replace(self, side=self.side // 2).tiles(part):
-                if (inside := tile.rows < len(own)).any():
-                    yield tile._replace(rows=own[tile.rows[inside]], places=tile.places[inside])
+                if (inside := tile.rows < len(core)).any():
+                    yield tile._replace(rows=core[tile.rows[inside]], places=tile.places[inside])
 
     def squares(self, points: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
-        """Each occupied square's centre, its rows, and the rows of its margin."""
-        plan, width = points[:, :2], self.width
-        low, high = usual_bounds(plan)
+        """For each occupied square: its centre, its points' indices, and those of its margin."""
+        xy, width = points[:, :2], self.width
+        low, high = usual_bounds(xy)
         corner = (low + high - np.ceil((high - low) / width).clip(min=1) * width) / 2
-        cells = np.floor((plan - corner) / width).astype(np.int64)
+        cells = np.floor((xy - corner) / width).astype(np.int64)
         order = np.lexsort(cells.T)
         starts = np.flatnonzero(np.diff(cells[order], axis=0).any(axis=1)) + 1
         members = {tuple(cells[rows[0]].tolist()): rows for rows in np.split(order, starts)}
         del cells
-        for (x, y), own in members.items():
+        for (x, y), core in members.items():
             center = corner + width * (np.array([x, y]) + 0.5)
-            beside = (members.get((x + dx, y + dy), own[:0]) for dx, dy in _NEIGHBORS)
-            rows = np.concatenate(list(beside))
-            yield center, own, rows[_within(plan[rows], center, self.reach)]
+            neighbors = (members.get((x + dx, y + dy), core[:0]) for dx, dy in _NEIGHBORS)
+            rows = np.concatenate(list(neighbors))
+            yield center, core, rows[_within(xy[rows], center, self.reach)]
 
-    def _prepared(
+    def _center_and_thin(
         self, cloud: PointCloud, center: np.ndarray
     ) -> tuple[PointCloud, np.ndarray, np.ndarray]:
-        """The window, each point's place in it, and its origin."""
+        """The centred and thinned window, each point's representative in it, and its origin."""
         origin = np.r_[center, np.percentile(cloud.points[:, 2], _FLOOR_PERCENTILE, method="lower")]
-        limit = _MOST_HEIGHT * self.voxel_size
+        limit = _MAX_HEIGHT * self.voxel_size
         boxes = None if cloud.boxes is None else cloud.boxes.shifted(-origin)
         moved = replace(cloud, points=(cloud.points - origin).clip(-limit, limit), boxes=boxes)
-        window, places = thinned(moved, self.voxel_size / 2)
-        return window, places, origin
+        window, inverse = thinned(moved, self.voxel_size / 2)
+        return window, inverse, origin
 
 
 _NEIGHBORS = [step for step in product((-1, 0, 1), repeat=2) if any(step)]
 
 
 def usual_bounds(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The lowest and highest coordinates, but for a few far outliers."""
+    """The lowest and highest coordinates, ignoring the outer 0.1% of the points."""
     low, high = np.percentile(
         points[:: 1 + len(points) // 20_000], [0.1, 99.9], axis=0, method="nearest"
     )
@@ -139,7 +142,7 @@ def usual_bounds(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def cropped(cloud: PointCloud, rows: np.ndarray, share: float = 0.25) -> PointCloud:
-    """Those rows, with the boxes that keep more than that share of their points."""
+    """Select `rows`, and keep the boxes that retain more than `share` of their points."""
     if cloud.boxes is not None:
         kept = torch.zeros(len(cloud), dtype=torch.bool).index_fill_(0, torch.tensor(rows), True)
         boxes = surviving(cloud.boxes, torch.from_numpy(cloud.points), kept, share)
@@ -148,23 +151,23 @@ def cropped(cloud: PointCloud, rows: np.ndarray, share: float = 0.25) -> PointCl
 
 
 def thinned(cloud: PointCloud, spacing: float) -> tuple[PointCloud, np.ndarray]:
-    """The first point in each cube, and every point's place among those.
+    """Keep the first point in each cube. Also return each point's index among the kept ones.
 
-    One without a label takes that of another in its cube, or thinning would lose sparse labels.
+    A kept point without a label takes one from its cube, so that sparse labels survive.
     """
     keys = np.zeros(len(cloud), np.int64)
     for values in cloud.points.T:
         cells = np.floor((values - values[0]) / spacing).astype(np.int64)
         keys = keys * (np.ptp(cells) + 1) + (cells - cells.min())
-    _, firsts, places = np.unique(keys, return_index=True, return_inverse=True)
+    _, firsts, inverse = np.unique(keys, return_index=True, return_inverse=True)
     kept = cloud.select(firsts)
     if POINT_LABELS in cloud.fields:
-        lacking = kept.fields[POINT_LABELS] < 0
-        donors = np.flatnonzero((cloud.fields[POINT_LABELS] >= 0) & lacking[places])
+        is_unlabelled = kept.fields[POINT_LABELS] < 0
+        donors = np.flatnonzero((cloud.fields[POINT_LABELS] >= 0) & is_unlabelled[inverse])
         for name in cloud.fields.keys() & {POINT_LABELS, INSTANCES}:
-            kept.fields[name][places[donors]] = cloud.fields[name][donors]
-    return kept, places
+            kept.fields[name][inverse[donors]] = cloud.fields[name][donors]
+    return kept, inverse
 
 
-def _within(plan: np.ndarray, center: np.ndarray, reach: float) -> np.ndarray:
-    return (np.abs(plan[:, 0] - center[0]) <= reach) & (np.abs(plan[:, 1] - center[1]) <= reach)
+def _within(xy: np.ndarray, center: np.ndarray, half_side: float) -> np.ndarray:
+    return (np.abs(xy[:, 0] - center[0]) <= half_side) & (np.abs(xy[:, 1] - center[1]) <= half_side)

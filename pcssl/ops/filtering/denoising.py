@@ -14,27 +14,27 @@ from .spectral import regularize
 
 METHODS = ("planes", "laplacian")
 _PROBES, _PATCH = 1000, 20
-# A patch shows a surface if it is at most so thick, for its radius.
+# A patch is flat below this ratio of thickness to radius, and noise-free below the second.
 _FLAT, _EXACT = 0.19, 1e-6
-# Noise is the same in patches of twice the area. What grows by more than this is shape.
+# Noise does not grow with the patch. An estimate that grows by more than this is shape.
 _GROWTH = 1.5
-# Bends and edges only add to a patch's thickness, so the thinnest tenth is the truest. On a noisy
-# plane that has this share of the deviation: χ with 14 degrees of freedom, and a clipped tail.
+# Curvature and edges only thicken a patch, so the noise is read from the thinnest tenth. On a noisy
+# plane, that quantile is 0.72 of the deviation (χ with 14 degrees of freedom, clipped).
 _THINNEST, _THINNEST_OF_NOISE = 0.1, 0.72
 _CELL = 2.0
 # A point that is farther from the surface is a detail or an outlier, and stays.
 _FARTHEST_MOVE = 5.0
 # Where the moves have a larger mean square than noise explains, they are scaled down.
 _EXPLAINED = 1.5
-# Of the Gaussian that measures density.
+# The variance of the Gaussian kernel that estimates density.
 _VARIANCE = 3.0
 
 
 def estimate_noise(points: ArrayLike) -> float:
-    """The deviation of the points from their surface, or 0 if none can be told from its shape.
+    """Estimate the standard deviation of the noise. Return 0 if it cannot be told from shape.
 
-    It is what quadrics leave unexplained in patches, which grow until they are wider than thick.
-    Thin walls, layers and wires leave something too, but give 0.
+    The estimate is the residual of quadrics fitted to patches, which grow until they are flat. Thin
+    walls, layers and wires also leave residuals, but are recognised and give 0.
     """
     return _noise_of_distinct(distinct(as_points(points))[0])
 
@@ -55,12 +55,10 @@ def _noise_of_distinct(points: np.ndarray) -> float:
 
 
 def _roughness(sample: np.ndarray) -> tuple[float, float]:
-    """Of its patches: their thickness over their radius, and the noise that would explain it."""
+    """The patches' ratio of thickness to radius, and the noise that would explain it."""
     distances, rows = nearest(sample[:_PROBES], sample, _PATCH)
-    residuals, radii = (
-        quadric_residuals(Planes.fit(sample, rows).local(sample[rows])),
-        distances[:, -1],
-    )
+    residuals = quadric_residuals(Planes.fit(sample, rows).local(sample[rows]))
+    radii = distances[:, -1]
     thickness = np.sqrt(dots(residuals, residuals) / (_PATCH - 6)) / radii  # a quadric has 6 terms
     flatness, depth = np.quantile([thickness, thickness * radii], _THINNEST, axis=1).tolist()
     return flatness, depth / _THINNEST_OF_NOISE
@@ -72,23 +70,23 @@ def check_settings(method: str, noise: float | None) -> None:
 
 
 def denoise(points: ArrayLike, method: str = "planes", noise: float | None = None) -> np.ndarray:
-    """`[N, 3]` float64: the points on their surface, but for those over five times `noise` off it.
+    """Move points onto their surface: `[N, 3]` float64. Those over 5 × `noise` off it stay.
 
     Args:
         method: `planes` averages a point's projections onto its neighbours' planes, and prefers
             those that fit well. `laplacian` is reweighted Laplacian regularisation.
-        noise: Its deviation, in the cloud's units. By default that of `estimate_noise`.
+        noise: Its standard deviation, in the cloud's units. By default `estimate_noise`.
     """
     points = as_points(points)
     check_settings(method, noise)
-    unique, places = distinct(points)
+    unique, inverse = distinct(points)
     if not (noise := noise or _noise_of_distinct(unique)):
         return points.copy()
     noisy = smooth = (unique - np.median(unique, axis=0)) / noise
     for _ in range(2):
         smooth = _projected(smooth) if method == "planes" else _regularized(noisy, smooth)
     moves = -_noise_in(noisy - smooth, smooth)
-    return points + noise * (moves + _towards_density(noisy + moves))[places]
+    return points + noise * (moves + _towards_density(noisy + moves))[inverse]
 
 
 class _Cells(NamedTuple):
@@ -100,11 +98,11 @@ class _Cells(NamedTuple):
 
     @classmethod
     def of(cls, points: np.ndarray) -> "_Cells":
-        own = distinct(np.floor(points / _CELL))[1]
-        return cls(group_means(points, own), np.bincount(own), own)
+        cell_of_point = distinct(np.floor(points / _CELL))[1]
+        return cls(group_means(points, cell_of_point), np.bincount(cell_of_point), cell_of_point)
 
     def around(self, query: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
-        """The rows of the nearest cells, and weights by their points and their nearness."""
+        """The indices of the `k` nearest cells, and weights by their point counts and distances."""
         distances, rows = nearest(query, self.centers, k)
         distances /= distances[:, -1:].clip(min=1e-9)
         return rows, self.counts[rows] * np.exp(-distances * distances)
@@ -126,24 +124,23 @@ def _projected(points: np.ndarray) -> np.ndarray:
 
 
 def _regularized(noisy: np.ndarray, guide: np.ndarray) -> np.ndarray:
-    """On the guide's graph. Points move only across the surface, or they would gather in clumps."""
+    """Laplacian smoothing on the guide's graph, along normals only, so points do not clump."""
     cells = _Cells.of(guide)
-    graph, own = knn_graph(cells.centers, 12), cells.of_point
-    smooth = regularize(laplacian(graph), group_means(noisy, own), gamma=1.0)
-    normals = Planes.fit(smooth, *cells.around(cells.centers, 24)).normals[own]
-    return noisy - dots(noisy - smooth[own], normals)[:, None] * normals
+    graph, cell_of_point = knn_graph(cells.centers, 12), cells.of_point
+    smooth = regularize(laplacian(graph), group_means(noisy, cell_of_point), gamma=1.0)
+    normals = Planes.fit(smooth, *cells.around(cells.centers, 24)).normals[cell_of_point]
+    return noisy - dots(noisy - smooth[cell_of_point], normals)[:, None] * normals
 
 
 def _noise_in(removed: np.ndarray, smooth: np.ndarray) -> np.ndarray:
-    """Of what smoothing removed. What neighbours share is shape, and losing it would shrink."""
+    """The noise in what smoothing removed. Its local mean is shape, and is left in the cloud."""
     cells = _Cells.of(smooth)
     averaging = by_rows(*cells.around(cells.centers, 24), len(cells.centers))
     totals = averaging.sum(axis=1)[:, None]
 
     def local_mean(values: np.ndarray) -> np.ndarray:
-        return (averaging @ (averaging @ group_means(values, cells.of_point) / totals) / totals)[
-            cells.of_point
-        ]
+        means = group_means(values, cells.of_point)
+        return (averaging @ (averaging @ means / totals) / totals)[cells.of_point]
 
     lengths = np.linalg.norm(removed, axis=1, keepdims=True).clip(min=_FARTHEST_MOVE)
     noise = removed - local_mean(removed * (_FARTHEST_MOVE / lengths))
@@ -153,7 +150,7 @@ def _noise_in(removed: np.ndarray, smooth: np.ndarray) -> np.ndarray:
 
 
 def _towards_density(points: np.ndarray) -> np.ndarray:
-    """Tweedie's estimate, ∇ log density. It draws in the fringe that noise gives rims and tips."""
+    """Tweedie's estimate, ∇ log density. It pulls in the noisy fringe at rims and tips."""
     cells, shifts = _Cells.of(points), np.empty_like(points)
     distances, rows = nearest(points, cells.centers, 16)
     for block in blocks(len(points)):

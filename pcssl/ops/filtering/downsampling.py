@@ -13,8 +13,8 @@ from .graphs import as_points, distinct
 from .planes import dots, group_means
 from .surfaces import high_pass
 
-# Contours are sought among at most so many points, or so many for each one that is kept. Finer
-# ones could not be shown, and would mostly be noise.
+# Contours are found in a random pool: this many points, or this many for each point kept. Finer
+# contours could not be represented, and would mostly be noise.
 _POOL, _POOL_PER_POINT = 50_000, 20
 _VOXEL_TRIES = 12
 
@@ -22,18 +22,18 @@ _VOXEL_TRIES = 12
 def downsample(
     points: ArrayLike, count: int, method: str = "contour", seed: int | np.random.Generator = 0
 ) -> np.ndarray:
-    """The ascending rows of `count` points, or of all if there are no more.
+    """The sorted indices of `count` points, or of all points if there are no more.
 
     Args:
-        method: `contour` draws by the square of `high_pass` (Chen et al., 2018), and `uniform`
-            alike. `farthest` spreads them evenly. `voxel` keeps the most central of each cell.
+        method: `contour` samples in proportion to the square of `high_pass` (Chen et al., 2018),
+            `uniform` at random and `farthest` by FPS. `voxel` keeps a voxel's most central point.
     """
     points, rng = as_points(points), np.random.default_rng(seed)
     require_positive(count=count)
     require_choice("method", method, METHODS)
     if count >= len(points):
         return np.arange(len(points))
-    # Repeats count once, and fill up only if that leaves too few.
+    # Duplicate points are chosen only if there are too few distinct ones.
     chosen = np.sort(np.unique(distinct(points)[1], return_index=True)[1])
     if len(chosen) > count:
         chosen = chosen[METHODS[method](points[chosen], count, rng)]
@@ -53,13 +53,13 @@ def _uniform(points: np.ndarray, count: int, rng: np.random.Generator) -> np.nda
 
 def _contour(points: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
     pool = _uniform(points, max(_POOL, _POOL_PER_POINT * count), rng)
-    # Drawing by weight without replacement is a race of exponential clocks.
+    # Weighted sampling without replacement: the top k of weight / exponential noise.
     speeds = high_pass(points[pool]) ** 2 / rng.exponential(size=len(pool))
     return pool[np.argpartition(-speeds, count)[:count]]
 
 
 def _voxel(points: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
-    """On about the coarsest grid that has enough cells, of which the spare ones are dropped."""
+    """Bisect for the coarsest grid with `count` occupied voxels, and drop the surplus at random."""
     offsets = points - points.min(axis=0)
     coarse = 2 * offsets.max() or 1.0
     fine = coarse * 1e-9
@@ -68,8 +68,8 @@ def _voxel(points: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarr
         is_enough = len(distinct(np.floor(offsets / size))[0]) >= count
         fine, coarse = (size, coarse) if is_enough else (fine, size)
     cells = distinct(np.floor(offsets / fine))[1]
-    astray = offsets - group_means(offsets, cells)[cells]
-    order = np.argsort(dots(astray, astray), kind="stable")
+    from_centroid = offsets - group_means(offsets, cells)[cells]
+    order = np.argsort(dots(from_centroid, from_centroid), kind="stable")
     central = order[np.unique(cells[order], return_index=True)[1]]
     return central[_uniform(central, count, rng)]
 

@@ -12,7 +12,7 @@ from .graphs import nearest
 from .planes import Planes, dots, quadric_residuals, quadric_terms
 
 _PROBES = 1000
-# Each sign of shape has a value under Gaussian noise, and one that suffices alone.
+# For each statistic: its value under Gaussian noise, and the value that alone proves structure.
 _SHARE_ON_SHEETS = 0.08, 0.2
 _KURTOSIS = 2.8, 2.1  # of 40 residuals; two walls give under 2, and uniform noise about 2.2
 _SHARE_OF_WIRES = 0.0, 0.15
@@ -77,9 +77,10 @@ def _median_kurtosis(points: np.ndarray, patches: np.ndarray) -> float:
 
 
 def _share_on_sheets(points: np.ndarray) -> float:
-    """How often a sheet fitted to part of a point's neighbours passes through the point itself.
+    """How often a surface fitted to some of a point's neighbours passes through the point itself.
 
-    It is the share of the quarter that fit best, for planes or for quadrics, whichever is larger.
+    The share is taken among the best-fitting quarter, for planes and for quadrics. The larger of
+    the two is returned.
     """
     distances, rows = nearest(points[:_PROBES], points, 31)
     patches = Planes.fit(points, rows[:, 1:24]).local(points[rows])
@@ -99,7 +100,7 @@ def _share_on_sheets(points: np.ndarray) -> float:
 
 
 def _distances_to_planes(patches: np.ndarray) -> np.ndarray:
-    """To the planes through any three of the seven nearest, or infinite if one cuts across."""
+    """Distances to the planes through any 3 of the 7 nearest; infinite for misaligned planes."""
     triples = np.array(list(combinations(range(1, 8), 3)))
     first, second, third = (patches[:, column] for column in triples.T)
     normals = np.cross(second - first, third - first)
@@ -109,7 +110,7 @@ def _distances_to_planes(patches: np.ndarray) -> np.ndarray:
 
 
 def _distances_to_quadrics(patches: np.ndarray) -> np.ndarray:
-    """To three robust fits, which start from the upper, the lower and the nearest neighbours."""
+    """Distances to three robust quadrics, started from the upper, lower and nearest points."""
     heights, terms = patches[..., :1], quadric_terms(patches)
 
     def residuals(weights: np.ndarray) -> np.ndarray:

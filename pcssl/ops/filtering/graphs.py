@@ -12,7 +12,7 @@ from pcssl.errors import PcsslError, require_positive
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
-_MOST_EDGES = 100_000_000
+_MAX_EDGES = 100_000_000
 _PROBES = 256
 
 
@@ -33,16 +33,16 @@ def nearest(query: np.ndarray, points: np.ndarray, k: int) -> tuple[np.ndarray, 
 
 
 def distinct(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The different rows in order, which keeps neighbours near in memory, and each row's place."""
+    """The unique rows, sorted so that neighbours are close in memory, and the inverse indices."""
     order = np.lexsort(points.T)
-    ordered, places = points[order], np.empty(len(points), np.int64)
+    ordered, inverse = points[order], np.empty(len(points), np.int64)
     is_new = np.r_[True, (ordered[1:] != ordered[:-1]).any(axis=1)]
-    places[order] = is_new.cumsum() - 1
-    return ordered[is_new], places
+    inverse[order] = is_new.cumsum() - 1
+    return ordered[is_new], inverse
 
 
 def by_rows(columns: np.ndarray, values: np.ndarray, width: int) -> "csr_array":
-    """The `[M, width]` matrix that has `[M, k]` `values` in those `columns` of its rows."""
+    """A sparse `[M, width]` matrix from `[M, k]` column indices and values."""
     starts = np.arange(len(columns) + 1) * columns.shape[1]
     return scipy.sparse.csr_array((values.ravel(), columns.ravel(), starts), (len(columns), width))
 
@@ -62,9 +62,9 @@ def knn_graph(points: ArrayLike, k: int = 10, sigma: float | None = None) -> "cs
     is_other = rows != np.arange(size)[:, None]
     is_other[is_other.all(axis=1), -1] = False  # repeats of a point can crowd it out
     distances, rows = distances[is_other].reshape(size, k), rows[is_other].reshape(size, k)
-    reach = distances.sum(axis=1) / max(k, 1)
-    squares = reach[:, None] * reach[rows] if sigma is None else np.full(rows.shape, sigma**2)
-    squares = np.where(squares, squares, reach[:, None] ** 2)  # the other end is all repeats
+    scale = distances.sum(axis=1) / max(k, 1)
+    squares = scale[:, None] * scale[rows] if sigma is None else np.full(rows.shape, sigma**2)
+    squares = np.where(squares, squares, scale[:, None] ** 2)  # the other end is all duplicates
     graph = by_rows(rows, np.exp(-(distances**2) / np.where(squares, squares, 1)), size)
     return graph.maximum(graph.T)
 
@@ -83,9 +83,9 @@ def radius_graph(points: ArrayLike, radius: float, sigma: float | None = None) -
 
 
 def _check_edges(count: float, setting: str) -> None:
-    if count > _MOST_EDGES:
+    if count > _MAX_EDGES:
         raise PcsslError(
-            f"The graph would have about {count:,.0f} edges, and the limit is {_MOST_EDGES:,}. "
+            f"The graph would have about {count:,.0f} edges, and the limit is {_MAX_EDGES:,}. "
             f"Lower {setting}, or downsample the cloud."
         )
 

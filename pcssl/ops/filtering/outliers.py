@@ -8,21 +8,21 @@ from pcssl.errors import PcsslError, require_positive
 from .graphs import as_points, distinct, nearest
 from .planes import Planes
 
-# Along a real surface, the spacing grows by at most this share of the way.
+# Along a real surface, the point spacing grows by at most this much per unit of distance.
 _GROWTH = 0.05
 _HOPS = 12
-_FLAT = 0.02  # of variances
+_FLAT = 0.02  # a patch is flat below this ratio of its two smallest variances
 
 
 def find_outliers(points: ArrayLike, ratio: float = 3.0, k: int = 16) -> np.ndarray:
-    """`[N]`, true where the mean distance to the `k` nearest is over `ratio` times the usual one.
+    """The `[N]` mask of points whose mean distance to `k` neighbours is `ratio` times the usual.
 
-    The usual one is the neighbours' median. Where those form no surface, it is that of a denser
-    one nearby. So a haze of outliers does not excuse itself, and a scan's sparse far end stays.
+    The usual distance is the median over those neighbours. Where they form no surface, it is that
+    of a denser surface nearby. So a haze of outliers is found, and a scan's sparse far end is kept.
     """
     check_ratio(ratio)
     require_positive(k=k)
-    points, places = distinct(as_points(points))
+    points, inverse = distinct(as_points(points))
     distances, rows = nearest(points, points, k + 1)
     spacing = distances.mean(axis=1)
     usual = np.median(spacing[rows], axis=1)
@@ -31,7 +31,7 @@ def find_outliers(points: ArrayLike, ratio: float = 3.0, k: int = 16) -> np.ndar
         nearby = (nearby[rows] + _GROWTH * distances).min(axis=1)
     across, along, _ = Planes.fit(points, rows).variances.T
     is_haze = (spacing > ratio * nearby) & (across > _FLAT * along)
-    return ((spacing > ratio * usual) | is_haze)[places]
+    return ((spacing > ratio * usual) | is_haze)[inverse]
 
 
 def check_ratio(ratio: float) -> None:

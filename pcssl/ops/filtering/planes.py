@@ -16,16 +16,16 @@ class Planes(NamedTuple):
     def fit(
         cls, points: np.ndarray, rows: np.ndarray, weights: np.ndarray | None = None
     ) -> "Planes":
-        """To each `[M, k]` group of the `[N, 3]` points, whose members may have weights."""
-        centers, spreads = np.empty((len(rows), 3)), np.empty((len(rows), 3, 3))
+        """Fit a plane to each group of `[M, k]` indices into `[N, 3]` points, by weighted PCA."""
+        centers, covariances = np.empty((len(rows), 3)), np.empty((len(rows), 3, 3))
         for block in blocks(len(rows)):
             near = points[rows[block]]
             shares = np.ones(near.shape[:2]) if weights is None else weights[block]
             shares = (shares / shares.sum(axis=1, keepdims=True))[:, None]
             centers[block] = (shares @ near)[:, 0]
             near -= centers[block, None]
-            spreads[block] = (near.swapaxes(1, 2) * shares) @ near
-        variances, axes = np.linalg.eigh(spreads)
+            covariances[block] = (near.swapaxes(1, 2) * shares) @ near
+        variances, axes = np.linalg.eigh(covariances)
         return cls(centers, axes, variances.clip(min=0))
 
     @property
@@ -51,7 +51,7 @@ def quadric_residuals(patches: np.ndarray) -> np.ndarray:
 
 
 def blocks(count: int) -> list[slice]:
-    """Few enough rows at a time that their neighbours stay in the processor's cache."""
+    """Slices of few enough rows that their neighbours fit in the CPU cache."""
     return [slice(first, first + _ROWS_AT_ONCE) for first in range(0, count, _ROWS_AT_ONCE)]
 
 
@@ -60,6 +60,6 @@ def dots(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 
 def group_means(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
-    """`[G, C]` of `[N, C]` values, whose `[N]` groups are numbered without gaps."""
+    """The `[G, C]` group means of `[N, C]` values. The `[N]` group numbers have no gaps."""
     sums = np.stack([np.bincount(groups, column) for column in values.T], axis=1)
     return sums / np.bincount(groups)[:, None]

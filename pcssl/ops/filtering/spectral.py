@@ -14,8 +14,8 @@ if TYPE_CHECKING:
 
 Response = Callable[[np.ndarray], Any]
 
-_MOST_FOR_BASIS = 5000
-_LEAST_FOR_LANCZOS = 200
+_MAX_DENSE_SIZE = 5000
+_MIN_LANCZOS_POINTS = 200
 
 
 class FourierBasis(NamedTuple):
@@ -38,10 +38,10 @@ class FourierBasis(NamedTuple):
 
 
 def fourier_basis(laplacian: "csr_array") -> FourierBasis:
-    """By a full eigendecomposition, and so for at most 5,000 points."""
-    if (size := laplacian.shape[0]) > _MOST_FOR_BASIS:
+    """The graph Fourier basis, by a full eigendecomposition, for at most 5,000 points."""
+    if (size := laplacian.shape[0]) > _MAX_DENSE_SIZE:
         raise PcsslError(
-            f"A full eigendecomposition suits up to {_MOST_FOR_BASIS:,} points, and this graph has "
+            f"A full eigendecomposition suits up to {_MAX_DENSE_SIZE:,} points, and this graph has "
             f"{size:,}. Use the polynomial chebyshev_filter, which needs none."
         )
     frequencies, vectors = np.linalg.eigh(laplacian.toarray())
@@ -62,14 +62,14 @@ def largest_frequency(laplacian: "csr_array") -> float:
     size = laplacian.shape[0]
     if not laplacian.count_nonzero():
         return 0.0
-    if size < _LEAST_FOR_LANCZOS:
+    if size < _MIN_LANCZOS_POINTS:
         return float(fourier_basis(laplacian).frequencies[-1])
     start = np.random.default_rng(0).standard_normal(size)
     return float(scipy.sparse.linalg.eigsh(laplacian, 1, which="LA", v0=start, tol=1e-5)[0][0])
 
 
 def haar_filter(laplacian: "csr_array", signal: ArrayLike, high: bool = False) -> np.ndarray:
-    """The response 1 - λ / λmax, or with `high` λ / λmax."""
+    """The Haar-like filter, with the response 1 - λ / λmax, or with `high` λ / λmax."""
     signal = _as_signal(signal, laplacian.shape[0])
     detail = laplacian @ signal / (largest_frequency(laplacian) or 1)
     return detail if high else signal - detail
@@ -83,11 +83,11 @@ def frequency_bound(laplacian: "csr_array") -> float:
 def chebyshev_filter(
     laplacian: "csr_array", signal: ArrayLike, response: Response, order: int = 30
 ) -> np.ndarray:
-    """Any `response` to an array of frequencies, by a polynomial: `order` passes over the edges."""
+    """Filter by a Chebyshev polynomial of `order` that approximates `response(frequencies)`."""
     require_positive(order=order)
     half = frequency_bound(laplacian) / 2
     polynomial = np.polynomial.Chebyshev.interpolate(
-        lambda own: response(own) + 0 * own, order, domain=[0, 2 * half]
+        lambda freq: response(freq) + 0 * freq, order, domain=[0, 2 * half]
     )
     first, second, *rest = polynomial.coef
     before = _as_signal(signal, laplacian.shape[0])

@@ -1,4 +1,4 @@
-"""What the graph of one cloud tells of its surface: normals, coarse shape and contours."""
+"""Normals, smoothing and edge responses of one cloud, from its kNN graph."""
 
 import numpy as np
 import scipy
@@ -23,7 +23,7 @@ def oriented_normals(points: ArrayLike, k: int = _NEIGHBORS) -> np.ndarray:
     up if it is flat. On a line, any direction across it serves.
     """
     require_positive(k=k)
-    points, places = distinct(as_points(points))
+    points, inverse = distinct(as_points(points))
     size, rows = len(points), nearest(points, points, k)[1]
     normals, rows = Planes.fit(points, rows).normals, rows[:, :8]
     bends = np.stack([2 - abs(dots(normals, normals[column])) for column in rows.T], axis=1)
@@ -32,15 +32,16 @@ def oriented_normals(points: ArrayLike, k: int = _NEIGHBORS) -> np.ndarray:
     ends = tree.col + size * (dots(normals[tree.row], normals[tree.col]) < 0)
     pairs = np.r_[tree.row, tree.row + size], np.r_[ends, (ends + size) % (2 * size)]
     agreeing = scipy.sparse.coo_array((np.ones(len(pairs[0])), pairs), (2 * size, 2 * size))
-    count, sides = scipy.sparse.csgraph.connected_components(agreeing, directed=False)
-    own, opposite = sides.reshape(2, size)
+    count, components = scipy.sparse.csgraph.connected_components(agreeing, directed=False)
+    component, opposite = components.reshape(2, size)
 
-    parts = np.unique(np.minimum(own, opposite), return_inverse=True)[1]
+    parts = np.unique(np.minimum(component, opposite), return_inverse=True)[1]
     outwards = points - group_means(points, parts)[parts]
     radii = np.sqrt(group_means(outwards * outwards, parts).sum(axis=1))[parts]
-    votes = np.bincount(own, dots(normals, outwards) + radii * normals[:, 2], count)
-    is_right = np.where(votes[own] == votes[opposite], own < opposite, votes[own] > votes[opposite])
-    return np.where(is_right[:, None], normals, -normals)[places]
+    votes = np.bincount(component, dots(normals, outwards) + radii * normals[:, 2], count)
+    lead = votes[component] - votes[opposite]
+    is_right = np.where(lead == 0, component < opposite, lead > 0)
+    return np.where(is_right[:, None], normals, -normals)[inverse]
 
 
 def low_pass(points: ArrayLike, cutoff: float = 0.1) -> np.ndarray:
@@ -51,8 +52,8 @@ def low_pass(points: ArrayLike, cutoff: float = 0.1) -> np.ndarray:
     """
     check_cutoff(cutoff)
     points = as_points(points)
-    unique, places = distinct(points)
-    return points - _detail(unique, cutoff)[places]
+    unique, inverse = distinct(points)
+    return points - _detail(unique, cutoff)[inverse]
 
 
 def high_pass(points: ArrayLike, cutoff: float = 0.1) -> np.ndarray:
@@ -61,10 +62,10 @@ def high_pass(points: ArrayLike, cutoff: float = 0.1) -> np.ndarray:
     That is large at edges and corners, and in the cloud's units.
     """
     check_cutoff(cutoff)
-    points, places = distinct(as_points(points))
+    points, inverse = distinct(as_points(points))
     detail = _detail(points, cutoff)
     across = dots(detail, Planes.fit(points, nearest(points, points, _NEIGHBORS)[1]).normals)
-    return np.hypot(across, _ALONG_SURFACE * np.linalg.norm(detail, axis=1))[places]
+    return np.hypot(across, _ALONG_SURFACE * np.linalg.norm(detail, axis=1))[inverse]
 
 
 def check_cutoff(cutoff: float) -> None:
@@ -77,4 +78,4 @@ def _detail(points: np.ndarray, cutoff: float) -> np.ndarray:
     half = cutoff * matrix.diagonal().mean() or 1.0
     # λ² / (λ² + half²), with one λ applied exactly: a polynomial's error would shift the cloud.
     pulls, order = matrix @ (points - points[0]), round(10 / cutoff**0.5)
-    return chebyshev_filter(matrix, pulls, lambda own: own / (own * own + half * half), order)
+    return chebyshev_filter(matrix, pulls, lambda freq: freq / (freq * freq + half * half), order)

@@ -31,7 +31,7 @@ def use_torch_backend() -> Iterator[None]:
 
 
 def uses_kernels(tensor: Tensor) -> bool:
-    """Numba's on the CPU, or Triton's on CUDA. The meta device needs only their shapes."""
+    """Whether to run a custom kernel: Numba on the CPU, Triton on CUDA, or a fake on meta."""
     return tensor.device.type in ("cpu", "cuda", "meta") and not _state.torch_only
 
 

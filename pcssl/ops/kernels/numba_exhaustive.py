@@ -10,7 +10,7 @@ from numba import njit
 from pcssl.runtime.jit import cpu_kernel
 
 _inline = njit(inline="always")
-_FARTHEST = np.int32(np.iinfo(np.int32).max)
+_INT32_MAX = np.int32(np.iinfo(np.int32).max)
 
 
 @_inline
@@ -29,10 +29,10 @@ def _measure(rows: np.ndarray, origin: np.ndarray, out: np.ndarray) -> None:
 
 @_inline
 def _first_equal(bits: np.ndarray, value: np.int32) -> np.int32:
-    found = _FARTHEST
+    first_index = _INT32_MAX
     for i in range(len(bits)):
-        found = min(found, np.int32(i) if bits[i] == value else _FARTHEST)
-    return found
+        first_index = min(first_index, np.int32(i) if bits[i] == value else _INT32_MAX)
+    return first_index
 
 
 @_inline
@@ -40,25 +40,25 @@ def _kth_bound(bits: np.ndarray, minima: np.ndarray, k: int) -> np.int32:
     """A value that at least k entries do not exceed: the k-th least minimum of strided groups."""
     groups = len(minima)
     if len(bits) < 2 * groups:
-        return _FARTHEST
-    minima[:] = _FARTHEST
+        return _INT32_MAX
+    minima[:] = _INT32_MAX
     for base in range(0, len(bits) - groups + 1, groups):
         block = bits[base : base + groups]
         for i in range(groups):
             minima[i] = min(minima[i], block[i])
-    bound = _FARTHEST
+    bound = _INT32_MAX
     for i in range(groups):
         value = minima[i]
         within = np.int32(0)
         for j in range(groups):
             within = np.int32(within + (minima[j] <= value))
-        bound = min(bound, value if within >= k else _FARTHEST)
+        bound = min(bound, value if within >= k else _INT32_MAX)
     return bound
 
 
 @_inline
 def _least_first(keys: np.ndarray, out: np.ndarray) -> None:
-    """Write the indices held by the least keys; spare slots repeat the last."""
+    """Write the indices held by the smallest keys, in order. Spare slots repeat the last."""
     if len(keys) > 256:
         keys.sort()
         for i in range(min(len(keys), len(out))):
@@ -109,7 +109,7 @@ def nearest_neighbors(
         for row in range(query_offsets[cloud], query_offsets[cloud + 1]):
             _measure(rows, query[row], distances)
             if k == 1:
-                least = _FARTHEST
+                least = _INT32_MAX
                 for i in range(len(bits)):
                     least = min(least, bits[i])
                 out[row, 0] = _first_equal(bits, least)
@@ -145,7 +145,7 @@ def largest_in_rows(first: int, end: int, values: np.ndarray, out: np.ndarray) -
     bits, keys = np.empty(values.shape[1], np.int32), np.empty(values.shape[1], np.int64)
     for row in range(first, end):
         for i in range(len(bits)):
-            bits[i] = ~(signed[row, i] ^ (signed[row, i] >> 31 & _FARTHEST))
+            bits[i] = ~(signed[row, i] ^ (signed[row, i] >> 31 & _INT32_MAX))
         _least(bits, minima, keys, out[row])
 
 
@@ -166,13 +166,13 @@ def points_in_balls(
         distances = np.empty(rows.shape[1], np.float32)
         for row in range(query_offsets[cloud], query_offsets[cloud + 1]):
             _measure(rows, query[row], distances)
-            found = 0
+            num_hits = 0
             for i in range(len(distances)):
-                out[row, found] = i
-                found += distances[i] < limit
-                if found == k:
+                out[row, num_hits] = i
+                num_hits += distances[i] < limit
+                if num_hits == k:
                     break
-            out[row, found:] = out[row, 0] if found else 0
+            out[row, num_hits:] = out[row, 0] if num_hits else 0
 
 
 @cpu_kernel

@@ -9,20 +9,20 @@ from pcssl.runtime.jit import cpu_kernel
 def largest_in_groups(
     first: int, end: int, values: np.ndarray, largest: np.ndarray, winners: np.ndarray
 ) -> None:
-    """`[groups, K, width]` to each column's maximum and its first place. NaN wins, as in torch."""
+    """The max and argmax over K of `[groups, K, width]`. NaN wins, as in torch."""
     for group in range(first, end):
-        best, places = largest[group], winners[group]
-        best[:], places[:] = -np.inf, 0
+        best, argmax = largest[group], winners[group]
+        best[:], argmax[:] = -np.inf, 0
         for point in range(values.shape[1]):
             row = values[group, point]
             for i in range(len(row)):
-                value, known, place = row[i], best[i], places[i]
+                value, known, index = row[i], best[i], argmax[i]
                 wins = (value > known) | (value != value)
-                best[i], places[i] = value if wins else known, np.int32(point) if wins else place
+                best[i], argmax[i] = value if wins else known, np.int32(point) if wins else index
 
 
 @cpu_kernel
-def to_winners(
+def input_gradient(
     first: int,
     end: int,
     gradient: np.ndarray,
@@ -30,7 +30,7 @@ def to_winners(
     weight: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    """For groups `first` to `end`."""
+    """The gradient of the inputs, for groups `first` to `end`."""
     for group in range(first, end):
         out[group] = 0
         for column in range(len(weight)):
@@ -40,7 +40,7 @@ def to_winners(
 
 
 @cpu_kernel
-def to_weights(
+def weight_gradient(
     first: int,
     end: int,
     gradient: np.ndarray,
@@ -48,7 +48,7 @@ def to_weights(
     values: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    """For the weight's rows `first` to `end`."""
+    """The gradient of the weight, for its rows `first` to `end`."""
     for group in range(len(values)):
         for column in range(np.uint64(first), np.uint64(end)):
             factor, point = gradient[group, column], np.uint32(winners[group, column])

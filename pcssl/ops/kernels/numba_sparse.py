@@ -9,19 +9,19 @@ from pcssl.runtime.jit import cpu_kernel
 def find_neighbors(
     first: int, end: int, keys: np.ndarray, columns: np.ndarray, table: np.ndarray
 ) -> None:
-    """The keys are sorted, so the search for each column of taps only ever moves forward."""
+    """Fill the neighbour table. The keys are sorted, so each column's cursor only advances."""
     height, count = table.shape[1] // len(columns), len(keys)
-    places = np.searchsorted(keys, keys[first] + columns)
+    cursors = np.searchsorted(keys, keys[first] + columns)
     table[first:end] = -1
     for row in range(first, end):
         for column in range(len(columns)):
-            lowest, place = keys[row] + columns[column], places[column]
-            while place < count and keys[place] < lowest:
-                place += 1
-            places[column] = place
-            while place < count and keys[place] < lowest + height:
-                table[row, column * height + keys[place] - lowest] = place
-                place += 1
+            lowest, cursor = keys[row] + columns[column], cursors[column]
+            while cursor < count and keys[cursor] < lowest:
+                cursor += 1
+            cursors[column] = cursor
+            while cursor < count and keys[cursor] < lowest + height:
+                table[row, column * height + keys[cursor] - lowest] = cursor
+                cursor += 1
 
 
 @cpu_kernel

@@ -10,21 +10,21 @@ from numba import njit
 from pcssl.runtime.jit import cpu_kernel
 
 _inline = njit(inline="always")
-_FARTHEST = np.int32(np.iinfo(np.int32).max)
-_LAST = np.iinfo(np.int64).max
-_ROW = 0xFFFFFFFF
+_INT32_MAX = np.int32(np.iinfo(np.int32).max)
+_INT64_MAX = np.iinfo(np.int64).max
+_INDEX_MASK = 0xFFFFFFFF
 _ZERO = np.float32(0)
 _INFINITE = np.float32(np.inf).view(np.int32)
 _NEGATIVE = ~_INFINITE
 _BLOCK = 128
-_FEW_CHOICES = 64  # which do not repay sorting
+_FEW_CHOICES = 64  # for so few samples, sorting the cloud costs more than it saves
 _LEAF = 32
 
 
 @_inline
 def _flip(bits: np.int32) -> np.int32:
-    """A float's bits to an integer of the same order, or back."""
-    return np.int32(bits ^ (bits >> 31 & _FARTHEST))
+    """Map a float's bits to an integer that sorts like the float. It is its own inverse."""
+    return np.int32(bits ^ (bits >> 31 & _INT32_MAX))
 
 
 @cpu_kernel
@@ -33,7 +33,7 @@ def _span(values: np.ndarray, limit: np.int32) -> tuple[np.float32, np.float32]:
     low, high = _INFINITE, _NEGATIVE
     for i in range(len(values)):
         bits = np.float32(values[i]).view(np.int32)
-        counts, value = np.int32(bits & _FARTHEST) < limit, _flip(bits)
+        counts, value = np.int32(bits & _INT32_MAX) < limit, _flip(bits)
         low = min(low, value if counts else _INFINITE)
         high = max(high, value if counts else _NEGATIVE)
     return _flip(low).view(np.float32), _flip(high).view(np.float32)
@@ -72,9 +72,9 @@ def morton_order(points: np.ndarray) -> np.ndarray:
             starts[digit], total = total, np.uint32(total + starts[digit])
         for i in range(size):
             row = order[i]
-            own = digits[row]
-            slot = starts[own]
-            starts[own], spare[slot] = slot + np.uint32(1), row
+            row_digit = digits[row]
+            slot = starts[row_digit]
+            starts[row_digit], spare[slot] = slot + np.uint32(1), row
         order, spare = spare, order
     return order
 
@@ -85,16 +85,16 @@ def _tree_order(points: np.ndarray, span: int) -> np.ndarray:
     keys, bits = np.arange(len(points)), points.view(np.int32)
     while span > _LEAF:
         for first in range(0, len(points) - span // 2, span):
-            own = keys[first : first + span]
-            probes = points[own[:: max(1, len(own) // 64)] & _ROW]
+            node_keys = keys[first : first + span]
+            probes = points[node_keys[:: max(1, len(node_keys) // 64)] & _INDEX_MASK]
             spans = [_span(probes[:, axis], _INFINITE) for axis in range(3)]
             widest = np.argmax(np.array([high - low for low, high in spans]))
-            for i in range(len(own)):
-                row = own[i] & _ROW
-                own[i] = np.int64(_flip(bits[row, widest])) << 32 | row
-            _select(own, span // 2)
+            for i in range(len(node_keys)):
+                row = node_keys[i] & _INDEX_MASK
+                node_keys[i] = np.int64(_flip(bits[row, widest])) << 32 | row
+            _select(node_keys, span // 2)
         span //= 2
-    return (keys & _ROW).astype(np.uint32)
+    return (keys & _INDEX_MASK).astype(np.uint32)
 
 
 @cpu_kernel
@@ -142,7 +142,7 @@ def _boxes(blocks: np.ndarray) -> np.ndarray:
 @_inline
 def _bits(dx: np.float32, dy: np.float32, dz: np.float32) -> np.int32:
     """The squared length, as an integer of the same order. NaN comes last."""
-    return np.int32(np.float32(dx * dx + dy * dy + dz * dz).view(np.int32) & _FARTHEST)
+    return np.int32(np.float32(dx * dx + dy * dy + dz * dz).view(np.int32) & _INT32_MAX)
 
 
 @_inline
@@ -162,48 +162,48 @@ def farthest_points(
     out: np.ndarray,
 ) -> None:
     for cloud in range(first, end):
-        own = points[offsets[cloud] : offsets[cloud + 1]]
+        coords = points[offsets[cloud] : offsets[cloud + 1]]
         few = out.shape[1] <= _FEW_CHOICES
-        order = np.arange(len(own)).astype(np.uint32) if few else morton_order(own)
-        blocks, rows = _in_blocks(own, order, _BLOCK)
+        order = np.arange(len(coords)).astype(np.uint32) if few else morton_order(coords)
+        blocks, rows = _in_blocks(coords, order, _BLOCK)
         count, chosen, boxes = len(blocks), start[cloud], _boxes(blocks[:0] if few else blocks)
-        to_chosen = np.full((count, _BLOCK), _FARTHEST, np.int32)
-        largest, marks = np.full(count, _FARTHEST, np.int32), np.empty(count, np.bool_)
+        to_chosen = np.full((count, _BLOCK), _INT32_MAX, np.int32)
+        largest, marks = np.full(count, _INT32_MAX, np.int32), np.empty(count, np.bool_)
         listed = np.arange(count + 1).astype(np.uint32)
         for slot in range(out.shape[1]):
             out[cloud, slot] = chosen
-            x, y, z = own[chosen, 0], own[chosen, 1], own[chosen, 2]
+            x, y, z = coords[chosen, 0], coords[chosen, 1], coords[chosen, 2]
             for block in range(boxes.shape[1]):
                 dx = _gap(x, boxes[0, block], boxes[3, block])
                 dy = _gap(y, boxes[1, block], boxes[4, block])
                 dz = _gap(z, boxes[2, block], boxes[5, block])
                 marks[block] = _bits(dx, dy, dz) < largest[block]
             for place in range(count if few else _list_marked(marks, listed)):
-                block, most = listed[place], np.int32(0)
+                block, top = listed[place], np.int32(0)
                 for i in range(_BLOCK):
                     dx, dy = x - blocks[block, 0, i], y - blocks[block, 1, i]
                     nearest = min(to_chosen[block, i], _bits(dx, dy, z - blocks[block, 2, i]))
-                    to_chosen[block, i], most = nearest, max(most, nearest)
-                largest[block] = most
-            most = np.int32(0)
+                    to_chosen[block, i], top = nearest, max(top, nearest)
+                largest[block] = top
+            top = np.int32(0)
             for block in range(count):
-                most = max(most, largest[block])
-            low, high = _FARTHEST, np.int32(0)
+                top = max(top, largest[block])
+            low, high = _INT32_MAX, np.int32(0)
             for block in range(count):
-                low = min(low, np.int32(block) if largest[block] == most else _FARTHEST)
-                high = max(high, np.int32(block) if largest[block] == most else np.int32(0))
-            found = _FARTHEST
+                low = min(low, np.int32(block) if largest[block] == top else _INT32_MAX)
+                high = max(high, np.int32(block) if largest[block] == top else np.int32(0))
+            next_row = _INT32_MAX
             for block in range(np.uint32(low), np.uint32(high + 1)):
-                if largest[block] == most:
+                if largest[block] == top:
                     for i in range(_BLOCK):
                         row = rows[block, i]
-                        found = min(found, row if to_chosen[block, i] == most else _FARTHEST)
-            chosen = found
+                        next_row = min(next_row, row if to_chosen[block, i] == top else _INT32_MAX)
+            chosen = next_row
 
 
 @_inline
 def _list_marked(marks: np.ndarray, listed: np.ndarray) -> np.int64:
-    """Without branches, which would be mispredicted."""
+    """List the marked indices without branches, which would be mispredicted."""
     count = np.uint64(0)
     for i in range(len(marks)):
         listed[count] = i
@@ -213,13 +213,16 @@ def _list_marked(marks: np.ndarray, listed: np.ndarray) -> np.int64:
 
 @cpu_kernel
 def build_tree(points: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """Leaves and their rows, then each node's box and least row. Node n has 2n and 2n + 1."""
+    """A k-d tree: the leaves' points and indices, and each node's box and lowest index.
+
+    The children of node n are 2n and 2n + 1.
+    """
     width = 1
     while width * _LEAF < len(points):
         width *= 2
     leaves, rows = _in_blocks(points, _tree_order(points, width * _LEAF), _LEAF)
     corners = _boxes(leaves)
-    boxes, least = np.empty((2 * width, 6), np.float32), np.full(2 * width, _FARTHEST, np.int32)
+    boxes, least = np.empty((2 * width, 6), np.float32), np.full(2 * width, _INT32_MAX, np.int32)
     boxes[:, :3], boxes[:, 3:] = np.inf, -np.inf
     for leaf in range(len(leaves)):
         boxes[width + leaf], least[width + leaf] = corners[:, leaf], rows[leaf].min()
@@ -235,10 +238,10 @@ def build_tree(points: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, 
 def _least_key(
     boxes: np.ndarray, least: np.ndarray, node: int, x: np.float32, y: np.float32, z: np.float32
 ) -> np.int64 | int:
-    """A key is the distance above the row. No point of the node has a lesser one than this."""
+    """A lower bound on the node's keys. A key is `distance bits << 32 | index`."""
     dx, dy = _gap(x, boxes[node, 0], boxes[node, 3]), _gap(y, boxes[node, 1], boxes[node, 4])
     bits = _bits(dx, dy, _gap(z, boxes[node, 2], boxes[node, 5]))
-    return _LAST if least[node] == _FARTHEST else np.int64(bits) << 32 | least[node]
+    return _INT64_MAX if least[node] == _INT32_MAX else np.int64(bits) << 32 | least[node]
 
 
 @cpu_kernel
@@ -257,15 +260,12 @@ def nearest_in_tree(
     """For the queries `order[first:end]`, in one cloud of `size` points."""
     k, width = min(out.shape[1], size), len(boxes) // 2
     best, bits = np.empty(k, np.int64), np.empty(_LEAF, np.int32)
-    nodes, keys, near = (
-        np.empty(64, np.int64),
-        np.empty(64, np.int64),
-        np.empty(_LEAF + 1, np.int64),
-    )
+    nodes, keys = np.empty(64, np.int64), np.empty(64, np.int64)
+    near = np.empty(_LEAF + 1, np.int64)
     for place in range(first, end):
         row = order[place]
         x, y, z = query[row, 0], query[row, 1], query[row, 2]
-        best[:], nodes[0], keys[0], waiting, filled = _LAST, 1, 0, 1, 0
+        best[:], nodes[0], keys[0], waiting, filled = _INT64_MAX, 1, 0, 1, 0
         while waiting:
             waiting -= 1
             node, key, worst = nodes[waiting], keys[waiting], best[k - 1]
@@ -295,7 +295,7 @@ def nearest_in_tree(
                         slot -= 1
                     best[slot] = key
         for slot in range(out.shape[1]):
-            out[row, slot] = best[min(slot, k - 1)] & _ROW
+            out[row, slot] = best[min(slot, k - 1)] & _INDEX_MASK
 
 
 @cpu_kernel
@@ -309,9 +309,10 @@ def nearest_in_clouds(
     out: np.ndarray,
 ) -> None:
     for cloud in range(first, end):
-        asked = slice(query_offsets[cloud], query_offsets[cloud + 1])
-        own, order = points[offsets[cloud] : offsets[cloud + 1]], morton_order(query[asked])
-        leaves, rows, boxes, least = build_tree(own)
+        span = slice(query_offsets[cloud], query_offsets[cloud + 1])
+        coords = points[offsets[cloud] : offsets[cloud + 1]]
+        order = morton_order(query[span])
+        leaves, rows, boxes, least = build_tree(coords)
         nearest_in_tree(
-            0, len(order), query[asked], order, len(own), leaves, rows, boxes, least, out[asked]
+            0, len(order), query[span], order, len(coords), leaves, rows, boxes, least, out[span]
         )

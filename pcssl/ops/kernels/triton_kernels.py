@@ -1,7 +1,7 @@
 """The Triton kernels, and the functions that launch them on packed clouds.
 
-They are compiled without fused multiply-adds, and so round as the PyTorch forms do. A key is a
-squared distance's bits above a row, so the least key is the nearest point with the lowest index.
+They are compiled without fused multiply-adds, and so round as the PyTorch forms do. A key is
+`squared distance bits << 32 | index`, so the smallest is the nearest point with the lowest index.
 """
 
 # ruff: noqa: ANN001, ANN201, ANN202
@@ -15,12 +15,12 @@ from torch import Tensor
 
 OPTIONS = {"enable_fp_fusion": False}
 # A cloud up to this size stays in registers while it is sampled.
-MOST_HELD = 8192
+MAX_IN_REGISTERS = 8192
 QUERIES, TILE = 16, 128
 SIDE, SPLATS = 8, 32
-_FARTHEST = tl.constexpr(0x7FFFFFFF)
-_LAST = tl.constexpr(0x7FFFFFFF_FFFFFFFF)
-_ROW = tl.constexpr(0xFFFFFFFF)
+_INT32_MAX = tl.constexpr(0x7FFFFFFF)
+_INT64_MAX = tl.constexpr(0x7FFFFFFF_FFFFFFFF)
+_INDEX_MASK = tl.constexpr(0xFFFFFFFF)
 
 
 @triton.jit
@@ -31,7 +31,7 @@ def _load(points, rows, valid):
 
 @triton.jit
 def _bits(dx, dy, dz):
-    return (dx * dx + dy * dy + dz * dz).to(tl.int32, bitcast=True) & _FARTHEST
+    return (dx * dx + dy * dy + dz * dz).to(tl.int32, bitcast=True) & _INT32_MAX
 
 
 @triton.jit
@@ -41,16 +41,16 @@ def _cloud(points, offsets, cloud):
 
 
 @triton.jit
-def sample_held(points, offsets, start, out, count, SIZE: tl.constexpr):
+def sample_in_registers(points, offsets, start, out, count, SIZE: tl.constexpr):
     cloud = tl.program_id(0).to(tl.int64)
-    own, _, size = _cloud(points, offsets, cloud)
+    cloud_points, _, size = _cloud(points, offsets, cloud)
     rows = tl.arange(0, SIZE)
-    xs, ys, zs = _load(own, rows, rows < size)
-    to_chosen = tl.where(rows < size, _FARTHEST, -1)
+    xs, ys, zs = _load(cloud_points, rows, rows < size)
+    to_chosen = tl.where(rows < size, _INT32_MAX, -1)
     chosen = tl.load(start + cloud)
     for slot in range(count):
         tl.store(out + cloud * count + slot, chosen)
-        x, y, z = _load(own, chosen, chosen < size)
+        x, y, z = _load(cloud_points, chosen, chosen < size)
         to_chosen = tl.minimum(to_chosen, _bits(x - xs, y - ys, z - zs))
         chosen = tl.argmax(to_chosen, 0, tie_break_left=True).to(tl.int64)
 
@@ -58,20 +58,20 @@ def sample_held(points, offsets, start, out, count, SIZE: tl.constexpr):
 @triton.jit
 def sample_in_tiles(points, offsets, start, out, count, scratch, SIZE: tl.constexpr):
     cloud = tl.program_id(0).to(tl.int64)
-    own, first, size = _cloud(points, offsets, cloud)
+    cloud_points, first, size = _cloud(points, offsets, cloud)
     chosen = tl.load(start + cloud)
     for slot in range(count):
         tl.store(out + cloud * count + slot, chosen)
-        x, y, z = _load(own, chosen, chosen < size)
+        x, y, z = _load(cloud_points, chosen, chosen < size)
         best = tl.full([SIZE], -1, tl.int64)
         for base in range(0, size, SIZE):
             rows = base + tl.arange(0, SIZE).to(tl.int64)
-            xs, ys, zs = _load(own, rows, rows < size)
+            xs, ys, zs = _load(cloud_points, rows, rows < size)
             known = tl.load(scratch + first + rows, rows < size, -1)
             to_chosen = tl.minimum(known, _bits(x - xs, y - ys, z - zs))
             tl.store(scratch + first + rows, to_chosen, rows < size)
-            best = tl.maximum(best, to_chosen.to(tl.int64) << 32 | (_ROW - rows))
-        chosen = _ROW - (tl.max(best, 0) & _ROW)
+            best = tl.maximum(best, to_chosen.to(tl.int64) << 32 | (_INDEX_MASK - rows))
+        chosen = _INDEX_MASK - (tl.max(best, 0) & _INDEX_MASK)
         tl.debug_barrier()
 
 
@@ -81,28 +81,29 @@ def _queries(query, query_offsets, programs, QUERIES: tl.constexpr):
     program = tl.program_id(0).to(tl.int64)
     cloud = program // programs
     rows = tl.load(query_offsets + cloud) + program % programs * QUERIES + tl.arange(0, QUERIES)
-    asked = rows < tl.load(query_offsets + cloud + 1)
-    x, y, z = _load(query, rows, asked)
-    return cloud, rows, asked, x[:, None], y[:, None], z[:, None]
+    is_query = rows < tl.load(query_offsets + cloud + 1)
+    x, y, z = _load(query, rows, is_query)
+    return cloud, rows, is_query, x[:, None], y[:, None], z[:, None]
 
 
 @triton.jit
-def _keys(own, size, base, x, y, z, TILE: tl.constexpr):
+def _keys(cloud_points, size, base, x, y, z, TILE: tl.constexpr):
     rows = base + tl.arange(0, TILE).to(tl.int64)[None, :]
-    xs, ys, zs = _load(own, rows, rows < size)
-    return tl.where(rows < size, _bits(x - xs, y - ys, z - zs).to(tl.int64) << 32 | rows, _LAST)
+    xs, ys, zs = _load(cloud_points, rows, rows < size)
+    keys = _bits(x - xs, y - ys, z - zs).to(tl.int64) << 32 | rows
+    return tl.where(rows < size, keys, _INT64_MAX)
 
 
 @triton.jit
 def nearest_one(
     query, query_offsets, points, offsets, out, programs, QUERIES: tl.constexpr, TILE: tl.constexpr
 ):
-    cloud, rows, asked, x, y, z = _queries(query, query_offsets, programs, QUERIES)
-    own, _, size = _cloud(points, offsets, cloud)
-    best = tl.full([QUERIES, TILE], _LAST, tl.int64)
+    cloud, rows, is_query, x, y, z = _queries(query, query_offsets, programs, QUERIES)
+    cloud_points, _, size = _cloud(points, offsets, cloud)
+    best = tl.full([QUERIES, TILE], _INT64_MAX, tl.int64)
     for base in range(0, size, TILE):
-        best = tl.minimum(best, _keys(own, size, base, x, y, z, TILE))
-    tl.store(out + rows, tl.min(best, 1) & _ROW, asked)
+        best = tl.minimum(best, _keys(cloud_points, size, base, x, y, z, TILE))
+    tl.store(out + rows, tl.min(best, 1) & _INDEX_MASK, is_query)
 
 
 @triton.jit
@@ -118,23 +119,23 @@ def nearest_many(
     QUERIES: tl.constexpr,
     TILE: tl.constexpr,
 ):
-    cloud, rows, asked, x, y, z = _queries(query, query_offsets, programs, QUERIES)
-    own, _, size = _cloud(points, offsets, cloud)
+    cloud, rows, is_query, x, y, z = _queries(query, query_offsets, programs, QUERIES)
+    cloud_points, _, size = _cloud(points, offsets, cloud)
     slots = tl.arange(0, SLOTS).to(tl.int64)[None, :] + tl.zeros([QUERIES, SLOTS], tl.int64)
-    # The empty slots differ, so that a row has one worst. Those beyond k never are it.
-    best = tl.where(slots < k, _LAST - slots, -1)
+    # Empty slots get distinct keys, so that each row has one worst. Slots beyond k get -1.
+    best = tl.where(slots < k, _INT64_MAX - slots, -1)
     for base in range(0, size, TILE):
-        keys = _keys(own, size, base, x, y, z, TILE)
+        keys = _keys(cloud_points, size, base, x, y, z, TILE)
         least, worst = tl.min(keys, 1), tl.max(best, 1)
         while tl.max((least < worst).to(tl.int32), 0) > 0:
             best = tl.where(best == worst[:, None], tl.minimum(least, worst)[:, None], best)
-            keys = tl.where(keys == least[:, None], _LAST, keys)
+            keys = tl.where(keys == least[:, None], _INT64_MAX, keys)
             least, worst = tl.min(keys, 1), tl.max(best, 1)
     last = tl.full([QUERIES], -1, tl.int64)
     for slot in range(k):
-        following = tl.min(tl.where(best > last[:, None], best, _LAST), 1)
+        following = tl.min(tl.where(best > last[:, None], best, _INT64_MAX), 1)
         last = tl.where(slot < size, following, last)
-        tl.store(out + rows * k + slot, last & _ROW, asked)
+        tl.store(out + rows * k + slot, last & _INDEX_MASK, is_query)
 
 
 @triton.jit
@@ -151,21 +152,21 @@ def in_balls(
     QUERIES: tl.constexpr,
     TILE: tl.constexpr,
 ):
-    cloud, rows, asked, x, y, z = _queries(query, query_offsets, programs, QUERIES)
-    own, _, size = _cloud(points, offsets, cloud)
-    found, first = tl.zeros([QUERIES], tl.int32), tl.full([QUERIES], _LAST, tl.int64)
+    cloud, rows, is_query, x, y, z = _queries(query, query_offsets, programs, QUERIES)
+    cloud_points, _, size = _cloud(points, offsets, cloud)
+    num_hits, first = tl.zeros([QUERIES], tl.int32), tl.full([QUERIES], _INT64_MAX, tl.int64)
     for base in range(0, size, TILE):
         places = base + tl.arange(0, TILE).to(tl.int64)[None, :]
-        xs, ys, zs = _load(own, places, places < size)
+        xs, ys, zs = _load(cloud_points, places, places < size)
         squared = _bits(x - xs, y - ys, z - zs).to(tl.float32, bitcast=True)
-        hits = (squared < squared_radius) & (places < size) & asked[:, None]
-        slot = found[:, None] + tl.cumsum(hits.to(tl.int32), 1) - 1
+        hits = (squared < squared_radius) & (places < size) & is_query[:, None]
+        slot = num_hits[:, None] + tl.cumsum(hits.to(tl.int32), 1) - 1
         tl.store(out + rows[:, None] * k + slot, places, hits & (slot < k))
-        first = tl.minimum(first, tl.min(tl.where(hits, places, _LAST), 1))
-        found += tl.sum(hits.to(tl.int32), 1)
+        first = tl.minimum(first, tl.min(tl.where(hits, places, _INT64_MAX), 1))
+        num_hits += tl.sum(hits.to(tl.int32), 1)
     slots = tl.arange(0, SLOTS)[None, :]
-    spare = asked[:, None] & (slots >= found[:, None]) & (slots < k)
-    tl.store(out + rows[:, None] * k + slots, tl.where(found > 0, first, 0)[:, None], spare)
+    spare = is_query[:, None] & (slots >= num_hits[:, None]) & (slots < k)
+    tl.store(out + rows[:, None] * k + slots, tl.where(num_hits > 0, first, 0)[:, None], spare)
 
 
 @triton.jit
@@ -190,7 +191,7 @@ def nearest_splats(
         surface = tl.load(at + 2, valid, 0.0) + spread * tl.load(at + 4, valid, 0.0)
         surface = tl.where((spread <= radius * radius) & (radius > 0), surface, float("inf"))
         least = tl.min(surface, 1)
-        earliest = tl.min(tl.where(surface == least[:, None], places, _LAST), 1)
+        earliest = tl.min(tl.where(surface == least[:, None], places, _INT64_MAX), 1)
         chosen = tl.where(least < best, earliest, chosen)
         best = tl.minimum(best, least)
     pixel, inside = (cloud * size + rows) * size + columns, (rows < size) & (columns < size)
@@ -201,25 +202,27 @@ def nearest_splats(
 def draw_splats(splats: Tensor, offsets: Tensor, winner: Tensor, depth: Tensor) -> None:
     clouds, size = winner.shape[:2]
     across = triton.cdiv(size, SIDE)
-    given = (splats.contiguous(), offsets.contiguous(), winner, depth, size, across)
-    nearest_splats[(clouds * across**2,)](*given, SIDE, SPLATS, **OPTIONS)
+    arguments = (splats.contiguous(), offsets.contiguous(), winner, depth, size, across)
+    nearest_splats[(clouds * across**2,)](*arguments, SIDE, SPLATS, **OPTIONS)
 
 
 def sampling_size(longest: int) -> int:
-    """A size that stands for all clouds which one compiled kernel serves."""
-    return min(max(32, triton.next_power_of_2(longest)), 2 * MOST_HELD)
+    """The padded cloud size for which the FPS kernel is compiled."""
+    return min(max(32, triton.next_power_of_2(longest)), 2 * MAX_IN_REGISTERS)
 
 
 def farthest_points(
     points: Tensor, offsets: Tensor, start: Tensor, count: int, longest: int
 ) -> Tensor:
     out, size = start.new_empty(len(start), count), sampling_size(longest)
-    given = (points.contiguous(), offsets.contiguous(), start.contiguous(), out, count)
-    if size <= MOST_HELD:
-        sample_held[(len(start),)](*given, size, num_warps=max(1, min(16, size // 256)), **OPTIONS)
+    arguments = (points.contiguous(), offsets.contiguous(), start.contiguous(), out, count)
+    if size <= MAX_IN_REGISTERS:
+        warps = max(1, min(16, size // 256))
+        sample_in_registers[(len(start),)](*arguments, size, num_warps=warps, **OPTIONS)
     else:
-        scratch = torch.full_like(points[:, 0], _FARTHEST.value, dtype=torch.int32)
-        sample_in_tiles[(len(start),)](*given, scratch, MOST_HELD // 2, num_warps=16, **OPTIONS)
+        scratch = torch.full_like(points[:, 0], _INT32_MAX.value, dtype=torch.int32)
+        tile = MAX_IN_REGISTERS // 2
+        sample_in_tiles[(len(start),)](*arguments, scratch, tile, num_warps=16, **OPTIONS)
     return out
 
 
@@ -234,16 +237,13 @@ def search(
 ) -> Tensor:
     """The `k` nearest points, or with a radius the first `k` within it."""
     out, programs = offsets.new_empty(len(query), k), triton.cdiv(most_queries, QUERIES)
-    given = (
-        *(each.contiguous() for each in (query, query_offsets, points, offsets)),
-        out,
-        programs,
-    )
+    packed = [tensor.contiguous() for tensor in (query, query_offsets, points, offsets)]
+    arguments = (*packed, out, programs)
     grid, slots = (programs * (len(offsets) - 1),), max(2, triton.next_power_of_2(k))
     if squared_radius is not None:
-        in_balls[grid](*given, k, squared_radius, slots, QUERIES, TILE, **OPTIONS)
+        in_balls[grid](*arguments, k, squared_radius, slots, QUERIES, TILE, **OPTIONS)
     elif k > 1:
-        nearest_many[grid](*given, k, slots, QUERIES, TILE, **OPTIONS)
+        nearest_many[grid](*arguments, k, slots, QUERIES, TILE, **OPTIONS)
     else:
-        nearest_one[grid](*given, QUERIES, TILE, **OPTIONS)
+        nearest_one[grid](*arguments, QUERIES, TILE, **OPTIONS)
     return out

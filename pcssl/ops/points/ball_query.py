@@ -28,10 +28,10 @@ def ball_query(
 
 def _query_torch(query: Tensor, points: Tensor, k: int, squared_radius: float) -> Tensor:
     clouds, size = points.shape[:2]
-    places = torch.arange(size, device=points.device)
+    indices = torch.arange(size, device=points.device)
     blocks = []
     for block in in_blocks(query, clouds * size, dim=1):
-        hits = places.where(squared_distances(block, points) < squared_radius, size)
+        hits = indices.where(squared_distances(block, points) < squared_radius, size)
         hits = torch.nn.functional.pad(hits, (0, max(0, k - size)), value=size)
         hits = hits.topk(k, dim=2, largest=False).values
         blocks.append(hits.where(hits < size, hits[..., :1] % size))

@@ -13,7 +13,7 @@ def box_iou(first: Tensor, second: Tensor, bev: bool = False) -> Tensor:
     """`[N, M]`: the intersection over union of each of `[N, 7]` with each of `[M, 7]`.
 
     Args:
-        bev: Of their outlines as seen from above, and not of their volumes.
+        bev: Compare the footprints (bird's-eye view) instead of the volumes.
     """
     blocks, reach = [], second[:, 3:5].norm(dim=1) / 2
     for block in first.split(max(1, _PAIRS_AT_ONCE // max(1, len(second)))):
@@ -40,10 +40,12 @@ def box_giou(first: Tensor, second: Tensor) -> Tensor:
 def box_nms(
     boxes: Tensor, scores: Tensor, threshold: float, groups: Tensor | None = None, bev: bool = False
 ) -> Tensor:
-    """The rows that stay, best first, when each drops the worse ones of an IoU over `threshold`.
+    """Non-maximum suppression: the indices of the kept boxes, highest score first.
 
     Args:
-        groups: `[N]`, such as classes. A box drops only those of its own.
+        threshold: A kept box suppresses lower-scoring ones whose IoU with it is above this.
+        groups: `[N]` numbers, such as classes. Boxes suppress only those of their own group.
+        bev: Compare the footprints (bird's-eye view) instead of the volumes.
     """
 
     def clashes(rows: Tensor, others: Tensor) -> Tensor:
@@ -55,9 +57,9 @@ def box_nms(
     for rows in order.split(_CANDIDATES_AT_ONCE):
         rows = rows[~clashes(rows, kept).any(dim=1)]
         drops = clashes(rows, rows).triu(1).cpu().numpy()
-        for place, own in enumerate(drops):
-            if drops[:place, place].any():
-                own[:] = False  # a dropped box drops no other
+        for index, suppressed in enumerate(drops):
+            if drops[:index, index].any():
+                suppressed[:] = False  # a dropped box drops no other
         kept = torch.cat([kept, rows[send(~drops.any(axis=0), rows.device)]])
     return kept
 
@@ -74,7 +76,7 @@ def points_in_boxes(points: Tensor, boxes: Tensor, margin: float = 0.0) -> Tenso
 
 
 def rows_in_boxes(points: Tensor, boxes: Tensor, margin: float = 0.0) -> list[Tensor]:
-    """The same as each box's rows, for scans of any size."""
+    """The indices of the points in each box, without the `[N, K]` mask of `points_in_boxes`."""
     along, order = points[:, 0].sort()
     reach = (boxes[:, 3:5] / 2 + margin).sum(dim=1)
     firsts = torch.searchsorted(along, boxes[:, 0] - reach).tolist()
@@ -87,12 +89,13 @@ def rows_in_boxes(points: Tensor, boxes: Tensor, margin: float = 0.0) -> list[Te
 
 
 def _shared_and_union(first: Tensor, second: Tensor, bev: bool) -> tuple[Tensor, Tensor]:
-    own, other = (each[..., 3 : 5 if bev else 6].prod(dim=-1) for each in (first, second))
-    shared = _shared_area(first, second)
+    sides = slice(3, 5 if bev else 6)
+    volume, other_volume = first[..., sides].prod(dim=-1), second[..., sides].prod(dim=-1)
+    overlap = _shared_area(first, second)
     if not bev:
         (low, high), (other_low, other_high) = _heights(first, first), _heights(second, first)
-        shared = shared * (high.minimum(other_high) - low.maximum(other_low)).clamp(min=0)
-    return shared, (own + other - shared).clamp(min=torch.finfo(shared.dtype).tiny)
+        overlap = overlap * (high.minimum(other_high) - low.maximum(other_low)).clamp(min=0)
+    return overlap, (volume + other_volume - overlap).clamp(min=torch.finfo(overlap.dtype).tiny)
 
 
 def _heights(boxes: Tensor, origin: Tensor) -> tuple[Tensor, Tensor]:
@@ -115,10 +118,10 @@ def _turned(x: Tensor, y: Tensor, angle: Tensor) -> Tensor:
 
 
 def _shared_area(first: Tensor, second: Tensor) -> Tensor:
-    """The second outline, with each of its points clamped into the first, encloses just that.
+    """The intersection area of two footprints, by clamping the second's outline into the first.
 
-    Clamping bends an edge only where it crosses the line of one of the first's sides. A bend too
-    many does no harm, so touching and parallel edges need no case of their own.
+    Clamping bends an edge only where it crosses the line of one of the first's sides. An extra
+    vertex does no harm, so touching and parallel edges need no special case.
     """
     starts, half = _outline(second, first), first[..., None, 3:5] / 2
     edges = starts.roll(-1, dims=-2) - starts

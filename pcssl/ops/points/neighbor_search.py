@@ -1,20 +1,19 @@
-"""What the searches for `k` points around each query share: layouts and the choice of back end."""
+"""Shared by kNN and ball query: the input layouts, and the choice of back end."""
 
 from collections.abc import Callable
-from itertools import pairwise
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from ..kernels.dispatch import uses_kernels
-from ..kernels.self_check import passes, probe_clouds
+from ..kernels.self_check import kernel_is_verified, probe_clouds
 from .packing import Offsets, pack
 
 # The PyTorch forms hold this many distances at a time.
 _BLOCK = 1 << 24
 
-Twin = Callable[..., Tensor]  # dense query and points, k, and the op's own settings
+Reference = Callable[..., Tensor]  # dense query and points, k, and the op's own settings
 
 
 def search(
@@ -24,7 +23,7 @@ def search(
     query_offsets: Offsets | None,
     offsets: Offsets | None,
     kernel: Callable[..., Tensor],
-    twin: Twin,
+    reference: Reference,
     *settings: float,
 ) -> Tensor:
     """`[B, M, k]` indices within each cloud, or if packed `[queries, k]` rows of `points`."""
@@ -37,17 +36,17 @@ def search(
     if uses_kernels(points):
         indices = kernel(packed_query, query_bounds, packed, bounds, k, most, *settings)
     elif offsets is None:
-        return twin(query.detach().float(), points.detach().float(), k, *settings)
+        return reference(query.detach().float(), points.detach().float(), k, *settings)
     else:
-        indices = _packed(twin, packed_query, query_bounds, packed, bounds, k, *settings)
+        indices = _packed(reference, packed_query, query_bounds, packed, bounds, k, *settings)
     if offsets is None:
         return indices.view(*query.shape[:2], k)
     firsts = bounds[:-1].repeat_interleave(query_bounds.diff(), output_size=len(indices))
     return indices + firsts[:, None]
 
 
-def triton_search(op: str, twin: Twin) -> Callable[..., Tensor]:
-    """The CUDA kernel of a search, which gives way to its `twin` unless it agrees with it."""
+def triton_search(op: str, reference: Reference) -> Callable[..., Tensor]:
+    """The CUDA kernel of a search. It falls back to `reference` if it fails its self-check."""
 
     def kernel(*arguments: Any) -> Tensor:
         from ..kernels import triton_kernels
@@ -66,18 +65,18 @@ def triton_search(op: str, twin: Twin) -> Callable[..., Tensor]:
         def agrees() -> bool:
             device, radius = points.device, [0.0625] * len(settings)
             probe = (*probe_clouds([20, 3, 1], device), *probe_clouds([300, 150, 2], device), k)
-            return kernel(*probe, 20, *radius).equal(_packed(twin, *probe, *radius))
+            return kernel(*probe, 20, *radius).equal(_packed(reference, *probe, *radius))
 
-        given = (query, query_offsets, points, offsets, k)
-        if passes(op, lambda: k, points.device, agrees):
-            return kernel(*given, most_queries, *settings)
-        return _packed(twin, *given, *settings)
+        arguments = (query, query_offsets, points, offsets, k)
+        if kernel_is_verified(op, lambda: k, points.device, agrees):
+            return kernel(*arguments, most_queries, *settings)
+        return _packed(reference, *arguments, *settings)
 
     return run
 
 
 def _packed(
-    twin: Twin,
+    reference: Reference,
     query: Tensor,
     query_offsets: Tensor,
     points: Tensor,
@@ -85,12 +84,12 @@ def _packed(
     k: int,
     *settings: float,
 ) -> Tensor:
-    sizes = [[b - a for a, b in pairwise(each.tolist())] for each in (query_offsets, offsets)]
-    if all(len(set(each)) == 1 for each in sizes):
-        dense = (each.reshape(len(offsets) - 1, -1, 3) for each in (query, points))
-        return twin(*dense, k, *settings).flatten(0, 1)
+    sizes = query_offsets.diff().tolist(), offsets.diff().tolist()
+    if all(len(set(counts)) == 1 for counts in sizes):
+        dense = (packed.reshape(len(offsets) - 1, -1, 3) for packed in (query, points))
+        return reference(*dense, k, *settings).flatten(0, 1)
     clouds = zip(query.split(sizes[0]), points.split(sizes[1]), strict=True)
-    return torch.cat([twin(own[None], cloud[None], k, *settings)[0] for own, cloud in clouds])
+    return torch.cat([reference(q[None], p[None], k, *settings)[0] for q, p in clouds])
 
 
 def in_blocks(values: Tensor, cost: int, dim: int) -> tuple[Tensor, ...]:

@@ -9,9 +9,9 @@ from ..kernels.dispatch import launch, uses_numba
 from .neighbor_search import allocate_indices, in_blocks, search, triton_search
 from .packing import Offsets, squared_distances
 
-# From these sizes on, a k-d tree repays its building.
-_LEAST_POINTS_FOR_TREE, _LEAST_QUERIES_FOR_TREE = 2048, 128
-_TREE_WORK = 2000  # a query in it takes as long as so many pairs
+# From these sizes on, building a k-d tree is faster than the exhaustive search.
+_MIN_POINTS_FOR_TREE, _MIN_QUERIES_FOR_TREE = 2048, 128
+_TREE_WORK = 2000  # one tree query costs about as much as this many point pairs
 
 
 def knn(
@@ -23,13 +23,13 @@ def knn(
 ) -> tuple[Tensor, Tensor]:
     """Euclidean distances (differentiable, float32) and indices, laid out as in `knn_indices`."""
     indices = knn_indices(query, points, k, query_offsets, offsets)
-    learning = torch.is_grad_enabled() and (query.requires_grad or points.requires_grad)
-    if uses_numba(points) and not learning:
+    needs_grad = torch.is_grad_enabled() and (query.requires_grad or points.requires_grad)
+    if uses_numba(points) and not needs_grad:
         return _distances(query.detach().float(), points.detach().float(), indices).sqrt_(), indices
     # With the axes first, every operation runs along contiguous rows.
     axes, origins = points.float().transpose(-1, -2), query.float().transpose(-1, -2)
-    places = indices.flatten(-2).unsqueeze(-2).expand(*axes.shape[:-1], -1)
-    x, y, z = (axes.gather(-1, places).unflatten(-1, (-1, k)) - origins[..., None]).unbind(-3)
+    gather_index = indices.flatten(-2).unsqueeze(-2).expand(*axes.shape[:-1], -1)
+    x, y, z = (axes.gather(-1, gather_index).unflatten(-1, (-1, k)) - origins[..., None]).unbind(-3)
     squared = x * x + y * y + z * z
     same = squared == 0  # where the root has no gradient
     return squared.masked_fill(same, 1).sqrt().masked_fill(same, 0), indices
@@ -37,11 +37,11 @@ def knn(
 
 @torch.library.custom_op("pcssl::knn_distances", mutates_args=(), device_types="cpu")
 def _distances(query: Tensor, points: Tensor, indices: Tensor) -> Tensor:
-    """Squared, and without holding the neighbours' coordinates."""
+    """Squared distances to the neighbours, without gathering their coordinates."""
     from ..kernels.numba_exhaustive import measure_neighbors
 
     out = query.new_empty(indices.shape)
-    dense = [each if query.ndim == 3 else each[None] for each in (query, points, indices, out)]
+    dense = [x if query.ndim == 3 else x[None] for x in (query, points, indices, out)]
     launch(measure_neighbors, dense[0].shape[1], 8 * out.numel(), *dense)
     return out
 
@@ -138,21 +138,20 @@ def _search(
     from ..kernels import numba_exhaustive, numba_spatial
 
     indices = allocate_indices(query, query_offsets, points, offsets, k)
-    clouds, given = len(offsets) - 1, (query, query_offsets, points, offsets, indices)
-    if most_queries < _LEAST_QUERIES_FOR_TREE or int(offsets.diff().max()) < _LEAST_POINTS_FOR_TREE:
+    clouds, arguments = len(offsets) - 1, (query, query_offsets, points, offsets, indices)
+    if most_queries < _MIN_QUERIES_FOR_TREE or int(offsets.diff().max()) < _MIN_POINTS_FOR_TREE:
         work = len(query) * len(points) // max(1, clouds)
-        launch(numba_exhaustive.nearest_neighbors, clouds, work, *given)
+        launch(numba_exhaustive.nearest_neighbors, clouds, work, *arguments)
     elif clouds >= torch.get_num_threads():
-        launch(numba_spatial.nearest_in_clouds, clouds, _TREE_WORK * len(query), *given)
+        launch(numba_spatial.nearest_in_clouds, clouds, _TREE_WORK * len(query), *arguments)
     else:  # the threads share each cloud's queries
         counts, sizes = query_offsets.diff().tolist(), offsets.diff().tolist()
-        for own, cloud, out in zip(
-            query.split(counts), points.split(sizes), indices.split(counts), strict=True
-        ):
+        parts = query.split(counts), points.split(sizes), indices.split(counts)
+        for queries, cloud, out in zip(*parts, strict=True):
             tree = numba_spatial.build_tree(cloud.contiguous().numpy())
-            order = numba_spatial.morton_order(own.contiguous().numpy())
-            search_tree, work = numba_spatial.nearest_in_tree, _TREE_WORK * len(own)
-            launch(search_tree, len(own), work, own, order, len(cloud), *tree, out)
+            order = numba_spatial.morton_order(queries.contiguous().numpy())
+            search_tree, work = numba_spatial.nearest_in_tree, _TREE_WORK * len(queries)
+            launch(search_tree, len(queries), work, queries, order, len(cloud), *tree, out)
     return indices
 
 

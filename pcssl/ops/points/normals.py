@@ -19,10 +19,10 @@ def estimate_normals(points: Tensor, k: int = 16, offsets: Offsets | None = None
     rows = knn_indices(points, points, k, offsets, offsets)
     near = gather(points, rows) if offsets is None else points[rows]
     near = near - near.mean(dim=-2, keepdim=True)
-    spread = _unit(_gram(near))
-    # The adjugate has the same eigenvectors, with the least as its largest. Squaring leaves that
-    # alone, which needs no solver, and so no wait for a GPU.
-    matrix = torch.linalg.cross(spread.roll(-1, dims=-2), spread.roll(1, dims=-2))
+    covariance = _unit(_gram(near))
+    # The adjugate's largest eigenvector is the covariance's smallest. Repeated squaring isolates it
+    # without an eigensolver, which would synchronise with the GPU.
+    matrix = torch.linalg.cross(covariance.roll(-1, dims=-2), covariance.roll(1, dims=-2))
     is_flat = matrix.diagonal(dim1=-2, dim2=-1).sum(dim=-1, keepdim=True) > 1e-6
     matrix = matrix * is_flat[..., None]
     for _ in range(_SQUARINGS):
@@ -32,7 +32,7 @@ def estimate_normals(points: Tensor, k: int = 16, offsets: Offsets | None = None
 
 
 def _gram(rows: Tensor) -> Tensor:
-    """`rowsᵀ rows`, which mixed precision would round."""
+    """`rowsᵀ rows`, without a matmul, which autocast would run in low precision."""
     return (rows[..., :, None] * rows[..., None, :]).sum(dim=-3)
 
 

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from pcssl.runtime.devices import send
 
-# Checking a tensor of them that lies on a GPU waits for it; a list costs nothing.
+# Validating offsets on a GPU forces a synchronisation. A list avoids it.
 Offsets = Tensor | Sequence[int]
 
 

@@ -10,7 +10,7 @@ from pcssl.runtime.devices import current_dtype
 
 from ..kernels.dispatch import launch, uses_numba
 
-# So many of the layer's outputs are made at a time, and stay in the processor's cache.
+# The layer's outputs are computed in chunks of this size, which fit in the CPU cache.
 _OUTPUTS_AT_ONCE = 1 << 19
 
 
@@ -34,9 +34,9 @@ def _linear_max(values: Tensor, weight: Tensor) -> tuple[Tensor, Tensor]:
 
     outputs = _allocate(values, weight)
     step = max(1, _OUTPUTS_AT_ONCE * torch.get_num_threads() // (values.shape[1] * len(weight)))
-    for own, *out in zip(*(each.split(step) for each in (values, *outputs)), strict=True):
-        products = (own @ weight.T).float()
-        launch(largest_in_groups, len(own), products.numel(), products, *out)
+    for chunk, *out in zip(*(tensor.split(step) for tensor in (values, *outputs)), strict=True):
+        products = (chunk @ weight.T).float()
+        launch(largest_in_groups, len(chunk), products.numel(), products, *out)
     return outputs
 
 
@@ -49,22 +49,22 @@ def _allocate(values: Tensor, weight: Tensor) -> tuple[Tensor, Tensor]:
 def _gradients(
     gradient: Tensor, winners: Tensor, values: Tensor, weight: Tensor
 ) -> tuple[Tensor, Tensor]:
-    from ..kernels.numba_pooling import to_weights, to_winners
+    from ..kernels.numba_pooling import input_gradient, weight_gradient
 
     dtype, values, weight = values.dtype, values.float(), weight.float()
-    of_values, of_weight = values.new_empty(values.shape), weight.new_zeros(weight.shape)
+    grad_values, grad_weight = values.new_empty(values.shape), weight.new_zeros(weight.shape)
     work = gradient.numel() * values.shape[2]
-    launch(to_winners, len(values), work, gradient, winners, weight, of_values)
-    launch(to_weights, len(weight), work, gradient, winners, values, of_weight)
-    return of_values.to(dtype), of_weight.to(dtype)
+    launch(input_gradient, len(values), work, gradient, winners, weight, grad_values)
+    launch(weight_gradient, len(weight), work, gradient, winners, values, grad_weight)
+    return grad_values.to(dtype), grad_weight.to(dtype)
 
 
-def _remember(ctx: Any, inputs: tuple[Tensor, Tensor], output: tuple[Tensor, Tensor]) -> None:
+def _setup_context(ctx: Any, inputs: tuple[Tensor, Tensor], output: tuple[Tensor, Tensor]) -> None:
     ctx.save_for_backward(output[1], *inputs)
 
 
 _linear_max.register_fake(_allocate)
-_gradients.register_fake(lambda _, __, *given: tuple(each.new_empty(each.shape) for each in given))
+_gradients.register_fake(lambda _, __, *inputs: tuple(x.new_empty(x.shape) for x in inputs))
 _linear_max.register_autograd(
-    lambda ctx, gradient, _: _gradients(gradient, *ctx.saved_tensors), setup_context=_remember
+    lambda ctx, gradient, _: _gradients(gradient, *ctx.saved_tensors), setup_context=_setup_context
 )

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from ..kernels.dispatch import launch, uses_kernels
-from ..kernels.self_check import passes, probe_clouds
+from ..kernels.self_check import kernel_is_verified, probe_clouds
 from .packing import Offsets, pack, pad, squared_distances
 
 
@@ -101,7 +101,7 @@ def _sample_triton(
         return kernel(clouds, bounds, first, 8, size()).equal(expected)
 
     _check_start(offsets, start)
-    if passes("farthest_point_sample", size, points.device, agrees):
+    if kernel_is_verified("farthest_point_sample", size, points.device, agrees):
         return kernel(points, offsets, start, count, longest)
     return _sample_torch(pad(points, offsets), start, count)
 

@@ -26,9 +26,9 @@ class Camera:
         cls, azimuth: float, elevation: float, distance: float = 4.0, fov: float = 28.0
     ) -> "Camera":
         """Frame the unit ball. Angles are in degrees; the azimuth runs from +x towards +y."""
-        turn, rise = math.radians(azimuth), math.radians(elevation)
-        x, y, z = math.cos(turn), math.sin(turn), math.sin(rise)
-        flat = math.cos(rise)
+        azimuth_rad, elevation_rad = math.radians(azimuth), math.radians(elevation)
+        x, y, z = math.cos(azimuth_rad), math.sin(azimuth_rad), math.sin(elevation_rad)
+        flat = math.cos(elevation_rad)
         eye = (distance * flat * x, distance * flat * y, distance * z)
         return cls(eye, up=(-z * x, -z * y, flat), fov=fov)
 

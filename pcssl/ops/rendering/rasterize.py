@@ -9,7 +9,7 @@ from torch import Tensor
 from pcssl.runtime.devices import send
 
 from ..kernels.dispatch import launch, uses_kernels
-from ..kernels.self_check import passes, probe_clouds
+from ..kernels.self_check import kernel_is_verified, probe_clouds
 from ..points.packing import Offsets, listed
 
 # The PyTorch form holds this many candidate pixels at a time.
@@ -33,10 +33,8 @@ def rasterize(splats: Tensor, offsets: Offsets, size: int) -> tuple[Tensor, Tens
         raise ValueError("splats must be [points, 5], with offsets that rise from 0 to their count")
     splats = splats.detach().float()
     center, radius = splats[:, :2], splats[:, 3:4]
-    in_view = ((center + radius >= 0) & (center - radius <= size)).all(
-        dim=1
-    ) & splats.isfinite().all(dim=1)
-    splats = splats.where(in_view[:, None], 0.0)
+    in_view = ((center + radius >= 0) & (center - radius <= size)).all(dim=1)
+    splats = splats.where((in_view & splats.isfinite().all(dim=1))[:, None], 0.0)
     draw = _draw if uses_kernels(splats) else _draw_torch
     return draw(splats, send(offsets, splats.device, torch.long), size)
 
@@ -94,7 +92,7 @@ def _draw_triton(splats: Tensor, offsets: Tensor, size: int) -> tuple[Tensor, Te
         probe = torch.cat([size * points[:, :2], points[:, 2:], 3 * points[:, :2]], dim=1), bounds
         return all(map(torch.equal, kernel(*probe), _draw_torch(*probe, size)))
 
-    if passes("rasterize", lambda: size, splats.device, agrees):
+    if kernel_is_verified("rasterize", lambda: size, splats.device, agrees):
         return kernel(splats, offsets)
     return _draw_torch(splats, offsets, size)
 

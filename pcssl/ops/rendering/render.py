@@ -33,9 +33,9 @@ def render(
 
     Args:
         points: `[B, N, 3]`, or `[points, 3]` with `offsets` `[B + 1]`.
-        camera: Or one for each cloud, all with one field of view and one distance to the target.
-        radius: Of a splat, in the units of the points. By default wide enough to close the gaps
-            between each cloud's points.
+        camera: One camera, or one for each cloud with the same fov and distance to the target.
+        radius: The splats' radius, in the units of the points. By default it is wide enough to
+            close the gaps between each cloud's points.
         solid: Merge the splats into a surface, and trim the width that they add to its outline.
         relief: The share of the shade that comes from a light on the surface. The rest comes
             from depth: nearer is darker.
@@ -48,7 +48,7 @@ def render(
     offsets = range(0, len(packed) + 1, longest) if offsets is None else listed(offsets)
     sizes, device = bounds.diff(), packed.device
     cameras = [camera] * len(sizes) if isinstance(camera, Camera) else camera
-    lenses = [(each.focal_length(size), math.dist(each.eye, each.target)) for each in cameras]
+    lenses = [(view.focal_length(size), math.dist(view.eye, view.target)) for view in cameras]
     if len(cameras) != len(sizes) or not np.allclose(lenses, lenses[0]):
         raise ValueError("each cloud needs a camera, all with the same fov and distance")
     focal, target_distance = lenses[0]
@@ -59,9 +59,9 @@ def render(
     else:
         radii = packed.new_full(sizes.shape, radius)
 
-    distinct = {id(each): each for each in cameras}
-    poses = {key: np.vstack([each.eye, each.axes()]).T for key, each in distinct.items()}
-    pose = send(np.stack([poses[id(each)] for each in cameras]), device, torch.float32)
+    distinct = {id(view): view for view in cameras}
+    poses = {key: np.vstack([view.eye, view.axes()]).T for key, view in distinct.items()}
+    pose = send(np.stack([poses[id(view)] for view in cameras]), device, torch.float32)
     cloud = torch.repeat_interleave(sizes, output_size=len(packed))
     point_radii, point_poses = radii[cloud], pose.index_select(0, cloud)  # [points, xyz, 4]
     x, y, z = ((packed - point_poses[..., 0])[..., None] * point_poses[..., 1:]).unbind(dim=1)
@@ -98,9 +98,9 @@ def _spacing(points: Tensor, offsets: Offsets, probes: int = 64) -> Tensor:
     return distances[:, -1].view(-1, probes).sort(dim=1).values[:, (probes - 1) // 2]
 
 
-def _erode(depth: Tensor, steps: Tensor, most: int) -> Tensor:
+def _erode(depth: Tensor, steps: Tensor, max_steps: int) -> Tensor:
     """Let the farther depth spread by `steps` pixels in each picture, in an octagon."""
-    for step in range(most):
+    for step in range(max_steps):
         padded = functional.pad(depth, (1, 1, 1, 1), value=-torch.inf)
         across = padded[..., :-2].maximum(padded[..., 1:-1]).maximum(padded[..., 2:])
         ends = across if step % 2 else padded[..., 1:-1]

@@ -23,12 +23,13 @@ def submanifold_conv(features: Tensor, weight: Tensor, grid: Grid) -> Tensor:
     if size == 1:
         return functional.linear(features, weight)
     shape = (weight.shape[0], size, features.shape[1])
-    if features.is_cuda and uses_kernels(features) and spconv_works(shape, features.device, _own):
+    may_use_spconv = features.is_cuda and uses_kernels(features)
+    if may_use_spconv and spconv_works(shape, features.device, _builtin_conv):
         return spconv_convolution(features, weight, grid, size)
-    return _own(features, weight, grid, size)
+    return _builtin_conv(features, weight, grid, size)
 
 
-def _own(features: Tensor, weight: Tensor, grid: Grid, size: int) -> Tensor:
+def _builtin_conv(features: Tensor, weight: Tensor, grid: Grid, size: int) -> Tensor:
     return sparse_conv(features, weight, submanifold_rulebook(grid, size))
 
 
@@ -66,25 +67,27 @@ class _Convolution(torch.autograd.Function):
     @staticmethod
     @torch.autograd.function.once_differentiable
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, Tensor, None]:
-        (features, weight), book, wanted = ctx.saved_tensors, ctx.rulebook, ctx.needs_input_grad[0]
+        features, weight = ctx.saved_tensors
+        book, needs_input_grad = ctx.rulebook, ctx.needs_input_grad[0]
         blocks, gradient, sums = book.backward or book.forward, gradient.contiguous(), []
         matrices = weight.transpose(0, 1).contiguous()
-        of_weight = torch.zeros_like(matrices)
-        taps = list(zip(matrices, of_weight, strict=True))[:: 1 if book.backward else -1]
-        for rules, own in zip(blocks, features.split([len(e.starts) for e in blocks]), strict=True):
-            products = features.new_empty(len(rules.sources), features.shape[1] * wanted)
+        grad_weight = torch.zeros_like(matrices)
+        taps = list(zip(matrices, grad_weight, strict=True))[:: 1 if book.backward else -1]
+        sizes = [len(rules.starts) for rules in blocks]
+        for rules, block_features in zip(blocks, features.split(sizes), strict=True):
+            products = features.new_empty(len(rules.sources), features.shape[1] * needs_input_grad)
             parts = _by_tap(rules, rules.sources, rules.targets, products)
-            for (matrix, of_matrix), outputs, inputs, out in zip(taps, *parts, strict=True):
-                arriving = gradient.index_select(0, outputs)
-                of_matrix.addmm_(arriving.T, own.index_select(0, inputs))
-                if wanted:
-                    torch.mm(arriving, matrix, out=out)
-            sums += [_summed(products, rules)] if wanted else []
-        return torch.cat(sums) if wanted else None, of_weight.transpose(0, 1), None
+            for (matrix, grad_matrix), outputs, inputs, out in zip(taps, *parts, strict=True):
+                grad_outputs = gradient.index_select(0, outputs)
+                grad_matrix.addmm_(grad_outputs.T, block_features.index_select(0, inputs))
+                if needs_input_grad:
+                    torch.mm(grad_outputs, matrix, out=out)
+            sums += [_summed(products, rules)] if needs_input_grad else []
+        return torch.cat(sums) if needs_input_grad else None, grad_weight.transpose(0, 1), None
 
 
-def _by_tap(rules: Rules, *of_pairs: Tensor) -> list[tuple[Tensor, ...]]:
-    return [each.split(rules.counts) for each in of_pairs]
+def _by_tap(rules: Rules, *pair_values: Tensor) -> list[tuple[Tensor, ...]]:
+    return [values.split(rules.counts) for values in pair_values]
 
 
 def _summed(products: Tensor, rules: Rules) -> Tensor:

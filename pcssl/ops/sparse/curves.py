@@ -1,4 +1,4 @@
-"""Orders in which cells that follow each other lie near each other."""
+"""Space-filling curves, which serialise cells so that consecutive ones lie close together."""
 
 import torch
 from torch import Tensor
@@ -7,7 +7,7 @@ BITS = 16  # of each coordinate
 
 
 def z_order(cells: Tensor) -> Tensor:
-    """`[N]` places on Morton's curve, of `[N, 3]` cells from 0 to below 2¹⁶."""
+    """The `[N]` Morton codes of `[N, 3]` cells, whose coordinates are from 0 to below 2¹⁶."""
     for shift, mask in (
         (16, 0x0000FF0000FF),
         (8, 0x00F00F00F00F),
@@ -19,7 +19,7 @@ def z_order(cells: Tensor) -> Tensor:
 
 
 def hilbert_order(cells: Tensor) -> Tensor:
-    """The same on Hilbert's curve, by Skilling's method (2004)."""
+    """The `[N]` Hilbert codes of `[N, 3]` cells, by Skilling's method (2004)."""
     axes = list(cells.int().T.contiguous())
     for bit in range(BITS - 1, 0, -1):
         below = (1 << bit) - 1

@@ -15,7 +15,7 @@ from pcssl.runtime.devices import send
 from ..kernels.dispatch import launch, uses_numba
 from .voxels import Grid, cell_keys
 
-# The products for so many targets stay in a processor's cache. A GPU takes all at once.
+# On the CPU, targets are processed in blocks that fit in the cache. A GPU takes all at once.
 _TARGETS_AT_ONCE = 8192
 
 
@@ -24,9 +24,9 @@ class Rules(NamedTuple):
 
     sources: Tensor
     targets: Tensor  # counted within the block
-    counts: list[int]  # of each tap's pairs
-    by_target: Tensor  # the pairs' numbers, sorted by their target
-    starts: Tensor  # where each target's begin in that
+    counts: list[int]  # the number of pairs of each tap
+    by_target: Tensor  # the pairs' indices, sorted by target
+    starts: Tensor  # where each target's pairs start in `by_target`
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,13 +42,13 @@ class Rulebook:
     backward: list[Rules] | None = None
 
     def transposed(self) -> "Rulebook":
-        """Of a strided convolution: the one that leads back to its input's grid."""
+        """The rulebook of the transposed convolution, back to the strided one's input grid."""
         assert self.backward is not None
         return Rulebook(self.backward, self.forward)
 
 
 def submanifold_rulebook(grid: Grid, kernel_size: int) -> Rulebook:
-    """From the grid to itself. The grid keeps it."""
+    """The rulebook from a grid to itself. It is cached on the grid."""
     if kernel_size < 1 or kernel_size % 2 == 0:
         raise ValueError(f"kernel_size must be odd and positive, not {kernel_size}")
     if (name := ("submanifold", kernel_size)) not in grid.memory:
@@ -64,7 +64,10 @@ def submanifold_rulebook(grid: Grid, kernel_size: int) -> Rulebook:
 def strided_rulebook(
     grid: Grid, kernel_size: int = 2, stride: int = 2, padding: int = 0
 ) -> tuple[Grid, Rulebook]:
-    """To every cell of a coarser grid whose window holds a voxel, and that grid."""
+    """The output grid and the rulebook of a strided convolution.
+
+    The grid has every cell whose kernel window holds an input voxel.
+    """
     if not 1 <= stride <= kernel_size:
         raise ValueError(f"stride must be from 1 to kernel_size, not {stride}")
     device, count = grid.cells.device, len(grid)
@@ -78,9 +81,9 @@ def strided_rulebook(
     x, y, z = taps[sources, choice].T
     tap = (x * kernel_size + y) * kernel_size + z
 
-    def rules(rows: int, own: Tensor, other: Tensor) -> list[Rules]:
-        table = torch.full((rows, kernel_size**3), -1, dtype=torch.int32, device=device)
-        return _rules_of(table.index_put_((own, tap), other.int()))
+    def rules(num_rows: int, to_rows: Tensor, from_rows: Tensor) -> list[Rules]:
+        table = torch.full((num_rows, kernel_size**3), -1, dtype=torch.int32, device=device)
+        return _rules_of(table.index_put_((to_rows, tap), from_rows.int()))
 
     return coarse, Rulebook(rules(len(coarse), targets, sources), rules(count, sources, targets))
 
@@ -123,4 +126,4 @@ def _pairs_torch(table: Tensor) -> list[Tensor]:
 def _pairs(table: Tensor) -> list[Tensor]:
     from ..kernels.numba_sparse import list_pairs
 
-    return [torch.from_numpy(each) for each in list_pairs(table.numpy())]
+    return [torch.from_numpy(array) for array in list_pairs(table.numpy())]

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from pcssl.runtime.devices import autocast, current_dtype
 
-from ..kernels.self_check import passes, probe_clouds
+from ..kernels.self_check import kernel_is_verified, probe_clouds
 from .voxels import Grid, voxelize
 
 Convolution = Callable[[Tensor, Tensor, Grid, int], Tensor]
@@ -22,8 +22,8 @@ def _installed() -> bool:
     return find_spec("spconv") is not None
 
 
-def spconv_works(shape: Shape, device: torch.device, twin: Convolution) -> bool:
-    """Whether it is installed, and gives the `twin`'s values and gradients for such a layer."""
+def spconv_works(shape: Shape, device: torch.device, reference: Convolution) -> bool:
+    """Whether spconv is installed, and matches `reference`'s values and gradients for a layer."""
 
     def agrees() -> bool:
         from spconv.cppconstants import CPU_ONLY_BUILD
@@ -33,24 +33,26 @@ def spconv_works(shape: Shape, device: torch.device, twin: Convolution) -> bool:
         points, offsets = probe_clouds([300, 200], device)
         grid, generator = voxelize(points, 0.125, offsets)[0], torch.Generator().manual_seed(0)
         out_width, size, width = shape
-        given = [
-            torch.randn(each, generator=generator).to(device).requires_grad_()
-            for each in ((len(grid), width), (out_width, size**3 * width))
+        inputs = [
+            torch.randn(dims, generator=generator).to(device).requires_grad_()
+            for dims in ((len(grid), width), (out_width, size**3 * width))
         ]
         results = []
-        for convolve in (spconv_convolution, twin):
-            out = convolve(given[0], given[1], grid, size)
-            results.append([out, *torch.autograd.grad(out.square().sum(), given)])
+        for convolve in (spconv_convolution, reference):
+            out = convolve(inputs[0], inputs[1], grid, size)
+            results.append([out, *torch.autograd.grad(out.square().sum(), inputs)])
         return all((a - b).norm() < 1e-2 * b.norm() for a, b in zip(*results, strict=True))
 
     def in_any_mode() -> bool:
-        # The last undoes activation checkpointing, which would expect these tensors again.
-        unhooked = torch.autograd.graph.saved_tensors_hooks(lambda each: each, lambda each: each)
+        # Identity hooks turn off activation checkpointing, which would try to recompute the check.
+        unhooked = torch.autograd.graph.saved_tensors_hooks(lambda x: x, lambda x: x)
         exact = autocast(device, torch.float32)
         with torch.inference_mode(False), torch.enable_grad(), exact, unhooked:
             return agrees()
 
-    return _installed() and passes("spconv", lambda: shape, device, in_any_mode, "spconv")
+    return _installed() and kernel_is_verified(
+        "spconv", lambda: shape, device, in_any_mode, "spconv"
+    )
 
 
 def spconv_convolution(features: Tensor, weight: Tensor, grid: Grid, size: int) -> Tensor:
@@ -60,7 +62,7 @@ def spconv_convolution(features: Tensor, weight: Tensor, grid: Grid, size: int) 
         cells = grid.cells - grid.cells.amin(dim=0)
         grid.memory["spconv"] = cells.int(), (cells[:, 1:].amax(dim=0) + size).tolist(), {}
     cells, extent, tables = grid.memory["spconv"]
-    # It has no bf16, and in its place would take fp16 with no scaling of the loss.
+    # spconv has no bf16, and would fall back to fp16 without loss scaling.
     dtype = torch.float16 if current_dtype(features.device) == torch.float16 else torch.float32
     sparse = SparseConvTensor(features.to(dtype), cells, extent, len(grid.sizes))
     sparse.indice_dict = tables

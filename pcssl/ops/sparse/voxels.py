@@ -12,7 +12,7 @@ from pcssl.runtime.devices import send
 
 from ..points.packing import Offsets, pack
 
-_MOST_CELLS = 2**62
+_MAX_CELLS = 2**62
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,12 +21,12 @@ class Grid:
 
     cells: Tensor  # [voxels, 4] int64: cloud, x, y, z
     sizes: tuple[int, ...]
-    # What convolutions on this grid have worked out, so that each is done once.
+    # A cache of this grid's rulebooks.
     memory: dict[Any, Any] = field(default_factory=dict)
 
     @classmethod
     def of(cls, cells: Tensor, clouds: int) -> tuple["Grid", Tensor]:
-        """From `[N, 4]` cells in any order and with repeats. Also gives the row of each."""
+        """Build from unsorted `[N, 4]` cells with repeats. Also return each one's voxel index."""
         keys, rows = cell_keys(cells)[0].unique(return_inverse=True)
         distinct = cells.new_empty(len(keys), 4).index_copy_(0, rows, cells)
         return cls(distinct, tuple(distinct[:, 0].bincount(minlength=clouds).tolist())), rows
@@ -40,22 +40,22 @@ class Grid:
 
 
 def cell_keys(cells: Tensor, margin: int = 0) -> tuple[Tensor, list[int]]:
-    """Numbers that order as the cells do, and their steps along the four columns.
+    """Integer keys that sort as the cells do, and the stride of each of the four columns.
 
-    No cell within `margin` of one of these has the number of another.
+    Keys stay unique for cells up to `margin` outside the occupied range.
     """
     low, high = torch.stack(cells.T.contiguous().aminmax(dim=1)).tolist()
     spans = [last - first + 1 + margin for first, last in zip(low, high, strict=True)]
-    if prod(spans) > _MOST_CELLS:
+    if prod(spans) > _MAX_CELLS:
         raise PcsslError(
-            f"These clouds span {' × '.join(f'{each:,}' for each in spans[1:])} voxels, which is "
+            f"These clouds span {' × '.join(f'{span:,}' for span in spans[1:])} voxels, which is "
             "too many to number. Raise the voxel size, or remove far outliers."
         )
-    steps = [prod(spans[axis + 1 :]) for axis in range(4)]
+    strides = [prod(spans[axis + 1 :]) for axis in range(4)]
     keys = cells[:, 3] - low[3]
     for axis in range(3):
-        keys.add_(cells[:, axis] - low[axis], alpha=steps[axis])
-    return keys, steps
+        keys.add_(cells[:, axis] - low[axis], alpha=strides[axis])
+    return keys, strides
 
 
 def voxelize(points: Tensor, size: float, offsets: Offsets | None = None) -> tuple[Grid, Tensor]:
@@ -75,11 +75,11 @@ def voxelize(points: Tensor, size: float, offsets: Offsets | None = None) -> tup
 
 
 def grid_pool(features: Tensor, rows: Tensor, count: int, reduce: str = "mean") -> Tensor:
-    """`[count, C]`: the `mean` or `max` of the `[N, C]` features that have each of the `rows`."""
+    """Pool `[N, C]` features into `[count, C]` by their voxel `rows`, with `mean` or `max`."""
     pooled = features.new_zeros(count, features.shape[1])
     if reduce == "max":
         places = rows[:, None].expand_as(features)
-        # With itself left out, torch would still share the gradient of a maximum of 0 with it.
+        # Not include_self=False: torch would still give the initial 0 a share of a tie's gradient.
         return pooled.fill_(-torch.inf).scatter_reduce(0, places, features, "amax")
     if reduce != "mean":
         raise ValueError(f"reduce must be 'mean' or 'max', not {reduce!r}")

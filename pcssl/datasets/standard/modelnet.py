@@ -14,9 +14,8 @@ from pcssl.registry import DATASETS
 from pcssl.runtime.progress import logger
 from pcssl.structures import PointCloud
 
-from .arrays import ArrayDataset
-from .base import Listing, PointDataset
-from .layout import (
+from ..base import Listing, PointDataset
+from ..layout import (
     listed_files,
     matching,
     report_missing,
@@ -25,8 +24,9 @@ from .layout import (
     require_root,
     stack_files,
 )
+from ..transforms import SampleSurface
+from .arrays import ArrayDataset
 from .stores import ParsedFiles, Reader, Stacks, Tables, class_numbers
-from .transforms import SampleSurface
 
 MODELNET40 = """
 airplane bathtub bed bench bookshelf bottle bowl car chair cone cup curtain desk door dresser
@@ -46,9 +46,10 @@ class ModelNet(PointDataset):
     """ModelNet40 or 10, as meshes, resampled text or its cache, HDF5, or arrays.
 
     Args:
+        root: The folder of the download. Its layout is detected.
         subset: 40, or 10 for ModelNet10's classes alone.
-        skip_missing: Go on without the shapes that a list names and the folder lacks.
-        up_axis: By default that of the layout.
+        skip_missing: Skip the shapes that a split lists but the folder lacks.
+        up_axis: The files' up axis, "y" or "z". By default it follows from the layout.
     """
 
     def __init__(
@@ -70,13 +71,13 @@ class ModelNet(PointDataset):
             "ply_data_*.h5": (self._hdf5, "y"),
             "*/t*/*.off": (self._meshes, "z"),
         }
-        found = next((pattern for pattern in layouts if matching(self.root, pattern)), None)
-        if found is None:
+        detected = next((pattern for pattern in layouts if matching(self.root, pattern)), None)
+        if detected is None:
             raise PcsslError(
                 f"{self.root} holds no ModelNet. Pass --data PATH, naming a folder that holds "
                 f"{_LAYOUTS}."
             )
-        self._open, axis = layouts[found]
+        self._open, axis = layouts[detected]
         super().__init__(up_axis=up_axis or axis, **inherited)
 
     def list_split(self, split: str) -> Listing:
@@ -111,9 +112,8 @@ class ModelNet(PointDataset):
         if len(classes) < self.size:
             logger.warning(f"Warning: {self.root} holds {len(classes)} of the {self.size} classes.")
         labels = np.searchsorted(classes, [path.parents[1].name for path in paths])
-        return Listing([path.stem for path in paths], labels, classes), ParsedFiles(
-            paths, _sample_mesh
-        )
+        listing = Listing([path.stem for path in paths], labels, classes)
+        return listing, ParsedFiles(paths, _sample_mesh)
 
     def _resampled(self, split: str) -> tuple[Listing, Reader]:
         prefix, layout = f"modelnet{self.size}", _RESAMPLED.replace("40", str(self.size))
@@ -122,9 +122,9 @@ class ModelNet(PointDataset):
         names_file = require_file(self.root / f"{prefix}_shape_names.txt", layout)
         classes = read_words(names_file)
         ids = read_words(require_file(self.root / f"{prefix}_{split}.txt", layout))
-        if strangers := [name for name in ids if name.rpartition("_")[0] not in classes]:
+        if unknown := [name for name in ids if name.rpartition("_")[0] not in classes]:
             raise PcsslError(
-                f"{prefix}_{split}.txt lists {strangers[0]!r}, which is of no class in "
+                f"{prefix}_{split}.txt lists {unknown[0]!r}, which is of no class in "
                 f"{names_file}. List one <class>_<number> a line."
             )
         names = [f"{name.rpartition('_')[0]}/{name}.txt" for name in ids]
@@ -132,14 +132,21 @@ class ModelNet(PointDataset):
             self.root / name for name in listed_files(self.root, names, layout, self.skip_missing)
         ]
         labels = np.array([classes.index(path.parent.name) for path in paths], np.int64)
-        return Listing([path.stem for path in paths], labels, classes), ParsedFiles(
-            paths, _parse_text
-        )
+        listing = Listing([path.stem for path in paths], labels, classes)
+        return listing, ParsedFiles(paths, _parse_text)
 
 
 @DATASETS.register_module()
 class ModelNetFewShot(PointDataset):
-    """Point-BERT's published few-shot episodes of ModelNet40."""
+    """Point-BERT's published few-shot episodes of ModelNet40.
+
+    Args:
+        root: The folder that holds `<ways>way_<shots>shot/<fold>.pkl`.
+        ways: The number of classes in an episode.
+        shots: The number of training shapes in each class.
+        fold: The episode's number, from 0.
+        up_axis: The files' up axis, "y" or "z".
+    """
 
     def __init__(
         self,
@@ -162,8 +169,8 @@ class ModelNetFewShot(PointDataset):
             self._read = Tables(tables, self.path)
             numbers = class_numbers(np.array(labels), self.ways, self.path)
             named = {
-                int(np.ravel(own)[0]): MODELNET40[int(np.ravel(old)[0])]
-                for _, own, old in contents["train"]
+                int(np.ravel(episode_label)[0]): MODELNET40[int(np.ravel(original_label)[0])]
+                for _, episode_label, original_label in contents["train"]
             }
             classes = [named[label] for label in range(self.ways)]
         return Listing([f"{split}/{row}" for row in range(len(tables))], numbers, classes)

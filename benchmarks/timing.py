@@ -1,4 +1,4 @@
-"""Timing several ways to do one job, interleaved."""
+"""Time several implementations of one job, interleaved."""
 
 import ctypes
 import gc
@@ -17,16 +17,17 @@ _SECONDS_A_TIMING = 0.2
 
 
 @dataclass(frozen=True)
-class Contest:
-    """
+class Comparison:
+    """The implementations to time against each other.
+
     Args:
-        ways: By name, `OURS` among them. They have been checked to give the same result.
-        goal: For the fastest peer's time over ours.
-        units: How many steps one call makes.
-        operations: Of one call of ours, if its share of the machine's rate is to be told.
+        implementations: By name, `OURS` among them. They have been checked to agree.
+        goal: The target speed-up: the fastest peer's time over ours.
+        units: The number of training steps in one call.
+        operations: The FLOPs of one call of ours, to report as a share of the machine's rate.
     """
 
-    ways: Mapping[str, Callable[[], object]]
+    implementations: Mapping[str, Callable[[], object]]
     goal: float | None
     units: int = 1
     operations: float = 0
@@ -67,31 +68,31 @@ def matrix_rate() -> float:
     return 2 * 2048**3 / min(seconds(lambda: matrix @ matrix) for _ in range(5))
 
 
-def run(contest: Contest, rounds: int) -> dict[str, str]:
+def run(comparison: Comparison, rounds: int) -> dict[str, str]:
     """A row of the table. The ratio is taken in each round, against the peer that is fastest."""
     memory, first = {}, {}
-    for name, work in contest.ways.items():
+    for name, work in comparison.implementations.items():
         started = perf_counter()
         memory[name] = extra_memory(work)
         first[name] = perf_counter() - started
     repeats = {
         name: max(1, round(_SECONDS_A_TIMING / seconds(work))) if first[name] < 1 else 1
-        for name, work in contest.ways.items()
+        for name, work in comparison.implementations.items()
     }
-    times: dict[str, list[float]] = {name: [] for name in contest.ways}
+    times: dict[str, list[float]] = {name: [] for name in comparison.implementations}
     for _ in range(rounds):
-        for name, work in contest.ways.items():
+        for name, work in comparison.implementations.items():
             times[name].append(seconds(work, repeats[name]))
     peer = min(times.keys() - {OURS}, key=lambda name: median(times[name]))
     ratios = [theirs / ours for theirs, ours in zip(times[peer], times[OURS], strict=True)]
     ours, theirs = (median(times[name]) for name in (OURS, peer))
-    share = contest.operations and contest.operations / ours / matrix_rate()
+    share = comparison.operations and comparison.operations / ours / matrix_rate()
     return {
         "Fastest peer": peer,
-        "Peer, ms": _digits(1e3 * theirs / contest.units),
-        "Ours, ms": _digits(1e3 * ours / contest.units),
+        "Peer, ms": _digits(1e3 * theirs / comparison.units),
+        "Ours, ms": _digits(1e3 * ours / comparison.units),
         "Ratio (range)": f"{median(ratios):.1f} ({min(ratios):.1f}–{max(ratios):.1f})",
-        "Goal": f"{contest.goal:g}" if contest.goal else "",
+        "Goal": f"{comparison.goal:g}" if comparison.goal else "",
         "MB, peer / ours": f"{memory[peer]:,.0f} / {memory[OURS]:,.0f}",
         "Matrix rate": f"{share:.0%}" if share else "",
     }

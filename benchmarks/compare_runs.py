@@ -11,9 +11,9 @@ def require_same_run(first: Path, second: Path) -> str:
     for path in sorted(first.rglob("*")):
         other = second / path.relative_to(first)
         if path.name == "final.pth":
-            own, theirs = (Checkpoint.load(each).state_dict for each in (path, other))
-            same = own.keys() == theirs.keys() and all(own[key].equal(theirs[key]) for key in own)
-            tensors += len(own)
+            ours, theirs = (Checkpoint.load(file).state_dict for file in (path, other))
+            same = ours.keys() == theirs.keys() and all(ours[k].equal(theirs[k]) for k in ours)
+            tensors += len(ours)
         elif path.name in ("history.json", "metrics.json", "details.json"):
             same = path.read_bytes() == other.read_bytes()
         else:

@@ -10,8 +10,8 @@ from pcssl.io.arrays import read_npz
 from pcssl.registry import DATASETS
 from pcssl.structures import PointCloud
 
-from .base import Listing, PointDataset
-from .layout import require_root
+from ..base import Listing, PointDataset
+from ..layout import require_root
 
 
 @DATASETS.register_module()
@@ -19,6 +19,9 @@ class ArrayDataset(PointDataset):
     """Your own clouds, stacked in train.npz and test.npz.
 
     Each file has `points` `[clouds, N, 3]`, and may have `labels`, `classes` and `ids`.
+
+    Args:
+        root: The folder that holds the two files.
     """
 
     def __init__(self, root: str | Path, **inherited: Any) -> None:
@@ -28,15 +31,10 @@ class ArrayDataset(PointDataset):
     def list_split(self, split: str) -> Listing:
         self.path = path = self.root / f"{split}.npz"
         if not path.is_file():
-            way_out = (
-                ", or train without scores by --cfg-options evaluation=None"
-                if split == "test"
-                else ""
-            )
-            raise PcsslError(
-                f"{path} does not exist. Pass --data PATH, naming the folder that holds "
-                f"it{way_out}."
-            )
+            fault = f"{path} does not exist. Pass --data PATH, naming the folder that holds it"
+            if split == "test":
+                fault += ", or train without scores by --cfg-options evaluation=None"
+            raise PcsslError(f"{fault}.")
         arrays, names = read_npz(path, ("points", "labels", "classes", "ids"))
         if "points" not in arrays:
             raise PcsslError(
@@ -53,19 +51,17 @@ class ArrayDataset(PointDataset):
                 f"'points' in {path} has shape {list(points.shape)} and type {points.dtype}. Store "
                 "numbers of shape [clouds, points, 3], or [clouds, points, 6] with xyz first."
             )
-        for row in np.flatnonzero(~np.isfinite(points[..., :3]).all(axis=2).any(axis=1)):
-            raise PcsslError(f"Cloud {row} of {path} holds no finite point. Remove it.")
+        if (empty := np.flatnonzero(~np.isfinite(points[..., :3]).all(axis=2).any(axis=1))).size:
+            raise PcsslError(f"Cloud {empty[0]} of {path} holds no finite point. Remove it.")
         for key in arrays.keys() & {"labels", "ids"}:
             if arrays[key].shape not in ((len(points),), (len(points), 1)):
                 raise PcsslError(
                     f"'{key}' in {path} has shape {list(arrays[key].shape)}. "
                     f"Store one for each cloud: shape [{len(points)}]."
                 )
-        ids = (
-            _texts(arrays["ids"])
-            if "ids" in arrays
-            else [f"{split}/{row}" for row in range(len(points))]
-        )
+        ids = [f"{split}/{row}" for row in range(len(points))]
+        if "ids" in arrays:
+            ids = _texts(arrays["ids"])
         if "labels" not in arrays:
             return Listing(ids)
         return Listing(ids, *self._classes(arrays["labels"].ravel(), arrays.get("classes")))
@@ -96,7 +92,5 @@ class ArrayDataset(PointDataset):
 
 
 def _texts(values: np.ndarray) -> list[str]:
-    return [
-        value.decode() if isinstance(value, bytes) else str(value)
-        for value in values.ravel().tolist()
-    ]
+    items = values.ravel().tolist()
+    return [item.decode() if isinstance(item, bytes) else str(item) for item in items]

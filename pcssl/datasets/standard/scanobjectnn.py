@@ -7,8 +7,8 @@ from pcssl.errors import require_choice
 from pcssl.registry import DATASETS
 from pcssl.structures import PointCloud
 
-from .base import Listing, PointDataset
-from .layout import require_file, require_root
+from ..base import Listing, PointDataset
+from ..layout import require_file, require_root
 from .stores import Stacks
 
 SCANOBJECTNN = """
@@ -24,7 +24,13 @@ _VARIANTS = {
 
 @DATASETS.register_module()
 class ScanObjectNN(PointDataset):
-    """Scanned objects of 15 classes, as OBJ-BG, OBJ-ONLY or PB-T50-RS."""
+    """Scanned objects of 15 classes, as OBJ-BG, OBJ-ONLY or PB-T50-RS.
+
+    Args:
+        root: The folder that holds `main_split/` and `main_split_nobg/`.
+        variant: "OBJ-BG" (with background), "OBJ-ONLY" (without) or "PB-T50-RS" (perturbed).
+        up_axis: The files' up axis, "y" or "z".
+    """
 
     def __init__(
         self, root: str | Path, variant: str = "PB-T50-RS", up_axis: str = "y", **inherited: Any

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 import torch
-from contest import OURS, Contest
 from scipy.spatial import cKDTree
+from timing import OURS, Comparison
 from torch import Tensor
 
 from pcssl import ops
@@ -17,25 +17,25 @@ from pcssl.ops.points.neighbors import gather
 
 def _each_cloud(work: Callable[..., Any], *clouds: Tensor, threads: int | None = None) -> list[Any]:
     """These peers take one cloud at a time, so threads share the clouds."""
-    given = list(zip(*(each.numpy() for each in clouds), strict=True))
+    arguments = list(zip(*(batch.numpy() for batch in clouds), strict=True))
     threads = threads or torch.get_num_threads()
-    if threads == 1 or len(given) == 1:
-        return [work(*own) for own in given]
+    if threads == 1 or len(arguments) == 1:
+        return [work(*arrays) for arrays in arguments]
     with ThreadPoolExecutor(threads) as pool:
-        return list(pool.map(lambda own: work(*own), given))
+        return list(pool.map(lambda arrays: work(*arrays), arguments))
 
 
-def _twin(op: Callable[..., Any], *arguments: Any) -> Any:
+def _in_pytorch(op: Callable[..., Any], *arguments: Any) -> Any:
     with ops.use_torch_backend():
         return op(*arguments)
 
 
-def sampling(points: Tensor, count: int, goal: float) -> Contest:
+def sampling(points: Tensor, count: int, goal: float) -> Comparison:
     ours = partial(ops.farthest_point_sample, points, count)
     if points.is_cuda:
-        twin = partial(_twin, ops.farthest_point_sample, points, count)
-        assert ours().equal(twin())
-        return Contest({OURS: ours, "PyTorch loop": twin}, None)
+        reference = partial(_in_pytorch, ops.farthest_point_sample, points, count)
+        assert ours().equal(reference())
+        return Comparison({OURS: ours, "PyTorch loop": reference}, None)
 
     import fpsample
 
@@ -53,37 +53,39 @@ def sampling(points: Tensor, count: int, goal: float) -> Contest:
     # fpsample's buckets choose their own first point. From there on, only ties may differ.
     for mode in modes.values():
         theirs = torch.from_numpy(mode(points[0].numpy()).astype(np.int64))
-        own = ops.farthest_point_sample(points[:1], count, theirs[:1])[0]
-        gaps = [ops.knn(points[:1], points[:1, each], 1)[0].max() for each in (own, theirs)]
+        our_indices = ops.farthest_point_sample(points[:1], count, theirs[:1])[0]
+        gaps = [ops.knn(points[:1], points[:1, rows], 1)[0].max() for rows in (our_indices, theirs)]
         torch.testing.assert_close(*gaps, rtol=0.02, atol=0)
     checked = min(count, 200)
-    assert ours()[:1, :checked].equal(_twin(ops.farthest_point_sample, points[:1], checked))
+    assert ours()[:1, :checked].equal(_in_pytorch(ops.farthest_point_sample, points[:1], checked))
     # Threads make fpsample slower.
     peers = {name: partial(_each_cloud, mode, points, threads=1) for name, mode in modes.items()}
-    return Contest({OURS: ours, **peers}, goal)
+    return Comparison({OURS: ours, **peers}, goal)
 
 
-def neighbors(query: Tensor, points: Tensor, k: int, goal: float) -> Contest:
-    def by_tree(own: np.ndarray, cloud: np.ndarray, **options: bool) -> np.ndarray:
+def neighbors(query: Tensor, points: Tensor, k: int, goal: float) -> Comparison:
+    def by_tree(queries: np.ndarray, cloud: np.ndarray, **options: bool) -> np.ndarray:
         workers = torch.get_num_threads() if len(points) == 1 else 1
-        return cKDTree(cloud, **options).query(own, k, workers=workers)[0]
+        return cKDTree(cloud, **options).query(queries, k, workers=workers)[0]
 
-    ways: dict[str, Callable[[], Any]] = {OURS: lambda: ops.knn(query, points, k)[0]}
+    implementations: dict[str, Callable[[], Any]] = {OURS: lambda: ops.knn(query, points, k)[0]}
     if not points.is_cuda:
         quick = partial(by_tree, balanced_tree=False, compact_nodes=False)
-        ways["cKDTree"] = partial(_each_cloud, by_tree, query, points)
-        ways["cKDTree, unbalanced"] = partial(_each_cloud, quick, query, points)
+        implementations["cKDTree"] = partial(_each_cloud, by_tree, query, points)
+        implementations["cKDTree, unbalanced"] = partial(_each_cloud, quick, query, points)
     if query.shape[1] * points.shape[1] < 1e8:
-        ways["cdist, topk"] = lambda: torch.cdist(query, points).topk(k, largest=False).values
-    found = {name: way() for name, way in ways.items()}
-    for name, distances in found.items():
+        implementations["cdist, topk"] = lambda: (
+            torch.cdist(query, points).topk(k, largest=False).values
+        )
+    results = {name: implementation() for name, implementation in implementations.items()}
+    for name, distances in results.items():
         dense = distances if isinstance(distances, Tensor) else torch.tensor(np.array(distances))
         tolerance = 2e-3 if name.startswith("cdist") else 1e-5  # which goes by a matrix product
-        torch.testing.assert_close(dense.float(), found[OURS], atol=tolerance, rtol=1e-5)
-    return Contest(ways, None if points.is_cuda else goal)
+        torch.testing.assert_close(dense.float(), results[OURS], atol=tolerance, rtol=1e-5)
+    return Comparison(implementations, None if points.is_cuda else goal)
 
 
-def chamfer(first: Tensor, second: Tensor, goal: float) -> Contest:
+def chamfer(first: Tensor, second: Tensor, goal: float) -> Comparison:
     a, b = first.clone().requires_grad_(), second.clone().requires_grad_()
 
     def by_matrix() -> Tensor:
@@ -91,7 +93,7 @@ def chamfer(first: Tensor, second: Tensor, goal: float) -> Contest:
             distances = torch.cdist(a, b)
             there, back = distances.argmin(dim=2), distances.argmin(dim=1)
         gaps = (a - gather(b, there), b - gather(a, back))
-        return torch.stack([each.square().sum(dim=2).mean() for each in gaps]).sum()
+        return torch.stack([gap.square().sum(dim=2).mean() for gap in gaps]).sum()
 
     def with_gradients(loss: Callable[[], Tensor]) -> tuple[Tensor, ...]:
         return (value := loss()), *torch.autograd.grad(value, (a, b))
@@ -99,6 +101,6 @@ def chamfer(first: Tensor, second: Tensor, goal: float) -> Contest:
     ours, peer = (
         partial(with_gradients, loss) for loss in (partial(ops.chamfer_distance, a, b), by_matrix)
     )
-    for own, theirs in zip(ours(), peer(), strict=True):
-        assert (own - theirs).norm() < 0.01 * theirs.norm()  # cdist confuses near ties
-    return Contest({OURS: ours, "cdist, gather": peer}, None if a.is_cuda else goal)
+    for our_value, theirs in zip(ours(), peer(), strict=True):
+        assert (our_value - theirs).norm() < 0.01 * theirs.norm()  # cdist confuses near ties
+    return Comparison({OURS: ours, "cdist, gather": peer}, None if a.is_cuda else goal)

@@ -11,8 +11,8 @@ from pcssl.io.listings import read_words
 from pcssl.registry import DATASETS
 from pcssl.structures import PointCloud
 
-from .base import Listing, PointDataset
-from .layout import listed_files, require_file, require_match, require_root
+from ..base import Listing, PointDataset
+from ..layout import listed_files, require_file, require_match, require_root
 from .stores import ParsedFiles
 
 _POINT_BERT = "ShapeNet-55/{train,test}.txt and shapenet_pc/<synset>-<model id>.npy"
@@ -21,10 +21,12 @@ _CROSSPOINT = "ShapeNet/<synset>/<id>.ply"
 
 @DATASETS.register_module()
 class ShapeNet55(PointDataset):
-    """Point-BERT's ShapeNet of 55 classes. `root` is the folder `ShapeNet55-34`.
+    """Point-BERT's ShapeNet of 55 classes.
 
     Args:
-        skip_missing: Go on without the shapes that a list names and the folder lacks.
+        root: The folder `ShapeNet55-34`, which holds `ShapeNet-55/` and `shapenet_pc/`.
+        skip_missing: Skip the shapes that a split lists but the folder lacks.
+        up_axis: The files' up axis, "y" or "z".
     """
 
     def __init__(
@@ -44,7 +46,12 @@ class ShapeNet55(PointDataset):
 
 @DATASETS.register_module()
 class CrossPointShapeNet(PointDataset):
-    """CrossPoint's ShapeNet, which comes with renders. All of it is `train`."""
+    """CrossPoint's ShapeNet, which comes with renders. All of it is `train`.
+
+    Args:
+        root: The folder that holds `ShapeNet/<synset>/<id>.ply`.
+        up_axis: The files' up axis, "y" or "z".
+    """
 
     def __init__(self, root: str | Path, up_axis: str = "y", **inherited: Any) -> None:
         self.root = require_root(root, _CROSSPOINT)

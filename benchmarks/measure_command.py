@@ -6,7 +6,7 @@ import time
 
 
 def measured(*arguments: object) -> tuple[float, float]:
-    """Its seconds, and the megabytes of its largest process."""
+    """Run a pcssl command, and return its seconds and its largest process's peak MB."""
     command, started = [sys.executable, "-m", "pcssl", *map(str, arguments)], time.monotonic()
     _, status, usage = os.wait4(os.spawnv(os.P_NOWAIT, command[0], command), 0)
     if status:

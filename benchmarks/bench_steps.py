@@ -11,8 +11,8 @@ from typing import Any
 
 import baselines
 import torch
-from contest import OURS, Contest
 from full_size_steps import write_teacher, write_vae
+from timing import OURS, Comparison
 from torch import Tensor
 from torch.utils.flop_counter import FlopCounterMode
 
@@ -37,15 +37,14 @@ Loss = Callable[[Any, PointBatch, BatchGenerator], Tensor]
 
 
 def _stages(recipe: str, overrides: dict[str, Any]) -> list[Tree]:
-    return [
-        each.config for each in plan_stages(load_config(find_config(recipe), overrides), Path())
-    ]
+    config = load_config(find_config(recipe), overrides)
+    return [stage.config for stage in plan_stages(config, Path())]
 
 
 def stage_of(recipe: str, overrides: Tree, backbone: str | None = None) -> Tree:
     """The first, or the first with that type of backbone."""
     stages = _stages(recipe, overrides)
-    return next(each for each in stages if backbone in (None, each["model"]["backbone"]["type"]))
+    return next(stage for stage in stages if backbone in (None, stage["model"]["backbone"]["type"]))
 
 
 def build(model: Tree, clouds: PointDataset) -> Any:
@@ -54,7 +53,7 @@ def build(model: Tree, clouds: PointDataset) -> Any:
     return task.to(default_device()).train()
 
 
-def _contest(
+def _comparison(
     config: Tree,
     task: Any,
     plain: Any,
@@ -62,22 +61,24 @@ def _contest(
     clouds: PointDataset,
     goal: float | None,
     steps: Sequence[int] = (0,),
-) -> Contest:
-    """`plain` is a twin of the task, which the baseline's `loss` and a stock AdamW train."""
+) -> Comparison:
+    """`plain` is a copy of the task, which the baseline's `loss` and a stock AdamW train."""
     device, batch = default_device(), collate([clouds[row] for row in range(len(clouds))])
 
-    def with_gradients(own: Any, own_loss: Loss, step: int) -> Tensor:
+    def with_gradients(model: Any, loss_fn: Loss, step: int) -> Tensor:
         torch.manual_seed(step)
-        own.zero_grad()
-        value = own_loss(own, batch.to(device), BatchGenerator(0, batch.indices, 0, step, device))
+        model.zero_grad()
+        value = loss_fn(model, batch.to(device), BatchGenerator(0, batch.indices, 0, step, device))
         value.backward()
         return value
 
     usual, torch.backends.cudnn.allow_tf32 = torch.backends.cudnn.allow_tf32, False
     for step in steps:
-        ours = with_gradients(task, lambda own, *given: own(*given)["loss"], step)
+        ours = with_gradients(task, lambda model, *inputs: model(*inputs)["loss"], step)
         torch.testing.assert_close(ours, with_gradients(plain, loss, step), rtol=2e-3, atol=0)
-        gradients = [torch.cat([w.grad.flatten() for w in e.parameters()]) for e in (task, plain)]
+        gradients = [
+            torch.cat([w.grad.flatten() for w in network.parameters()]) for network in (task, plain)
+        ]
         # Rounding decides some maxima and neighbours, and with them where a gradient goes.
         assert torch.cosine_similarity(gradients[0], gradients[1], dim=0) > 0.99
     torch.backends.cudnn.allow_tf32 = usual  # the baseline is timed with it
@@ -99,33 +100,33 @@ def _contest(
                 torch.nn.utils.clip_grad_norm_(plain.parameters(), clipping["max_norm"])
             stock.step()
 
-    with FlopCounterMode(display=False, custom_mapping=_own_operations()) as counter:
+    with FlopCounterMode(display=False, custom_mapping=_custom_op_flops()) as counter:
         our_steps()
     compile_parts(task, config["compile"])
     our_steps()
-    assert all(each.skipped is None for each in outcomes.values())
+    assert all(output.skipped is None for output in outcomes.values())
     their_steps()  # after which both optimisers hold their state
     operations = counter.get_total_flops() if config["amp"] == "off" else 0
-    return Contest({OURS: our_steps, "baseline": their_steps}, goal, len(steps), operations)
+    return Comparison({OURS: our_steps, "baseline": their_steps}, goal, len(steps), operations)
 
 
-def _own_operations() -> dict[Any, Callable[..., int]]:
+def _custom_op_flops() -> dict[Any, Callable[..., int]]:
     return {
         torch.ops.pcssl.linear_max: lambda values, weight, **_: 2 * values.numel() * weight[0],
     }
 
 
-def point_mae(data: PointDataset, settings: Tree, size: int, goal: float | None) -> Contest:
+def point_mae(data: PointDataset, settings: Tree, size: int, goal: float | None) -> Comparison:
     config, clouds = stage_of("point_mae/shapenet", settings), limited(data, size)
     task = build(config["model"], clouds)
-    return _contest(config, task, deepcopy(task), baselines.point_mae, clouds, goal)
+    return _comparison(config, task, deepcopy(task), baselines.point_mae, clouds, goal)
 
 
-def dgcnn(data: PointDataset, settings: Tree, size: int, goal: float | None) -> Contest:
+def dgcnn(data: PointDataset, settings: Tree, size: int, goal: float | None) -> Comparison:
     config = stage_of("classification/modelnet40_backbones", settings, "DGCNN")
     clouds = limited(data, size)
     task = build(config["model"], clouds)
-    return _contest(config, task, deepcopy(task), baselines.dgcnn, clouds, goal)
+    return _comparison(config, task, deepcopy(task), baselines.dgcnn, clouds, goal)
 
 
 @cache
@@ -136,7 +137,7 @@ def _teachers() -> TemporaryDirectory[str]:
     return folder
 
 
-def pointsd(data: PointDataset, settings: Tree, size: int, goal: float | None) -> Contest:
+def pointsd(data: PointDataset, settings: Tree, size: int, goal: float | None) -> Comparison:
     """Stage II, with random teachers of v1.5's shape. Of two steps, one mixes its clouds."""
     clouds = limited(data, size)
     with TemporaryDirectory() as scratch:
@@ -156,4 +157,6 @@ def pointsd(data: PointDataset, settings: Tree, size: int, goal: float | None) -
         return task.mixing.draw(BatchGenerator(0, [0, 1], 0, step), 1) is not None
 
     steps = [next(step for step in count() if mixes(step) == wanted) for wanted in (False, True)]
-    return _contest(second, task, plain, partial(baselines.pointsd, stage_one), clouds, goal, steps)
+    return _comparison(
+        second, task, plain, partial(baselines.pointsd, stage_one), clouds, goal, steps
+    )

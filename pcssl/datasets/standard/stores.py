@@ -1,4 +1,4 @@
-"""Where a downloaded split's clouds lie: stacked in a few files, or one in each of many."""
+"""Readers of a split's clouds by index: from stacked files, or from one file for each cloud."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -17,7 +17,7 @@ Reader = Callable[[int], PointCloud]
 
 
 def cloud_from_table(table: np.ndarray, source: str | Path) -> PointCloud:
-    """Columns: xyz; then perhaps a normal; then perhaps a part number."""
+    """The columns are xyz, then an optional normal, then an optional part label."""
     cloud = PointCloud.from_array(table, str(source))
     if (rest := cloud.fields.get("extra")) is None:
         return cloud
@@ -28,7 +28,7 @@ def cloud_from_table(table: np.ndarray, source: str | Path) -> PointCloud:
 
 
 class ParsedFiles:
-    """One file for each cloud. The table that `parse` makes of it is cached until it changes."""
+    """Reads one file for each cloud. The result of `parse` is cached until the file changes."""
 
     def __init__(self, paths: Sequence[Path], parse: Callable[[Path], np.ndarray]) -> None:
         self.paths, self.parse = paths, parse
@@ -65,22 +65,22 @@ class Stacks:
         labels: list[int] = []
         for path in paths:
             keys = ("data", "label", per_point) if per_point else ("data", "label")
-            points, own, *parts = read_hdf5(path, keys)
+            points, file_labels, *parts = read_hdf5(path, keys)
             if (
                 points.ndim != 3
                 or points.shape[2] != 3
-                or own.size != len(points)
-                or any(each.shape != points.shape[:2] for each in parts)
+                or file_labels.size != len(points)
+                or any(array.shape != points.shape[:2] for array in parts)
             ):
                 shapes = ", ".join(
                     f"{key} {list(array.shape)}"
-                    for key, array in zip(keys, (points, own, *parts), strict=True)
+                    for key, array in zip(keys, (points, file_labels, *parts), strict=True)
                 )
                 raise PcsslError(
                     f"{path} holds {shapes}. Expected data [n, points, 3] with one label for each "
                     "cloud. Fetch it again."
                 )
-            labels += class_numbers(own, num_classes, path).tolist()
+            labels += class_numbers(file_labels, num_classes, path).tolist()
             self.ids += [f"{path.stem}/{row}" for row in range(len(points))]
             self.tables += list(np.dstack([points, *parts]).astype(np.float32, copy=False))
         self.labels = np.array(labels, np.int64)
@@ -90,7 +90,7 @@ class Stacks:
 
 
 def class_numbers(labels: np.ndarray, count: int, source: Path) -> np.ndarray:
-    """`[n]` labels, refused unless each is one of `count` classes."""
+    """Return the labels as `[n]` int64, and raise unless all are from 0 to `count - 1`."""
     if (wrong := labels[~np.isin(labels, np.arange(count))]).size:
         raise PcsslError(
             f"{source} holds the label {wrong[0]}, but this dataset has the classes 0 to "

@@ -11,8 +11,8 @@ from pcssl.io.listings import read_json_list, read_table
 from pcssl.registry import DATASETS
 from pcssl.structures import POINT_LABELS, PointCloud
 
-from .base import Listing, PointDataset
-from .layout import listed_files, matching, require_file, require_root, stack_files
+from ..base import Listing, PointDataset
+from ..layout import listed_files, matching, require_file, require_root, stack_files
 from .stores import ParsedFiles, Reader, Stacks
 
 # Each category's synset and its number of parts, in the order in which both are numbered.
@@ -52,7 +52,9 @@ class ShapeNetPart(PointDataset):
     `train` is the official train and val together, `fit` the former and `val` the latter.
 
     Args:
-        skip_missing: Go on without the shapes that a list names and the folder lacks.
+        root: The folder of the download. Its layout is detected.
+        skip_missing: Skip the shapes that a split lists but the folder lacks.
+        up_axis: The files' up axis, "y" or "z".
     """
 
     parts = PARTS
