@@ -37,7 +37,7 @@ def test_a_kernel_that_fails_its_check_gives_way_with_one_warning(fault, monkeyp
     for name in ("search", "farthest_points"):
         monkeypatch.setattr(triton_kernels, name, kernel)
     if fault == "missing":
-        monkeypatch.delattr(ops, "triton_kernels")
+        monkeypatch.delattr(ops.kernels, "triton_kernels")
         monkeypatch.setitem(sys.modules, "pcssl.ops.kernels.triton_kernels", None)
     points, offsets = torch.rand(2, 50, 3), torch.tensor([0, 50, 100])
     packed, knn = (points.flatten(0, 1), offsets), triton_search("knn", neighbors._search_torch)
