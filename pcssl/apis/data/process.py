@@ -23,7 +23,7 @@ from pcssl.visualization.figures import plain_text, write_png
 from ..files.inputs import Inputs, explains_memory, finish
 from ..files.outputs import Output, OutputGuard
 
-_MAX_FILES_PICTURED = 6
+_MOST_DRAWN = 6
 # A coarse mesh is sampled at so many points for each one kept, up to a maximum.
 _OVERSAMPLING, _MAX_SAMPLES = 20, 5_000_000
 # This field carries each point's row in the file through all steps.
@@ -124,10 +124,10 @@ def process(
             result.bad[file] = str(error) if Path(file).name in str(error) else f"{file}: {error}"
             continue
         logger.info(f"Wrote {outputs[file].path}: {_describe(before, after)}")
-        if denoise and not _displacements(before, after).any():
+        if denoise and not _moves(before, after).any():
             logger.info("No noise could be told from its shape. If it has some, give --noise.")
         result.rows.append(ProcessedFile(file, outputs[file].path, len(before), len(after)))
-        if drawn and len(changes) < _MAX_FILES_PICTURED:
+        if drawn and len(changes) < _MOST_DRAWN:
             added = [name for step in steps for name in step.adds]
             changes.append(Change.of(Path(file).name, before, after, *added[-1:]))
     if drawn and changes:
@@ -163,7 +163,7 @@ def _process_cloud(
     edit = Edit(
         rows=written.fields[_FILE_ROW],
         other_rows=other_rows,
-        points=written.points if _displacements(before, after).any() else None,
+        points=written.points if _moves(before, after).any() else None,
         fields={name: written.fields[name] for step in steps for name in step.adds},
     )
     assert output.source is not None
@@ -206,7 +206,7 @@ def _sample_coarse_mesh(cloud: PointCloud, count: int) -> PointCloud:
     return replace(cloud.select(cloud.faces[faces, corners]), points=np.asarray(points))
 
 
-def _displacements(before: PointCloud, after: PointCloud) -> np.ndarray:
+def _moves(before: PointCloud, after: PointCloud) -> np.ndarray:
     """`[N, 3]`: the displacement of each resulting point from its position in the file."""
     rows = before.fields[_FILE_ROW].searchsorted(after.fields[_FILE_ROW])
     return after.points - before.points[rows]
@@ -215,7 +215,7 @@ def _displacements(before: PointCloud, after: PointCloud) -> np.ndarray:
 def _describe(before: PointCloud, after: PointCloud) -> str:
     change = f"from {len(before):,}"
     if len(after) == len(before):
-        moved = np.sqrt((_displacements(before, after) ** 2).sum(axis=1).mean())
+        moved = np.sqrt((_moves(before, after) ** 2).sum(axis=1).mean())
         change = f"moved by {moved:.3g} (RMS)" if moved else "not moved"
     summary = f"{len(after):,} points, {change}"
     if len(before.dropped_rows):
