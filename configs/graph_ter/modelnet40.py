@@ -10,6 +10,6 @@ model = dict(
     head=dict(type="TransformationDecoder"),
 )
 train_dataloader = dict(batch_size=32, num_workers=4)
-train_cfg = dict(max_epochs=512, micro_batch_size=8)  # the authors' share of one of four GPUs
+train_cfg = dict(max_epochs=512, micro_batch_size=8)  # the authors' batch on each of four GPUs
 optim_wrapper = dict(optimizer=dict(type="SGD", lr=0.1, momentum=0.9, weight_decay=1e-4))
 param_scheduler = [dict(type="CosineAnnealingLR", eta_min=1e-3)]

@@ -26,7 +26,7 @@ model = dict(
     contrast=dict(type="PointInfoNCELoss", temperature=0.4),
 )
 train_dataloader = dict(batch_size=32, num_workers=4)
-train_cfg = dict(max_epochs=600, micro_batch_size=4)  # the authors' share of one of eight GPUs
+train_cfg = dict(max_epochs=600, micro_batch_size=4)  # the authors' batch on each of eight GPUs
 optim_wrapper = dict(optimizer=dict(lr=0.1))
 # The warm-up takes 1%. The authors' config names a momentum of 0.8, which their scheduler replaces.
 param_scheduler = [

@@ -14,5 +14,5 @@ model = dict(
     head=dict(type="CoarseToFineDecoder", coarse=1024, grid=4, half_width=0.5),
 )
 train_dataloader = dict(batch_size=16, num_workers=4)
-train_cfg = dict(max_epochs=50, micro_batch_size=8)  # the authors' share of one of two GPUs
+train_cfg = dict(max_epochs=50, micro_batch_size=8)  # the authors' batch on each of two GPUs
 optim_wrapper = dict(optimizer=dict(lr=1e-4))

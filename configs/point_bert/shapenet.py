@@ -11,7 +11,7 @@ stages = dict(
             type="PatchDVAE",
             backbone=dict(_delete_=True, type="PatchGraphNet"),
             head=dict(type="WordDecoder"),
-            annealing=100_000 / (300 * 655),  # the authors' steps, among all on ShapeNet55
+            annealing=100_000 / (300 * 655),  # the authors' 100,000 steps, of 300 epochs
         ),
         optim_wrapper=dict(optimizer=dict(weight_decay=5e-4)),
         evaluation=None,

@@ -1,4 +1,4 @@
-# The same with the hardest-contrastive loss. It has not been trained in full.
+# scannet.py with the hardest-contrastive loss. It has not been trained in full.
 _base_ = "scannet.py"
 
 model = dict(head=dict(loss=dict(_delete_=True, type="HardestContrastiveLoss")))

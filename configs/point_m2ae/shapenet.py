@@ -18,7 +18,7 @@ model = dict(
 train_dataloader = dict(batch_size=128, num_workers=4)
 optim_wrapper = dict(
     optimizer=dict(lr=1e-3),
-    # The authors spare every name with "token", and so the layers that make and join tokens.
+    # As in the authors' code, the layers that embed and merge tokens get no weight decay.
     paramwise_cfg=dict(custom_keys=dict(merges=dict(decay_mult=0.0), join=dict(decay_mult=0.0))),
     clip_grad=None,
 )

@@ -1,4 +1,4 @@
-# What won the search in docs/results.md: X-ray views, and a target for each patch.
+# The best recipe of docs/results.md: X-ray views, and a target for each patch.
 _base_ = "_dinov2.py"
 
 model = dict(

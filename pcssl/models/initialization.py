@@ -1,4 +1,4 @@
-"""The papers' ways to draw a network's first weights."""
+"""The weight initialisations that the papers use."""
 
 from collections.abc import Callable
 from functools import partial
@@ -17,7 +17,7 @@ _SCHEMES: dict[str, Callable[[Tensor], object]] = {
 
 
 def checked_std(init_std: float | str | None) -> float | None:
-    """The deviation, or None for PyTorch's own initialisation, which `"pytorch"` also asks for."""
+    """Validate `init_std`. None and `"pytorch"` both give None, for PyTorch's initialisation."""
     if isinstance(init_std, str):
         require_choice("init_std, if it is not a number,", init_std, ["pytorch"])
         return None
@@ -33,7 +33,7 @@ def init_normal(network: nn.Module, init_std: float | str | None) -> None:
 
 
 def init_linear_layers(network: nn.Module, init: str | Callable[[Tensor], object] | None) -> None:
-    """Draw each linear layer's weight and zero its bias, attention's included.
+    """Initialise the weights of all linear and attention layers, and zero their biases.
 
     Args:
         init: A scheme's name, or a function that fills a weight. None changes nothing.

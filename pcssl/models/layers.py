@@ -54,7 +54,7 @@ class Dense(nn.Module):
 
 
 class MLP(nn.Module):
-    """`Dense` layers from `widths[0]` to `widths[-1]`. Two settings may differ by layer."""
+    """A stack of `Dense` layers. `bias` and `dropout` take one value, or one for each layer."""
 
     def __init__(
         self,
@@ -66,7 +66,9 @@ class MLP(nn.Module):
     ) -> None:
         super().__init__()
         count = len(widths) - 1
-        settings = zip(_each(bias, count, "bias"), _each(dropout, count, "dropout"), strict=True)
+        settings = zip(
+            _per_layer(bias, count, "bias"), _per_layer(dropout, count, "dropout"), strict=True
+        )
         self.layers = nn.Sequential(
             *(
                 Dense(in_width, out_width, activation, has_bias, norm, rate)
@@ -90,10 +92,10 @@ class MLP(nn.Module):
 
 
 class Standardize(nn.Module):
-    """Batch normalisation without weights, whose epsilon is a share of the mean variance.
+    """Batch normalisation without affine weights, whose epsilon is 1% of the mean variance.
 
-    A fixed one either drowns an untrained network's faint features, or lets a channel that was
-    silent in training explode on a new cloud.
+    A fixed epsilon would either swamp an untrained network's small features, or let a channel that
+    was constant in training explode on a new cloud.
     """
 
     mean: Tensor
@@ -124,14 +126,14 @@ class Standardize(nn.Module):
 
 @torch.no_grad()
 def track_statistics(norm: _BatchNorm, mean: Tensor, variance: Tensor, count: Tensor | int) -> None:
-    """Update its running statistics as it would itself, given a batch's own moments."""
+    """Update the running statistics of `norm` from a batch's mean and biased variance."""
     steps = norm.get_buffer("num_batches_tracked").add_(1)
     rate: Any = 1 / steps if norm.momentum is None else norm.momentum
     norm.get_buffer("running_mean").lerp_(mean, rate)
     norm.get_buffer("running_var").lerp_(variance * count / (count - 1), rate)
 
 
-def _each(setting: T | Sequence[T], count: int, name: str) -> Sequence[T]:
+def _per_layer(setting: T | Sequence[T], count: int, name: str) -> Sequence[T]:
     if not isinstance(setting, Sequence):
         return [setting] * count
     if len(setting) != count:

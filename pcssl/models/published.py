@@ -1,4 +1,4 @@
-"""The files of Point-MAE's code, with which several methods fine-tune their Transformers."""
+"""Importing checkpoints in the format of Point-MAE's code, which several methods share."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -45,7 +45,7 @@ _UNIT_BALL: dict[str, Any] = {"type": "NormalizeToUnitBall"}
 
 
 def transformer_names(prefix: str = "") -> dict[str, str]:
-    """Rules for `rename`, from the Transformer under `prefix` to a task's backbone."""
+    """Rules for `rename`, from the keys of their Transformer under `prefix` to a backbone's."""
     return {prefix + theirs: f"backbone.{ours}" for theirs, ours in _TRANSFORMER.items()}
 
 
@@ -62,25 +62,29 @@ def variant_of(state: Mapping[str, Tensor]) -> str:
 
 
 def import_classifier(state: Mapping[str, Tensor]) -> Checkpoint:
-    """The file does not name its data, so the number of classes stands for it."""
-    count = len(state["cls_head_finetune.8.weight"])
-    scanned = count == len(SCANOBJECTNN)
+    """Convert a classifier. The file names no dataset, so the class count identifies it."""
+    num_classes = len(state["cls_head_finetune.8.weight"])
+    is_scanobjectnn = num_classes == len(SCANOBJECTNN)
     preprocessing: list[dict[str, Any]] = [{"type": "SampleFarthestPoints", "count": 2048}]
-    if not scanned:
+    if not is_scanobjectnn:
         preprocessing = [_UNIT_BALL, {"type": "SampleFarthestPoints", "count": 1024, "pool": 1200}]
     model = {
         "type": "Classification",
-        "backbone": backbone_of(state, num_patches=128 if scanned else 64, class_token=True),
+        "backbone": backbone_of(
+            state, num_patches=128 if is_scanobjectnn else 64, class_token=True
+        ),
         "head": {"type": "ClassifierHead"},
-        "num_classes": count,
+        "num_classes": num_classes,
         "augmentations": [  # for voting
             {"type": "RandomScale", "low": 2 / 3, "high": 3 / 2, "per_axis": True},
             {"type": "RandomShift", "limit": 0.2},
         ],
     }
-    known = {len(names): names for names in (MODELNET10, MODELNET40, SCANOBJECTNN)}
+    class_names = {len(names): names for names in (MODELNET10, MODELNET40, SCANOBJECTNN)}
     weights = rename(state, transformer_names() | _CLASSIFIER)
-    return Checkpoint(model, weights, preprocessing, up_axis="y", classes=known.get(count, []))
+    return Checkpoint(
+        model, weights, preprocessing, up_axis="y", classes=class_names.get(num_classes, [])
+    )
 
 
 def import_part_segmenter(state: Mapping[str, Tensor]) -> Checkpoint:
@@ -96,5 +100,5 @@ def import_part_segmenter(state: Mapping[str, Tensor]) -> Checkpoint:
 
 
 def backbone_of(state: Mapping[str, Tensor], **settings: Any) -> dict[str, Any]:
-    """With the authors' initialisation, from which the controls start."""
+    """The backbone's config, with the authors' initialisation for the untrained control."""
     return {"type": "PointTransformer", "variant": variant_of(state), "init_std": 0.02, **settings}

@@ -1,4 +1,4 @@
-"""CrossPoint: a cloud's feature agrees with that of another view of it, and of its picture."""
+"""CrossPoint: contrast a cloud with another view of itself, and with its picture."""
 
 from . import panels
 from .frozen_tower import CrossPointCLIP

@@ -1,4 +1,4 @@
-"""The CLIP-style form, in which clouds move into a pretrained image model's space."""
+"""The CLIP-style variant, which aligns clouds with a frozen image model's features."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -18,11 +18,17 @@ from .paired_task import PairedTask
 
 @MODELS.register_module()
 class CrossPointCLIP(PairedTask):
-    """A cloud is contrasted with a frozen teacher's feature of one of its pictures.
+    """Contrasts a cloud's feature with a frozen teacher's feature of one of its pictures.
 
     Args:
-        center: Subtract each view's mean feature. A teacher that was not trained by contrast
-            gives all pictures of one kind nearly the same direction.
+        backbone: Config of the point-cloud encoder.
+        head: Config of the projector into the teacher's space. Its `loss` is the contrastive loss.
+        teacher: Config of the frozen `ImageModel`.
+        pictures: Config of the `Pictures` that render or load each cloud's views.
+        center: Subtract each view's mean teacher feature, kept in the buffer `origins`. A teacher
+            that was not trained contrastively gives all such pictures nearly the same direction.
+        augmentations: Configs of the augmentations that make a view of a batch.
+        up_axis: The axis that the backbone takes to be up.
     """
 
     def __init__(
@@ -55,5 +61,5 @@ class CrossPointCLIP(PairedTask):
         clouds = self.project_clouds(self.augment(batch, generator))
         views = generator.integers(0, len(self.pictures))
         features = self.album.look_up(batch) - self.origins
-        chosen = features.take_along_dim(views[:, None, None], dim=1)[:, 0]
-        return {"loss": self.head.loss(clouds, chosen)}
+        targets = features.take_along_dim(views[:, None, None], dim=1)[:, 0]
+        return {"loss": self.head.loss(clouds, targets)}

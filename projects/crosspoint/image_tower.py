@@ -1,4 +1,4 @@
-"""The image side of the paper's form: its augmentation, and a network trained from scratch."""
+"""CrossPoint's image encoder, which is trained from scratch, and its augmentation."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ from pcssl.runtime.randomness import BatchGenerator
 
 
 class ImageTower(nn.Module):
-    """`[B, 3, S, S]` pictures from 0 to 1, to `[B, width]`."""
+    """Base class of trainable image encoders, from `[B, 3, S, S]` in 0 to 1 to `[B, width]`."""
 
     compiled_methods = ("forward",)
     width: int
@@ -20,7 +20,13 @@ class ImageTower(nn.Module):
 
 @MODELS.register_module()
 class ResNet(ImageTower):
-    """By default ResNet-50. Pictures are normalised by ImageNet's statistics."""
+    """A ResNet, by default ResNet-50. Pictures are normalised by ImageNet's statistics.
+
+    Args:
+        depths: Number of blocks in each of the four stages.
+        widths: Base width of each stage.
+        bottleneck: Use bottleneck blocks. If false, use basic blocks, as in ResNet-18.
+    """
 
     mean: Tensor
     std: Tensor
@@ -54,13 +60,19 @@ class ResNet(ImageTower):
 @MODELS.register_module()
 @dataclass
 class PictureJitter:
-    """Brightness, contrast and saturation times 1 ± `strength`, in a random order; a flip."""
+    """Colour jitter and a random horizontal flip.
+
+    Args:
+        strength: Brightness, contrast and saturation are scaled by up to 1 ± this, in a random
+            order.
+        mirror: Flip each picture horizontally with probability 0.5.
+    """
 
     strength: float = 0.4
     mirror: bool = True
 
     def __call__(self, pictures: Tensor, generator: BatchGenerator) -> Tensor:
-        """`[B, 3, S, S]` from 0 to 1, each with draws of its own."""
+        """Augment each of `[B, 3, S, S]` pictures in 0 to 1 independently."""
         factors = generator.uniform(1 - self.strength, 1 + self.strength, 3, 1, 1, 1)
         order = generator.uniform(0, 1, 3, 1, 1, 1).argsort(dim=1)
         for step in range(3 if self.strength else 0):

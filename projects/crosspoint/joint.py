@@ -1,4 +1,4 @@
-"""The paper's form, in which the image network learns along."""
+"""CrossPoint as in the paper, with a jointly trained image encoder."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -17,12 +17,18 @@ from .paired_task import PairedTask
 
 @MODELS.register_module()
 class CrossPoint(PairedTask):
-    """Two views of a cloud are contrasted with each other, and their mean with a random picture.
+    """CrossPoint: contrasts two views of a cloud, and their mean with one of its pictures.
 
     Args:
-        head: Projects the cloud's feature. Its loss compares the two views.
-        image_head: Projects the picture's feature. Its loss compares clouds with pictures.
-        width: Of the space in which they meet.
+        backbone: Config of the point-cloud encoder.
+        head: Config of the cloud's projector. Its `loss` is the intra-modal loss, `within_loss`.
+        image_tower: Config of the image encoder, such as `ResNet`.
+        image_head: Config of the picture's projector. Its `loss` is the cross-modal `across_loss`.
+        pictures: Config of the `Pictures` that render or load each cloud's views.
+        width: Width of the shared embedding space.
+        picture_jitter: Config of `PictureJitter`. None leaves the pictures unaugmented.
+        augmentations: Configs of the augmentations that make a view of a batch.
+        up_axis: The axis that the backbone takes to be up.
     """
 
     def __init__(

@@ -1,4 +1,4 @@
-"""What both forms share: clouds and pictures that meet in one space."""
+"""What CrossPoint's two variants share."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -15,6 +15,8 @@ from pcssl.structures import PointBatch
 
 
 class PairedTask(Task):
+    """Base class of tasks that embed clouds and their pictures in one space."""
+
     panels = ("matching_pictures",)
     head: Head
 
@@ -35,5 +37,5 @@ class PairedTask(Task):
         return self.head(self.backbone(view).pooled)
 
     def project_pictures(self, pictures: Tensor) -> Tensor:
-        """`[B, 3, S, S]` first views, from 0 to 1, into the space of `project_clouds`."""
+        """Embed `[B, 3, S, S]` pictures of view 0, in 0 to 1, in the space of `project_clouds`."""
         raise NotImplementedError

@@ -17,10 +17,10 @@ _CANDIDATES, _QUERIES, _MATCHES = 64, 4, 7
 
 @PANELS.register_module()
 def matching_pictures(run: RunView, stage: StageView) -> Panel:
+    """A report panel that retrieves the nearest pictures of a few clouds."""
     device, batch = default_device(), stage.examples(_CANDIDATES)
-    task = (
-        load_task(stage.checkpoint, stage.final_file, PairedTask).to(device).requires_grad_(False)
-    )
+    task = load_task(stage.checkpoint, stage.final_file, PairedTask)
+    task.to(device).requires_grad_(False)
     queries = batch.select(range(min(_QUERIES, len(batch))))
     pictures = task.pictures.pick(batch, [0] * len(batch))
     clouds = task.project_clouds(from_z_up(queries.to(device), task.up_axis))
@@ -29,7 +29,7 @@ def matching_pictures(run: RunView, stage: StageView) -> Panel:
     for query, drawn in enumerate(draw_points(queries)):
         best = cosines[query].argsort(descending=True)[:_MATCHES].tolist()
         rows.append([drawn, *pictures[best]])
-        names = [sample_name(stage.dataset, batch.indices[place]) for place in (query, *best)]
+        names = [sample_name(stage.dataset, batch.indices[row]) for row in (query, *best)]
         if query in best:
             names[1 + best.index(query)] = "its own"
         titles.append(names)

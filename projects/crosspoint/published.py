@@ -41,13 +41,13 @@ def _convert(
 
 @IMPORTERS.register_module()
 class CrossPointDGCNN:
+    """Imports the authors' DGCNN, pre-trained for classification."""
+
     description = "CrossPoint's DGCNN (dgcnn_cls_best.pth)"
 
     def recognises(self, state: Mapping[str, Tensor]) -> bool:
-        return {
-            "conv5.0.weight",
-            "inv_head.3.weight",
-        } <= state.keys() and "conv6.0.weight" not in state
+        needed = {"conv5.0.weight", "inv_head.3.weight"}
+        return needed <= state.keys() and "conv6.0.weight" not in state
 
     def convert(self, state: Mapping[str, Tensor]) -> Checkpoint:
         layers = {f"conv{number + 1}": f"convs.{number}.mlp.layers.0" for number in range(4)}
@@ -56,6 +56,8 @@ class CrossPointDGCNN:
 
 @IMPORTERS.register_module()
 class CrossPointPartDGCNN:
+    """Imports the authors' DGCNN, pre-trained for part segmentation."""
+
     description = "CrossPoint's DGCNN, pre-trained for part segmentation"
 
     def recognises(self, state: Mapping[str, Tensor]) -> bool:

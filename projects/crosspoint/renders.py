@@ -13,7 +13,13 @@ from pcssl.registry import MODELS
 
 @MODELS.register_module()
 class ShapeNetRenders(Pictures):
-    """The first `count` of `ShapeNetRendering/<synset>/<id>/rendering/*.png`; fewer repeat."""
+    """Stored pictures, from `ShapeNetRendering/<synset>/<id>/rendering/*.png`.
+
+    Args:
+        root: The folder that holds `ShapeNetRendering`.
+        size: Side to which the pictures are resized, in pixels.
+        count: Use the first so many renders of each shape. If it has fewer, they repeat.
+    """
 
     folder: Path
 

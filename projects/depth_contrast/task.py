@@ -1,4 +1,4 @@
-"""Momentum contrast on whole scans, in one format or in two."""
+"""Momentum contrast (MoCo) on whole scans, with one input format or two."""
 
 from collections.abc import Mapping
 from itertools import product
@@ -24,13 +24,23 @@ from pcssl.structures import PointBatch
 
 @MODELS.register_module()
 class DepthContrast(SceneTask):
-    """A scan's view picks the slow encoder's key of another view, among a queue of earlier keys.
+    """DepthContrast: MoCo on the global features of two views of a scan.
+
+    The online network gives the queries. Its EMA, the target network in the module `slow`, gives
+    the keys, and earlier keys are the negatives.
 
     Args:
-        partner: A second backbone, for the paper's joint form. Each then also picks the other's
-            keys. It takes `partner_points` of each view, and only `backbone` is kept for transfer.
-        frame: Augmentations that are drawn once for all views, to cut one frame from a scene.
-        negatives: The length of the queue.
+        head: Config of the projector, which is built once for each backbone.
+        partner: Config of a second backbone, for the paper's joint training of two input formats.
+            Each backbone's queries are then also contrasted with the other's keys. Only `backbone`
+            is kept for transfer.
+        partner_points: Number of points to which the partner's views are resampled.
+        frame: Augmentations that are applied once, before the views are made, to cut one frame from
+            a scene.
+        width: Width of the queries and keys.
+        negatives: Length of the queue of keys.
+        momentum: EMA momentum of the target network.
+        temperature: Softmax temperature: cosine similarities are divided by it.
     """
 
     queues: Tensor  # [formats, negatives, width]
@@ -52,33 +62,33 @@ class DepthContrast(SceneTask):
             negatives=negatives, temperature=temperature, partner_points=partner_points
         )
         require_share(momentum=momentum)
-        self.frame = [TRANSFORMS.build_as(Augmentation, each, "model.frame") for each in frame]
+        self.frame = [TRANSFORMS.build_as(Augmentation, config, "model.frame") for config in frame]
         self.partner = partner and MODELS.build_as(Backbone, partner, "model.partner")
+        widths = [net.pooled_width for net in (self.backbone, self.partner) if net]
         self.heads = nn.ModuleList(
-            MODELS.build_as(Head, head, "model.head", in_width=each.pooled_width, out_width=width)
-            for each in (self.backbone, self.partner)
-            if each
+            MODELS.build_as(Head, head, "model.head", in_width=in_width, out_width=width)
+            for in_width in widths
         )
-        self.slow = make_ema(self._quick())
+        self.slow = make_ema(self._online())
         keys = torch.randn(len(self.heads), negatives, width)
         self.register_buffer("queues", functional.normalize(keys, dim=2))
         self.momentum, self.temperature, self.partner_points = momentum, temperature, partner_points
 
-    def _quick(self) -> Any:
-        """For each format, its backbone and its head."""
+    def _online(self) -> Any:
+        """The online network: a (backbone, head) pair for each input format."""
         pairs = zip((self.backbone, self.partner), self.heads, strict=False)
         return nn.ModuleList(nn.ModuleList(pair) for pair in pairs)  # type: ignore[arg-type]
 
     def train(self, mode: bool = True) -> Self:
-        """With a batch's own statistics, a key would give away that it is not from the queue."""
+        """Keep the target network in eval mode: batch statistics would give the positive away."""
         super().train(mode).slow.eval()
         return self
 
     def prepare(self, dataset: PointDataset) -> None:
-        self.slow.load_state_dict(self._quick().state_dict())  # which may be pre-trained
+        self.slow.load_state_dict(self._online().state_dict())  # which may be pre-trained
 
-    def _encoded(self, networks: Any, batch: PointBatch, generator: BatchGenerator) -> Tensor:
-        """`[B, formats, width]`, each of a view of its own."""
+    def _encode_views(self, networks: Any, batch: PointBatch, generator: BatchGenerator) -> Tensor:
+        """`[B, formats, width]` unit features. Each format gets its own random view."""
         features = []
         for index, (backbone, head) in enumerate(networks):
             view = self.augment(batch, generator)
@@ -89,25 +99,26 @@ class DepthContrast(SceneTask):
     def loss(self, batch: PointBatch, generator: BatchGenerator) -> dict[str, Tensor]:
         for augmentation in self.frame:
             batch = augmentation(batch, generator)
-        queries = self._encoded(self._quick(), batch, generator)
+        queries = self._encode_views(self._online(), batch, generator)
         with torch.no_grad():
-            keys = self._encoded(self.slow, batch, generator)
-        self.newest, formats = gather_rows(keys), len(self.heads)
+            keys = self._encode_views(self.slow, batch, generator)
+        self.newest_keys, formats = gather_rows(keys), len(self.heads)
         losses: dict[str, Any] = {}
-        for own, other in product(range(formats), repeat=2):
+        for query_format, key_format in product(range(formats), repeat=2):
             with autocast(keys.device, torch.float32):
-                right = (queries[:, own] * keys[:, other]).sum(dim=1, keepdim=True)
-                logits = torch.cat([right, queries[:, own] @ self.queues[other].T], dim=1)
+                positive = (queries[:, query_format] * keys[:, key_format]).sum(dim=1, keepdim=True)
+                negatives = queries[:, query_format] @ self.queues[key_format].T
+                logits = torch.cat([positive, negatives], dim=1)
             loss = -(logits / self.temperature).log_softmax(dim=1)[:, 0].mean() / formats
-            name = "within_loss" if own == other else "across_loss"
+            name = "within_loss" if query_format == key_format else "across_loss"
             losses[name] = losses.get(name, 0) + loss
         return losses
 
     @torch.no_grad()
     def after_step(self) -> None:
-        joined = torch.cat([self.newest.transpose(0, 1), self.queues], dim=1)
+        joined = torch.cat([self.newest_keys.transpose(0, 1), self.queues], dim=1)
         self.queues.copy_(joined[:, : self.queues.shape[1]])
-        quick = self._quick()
-        update_ema(self.slow, quick, self.momentum)
-        for slow, own in zip(self.slow.buffers(), quick.buffers(), strict=True):
-            slow.copy_(own)
+        online = self._online()
+        update_ema(self.slow, online, self.momentum)
+        for target_buffer, online_buffer in zip(self.slow.buffers(), online.buffers(), strict=True):
+            target_buffer.copy_(online_buffer)

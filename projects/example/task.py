@@ -1,4 +1,4 @@
-"""A whole method."""
+"""A small but complete pretext task, to copy."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -15,10 +15,13 @@ from pcssl.structures import Illustration, PointBatch, Sketch
 
 @MODELS.register_module()
 class CutDirection(Task):
-    """To see where a part is missing, an encoder must know what whole shapes look like.
+    """Predicts the direction from which a plane has cut a cloud.
+
+    To see where a part is missing, an encoder must know what whole shapes look like.
 
     Args:
-        share: Of the points, that a plane cuts off.
+        head: Config of the head that regresses the direction.
+        share: Fraction of the points that the plane cuts off.
     """
 
     def __init__(self, head: Mapping[str, Any], share: float = 0.25, **inherited: Any) -> None:
@@ -28,14 +31,14 @@ class CutDirection(Task):
         self.head = self.build_head(head, out_width=3)
 
     def cut(self, points: Tensor, directions: Tensor) -> tuple[Tensor, Tensor]:
-        """Of `[B, N, 3]`: the points that stay, and those that lie farthest along `[B, 3]`."""
+        """Split `[B, N, 3]` points into those kept and those farthest along `[B, 3]` directions."""
         order = (points * directions[:, None]).sum(dim=2).argsort(dim=1)
         ranked = points.take_along_dim(order[..., None], dim=1)
         kept = points.shape[1] - int(self.share * points.shape[1])
         return ranked[:, :kept], ranked[:, kept:]
 
     def guess(self, points: Tensor) -> Tensor:
-        centered = points - points.mean(dim=1, keepdim=True)  # or the mean would tell
+        centered = points - points.mean(dim=1, keepdim=True)  # or the mean would reveal the cut
         return self.head(self.backbone(PointBatch.from_dense(centered)).pooled)
 
     def loss(self, batch: PointBatch, generator: BatchGenerator) -> dict[str, Tensor]:

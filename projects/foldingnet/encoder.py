@@ -16,7 +16,7 @@ from pcssl.structures import BackboneOutput, FeatureLevel, PointBatch
 
 
 def local_covariances(points: Tensor, neighbors: Tensor) -> Tensor:
-    """`[B, N, 9]`, of each point's `[B, N, k]` neighbours."""
+    """`[B, N, 9]` covariance matrices of the neighbours at `[B, N, k]` indices."""
     near = gather(points, neighbors)
     near = near - near.mean(dim=2, keepdim=True)
     return (near[..., :, None] * near[..., None, :]).mean(dim=2).flatten(2)
@@ -24,12 +24,19 @@ def local_covariances(points: Tensor, neighbors: Tensor) -> Tensor:
 
 @MODELS.register_module()
 class FoldingEncoder(Backbone):
-    """An MLP on each point and its local covariance, two maxima over neighbours, and one over all.
+    """FoldingNet's graph encoder.
+
+    An MLP reads each point with its local covariance. Two graph layers, the modules `near` and
+    `far`, max-pool over its neighbours, and global max pooling follows.
 
     Args:
-        widths: Of that MLP, and after each of the two local maxima.
-        graph_depth: The linear layers after each local maximum. The authors' code has one.
-        init: As in `PointNet`.
+        k: Number of neighbours.
+        widths: Widths of the point MLP and of the two graph layers.
+        code_width: Width of the codeword, which is the pooled vector.
+        channels: Input channels besides xyz, as name to width, such as `dict(normal=3)`.
+        graph_depth: Number of linear layers in a graph layer. The authors' code has one.
+        init: Initialisation of the linear layers: `xavier_uniform`, `xavier_normal`,
+            `kaiming_normal` or `lecun_uniform`, with zero biases. None keeps PyTorch's.
     """
 
     capabilities = frozenset({"pooled", "levels", "point_map"})
@@ -53,10 +60,8 @@ class FoldingEncoder(Backbone):
         self.level_widths, self.pooled_width = (second,), code_width
         self.points = nn.Sequential(plain_mlp((self.in_width + 9, first, first, first)), nn.ReLU())
         self.near = nn.Sequential(plain_mlp((*[first] * graph_depth, second)), nn.ReLU())
-        self.far, self.code = (
-            plain_mlp((*[second] * graph_depth, third)),
-            plain_mlp((third, code_width, code_width)),
-        )
+        self.far = plain_mlp((*[second] * graph_depth, third))
+        self.code = plain_mlp((third, code_width, code_width))
         init_linear_layers(self, init)
 
     def forward(self, batch: PointBatch) -> BackboneOutput:

@@ -9,9 +9,9 @@ from pcssl.registry import MODELS
 
 @MODELS.register_module()
 class MaxChamferLoss(nn.Module):
-    """For each pair of clouds, the larger of the two mean nearest distances, which are not squared.
+    """FoldingNet's Chamfer distance: the larger of the two directions' mean Euclidean distances.
 
-    It takes `[B, N, 3]` and `[B, M, 3]`, and gives the mean over the batch.
+    It takes `[B, N, 3]` and `[B, M, 3]` clouds, and averages over the batch.
     """
 
     def forward(self, prediction: Tensor, target: Tensor) -> Tensor:

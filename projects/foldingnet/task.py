@@ -14,6 +14,12 @@ from pcssl.structures import Illustration, PointBatch, Sketch
 
 @MODELS.register_module()
 class FoldingNet(Task):
+    """FoldingNet: an autoencoder that folds a grid into the cloud, given its pooled vector.
+
+    Args:
+        head: Config of the `FoldingDecoder`.
+    """
+
     def __init__(self, head: Mapping[str, Any], **inherited: Any) -> None:
         super().__init__(**inherited)
         self.head = self.build_head(head, FoldingDecoder)

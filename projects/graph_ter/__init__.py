@@ -1,4 +1,4 @@
-"""GraphTER: move some points, and tell by how much from their features before and after."""
+"""GraphTER: transform some points, and regress how from their features before and after."""
 
 from .decoder import TransformationDecoder
 from .task import GraphTER

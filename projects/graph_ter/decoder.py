@@ -28,10 +28,16 @@ class _EdgeConvs(nn.Module):
 
 @MODELS.register_module()
 class TransformationDecoder(Head):
-    """
+    """Regresses each point's transformation from its features before and after it.
+
     Args:
-        tail_widths: Of a dense layer and then EdgeConvs, which each cloud passes alone.
-        widths: Of the EdgeConvs on both.
+        in_width: Width of the input features. A task takes it from the backbone.
+        out_width: Number of parameters of a transformation. The task sets it.
+        tail_widths: Widths of a dense layer and then of EdgeConv layers, which process each of the
+            two clouds separately.
+        widths: Widths of the EdgeConv layers on the concatenated features.
+        k: Number of neighbours in the EdgeConv graphs.
+        loss: Config of `self.loss`. By default `MSELoss`.
     """
 
     needs = ("levels",)
@@ -48,10 +54,8 @@ class TransformationDecoder(Head):
         super().__init__(loss)
         require_positive(k=k, tail_widths=min(tail_widths, default=0))
         narrow = Dense(in_width, tail_widths[0], "leaky_relu", bias=False)
-        self.tail, joint = (
-            nn.Sequential(narrow, _EdgeConvs(tail_widths, k)),
-            (2 * tail_widths[-1], *widths),
-        )
+        self.tail = nn.Sequential(narrow, _EdgeConvs(tail_widths, k))
+        joint = (2 * tail_widths[-1], *widths)
         self.joint = nn.Sequential(_EdgeConvs(joint, k), nn.Linear(joint[-1], out_width))
 
     @classmethod
@@ -59,4 +63,5 @@ class TransformationDecoder(Head):
         return {"in_width": backbone.local_width}
 
     def forward(self, before: Tensor, after: Tensor) -> Tensor:
+        """Two `[B, M, in_width]` features to `[B, M, out_width]` parameters."""
         return self.joint(torch.cat([self.tail(before), self.tail(after)], dim=2))

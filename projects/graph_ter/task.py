@@ -1,4 +1,4 @@
-"""Learning features that change as the points do."""
+"""Learning transformation-equivariant features."""
 
 import math
 from collections.abc import Mapping
@@ -17,33 +17,35 @@ from pcssl.structures import Illustration, PointBatch, Sketch
 
 from .decoder import TransformationDecoder
 
-# The number of parameters, and the limit of each either way.
+# For each kind: its number of parameters, and their largest absolute value.
 _KINDS = {"translation": (3, 0.2), "rotation": (3, math.radians(5)), "shear": (6, 0.2)}
 
 
 def moved(points: Tensor, parameters: Tensor, kind: str) -> Tensor:
-    """Each of `[..., 3]` by its own. A rotation is about x, then y, then z."""
+    """Transform `[..., 3]` points, each by its own parameters. Rotations are about x, y, then z."""
     if kind == "translation":
         return points + parameters
     if kind == "shear":
         first, second = parameters.chunk(2, dim=-1)
         return points + first * points.roll(-1, dims=-1) + second * points.roll(1, dims=-1)
     for angles in parameters.unbind(dim=-1):  # rolling brings each axis to the front in turn
-        own, a, b = points.unbind(dim=-1)
+        fixed, a, b = points.unbind(dim=-1)
         cos, sin = angles.cos(), angles.sin()
-        points = torch.stack([a * cos - b * sin, a * sin + b * cos, own], dim=-1)
+        points = torch.stack([a * cos - b * sin, a * sin + b * cos, fixed], dim=-1)
     return points
 
 
 @MODELS.register_module()
 class GraphTER(Task):
-    """
+    """GraphTER: transforms some points of a cloud, and regresses each one's transformation.
+
     Args:
-        kind: `translation`, `rotation` or `shear`.
-        share: Of the points, that move.
-        local: They are one point's nearest, and not drawn from all over.
-        isotropic: They share their parameters.
-        decode_all: The decoder's graphs hold the other points too.
+        head: Config of the `TransformationDecoder`.
+        kind: The transformation: `translation`, `rotation` or `shear`.
+        share: Fraction of the points that are transformed.
+        local: Transform the neighbourhood of one random point, not points from all over the cloud.
+        isotropic: Give all transformed points of a cloud the same parameters.
+        decode_all: Build the decoder's graphs on all points, not only on the transformed ones.
     """
 
     def __init__(
@@ -74,29 +76,33 @@ class GraphTER(Task):
             view = view.take((order + view.offsets[:-1, None]).flatten())
         points, (size, limit) = view.dense(), _KINDS[self.kind]
         count = math.ceil(self.share * points.shape[1])
-        drawn = generator.uniform(-limit, limit, 1 if self.isotropic else count, size)
-        after = torch.cat([moved(points[:, :count], drawn, self.kind), points[:, count:]], dim=1)
-        return view, replace(view, coords=after.flatten(0, 1)), drawn.expand(-1, count, -1)
+        parameters = generator.uniform(-limit, limit, 1 if self.isotropic else count, size)
+        after = torch.cat(
+            [moved(points[:, :count], parameters, self.kind), points[:, count:]], dim=1
+        )
+        return view, replace(view, coords=after.flatten(0, 1)), parameters.expand(-1, count, -1)
 
-    def guess(self, before: PointBatch, after: PointBatch, count: int) -> Tensor:
+    def predict(self, before: PointBatch, after: PointBatch, count: int) -> Tensor:
         nodes = None if self.decode_all else count
         features = (
-            self.backbone.features_at(each.dense()[:, :nodes], self.backbone(each))
-            for each in (before, after)
+            self.backbone.features_at(clouds.dense()[:, :nodes], self.backbone(clouds))
+            for clouds in (before, after)
         )
         return self.head(*features)[:, :count]
 
     def loss(self, batch: PointBatch, generator: BatchGenerator) -> dict[str, Tensor]:
-        before, after, drawn = self.pair(self.augment(batch, generator), generator)
-        return {"loss": self.head.loss(self.guess(before, after, drawn.shape[1]), drawn)}
+        before, after, parameters = self.pair(self.augment(batch, generator), generator)
+        return {
+            "loss": self.head.loss(self.predict(before, after, parameters.shape[1]), parameters)
+        }
 
     def illustrate(self, view: PointBatch, generator: BatchGenerator) -> Illustration:
-        before, after, drawn = self.pair(view, generator)
-        chosen, rest = before.dense().tensor_split([count := drawn.shape[1]], dim=1)
-        guessed = moved(chosen, self.guess(before, after, count), self.kind)
-        parts = {"before": chosen, "after": after.dense()[:, :count], "guessed": guessed}
+        before, after, parameters = self.pair(view, generator)
+        chosen, rest = before.dense().tensor_split([count := parameters.shape[1]], dim=1)
+        predicted = moved(chosen, self.predict(before, after, count), self.kind)
+        parts = {"before": chosen, "after": after.dense()[:, :count], "guessed": predicted}
         return Illustration(
             "Moved points",
             "The last row moves the orange points by what the model reads from the first two.",
-            {name: Sketch.of_parts(rest, own) for name, own in parts.items()},
+            {name: Sketch.of_parts(rest, points) for name, points in parts.items()},
         )

@@ -1,4 +1,4 @@
-"""Putting a cloud's cells back."""
+"""Solving a jigsaw puzzle of a cloud's cells."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -18,10 +18,12 @@ from pcssl.structures import Illustration, PointBatch, Sketch
 
 @MODELS.register_module()
 class Jigsaw3D(Task):
-    """
+    """Jigsaw3D: shuffles the cells of a cloud, and classifies each point's original cell.
+
     Args:
-        cells: Along each side of the cube from -1 to 1.
-        points: Classify only so many of each cloud's points.
+        head: Config of the `LocalHead`.
+        cells: Number of cells along each side of the cube from -1 to 1.
+        points: Classify only this many random points of each cloud. None classifies all.
     """
 
     centers: Tensor
@@ -37,20 +39,15 @@ class Jigsaw3D(Task):
         self.head = self.build_head(head, LocalHead, out_width=cells**3)
 
     def cell_of(self, points: Tensor) -> Tensor:
-        x, y, z = (
-            ((points + 1) * (self.cells / 2))
-            .nan_to_num()
-            .clamp(0, self.cells - 1)
-            .long()
-            .unbind(-1)
-        )
+        cell_coords = ((points + 1) * (self.cells / 2)).nan_to_num()
+        x, y, z = cell_coords.clamp(0, self.cells - 1).long().unbind(-1)
         return (x * self.cells + y) * self.cells + z
 
     def shuffled(self, view: PointBatch, generator: BatchGenerator) -> tuple[PointBatch, Tensor]:
-        """The view with its cells moved, and each point's own cell as `[B, N]`."""
+        """The view with its cells permuted, and each point's original cell as `[B, N]`."""
         labels = self.cell_of(view.dense())
-        places = generator.uniform(0, 1, self.cells**3).argsort(dim=1).gather(1, labels)
-        moved = view.dense() - self.centers[labels] + self.centers[places]
+        new_cells = generator.uniform(0, 1, self.cells**3).argsort(dim=1).gather(1, labels)
+        moved = view.dense() - self.centers[labels] + self.centers[new_cells]
         return replace(view, coords=moved.flatten(0, 1)), labels
 
     def logits(self, puzzle: PointBatch, count: int | None) -> Tensor:
@@ -61,16 +58,14 @@ class Jigsaw3D(Task):
         view = ShufflePoints()(self.augment(batch, generator), generator)
         puzzle, labels = self.shuffled(view, generator)
         logits, labels = self.logits(puzzle, self.points), labels[:, : self.points]
-        right = (logits.argmax(dim=2) == labels).float().mean()
-        return {
-            "loss": self.head.loss(logits.flatten(0, 1), labels.flatten()),
-            "accuracy": 100 * right,
-        }
+        accuracy = 100 * (logits.argmax(dim=2) == labels).float().mean()
+        loss = self.head.loss(logits.flatten(0, 1), labels.flatten())
+        return {"loss": loss, "accuracy": accuracy}
 
     def illustrate(self, view: PointBatch, generator: BatchGenerator) -> Illustration:
         puzzle, labels = self.shuffled(view, generator)
-        guesses = self.logits(puzzle, None).argmax(dim=2)
-        solved = view.dense() - self.centers[labels] + self.centers[guesses]
+        predictions = self.logits(puzzle, None).argmax(dim=2)
+        solved = view.dense() - self.centers[labels] + self.centers[predictions]
         clouds = {"whole": view.dense(), "shuffled": 0.6 * puzzle.dense(), "solved": solved}
         return Illustration(
             "The puzzle",

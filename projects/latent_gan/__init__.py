@@ -1,4 +1,4 @@
-"""Latent-GAN: an autoencoder, and then a GAN that draws new codes for its decoder."""
+"""Latent-GAN: an autoencoder, and then a GAN that generates codes for its decoder."""
 
 from .autoencoder import PointAutoencoder, PointDecoder
 from .gan import LatentGAN

@@ -1,4 +1,4 @@
-"""The first stage."""
+"""Latent-GAN's first stage, the autoencoder."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -16,11 +16,17 @@ from pcssl.structures import Illustration, PointBatch, Sketch
 
 @MODELS.register_module()
 class PointDecoder(Head):
-    """An MLP from a code to all `points` at once.
+    """A fully connected decoder from a `[B, in_width]` vector to `[B, points, 3]`.
 
     Args:
-        code_width: Of a bottleneck between the backbone and that. By default the code is pooled.
-        init: As in `PointNet`.
+        in_width: Width of the input features. A task takes it from the backbone.
+        points: Number of points that it predicts.
+        widths: Hidden widths of its MLP.
+        code_width: Width of a linear bottleneck, the module `narrow`, whose output is the latent
+            code. By default the pooled vector is the code.
+        loss: Config of `self.loss`. By default `ChamferLoss`.
+        init: Initialisation of the linear layers: `xavier_uniform`, `xavier_normal`,
+            `kaiming_normal` or `lecun_uniform`, with zero biases. None keeps PyTorch's.
     """
 
     def __init__(
@@ -47,6 +53,12 @@ class PointDecoder(Head):
 
 @MODELS.register_module()
 class PointAutoencoder(Task):
+    """An autoencoder that reconstructs a cloud from its pooled vector.
+
+    Args:
+        head: Config of the `PointDecoder`.
+    """
+
     def __init__(self, head: Mapping[str, Any], **inherited: Any) -> None:
         super().__init__(**inherited)
         self.head = self.build_head(head, PointDecoder)

@@ -23,13 +23,16 @@ from .autoencoder import PointDecoder
 
 @MODELS.register_module()
 class LatentGAN(Task):
-    """Its checkpoint holds the frozen autoencoder too.
+    """A WGAN-GP on the latent codes of a frozen autoencoder, which its checkpoint also holds.
 
     Args:
-        autoencoder: The first stage's checkpoint.
-        penalty: The weight of the loss that keeps the critic's slope at 1.
-        noise_std: The generator's input is a standard normal times this.
-        init: As in `PointNet`, for the generator and the critic.
+        head: Config of the autoencoder's `PointDecoder`.
+        autoencoder: Path of the first stage's checkpoint.
+        noise_width: Width of the generator's input.
+        generator_widths, critic_widths: Hidden widths of the two MLPs.
+        penalty: Weight of the gradient penalty, which is logged as `slope_loss`.
+        noise_std: Standard deviation of the generator's input.
+        init: Initialisation of the generator and the critic, by the names that `PointNet` takes.
     """
 
     optimizers: ClassVar = {"critic": ("critic",), "generator": ("generator",)}
@@ -71,8 +74,8 @@ class LatentGAN(Task):
             load_strictly(self.get_submodule(name), stored.part(name), self.autoencoder)
         views = (from_z_up(e.to(device), self.up_axis) for e in ordered_batches(dataset, "codes"))
         with autocast(device, torch.float32):
-            own = [self.head.narrow(self.backbone.frozen_features(e)).cpu() for e in views]
-        codes = torch.cat(gather_shards(own)).to(device)
+            local_codes = [self.head.narrow(self.backbone.frozen_features(e)).cpu() for e in views]
+        codes = torch.cat(gather_shards(local_codes)).to(device)
         self.mean.copy_(codes.mean(dim=0))
         self.deviation.copy_(codes.std(dim=0, correction=0).clamp(min=1e-6))
         self.codes = (codes - self.mean) / self.deviation
@@ -84,17 +87,17 @@ class LatentGAN(Task):
                 return {"loss": -self.critic(fake).mean()}
             real = self.codes[send(batch.indices, fake.device)]
             with torch.enable_grad():
-                between = real.lerp(fake.detach(), generator.uniform(0, 1, 1)).requires_grad_()
-                (slopes,) = torch.autograd.grad(
-                    self.critic(between).sum(), between, create_graph=True
+                interpolated = real.lerp(fake.detach(), generator.uniform(0, 1, 1)).requires_grad_()
+                (gradients,) = torch.autograd.grad(
+                    self.critic(interpolated).sum(), interpolated, create_graph=True
                 )
             return {
                 "distance_loss": self.critic(fake.detach()).mean() - self.critic(real).mean(),
-                "slope_loss": self.penalty * (slopes.norm(dim=1) - 1).square().mean(),
+                "slope_loss": self.penalty * (gradients.norm(dim=1) - 1).square().mean(),
             }
 
     def generate(self, noise: Tensor) -> Tensor:
-        """`[B, noise_width]` of a standard normal to new clouds, in the backbone's frame."""
+        """Generate clouds in the backbone's frame from `[B, noise_width]` standard normals."""
         return self.head.decode(self.mean + self.deviation * self.generator(self.noise_std * noise))
 
     def illustrate(self, view: PointBatch, generator: BatchGenerator) -> Illustration:

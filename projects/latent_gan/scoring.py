@@ -1,4 +1,4 @@
-"""How well generated clouds stand for real ones."""
+"""Scores of generated clouds against real ones."""
 
 from typing import Any
 
@@ -23,29 +23,33 @@ from pcssl.runtime.randomness import BatchGenerator
 from .gan import LatentGAN
 
 
-def mmd_and_coverage(drawn: Tensor, real: Tensor) -> tuple[float, float]:
-    """By the Chamfer distance between `[A, N, 3]` and `[B, M, 3]`.
+def mmd_and_coverage(generated: Tensor, real: Tensor) -> tuple[float, float]:
+    """Minimum matching distance (MMD) and coverage of `[A, N, 3]` against `[B, M, 3]` clouds.
 
-    The first is the mean distance from a real cloud to the nearest drawn one. The second is the
-    share of the real clouds that are the nearest of some drawn one.
+    MMD is the mean Chamfer distance from a real cloud to the nearest generated one. Coverage is the
+    fraction of real clouds that are the nearest of some generated one.
     """
-    rows, own = [], shard(range(len(drawn)))
-    for index in track(own, "comparing clouds", len(own)):
-        one = drawn[index].expand(len(real), -1, -1)
-        there, back = (
-            ops.knn(*pair, 1)[0].square().mean(dim=(1, 2)) for pair in ((one, real), (real, one))
+    rows, indices = [], shard(range(len(generated)))
+    for index in track(indices, "comparing clouds", len(indices)):
+        cloud = generated[index].expand(len(real), -1, -1)
+        to_real, to_generated = (
+            ops.knn(*pair, 1)[0].square().mean(dim=(1, 2))
+            for pair in ((cloud, real), (real, cloud))
         )
-        rows.append((there + back).cpu())
+        rows.append((to_real + to_generated).cpu())
     distances = torch.stack(gather_shards(rows))
     return float(distances.amin(dim=0).mean()), len(distances.argmin(dim=1).unique()) / len(real)
 
 
 @PROTOCOLS.register_module()
 class GenerationProtocol(ProbeProtocol):
-    """The probes, and the generator's scores beside those of as many training clouds.
+    """The probes, and the MMD and coverage of generated clouds.
+
+    As a reference, the same number of training clouds is scored in place of the generated ones.
 
     Args:
-        clouds: So many scored clouds are compared, with `multiple` times as many drawn ones.
+        clouds: Number of real clouds from the scored split.
+        multiple: Number of generated clouds for each real one.
     """
 
     def __init__(self, clouds: int = 100, multiple: int = 3, **inherited: Any) -> None:
@@ -61,15 +65,15 @@ class GenerationProtocol(ProbeProtocol):
         task = load_task(checkpoint, source, LatentGAN).to(device)
 
         def clouds(dataset: PointDataset, count: int) -> Tensor:
-            few = limited(dataset, count)
-            batch = collate([few[index] for index in range(len(few))])
+            subset = limited(dataset, count)
+            batch = collate([subset[index] for index in range(len(subset))])
             return from_z_up(batch.to(device), task.up_axis).dense()
 
         real = clouds(self.test, self.clouds)
-        known = clouds(self.train, self.multiple * len(real))
-        noise = BatchGenerator(0, range(len(known)), device=device).normal(task.noise_width)
-        for prefix, drawn in (("", task.generate(noise)), ("training_set/", known)):
-            mmd, coverage = mmd_and_coverage(drawn, real)
+        training = clouds(self.train, self.multiple * len(real))
+        noise = BatchGenerator(0, range(len(training)), device=device).normal(task.noise_width)
+        for prefix, generated in (("", task.generate(noise)), ("training_set/", training)):
+            mmd, coverage = mmd_and_coverage(generated, real)
             scores.metrics[f"generation/{prefix}MMD_x1000"] = 1000 * mmd
             scores.metrics[f"generation/{prefix}coverage"] = 100 * coverage
         return scores

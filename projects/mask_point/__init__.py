@@ -1,4 +1,4 @@
-"""MaskPoint: from a few visible patches, tell points of the surface from points beside it."""
+"""MaskPoint: from a few visible patches, classify query points as on or off the surface."""
 
 from .decoder import OccupancyDecoder
 from .task import MaskPoint

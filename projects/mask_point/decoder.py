@@ -1,11 +1,10 @@
-"""Whether a place lies on the surface."""
+"""MaskPoint's decoder."""
 
 from typing import Any
 
 from torch import Tensor, nn
 
-from pcssl.errors import PcsslError
-from pcssl.models.attention import plain_is_faster
+from pcssl.models.attention import require_divisible_by_heads, unfused_attention_is_faster
 from pcssl.models.backbones import Backbone
 from pcssl.models.heads import Head
 from pcssl.models.initialization import init_normal
@@ -14,10 +13,16 @@ from pcssl.registry import MODELS
 
 @MODELS.register_module()
 class OccupancyDecoder(Head):
-    """One block in which each place attends to the visible tokens, and to no other place.
+    """Classifies query points as on or off the surface, by cross-attention to the tokens.
+
+    Queries do not attend to each other.
 
     Args:
-        init_std: Draw the linear layers' weights at this deviation, not by their width.
+        in_width: Width of the input features. A task takes it from the backbone.
+        num_heads: Number of attention heads.
+        mlp_ratio: Hidden width of a block's MLP, as a multiple of the block's width.
+        init_std: Draw the linear layers' weights from a normal of this standard deviation. None
+            keeps PyTorch's initialisation.
     """
 
     needs = ("patches", "levels")
@@ -30,11 +35,7 @@ class OccupancyDecoder(Head):
         init_std: float | None = None,
     ) -> None:
         super().__init__()
-        if in_width % num_heads:
-            raise PcsslError(
-                f"The backbone's width ({in_width}) must be a multiple of model.head.num_heads "
-                f"({num_heads})."
-            )
+        require_divisible_by_heads(in_width, num_heads, key="model.head.num_heads")
         hidden = int(mlp_ratio * in_width)
         self.attention = nn.MultiheadAttention(in_width, num_heads, batch_first=True)
         self.mlp = nn.Sequential(
@@ -52,9 +53,13 @@ class OccupancyDecoder(Head):
     def sizes_for(cls, backbone: Backbone) -> dict[str, Any]:
         return {"in_width": backbone.level_widths[-1]}
 
-    def forward(self, queries: Tensor, tokens: Tensor, places: Tensor) -> Tensor:
-        """`[B, Q, 2]` logits of off and on, from the position codes of `queries` and `tokens`."""
-        found = self.attention(
-            queries, tokens + places, tokens, need_weights=plain_is_faster(tokens)
-        )[0]
-        return self.out(found + self.mlp(found)).float()
+    def forward(self, queries: Tensor, tokens: Tensor, positions: Tensor) -> Tensor:
+        """Predict `[B, Q, 2]` logits of (off, on) the surface.
+
+        Args:
+            queries: `[B, Q, width]` positional embeddings of the query points.
+            tokens, positions: `[B, V, width]` visible tokens, and their positional embeddings.
+        """
+        unfused = unfused_attention_is_faster(tokens)  # asking for the weights selects that form
+        attended = self.attention(queries, tokens + positions, tokens, need_weights=unfused)[0]
+        return self.out(attended + self.mlp(attended)).float()

@@ -18,14 +18,17 @@ from pcssl.structures import Illustration, PointBatch, Sketch
 
 from .decoder import OccupancyDecoder
 
-_SHOWN_PLACES, _SHOWN_SHARE = 16_000, 0.06
+_SHOWN_QUERIES, _SHOWN_SHARE = 16_000, 0.06
 
 
 @MODELS.register_module()
 class MaskPoint(MaskingTask):
-    """
+    """MaskPoint: discriminates a cloud's points from random ones, given a few visible patches.
+
     Args:
-        queries: The number of real ones, and of fake ones.
+        head: Config of the `OccupancyDecoder`.
+        mask_ratio: Fraction of the patches that are masked.
+        queries: Number of real query points, and also of fake ones.
     """
 
     def __init__(
@@ -36,15 +39,17 @@ class MaskPoint(MaskingTask):
         self.head, self.queries = self.build_head(head, OccupancyDecoder), queries
 
     def draw_queries(self, points: Tensor, generator: BatchGenerator) -> tuple[Tensor, Tensor]:
-        """`[B, 2Q, 3]`, the real ones first, and `[B, 2Q]`: whether each is clearly what it is."""
+        """`[B, 2Q, 3]` queries, the real ones first, and `[B, 2Q]`: which count in the loss.
+
+        A fake query that lies close to the surface is ambiguous, and does not count.
+        """
         real = gather(points, ops.farthest_point_sample(points, self.queries))
         low, high = real.aminmax(dim=1, keepdim=True)
         fake = low.lerp(high, generator.uniform(0, 1, self.queries, 3))
         spacing = ops.knn(real, real, 2)[0][..., 1].mean(dim=1, keepdim=True)
         is_clear = ops.knn(fake, points, 1)[0][..., 0] >= spacing
-        return torch.cat([real, fake], dim=1), functional.pad(
-            is_clear, (self.queries, 0), value=True
-        )
+        is_valid = functional.pad(is_clear, (self.queries, 0), value=True)
+        return torch.cat([real, fake], dim=1), is_valid
 
     def logits(self, masked: Masked, queries: Tensor) -> Tensor:
         locate = self.backbone.locate
@@ -54,24 +59,22 @@ class MaskPoint(MaskingTask):
         from torchvision.ops import sigmoid_focal_loss
 
         view = self.augment(batch, generator)
-        queries, counts = self.draw_queries(view.dense(), generator)
+        queries, is_valid = self.draw_queries(view.dense(), generator)
         logits = self.logits(self.masked(view, generator), queries)
         labels = torch.eye(2, device=logits.device).flip(0).repeat_interleave(self.queries, dim=0)
-        each = sigmoid_focal_loss(logits, labels.expand_as(logits)).mean(dim=2)
-        return {"loss": ((each * counts).sum(dim=1) / counts.sum(dim=1)).mean()}
+        losses = sigmoid_focal_loss(logits, labels.expand_as(logits)).mean(dim=2)
+        return {"loss": ((losses * is_valid).sum(dim=1) / is_valid.sum(dim=1)).mean()}
 
     def illustrate(self, view: PointBatch, generator: BatchGenerator) -> Illustration:
-        masked, (low, high) = (
-            self.masked(view, generator),
-            view.dense().aminmax(dim=1, keepdim=True),
-        )
-        places = low.lerp(high, generator.uniform(0, 1, _SHOWN_PLACES, 3))
-        odds = self.logits(masked, places).diff(dim=2)[..., 0]
-        surest = gather(places, odds.topk(int(_SHOWN_SHARE * _SHOWN_PLACES)).indices)
+        masked = self.masked(view, generator)
+        low, high = view.dense().aminmax(dim=1, keepdim=True)
+        queries = low.lerp(high, generator.uniform(0, 1, _SHOWN_QUERIES, 3))
+        log_odds = self.logits(masked, queries).diff(dim=2)[..., 0]
+        likeliest = gather(queries, log_odds.topk(int(_SHOWN_SHARE * _SHOWN_QUERIES)).indices)
         visible = masked.visible.points()
         rows = {
             "visible": (visible,),
-            "likeliest": (visible, surest),
+            "likeliest": (visible, likeliest),
             "true": (visible, view.dense()),
         }
         return Illustration(

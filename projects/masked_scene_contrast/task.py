@@ -20,14 +20,19 @@ _NEAREST = 8
 
 @MODELS.register_module()
 class MaskedSceneContrast(SceneTask):
-    """
+    """Masked Scene Contrast: contrasts the matched points of two masked views of a scene.
+
+    It also reconstructs input channels at the masked points.
+
     Args:
-        contrast: The loss on matched points.
-        mask_ratio: The share of the cubes that each view hides. None is hidden in both.
-        mask_size, radius: In voxels: the side of those cubes, and how far apart matches may lie.
-        pairs: The most matches in one scene.
-        reconstruct: The channels to predict at hidden points. By default `color`, if it is input.
-        frame: Augmentations that are drawn once for both views.
+        contrast: Config of the loss on matched points, such as `PointInfoNCELoss`.
+        mask_ratio: Fraction of the cubes that each view masks. No cube is masked in both.
+        mask_size: Side of those cubes, in voxels.
+        radius: Points match if they lay at most this many voxels apart before augmentation.
+        pairs: Maximum number of matches in one scene.
+        reconstruct: The channels to predict at masked points. By default `color`, if it is an
+            input.
+        frame: Augmentations that are applied once, before the two views are made.
     """
 
     needs = ("voxels", "point_map")
@@ -49,9 +54,9 @@ class MaskedSceneContrast(SceneTask):
             raise PcsslError(f"model.mask_ratio must be from 0 to 0.5, not {mask_ratio!r}.")
         channels, size = self.backbone.channels, self.backbone.voxel_size
         names = channels.keys() & {"color"} if reconstruct is None else reconstruct
-        for name in set(names) - channels.keys():
+        if missing := sorted(set(names) - channels.keys()):
             raise PcsslError(
-                f"model.reconstruct names {name!r}. Add it to model.backbone.channels."
+                f"model.reconstruct names {missing[0]!r}. Add it to model.backbone.channels."
             )
         self.contrast, self.mask_ratio, self.pairs = MODELS.build(contrast), mask_ratio, pairs
         self.mask_size, self.radius = mask_size * size, radius * size
@@ -61,40 +66,43 @@ class MaskedSceneContrast(SceneTask):
         self.decoders = nn.ModuleDict({name: nn.Linear(width, channels[name]) for name in names})
 
     def draw_masks(self, views: Sequence[PointBatch], generator: BatchGenerator) -> list[Tensor]:
-        """For each of the two views, whether each point is hidden."""
-        cells = [
-            torch.cat([view.per_point(clouds), places.floor().long()], dim=1)
-            for view in views
-            for clouds in [torch.arange(len(view), device=view.coords.device)[:, None]]
-            for places in [view.channels[ORIGIN] / self.mask_size]
-        ]
+        """For each of the two views, `[points]` booleans that are true where it is masked."""
+        cells = []
+        for view in views:
+            clouds = view.per_point(torch.arange(len(view), device=view.coords.device)[:, None])
+            cubes = (view.channels[ORIGIN] / self.mask_size).floor().long()
+            cells.append(torch.cat([clouds, cubes], dim=1))
         grid, rows = ops.Grid.of(torch.cat(cells), len(views[0]))
-        first, second = generator.per_point(grid.sizes)[rows].split([len(each) for each in cells])
+        first, second = generator.per_point(grid.sizes)[rows].split(list(map(len, cells)))
         return [first < self.mask_ratio, second >= 1 - self.mask_ratio]
 
-    def _errors(self, name: str, view: View, hidden: Tensor) -> Iterator[Tensor]:
+    def _reconstruction_losses(self, name: str, view: View, is_masked: Tensor) -> Iterator[Tensor]:
         predicted = self.decoders[name](view.features).float().index_select(0, view.point_map)
-        true = view.batch.channels[name]
+        target = view.batch.channels[name]
         if name == "normal":
-            errors = 1 - functional.cosine_similarity(predicted, true)
+            errors = 1 - functional.cosine_similarity(predicted, target)
         else:
-            errors = (predicted - true).square().sum(dim=1)
-        for own, mask in zip(*(e.split(view.batch.sizes) for e in (errors, hidden)), strict=True):
-            yield (own * mask).sum() / mask.sum().clamp(min=1)
+            errors = (predicted - target).square().sum(dim=1)
+        for scene_errors, mask in zip(
+            *(e.split(view.batch.sizes) for e in (errors, is_masked)), strict=True
+        ):
+            yield (scene_errors * mask).sum() / mask.sum().clamp(min=1)
 
     def loss(self, batch: PointBatch, generator: BatchGenerator) -> dict[str, Tensor]:
         for augmentation in self.frame:
             batch = augmentation(batch, generator)
         batches = [self.view(batch, generator) for _ in range(2)]
         masks, views = self.draw_masks(batches, generator), []
-        given = self.merged(batches[0], generator), batches[1]
-        for own, passed, hidden in zip(batches, given, masks, strict=True):
-            inputs = self.mask_token.where(hidden[:, None], self.backbone.point_inputs(own))
-            views.append(View.of(own, self.backbone(passed, inputs)))
+        merged = self.merged(batches[0], generator), batches[1]
+        for view, backbone_view, mask in zip(batches, merged, masks, strict=True):
+            inputs = self.mask_token.where(mask[:, None], self.backbone.point_inputs(view))
+            views.append(View.of(view, self.backbone(backbone_view, inputs)))
         scenes = matches(views[0], views[1], generator, self.radius, self.pairs, _NEAREST)
         size = self.backbone.voxel_size
         losses = {"contrast_loss": mean_of(self.contrast(a, b, at / size) for a, b, at in scenes)}
         for name in self.decoders:
             pairs = zip(views, masks, strict=True)
-            losses[f"{name}_loss"] = mean_of(e for pair in pairs for e in self._errors(name, *pair))
+            losses[f"{name}_loss"] = mean_of(
+                e for pair in pairs for e in self._reconstruction_losses(name, *pair)
+            )
         return losses

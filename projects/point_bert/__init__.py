@@ -1,4 +1,4 @@
-"""Point-BERT: a dVAE turns patches into words, and a Transformer predicts the hidden ones."""
+"""Point-BERT: a dVAE tokenises patches, and a Transformer predicts the masked tokens."""
 
 from .dvae import PatchDVAE, PatchGraphNet, WordDecoder
 from .task import PointBERT

@@ -1,4 +1,4 @@
-"""The first stage: a discrete autoencoder of patches."""
+"""Point-BERT's first stage: a discrete VAE (dVAE) of patches. A "word" is one discrete token."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -24,7 +24,18 @@ _GRID = 2
 
 @MODELS.register_module()
 class PatchGraphNet(PatchBackbone):
-    """The dVAE's encoder. Its level holds each patch's logits of the `words`."""
+    """The dVAE's encoder, or tokenizer. Its one level holds each patch's logits over the words.
+
+    Args:
+        words: Size of the vocabulary.
+        width: Width of the patch embedding.
+        embed_widths: The three hidden widths of the mini-PointNet that embeds a patch.
+        graph_widths: Widths of a linear layer and then of the EdgeConv layers over neighbouring
+            patches.
+        num_patches: Number of patches, centred on farthest points.
+        patch_size: Number of points in a patch.
+        channels: Input channels besides xyz, as name to width, such as `dict(normal=3)`.
+    """
 
     capabilities = frozenset({"pooled", "levels", "words"})
     free_settings = ("num_patches",)
@@ -57,7 +68,16 @@ class PatchGraphNet(PatchBackbone):
 
 @MODELS.register_module()
 class WordDecoder(Head):
-    """From each patch's mix of words, and its neighbours', to its points."""
+    """The dVAE's decoder: a codebook, EdgeConv layers over the patches, and PCN's decoder.
+
+    Args:
+        words: Size of the vocabulary. The task takes it from the backbone.
+        patch_size: Number of points to predict for a patch. The task takes it from the backbone.
+        width: Width of a codebook entry.
+        graph_widths: Widths of a linear layer and then of the EdgeConv layers.
+        widths: Hidden widths of the MLP that predicts the coarse points.
+        fine_widths: Hidden widths of the folding MLP.
+    """
 
     needs = ("words",)
 
@@ -80,21 +100,25 @@ class WordDecoder(Head):
     def sizes_for(cls, backbone: Backbone) -> dict[str, Any]:
         return {"words": backbone.level_widths[0], "patch_size": backbone.patch_size}
 
-    def forward(self, mixes: Tensor, centers: Tensor) -> tuple[Tensor, Tensor]:
-        """`[B, G, words]` to the coarse and the fine points, each `[B × G, n, 3]`."""
-        return self.folding(self.graph(mixes @ self.codebook, centers).flatten(0, 1))
+    def forward(self, soft_words: Tensor, centers: Tensor) -> tuple[Tensor, Tensor]:
+        """`[B, G, words]` soft one-hot words to coarse and fine points, each `[B × G, n, 3]`."""
+        return self.folding(self.graph(soft_words @ self.codebook, centers).flatten(0, 1))
 
 
-def _eased(first: float, last: float, share: float) -> float:
-    return last + (first - last) * (1 + math.cos(math.pi * min(max(share, 0), 1))) / 2
+def _cosine_ramp(first: float, last: float, progress: float) -> float:
+    return last + (first - last) * (1 + math.cos(math.pi * min(max(progress, 0), 1))) / 2
 
 
 @MODELS.register_module()
 class PatchDVAE(Task):
-    """
+    """Point-BERT's tokenizer stage: a discrete VAE of patches, trained by Gumbel-softmax.
+
     Args:
-        annealing: The share of the training in which the temperature falls from 1 to 1/16. The
-            weight of the loss that spreads the words rises to `spread` in as long, a tenth later.
+        head: Config of the `WordDecoder`.
+        annealing: Fraction of the training over which the Gumbel temperature falls from 1 to 1/16.
+        spread: Final weight of `spread_loss`, the KL divergence that evens out the use of the
+            words. The weight rises from 0 for as long as the annealing lasts, starting a tenth of
+            that later.
     """
 
     backbone: PatchBackbone
@@ -104,36 +128,37 @@ class PatchDVAE(Task):
     ) -> None:
         super().__init__(**inherited)
         require_positive(annealing=annealing)
-        self.head, self.annealing, self.spread = (
-            self.build_head(head, WordDecoder),
-            annealing,
-            spread,
-        )
+        self.head = self.build_head(head, WordDecoder)
+        self.annealing, self.spread = annealing, spread
 
     def logits(self, patches: Patches) -> Tensor:
         return self.backbone.forward_patches(patches).levels[0].dense()
 
+    def decode_words(self, words: Tensor, centers: Tensor) -> Patches:
+        """The patches that `[B, G]` word indices stand for, around their `[B, G, 3]` centres."""
+        one_hot = nn.functional.one_hot(words, len(self.head.codebook)).float()
+        return Patches(centers, self.head(one_hot, centers)[1].unflatten(0, words.shape))
+
     def loss(self, batch: PointBatch, generator: BatchGenerator) -> dict[str, Tensor]:
-        view, share = self.augment(batch, generator), self.progress / self.annealing
+        view, progress = self.augment(batch, generator), self.progress / self.annealing
         patches = self.backbone.group(view, start=generator.integers(0, view.sizes))
-        logits, true = self.logits(patches), patches.neighbors[..., :3].flatten(0, 1)
-        # From torch's generator, like dropout: at full size these are half a million a cloud.
-        mixes = nn.functional.gumbel_softmax(logits, _eased(1, 1 / 16, share))
-        coarse, fine = self.head(mixes, patches.centers)
+        logits, targets = self.logits(patches), patches.neighbors[..., :3].flatten(0, 1)
+        # The Gumbel noise is from torch's generator, like dropout: it is half a million draws a
+        # cloud.
+        soft_words = nn.functional.gumbel_softmax(logits, _cosine_ramp(1, 1 / 16, progress))
+        coarse, fine = self.head(soft_words, patches.centers)
         usage = logits.log_softmax(dim=2).logsumexp(dim=1) - math.log(logits.shape[1])
-        unevenness = -math.log(logits.shape[2]) - usage.mean()  # KL(uniform ‖ a cloud's words)
+        kl_divergence = -math.log(logits.shape[2]) - usage.mean()  # KL(uniform ‖ a cloud's words)
         return {
-            "points_loss": self.head.loss(coarse, true) + self.head.loss(fine, true),
-            "spread_loss": _eased(0, self.spread, share - 0.1) * unevenness,
+            "points_loss": self.head.loss(coarse, targets) + self.head.loss(fine, targets),
+            "spread_loss": _cosine_ramp(0, self.spread, progress - 0.1) * kl_divergence,
         }
 
     def illustrate(self, view: PointBatch, generator: BatchGenerator) -> Illustration:
         patches = self.backbone.group(view)
-        words = (logits := self.logits(patches)).argmax(dim=2)
-        fine = self.head(nn.functional.one_hot(words, logits.shape[2]).float(), patches.centers)[1]
-        decoded = patches._replace(neighbors=fine.unflatten(0, words.shape))
-        rows = {
-            name: Sketch(each.points(), 1 + words.repeat_interleave(each.neighbors.shape[2], dim=1))
-            for name, each in (("patches", patches), ("from words", decoded))
-        }
+        words, rows = self.logits(patches).argmax(dim=2), {}
+        decoded = self.decode_words(words, patches.centers)
+        for name, shown in (("patches", patches), ("from words", decoded)):
+            colors = 1 + words.repeat_interleave(shown.neighbors.shape[2], dim=1)
+            rows[name] = Sketch(shown.points(), colors)
         return Illustration("Words", "Each patch in the colour of its word.", rows)

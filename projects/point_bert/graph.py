@@ -15,6 +15,8 @@ _NEIGHBORS = _GROUPS = 4
 
 
 class _Layer(nn.Module):
+    """A linear layer, whose output `finish` passes through group norm and a leaky ReLU."""
+
     def __init__(self, in_width: int, out_width: int) -> None:
         super().__init__()
         if out_width % _GROUPS:
@@ -27,10 +29,10 @@ class _Layer(nn.Module):
 
 
 class GraphNet(nn.Module):
-    """EdgeConvs on each centre's four nearest, and one layer on all their outputs.
+    """The dVAE's DGCNN: EdgeConv layers on each patch's four nearest, and a layer on all outputs.
 
     Args:
-        widths: Of a linear layer, and then of the EdgeConvs.
+        widths: Widths of a linear layer and then of the EdgeConv layers.
     """
 
     def __init__(self, in_width: int, widths: Sequence[int], out_width: int) -> None:
@@ -40,12 +42,13 @@ class GraphNet(nn.Module):
         self.last = _Layer(sum(widths[1:]), out_width)
 
     def forward(self, tokens: Tensor, centers: Tensor) -> Tensor:
+        """`[B, G, in_width]` tokens and their `[B, G, 3]` centres to `[B, G, out_width]`."""
         neighbors, hidden = ops.knn_indices(centers, centers, _NEIGHBORS), [self.first(tokens)]
         for layer in self.edges:
             assert isinstance(layer, _Layer)
             # As in `EdgeConv`: a product for each patch, and not for each edge.
-            of_edge, of_patch = layer.linear.weight.chunk(2, dim=1)
-            there = gather(functional.linear(hidden[-1], of_edge), neighbors)
-            here = functional.linear(hidden[-1], of_patch - of_edge)[:, :, None]
-            hidden.append(layer.finish(there + here).amax(dim=2))
+            edge_weight, patch_weight = layer.linear.weight.chunk(2, dim=1)
+            neighbor_terms = gather(functional.linear(hidden[-1], edge_weight), neighbors)
+            center_terms = functional.linear(hidden[-1], patch_weight - edge_weight)[:, :, None]
+            hidden.append(layer.finish(neighbor_terms + center_terms).amax(dim=2))
         return self.last.finish(self.last.linear(torch.cat(hidden[1:], dim=2)))

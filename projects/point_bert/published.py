@@ -27,6 +27,8 @@ for _number, _graph in enumerate(("backbone.graph", "head.graph"), 1):
 
 @IMPORTERS.register_module()
 class PointBERTPretraining:
+    """Imports the authors' pre-trained encoder, without its pretext heads."""
+
     description = "Point-BERT's encoder (Point-BERT.pth)"
 
     def recognises(self, state: Mapping[str, Tensor]) -> bool:
@@ -34,13 +36,15 @@ class PointBERTPretraining:
 
     def convert(self, state: Mapping[str, Tensor]) -> Checkpoint:
         student = {k.removeprefix(_STUDENT): v for k, v in state.items() if k.startswith(_STUDENT)}
-        own = {key: value for key, value in student.items() if not key.startswith(_PRETEXT)}
-        model = {"backbone": published.backbone_of(own)}
-        return imported_encoder(model, rename(own, published.transformer_names()))
+        encoder = {key: value for key, value in student.items() if not key.startswith(_PRETEXT)}
+        model = {"backbone": published.backbone_of(encoder)}
+        return imported_encoder(model, rename(encoder, published.transformer_names()))
 
 
 @IMPORTERS.register_module()
 class PointBERTTokenizer:
+    """Imports the authors' dVAE."""
+
     description = "Point-BERT's dVAE (dVAE.pth)"
 
     def recognises(self, state: Mapping[str, Tensor]) -> bool:
@@ -57,6 +61,8 @@ class PointBERTTokenizer:
 
 @IMPORTERS.register_module()
 class PointBERTClassifier:
+    """Imports the authors' fine-tuned classifiers."""
+
     description = "Point-BERT's classifier (PointTransformer_*.pth)"
 
     def recognises(self, state: Mapping[str, Tensor]) -> bool:

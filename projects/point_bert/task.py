@@ -1,4 +1,4 @@
-"""The second stage: masked words, in clouds and in mixes of two, and contrast."""
+"""Point-BERT's second stage: masked point modelling, CutMix-style patch mixing, and MoCo."""
 
 from typing import Any
 
@@ -24,7 +24,7 @@ from .dvae import PatchDVAE
 
 
 class _Readout(nn.Module):
-    """All that the slow copy needs besides the backbone."""
+    """The mask token and the contrastive projector, which the target network also needs."""
 
     def __init__(self, width: int, contrast_width: int) -> None:
         super().__init__()
@@ -34,7 +34,7 @@ class _Readout(nn.Module):
         )
 
     def forward(self, backbone: Any, patches: Patches, mask: Tensor) -> tuple[Tensor, Tensor]:
-        """The encoded tokens, and each cloud's vector of length 1."""
+        """`[B, G, width]` encoded tokens, and each cloud's `[B, contrast_width]` unit vector."""
         tokens = self.mask_token.where(mask[..., None], backbone.embed(patches.neighbors))
         output = backbone.encode(tokens, patches.centers)
         summary = self.contrast(output.pooled[:, : tokens.shape[2]])
@@ -42,19 +42,29 @@ class _Readout(nn.Module):
 
 
 def _partners(rows: Tensor) -> Tensor:
-    """Samples (0, 1), (2, 3) and so on swap. The last of an odd batch is its own partner."""
+    """Each sample's mixing partner: 0 and 1 swap, and so on. An odd last one is its own."""
     return rows[(torch.arange(len(rows), device=rows.device) ^ 1).clamp(max=len(rows) - 1)]
 
 
 @MODELS.register_module()
 class PointBERT(Task):
-    """
+    """Point-BERT: predicts the dVAE's words of masked patches, with a MoCo loss beside it.
+
+    Each cloud is also mixed patch by patch with another, in the style of CutMix (Point Patch
+    Mixing). The module `slow` is MoCo's target network, an EMA of the online one, and `words` is
+    the head that predicts the words.
+
     Args:
-        tokenizer: The checkpoint of a `PatchDVAE`.
-        warm_start: The backbone's patch network starts as the tokenizer's.
-        least_hidden, most_hidden: The share of the patches that is hidden, around a random one.
-        negatives, momentum, temperature, contrast_width: Of the contrast.
-        head_init_std: Draw the heads for words and contrast at this deviation, not by their width.
+        tokenizer: Path of the checkpoint of a `PatchDVAE`.
+        warm_start: Initialise the backbone's patch embedding from the tokenizer's.
+        least_hidden, most_hidden: Range of the mask ratio. The masked patches are a block around a
+            random one.
+        negatives: Length of the queue of keys.
+        momentum: EMA momentum of the target network.
+        temperature: Softmax temperature of the contrastive loss.
+        contrast_width: Width of the queries and keys.
+        head_init_std: Draw the weights of both heads from a normal of this standard deviation. None
+            keeps PyTorch's initialisation.
     """
 
     needs = ("patches",)
@@ -77,69 +87,63 @@ class PointBERT(Task):
         super().__init__(**inherited)
         require_share(least_hidden=least_hidden, most_hidden=most_hidden, momentum=momentum)
         require_positive(negatives=negatives, temperature=temperature)
-        if (
-            not 1
-            <= least_hidden * self.backbone.num_patches
-            <= most_hidden * self.backbone.num_patches
-        ):
+        num_patches = self.backbone.num_patches
+        if not 1 <= least_hidden * num_patches <= most_hidden * num_patches:
             raise PcsslError("model.least_hidden must hide a patch, and most_hidden no fewer.")
         dvae = load_task(Checkpoint.load(tokenizer), tokenizer, PatchDVAE)
         if dvae.up_axis != self.up_axis:
             raise PcsslError(f"{tokenizer} wants {dvae.up_axis} up. Set model.up_axis to that.")
         self.tokenizer, self.source = Frozen(dvae), tokenizer if warm_start else None
-        self.hidden, self.momentum, self.temperature = (
-            (least_hidden, most_hidden),
-            momentum,
-            temperature,
-        )
+        self.mask_ratios = least_hidden, most_hidden
+        self.momentum, self.temperature = momentum, temperature
         width, self.together = self.backbone.level_widths[-1], 2
         self.readout = _Readout(width, contrast_width)
         self.words = nn.Linear(width, dvae.backbone.level_widths[0])
         init_normal(self.readout, head_init_std)
         init_normal(self.words, head_init_std)
-        self.slow = make_ema(self._quick())
+        self.slow = make_ema(self._online())
         self.register_buffer("queue", functional.normalize(torch.randn(negatives, contrast_width)))
 
-    def _quick(self) -> nn.ModuleList:
+    def _online(self) -> nn.ModuleList:
         return nn.ModuleList([self.backbone, self.readout])
 
     def prepare(self, dataset: PointDataset) -> None:
         if self.source is not None:
-            own, its = (
-                e.get_submodule("patch_net")
-                for e in (self.backbone, self.tokenizer.network.backbone)
-            )
-            load_strictly(own, its.state_dict(), f"{self.source}, for model.warm_start,")
-        self.slow.load_state_dict(self._quick().state_dict())
+            student = self.backbone.get_submodule("patch_net")
+            weights = self.tokenizer.network.backbone.get_submodule("patch_net").state_dict()
+            load_strictly(student, weights, f"{self.source}, for model.warm_start,")
+        self.slow.load_state_dict(self._online().state_dict())
 
     def draw_mask(self, centers: Tensor, generator: BatchGenerator) -> Tensor:
         """`[B, G]`, true for the patches nearest to a random one."""
         middle = centers.take_along_dim(generator.integers(0, centers.shape[1])[:, None, None], 1)
         ranks = (centers - middle).norm(dim=2).argsort(dim=1).argsort(dim=1)
-        return ranks < (generator.uniform(*self.hidden, 1) * centers.shape[1]).long()
+        return ranks < (generator.uniform(*self.mask_ratios, 1) * centers.shape[1]).long()
 
     def _word_loss(self, tokens: Tensor, words: Tensor, mask: Tensor) -> Tensor:
-        each = functional.cross_entropy(self.words(tokens).float().mT, words, reduction="none")
-        return ((each * mask).sum(dim=1) / mask.sum(dim=1)).mean()
+        losses = functional.cross_entropy(self.words(tokens).float().mT, words, reduction="none")
+        return ((losses * mask).sum(dim=1) / mask.sum(dim=1)).mean()
 
-    def contrast(self, queries: Tensor, keys: Tensor, shares: Tensor) -> Tensor:
-        """A mix picks its own cloud's key by its share of that cloud, and else the partner's."""
+    def contrast(self, queries: Tensor, keys: Tensor, mix_ratios: Tensor) -> Tensor:
+        """MoCo's loss for mixed clouds. Both source clouds are positives, by the mixing ratio."""
         with autocast(keys.device, torch.float32):
-            logs = (queries @ torch.cat([keys, self.queue]).T / self.temperature).log_softmax(dim=1)
-        places = torch.arange(len(keys), device=keys.device)
-        return -logs[places, _partners(places)].lerp(logs.diagonal(), shares).mean()
+            log_probs = (queries @ torch.cat([keys, self.queue]).T / self.temperature).log_softmax(
+                dim=1
+            )
+        rows = torch.arange(len(keys), device=keys.device)
+        return -log_probs[rows, _partners(rows)].lerp(log_probs.diagonal(), mix_ratios).mean()
 
     def loss(self, batch: PointBatch, generator: BatchGenerator) -> dict[str, Tensor]:
         view = self.augment(batch, generator)
         patches = self.backbone.group(view, start=generator.integers(0, view.sizes))
-        words, shares = (
-            self.tokenizer.network.logits(patches).argmax(dim=2),
-            generator.uniform(0, 1),
-        )
-        own = generator.uniform(0, 1, words.shape[1]) < shares[:, None]
+        words = self.tokenizer.network.logits(patches).argmax(dim=2)
+        mix_ratios = generator.uniform(0, 1)
+        is_kept = generator.uniform(0, 1, words.shape[1]) < mix_ratios[:, None]
 
         def mixed(values: Tensor) -> Tensor:
-            return values.where(own.view(*own.shape, *[1] * (values.ndim - 2)), _partners(values))
+            return values.where(
+                is_kept.view(*is_kept.shape, *[1] * (values.ndim - 2)), _partners(values)
+            )
 
         mix = Patches(*map(mixed, patches))
         plain_mask, mix_mask, key_mask = (
@@ -148,28 +152,30 @@ class PointBERT(Task):
         tokens, _ = self.readout(self.backbone, patches, plain_mask)
         mix_tokens, queries = self.readout(self.backbone, mix, mix_mask)
         with torch.no_grad():
-            self.newest = gather_rows(self.slow[1](self.slow[0], patches, key_mask)[1])
+            target_backbone, target_readout = self.slow
+            self.newest_keys = gather_rows(target_readout(target_backbone, patches, key_mask)[1])
         return {
             "word_loss": self._word_loss(tokens, words, plain_mask),
             "mixed_word_loss": self._word_loss(mix_tokens, mixed(words), mix_mask),
-            "contrast_loss": self.contrast(gather_rows(queries), self.newest, gather_rows(shares)),
+            "contrast_loss": self.contrast(
+                gather_rows(queries), self.newest_keys, gather_rows(mix_ratios)
+            ),
         }
 
     def after_step(self) -> None:
-        self.queue.copy_(torch.cat([self.newest, self.queue])[: len(self.queue)])
-        update_ema(self.slow, self._quick(), self.momentum)
+        self.queue.copy_(torch.cat([self.newest_keys, self.queue])[: len(self.queue)])
+        update_ema(self.slow, self._online(), self.momentum)
 
     def illustrate(self, view: PointBatch, generator: BatchGenerator) -> Illustration:
         patches, dvae = self.backbone.group(view), self.tokenizer.network
-        mask, logits = self.draw_mask(patches.centers, generator), dvae.logits(patches)
-        guesses = self.words(self.readout(self.backbone, patches, mask)[0]).argmax(dim=2)
-        rows, true = {}, logits.argmax(dim=2)
-        for name, words in (("true words", true), ("predicted", guesses.where(mask, true))):
-            fine = dvae.head(functional.one_hot(words, logits.shape[2]).float(), patches.centers)[1]
-            decoded = patches._replace(neighbors=fine.unflatten(0, words.shape))
-            rows[name] = Sketch(
-                decoded.points(), mask.long().repeat_interleave(fine.shape[1], dim=1)
-            )
+        mask = self.draw_mask(patches.centers, generator)
+        true_words, rows = dvae.logits(patches).argmax(dim=2), {}
+        predicted = self.words(self.readout(self.backbone, patches, mask)[0]).argmax(dim=2)
+        predicted = predicted.where(mask, true_words)
+        for name, words in (("true words", true_words), ("predicted", predicted)):
+            decoded = dvae.decode_words(words, patches.centers)
+            colors = mask.long().repeat_interleave(decoded.neighbors.shape[2], dim=1)
+            rows[name] = Sketch(decoded.points(), colors)
         return Illustration(
             "Hidden words", "Decoded by the dVAE. The orange patches are hidden.", rows
         )

@@ -1,4 +1,4 @@
-"""The losses on matched points that take the place of `PointInfoNCELoss`."""
+"""Alternatives to `PointInfoNCELoss`, on the same matched points."""
 
 from itertools import pairwise, product
 
@@ -6,34 +6,39 @@ import torch
 from torch import Tensor, nn
 
 from pcssl.errors import PcsslError, require_positive
-from pcssl.models.losses.matches import cosines, picking_own
+from pcssl.models.losses.matches import cosines, info_nce
 from pcssl.registry import MODELS
 
 
-def _distances(places: Tensor) -> Tensor:
-    return torch.cdist(places, places, compute_mode="donot_use_mm_for_euclid_dist")
+def _distances(coords: Tensor) -> Tensor:
+    return torch.cdist(coords, coords, compute_mode="donot_use_mm_for_euclid_dist")
 
 
 @MODELS.register_module()
 class HardestContrastiveLoss(nn.Module):
-    """Margins on the distances of unit features, to the match and to the nearest other.
+    """The hardest-contrastive margin loss, on the `[P, D]` features of matched points.
+
+    Features are normalised to unit length. A point's hardest negative is the nearest feature of
+    another point.
 
     Args:
-        apart: Points that lay at most this many voxels apart are no negatives.
+        positive: Margin below which a positive pair's squared distance costs nothing.
+        negative: Margin beyond which the hardest negative's distance costs nothing.
+        apart: Points within this many voxels of each other are not used as negatives.
     """
 
     def __init__(self, positive: float = 0.1, negative: float = 1.4, apart: float = 1.5) -> None:
         super().__init__()
         self.positive, self.negative, self.apart = positive, negative, apart
 
-    def forward(self, first: Tensor, second: Tensor, places: Tensor) -> Tensor:
+    def forward(self, first: Tensor, second: Tensor, coords: Tensor) -> Tensor:
         squared = 2 - 2 * cosines(first, second)
         if not len(squared):
             return squared.sum()
-        others = squared.masked_fill(_distances(places) <= self.apart, self.negative**2)
-        hardest = torch.cat([others.amin(dim=1), others.amin(dim=0)]).clamp(min=1e-7).sqrt()
-        pushing = (self.negative - hardest).relu().square().mean()
-        return (squared.diagonal() - self.positive).relu().mean() + pushing
+        negatives = squared.masked_fill(_distances(coords) <= self.apart, self.negative**2)
+        hardest = torch.cat([negatives.amin(dim=1), negatives.amin(dim=0)]).clamp(min=1e-7).sqrt()
+        negative_loss = (self.negative - hardest).relu().square().mean()
+        return (squared.diagonal() - self.positive).relu().mean() + negative_loss
 
 
 @MODELS.register_module()
@@ -43,8 +48,10 @@ class SceneContextLoss(nn.Module):
     The regions are two shells, each split into above and below.
 
     Args:
-        near, far: In voxels, where the shells begin. Nearer points are no negatives.
-        sides: 2 also splits each region by the sign of y, which makes the paper's eight.
+        temperature: Softmax temperature: cosine similarities are divided by it.
+        near, far: Inner radii of the two shells, in voxels. Points within `near` are not used as
+            negatives.
+        sides: With 2, each region is also split along y, which gives the paper's eight.
     """
 
     def __init__(
@@ -56,14 +63,14 @@ class SceneContextLoss(nn.Module):
             raise PcsslError("SceneContextLoss needs 0 ≤ near < far, and 1 or 2 sides.")
         self.temperature, self.bounds, self.sides = temperature, (near, far, torch.inf), sides
 
-    def forward(self, first: Tensor, second: Tensor, places: Tensor) -> Tensor:
-        logits, distances = cosines(first, second) / self.temperature, _distances(places)
-        own = torch.eye(len(places), dtype=torch.bool, device=places.device)
-        above, beside = (places[None, :, axis] > places[:, None, axis] for axis in (2, 1))
+    def forward(self, first: Tensor, second: Tensor, coords: Tensor) -> Tensor:
+        logits, distances = cosines(first, second) / self.temperature, _distances(coords)
+        is_positive = torch.eye(len(coords), dtype=torch.bool, device=coords.device)
+        above, beside = (coords[None, :, axis] > coords[:, None, axis] for axis in (2, 1))
         shells = [(distances > low) & (distances <= high) for low, high in pairwise(self.bounds)]
-        sides = [beside, ~beside] if self.sides == 2 else [~own]
+        sides = [beside, ~beside] if self.sides == 2 else [~is_positive]
         losses = [
-            picking_own(logits.where(own | shell & half & side, -torch.inf))
+            info_nce(logits.where(is_positive | shell & half & side, -torch.inf))
             for shell, half, side in product(shells, (above, ~above), sides)
         ]
         return torch.stack(losses).mean()

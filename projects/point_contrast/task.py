@@ -15,13 +15,17 @@ from pcssl.structures import PointBatch
 
 @MODELS.register_module()
 class PointContrast(SceneTask):
-    """The two views follow from `augmentations`, which should crop as well as move.
+    """PointContrast: contrasts the features of matched points in two views of a scene.
+
+    The views come from `augmentations`, which should crop the scene as well as transform it.
 
     Args:
-        width: Of the features that are compared.
-        radius: Points match if they lay at most this many voxels apart.
-        pairs: The most matches in one scene.
-        candidates: A match is a random one of so many nearest points within `radius`.
+        head: Config of the `PointHead` that projects the features. Its `loss` is by default
+            `PointInfoNCELoss`.
+        width: Width of the projected features.
+        radius: Points match if they lay at most this many voxels apart before augmentation.
+        pairs: Maximum number of matches in one scene.
+        candidates: A point's match is drawn from this many nearest points within `radius`.
     """
 
     def __init__(
@@ -39,13 +43,13 @@ class PointContrast(SceneTask):
         self.head = self.build_head(config, PointHead, out_width=width)
         self.radius, self.pairs, self.candidates = radius, pairs, candidates
 
-    def _encoded(self, batch: PointBatch, generator: BatchGenerator) -> View:
-        own = self.view(batch, generator)
-        view = View.of(own, self.backbone(self.merged(own, generator)))
+    def _encode_view(self, batch: PointBatch, generator: BatchGenerator) -> View:
+        augmented = self.view(batch, generator)
+        view = View.of(augmented, self.backbone(self.merged(augmented, generator)))
         return view._replace(features=self.head(view.features))
 
     def loss(self, batch: PointBatch, generator: BatchGenerator) -> dict[str, Tensor]:
-        first, second = (self._encoded(batch, generator) for _ in range(2))
+        first, second = (self._encode_view(batch, generator) for _ in range(2))
         size = self.backbone.voxel_size
         scenes = matches(first, second, generator, self.radius * size, self.pairs, self.candidates)
-        return {"loss": mean_of(self.head.loss(a, b, places / size) for a, b, places in scenes)}
+        return {"loss": mean_of(self.head.loss(a, b, coords / size) for a, b, coords in scenes)}

@@ -1,4 +1,4 @@
-"""Transformers on ever fewer tokens."""
+"""Point-M2AE's hierarchical Transformer."""
 
 import itertools
 from collections.abc import Mapping, Sequence
@@ -20,20 +20,34 @@ from pcssl.structures import BackboneOutput, FeatureLevel, PointBatch
 
 
 class Scale(NamedTuple):
+    """The tokens' centres at one scale, and the neighbours that each merges."""
+
     centers: Tensor  # [B, G, 3]
     members: Tensor  # [B, G, k]: rows of the scale below, or of the points
 
 
 @MODELS.register_module()
 class MultiScaleTransformer(Backbone):
-    """Point-M2AE's encoder. A mini-PointNet merges each centre's `neighbors` from the scale below.
+    """Point-M2AE's encoder: Transformer blocks at several scales, from fine to coarse.
+
+    At each scale, a mini-PointNet merges the neighbours of each centre into a token.
 
     Args:
-        attention_radii: For each scale, how far a token attends. The paper's fine-tuning has
-            (0.32, 0.64, 1.28).
-        drop_path_by_scale: The drop path rises from 0 within each scale. If false it rises once,
-            through the blocks of all scales, as in the paper.
-        init_std: As in `PointTransformer`.
+        num_centers: Number of tokens at each scale.
+        neighbors: Number of points, or of finer tokens, that a token of each scale merges.
+        widths: Width of each scale.
+        depth: Number of Transformer blocks at each scale.
+        num_heads: Number of attention heads.
+        mlp_ratio: Hidden width of a block's MLP, as a multiple of the block's width.
+        embed_widths: The three hidden widths of the mini-PointNet that embeds a patch.
+        drop_path: Stochastic depth rate of the last block. It rises linearly from 0.
+        attention_radii: The distance within which a token of each scale attends. Empty means global
+            attention. The paper fine-tunes with (0.32, 0.64, 1.28).
+        channels: Input channels besides xyz, as name to width, such as `dict(normal=3)`.
+        drop_path_by_scale: Let the stochastic depth rate rise from 0 within each scale. If false it
+            rises once through all blocks, as in the paper.
+        init_std: Standard deviation of the linear layers' initial weights, as in
+            `PointTransformer`.
     """
 
     capabilities = frozenset({"pooled", "levels", "scales"})
@@ -56,18 +70,15 @@ class MultiScaleTransformer(Backbone):
         init_std: float | str | None = None,
     ) -> None:
         super().__init__(channels)
-        counts = {len(each) for each in (num_centers, neighbors, widths, attention_radii or widths)}
+        counts = set(map(len, (num_centers, neighbors, widths, attention_radii or widths)))
         if len(counts) > 1 or len(widths) < 2 or any(width % num_heads for width in widths):
             raise PcsslError(
                 "MultiScaleTransformer needs num_centers, neighbors and widths for two or more "
                 f"scales, each width a multiple of num_heads ({num_heads})."
             )
         require_positive(num_centers=min(num_centers), neighbors=min(neighbors), depth=depth)
-        self.num_centers, self.neighbors, self.attention_radii = (
-            num_centers,
-            neighbors,
-            attention_radii,
-        )
+        self.num_centers, self.neighbors = num_centers, neighbors
+        self.attention_radii = attention_radii
         self.level_widths, self.pooled_width = tuple(widths), 2 * widths[-1]
         self.merges = nn.ModuleList([MiniPointNet(self.in_width, embed_widths, widths[0])])
         self.merges.extend(
@@ -94,18 +105,15 @@ class MultiScaleTransformer(Backbone):
     def encode(
         self, batch: PointBatch, scales: Sequence[Scale], visible: Sequence[Tensor] = ()
     ) -> BackboneOutput:
-        """`visible` has `[B, G]` for each scale. No token then attends to the others."""
+        """Encode all scales. Given `[B, G]` booleans for each, attend only to `visible` tokens."""
         tokens, levels = self.dense_inputs(batch), []
         for index, (centers, members) in enumerate(scales):
             groups = gather(tokens, members)
             if not index:
                 groups = groups - nn.functional.pad(centers, (0, groups.shape[3] - 3))[:, :, None]
             tokens, positions = self.merges[index](groups).float(), self.positions[index](centers)
-            mask = (
-                attention_mask(centers, self.attention_radii[index])
-                if self.attention_radii
-                else None
-            )
+            radii = self.attention_radii
+            mask = attention_mask(centers, radii[index]) if radii else None
             if visible:
                 mask = visible[index].float().log()[:, None, None]
             for block in self.blocks[index].children():

@@ -1,4 +1,4 @@
-"""Masks that agree across scales, and the decoder that fills them."""
+"""Multi-scale masking, and the decoder that reconstructs the masked patches."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -26,11 +26,15 @@ from .backbone import MultiScaleTransformer, Scale
 
 @MODELS.register_module()
 class MultiScaleDecoder(Head):
-    """A block on the coarsest scale and one on the next, each of whose tokens gives `points`.
+    """Point-M2AE's decoder: one Transformer block on each of the two coarsest scales.
 
     Args:
-        drop_path: Of the second block. The first has none.
-        xavier: Draw the blocks' weights by Xavier's rule, not by PyTorch's.
+        widths: Widths of those two scales, the finer first. The task takes them from the backbone.
+        points: Number of points to predict for each token of the finer scale.
+        num_heads: Number of attention heads.
+        mlp_ratio: Hidden width of a block's MLP, as a multiple of the block's width.
+        drop_path: Stochastic depth rate of the finer block. The coarser has none.
+        xavier: Use Xavier initialisation in the blocks, not PyTorch's.
     """
 
     needs = ("scales",)
@@ -66,17 +70,19 @@ class MultiScaleDecoder(Head):
         fine, coarse = output.levels[-2:]
         tokens = coarse.dense().where(visible[-1][..., None], self.mask_token)
         tokens = self.blocks[1](tokens + self.positions[1](coarse.dense_coords()))
-        carried = ops.interpolate(fine.dense_coords(), coarse.dense_coords(), tokens)
-        tokens = self.join(torch.cat([fine.dense() * visible[-2][..., None], carried], dim=2))
+        upsampled = ops.interpolate(fine.dense_coords(), coarse.dense_coords(), tokens)
+        tokens = self.join(torch.cat([fine.dense() * visible[-2][..., None], upsampled], dim=2))
         tokens = self.blocks[0](tokens + self.positions[0](fine.dense_coords()))
         return self.to_points(tokens).float().unflatten(2, (-1, 3))
 
 
 @MODELS.register_module()
 class PointM2AE(Task):
-    """
+    """Point-M2AE: masked autoencoding, with masks that are consistent across scales.
+
     Args:
-        mask_ratio: The share of the coarsest tokens that is hidden.
+        head: Config of the `MultiScaleDecoder`.
+        mask_ratio: Fraction of the coarsest tokens that are masked.
     """
 
     needs = ("scales",)
@@ -88,7 +94,7 @@ class PointM2AE(Task):
         self.head = self.build_head(head, MultiScaleDecoder)
 
     def draw_visible(self, scales: Sequence[Scale], generator: BatchGenerator) -> list[Tensor]:
-        """`[B, G]` for each scale. A finer token is visible if it is a member of a visible one."""
+        """`[B, G]` booleans for each scale. A token is visible if a visible one merges it."""
         visible = [
             generator.uniform(0, 1, scales[-1].centers.shape[1]).argsort(dim=1) >= self.num_hidden
         ]
@@ -116,20 +122,18 @@ class PointM2AE(Task):
         distances = squared_distances(
             predicted.neighbors.flatten(0, 1), true.neighbors.flatten(0, 1)
         )
-        each = (distances.amin(dim=1).mean(dim=1) + distances.amin(dim=2).mean(dim=1)).view_as(
-            hidden
-        )
-        return {"loss": ((each * hidden).sum(dim=1) / hidden.sum(dim=1).clamp(min=1)).mean()}
+        chamfer = distances.amin(dim=1).mean(dim=1) + distances.amin(dim=2).mean(dim=1)
+        chamfer = chamfer.view_as(hidden)
+        return {"loss": ((chamfer * hidden).sum(dim=1) / hidden.sum(dim=1).clamp(min=1)).mean()}
 
     def illustrate(self, view: PointBatch, generator: BatchGenerator) -> Illustration:
         predicted, true, hidden = self.reconstruct(view, generator)
         size = predicted.neighbors.shape[2]
         known = true.neighbors[:, :, torch.arange(size) % true.neighbors.shape[2]]
         filled = predicted.neighbors.where(hidden[..., None, None], known)
+        colors = hidden.long().repeat_interleave(size, 1)
         rows = {
-            name: Sketch(
-                Patches(true.centers, own).points(), hidden.long().repeat_interleave(size, 1)
-            )
-            for name, own in (("predicted", filled), ("true", known))
+            name: Sketch(Patches(true.centers, neighbors).points(), colors)
+            for name, neighbors in (("predicted", filled), ("true", known))
         }
         return Illustration("Hidden tokens, filled in", "The orange patches are hidden.", rows)

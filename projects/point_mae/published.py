@@ -19,6 +19,8 @@ _DECODER = {
 
 @IMPORTERS.register_module()
 class PointMAEPretraining:
+    """Imports the authors' pre-trained encoder and decoder."""
+
     description = "Point-MAE's encoder and decoder (pretrain.pth)"
 
     def recognises(self, state: Mapping[str, Tensor]) -> bool:
@@ -36,6 +38,8 @@ class PointMAEPretraining:
 
 @IMPORTERS.register_module()
 class PointMAEClassifier:
+    """Imports the authors' fine-tuned classifiers."""
+
     description = "Point-MAE's classifier (modelnet_*.pth or scan_*.pth)"
     convert = staticmethod(published.import_classifier)
 
@@ -45,6 +49,8 @@ class PointMAEClassifier:
 
 @IMPORTERS.register_module()
 class PointMAEPartSegmenter:
+    """Imports the authors' fine-tuned part segmenter."""
+
     description = "Point-MAE's part segmenter (part_seg.pth)"
     convert = staticmethod(published.import_part_segmenter)
 

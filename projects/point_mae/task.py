@@ -10,5 +10,7 @@ from pcssl.structures import PointBatch
 
 @MODELS.register_module()
 class PointMAE(PatchFilling):
+    """Point-MAE: masks most patches, and reconstructs their points from the visible ones."""
+
     def loss(self, batch: PointBatch, generator: BatchGenerator) -> dict[str, Tensor]:
         return {"loss": self.filling_loss(self.masked(self.augment(batch, generator), generator))}

@@ -1,4 +1,4 @@
-"""The condition that a cloud's tokens give, and the network that it guides."""
+"""PointDif's condition aggregation and conditional denoising networks."""
 
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
@@ -15,11 +15,13 @@ from pcssl.registry import MODELS
 
 
 def soft_pool(tokens: Tensor) -> Tensor:
-    """`[B, G, C]` to `[B, 1, C]`: in each channel, the mean under its own softmax."""
+    """`[B, G, C]` to `[B, 1, C]`: the softmax-weighted mean of each channel."""
     return (tokens * tokens.softmax(dim=1)).sum(dim=1, keepdim=True)
 
 
 class _Gated(nn.Module):
+    """A linear layer whose output is gated and shifted by a context vector."""
+
     def __init__(self, in_width: int, out_width: int, context_width: int) -> None:
         super().__init__()
         self.points, self.gate = nn.Linear(in_width, out_width), nn.Linear(context_width, out_width)
@@ -31,7 +33,15 @@ class _Gated(nn.Module):
 
 @MODELS.register_module()
 class PointDenoiser(Head):
-    """Each point's noise, from that point, the step and the condition alone."""
+    """Predicts each point's noise from that point, the timestep and the cloud's condition.
+
+    Args:
+        in_width: Width of the input features. A task takes it from the backbone.
+        pool_width: Width of the network that pools the tokens into the condition.
+        condition_width: Width of the condition.
+        widths: Hidden widths of the per-point denoising network.
+        loss: Config of `self.loss`. By default `MSELoss`.
+    """
 
     needs = ("patches", "levels")
 
@@ -55,16 +65,16 @@ class PointDenoiser(Head):
     def sizes_for(cls, backbone: Backbone) -> dict[str, Any]:
         return {"in_width": backbone.level_widths[-1]}
 
-    def condition(self, visible: Tensor, hidden: int) -> Tensor:
-        """`[B, 1, width]`, from the visible tokens and so many copies of the mask token."""
-        tokens = torch.cat([visible, self.mask_token.expand(len(visible), hidden, -1)], dim=1)
+    def condition(self, visible: Tensor, num_masked: int) -> Tensor:
+        """`[B, 1, condition_width]`, pooled from visible tokens and `num_masked` mask tokens."""
+        tokens = torch.cat([visible, self.mask_token.expand(len(visible), num_masked, -1)], dim=1)
         tokens = self.first(tokens).relu()
         return soft_pool(
             self.second(torch.cat([tokens, soft_pool(tokens).expand_as(tokens)], dim=2)).relu()
         )
 
     def forward(self, noisy: Tensor, betas: Tensor, condition: Tensor) -> Tensor:
-        """For `[B, T, N, 3]` points at the steps whose `[B, T]` betas are given."""
+        """Predict the noise of `[B, T, N, 3]` points, at T timesteps with these `[B, T]` betas."""
         times = torch.stack([betas, betas.sin(), betas.cos()], dim=2)
         context = torch.cat([times, condition.expand(-1, betas.shape[1], -1)], dim=2)[:, :, None]
         *early, last = self.layers

@@ -21,15 +21,20 @@ _FIRST_BETA, _SHOWN_STEPS, _SHOWN_POINTS = 1e-4, 100, 1024
 
 @MODELS.register_module()
 class PointDif(MaskingTask):
-    """
+    """PointDif: a diffusion model denoises a cloud, conditioned on a few visible patches.
+
     Args:
-        steps, last_beta: Of the noise's linear schedule.
-        intervals: Each cloud is denoised at one step from each of so many equal runs of them.
-        points: Denoise only so many of its points.
+        head: Config of the `PointDenoiser`.
+        mask_ratio: Fraction of the patches that are masked.
+        steps: Number of diffusion timesteps.
+        last_beta: Final beta of the linear noise schedule.
+        intervals: The timesteps are split into this many equal intervals, and each cloud is
+            denoised at one from each (recurrent uniform sampling).
+        points: Denoise only this many points of each cloud. None denoises all.
     """
 
     betas: Tensor
-    signals: Tensor  # the share of the variance that is the cloud's
+    alphas_cumprod: Tensor  # cumulative products of 1 - beta: DDPM's alpha bar
 
     def __init__(
         self,
@@ -48,39 +53,40 @@ class PointDif(MaskingTask):
         self.register_buffer(
             "betas", torch.linspace(_FIRST_BETA, last_beta, steps), persistent=False
         )
-        self.register_buffer("signals", (1 - self.betas).cumprod(dim=0), persistent=False)
+        self.register_buffer("alphas_cumprod", (1 - self.betas).cumprod(dim=0), persistent=False)
 
     def draw_steps(self, generator: BatchGenerator) -> Tensor:
-        """`[B, intervals]`."""
-        shares = generator.uniform(0, 1, self.intervals)
-        shares = (shares + torch.arange(self.intervals, device=shares.device)) / self.intervals
-        return (shares * len(self.betas)).long().clamp(max=len(self.betas) - 1)
+        """`[B, intervals]` timesteps: one from each interval."""
+        fractions = generator.uniform(0, 1, self.intervals)
+        fractions = (
+            fractions + torch.arange(self.intervals, device=fractions.device)
+        ) / self.intervals
+        return (fractions * len(self.betas)).long().clamp(max=len(self.betas) - 1)
 
     def loss(self, batch: PointBatch, generator: BatchGenerator) -> dict[str, Tensor]:
         view = self.augment(batch, generator)
         condition = self.head.condition(self.masked(view, generator).tokens, self.num_hidden)
         clean = (view if self.resample is None else self.resample(view, generator)).dense()[:, None]
-        steps, noise = (
-            self.draw_steps(generator),
-            generator.normal(self.intervals, *clean.shape[2:]),
-        )
-        signals = self.signals[steps][..., None, None]
-        noisy = signals.sqrt() * clean + (1 - signals).sqrt() * noise
+        steps = self.draw_steps(generator)
+        noise = generator.normal(self.intervals, *clean.shape[2:])
+        alphas = self.alphas_cumprod[steps][..., None, None]
+        noisy = alphas.sqrt() * clean + (1 - alphas).sqrt() * noise
         return {"loss": self.head.loss(self.head(noisy, self.betas[steps], condition), noise)}
 
     def sample(self, condition: Tensor, generator: BatchGenerator) -> Tensor:
-        """By DDIM, from the step at which a hundredth of the variance is the cloud's."""
+        """Sample clouds by DDIM, from the last timestep whose alpha bar is above 0.01."""
         points = generator.normal(1, _SHOWN_POINTS, 3)
-        steps = torch.linspace(int((self.signals > 0.01).sum()) - 1, 0, _SHOWN_STEPS).long()
-        for step, then in pairwise(steps):
+        steps = torch.linspace(int((self.alphas_cumprod > 0.01).sum()) - 1, 0, _SHOWN_STEPS).long()
+        for step, next_step in pairwise(steps):
             noise = self.head(points, self.betas[step].expand(len(points), 1), condition)
-            clean = (points - (1 - self.signals[step]).sqrt() * noise) / self.signals[step].sqrt()
-            points = self.signals[then].sqrt() * clean + (1 - self.signals[then]).sqrt() * noise
+            alpha, next_alpha = self.alphas_cumprod[step], self.alphas_cumprod[next_step]
+            clean = (points - (1 - alpha).sqrt() * noise) / alpha.sqrt()
+            points = next_alpha.sqrt() * clean + (1 - next_alpha).sqrt() * noise
         return points[:, 0]
 
     def illustrate(self, view: PointBatch, generator: BatchGenerator) -> Illustration:
         masked = self.masked(view, generator)
-        drawn = self.sample(self.head.condition(masked.tokens, self.num_hidden), generator)
-        clouds = {"visible": masked.visible.points(), "from noise": drawn, "true": view.dense()}
+        sampled = self.sample(self.head.condition(masked.tokens, self.num_hidden), generator)
+        clouds = {"visible": masked.visible.points(), "from noise": sampled, "true": view.dense()}
         caption = "The middle row is denoised from pure noise, guided by the first."
         return Illustration("Denoising", caption, {k: Sketch(v) for k, v in clouds.items()})

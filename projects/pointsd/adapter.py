@@ -6,10 +6,10 @@ from torch import nn
 
 
 class Adapter(nn.ModuleDict):
-    """New key and value matrices for each cross-attention layer, started from the layer's own.
+    """Trainable copies of the key and value projections of a UNet's cross-attention layers.
 
-    They take the place of the text's matrices in `unet`. The paper keeps a text branch beside
-    them, but weighs it by zero.
+    They replace the text's projections in `unet`. The paper keeps a text branch beside them, but
+    with a weight of zero.
     """
 
     def __init__(self, unet: nn.Module) -> None:

@@ -1,4 +1,4 @@
-"""Diffusion models that are steered by point tokens."""
+"""Diffusion models that are conditioned on point tokens."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -16,9 +16,9 @@ from .latents import PixelLatents, VaeLatents, load_diffusers_model
 
 
 class Diffusion(nn.Module):
-    """A latent space, a diffusers UNet and its noise schedule.
+    """Base class of PointSD's diffusion models: a latent space, a UNet and a noise schedule.
 
-    The UNet draws `joint_views` pictures at once, stacked along the channels.
+    The UNet generates `joint_views` pictures at once, stacked along the channels.
     """
 
     compiled_methods = ("encode", "denoise", "down_features")
@@ -63,7 +63,7 @@ class Diffusion(nn.Module):
     def denoise(
         self, latents: Tensor, noise: Tensor, timesteps: Tensor, tokens: Tensor
     ) -> tuple[Tensor, Tensor]:
-        """What the UNet predicts for the noised latents, and what it should have."""
+        """Noise the latents, and return the UNet's prediction with its training target."""
         prediction = self.unet(
             self.scheduler.add_noise(latents, noise, timesteps), timesteps, tokens
         ).sample
@@ -80,17 +80,14 @@ class Diffusion(nn.Module):
         time = unet.time_embedding(unet.get_time_embed(noised, timesteps))
         hidden = unet.conv_in(noised)
         for block in unet.down_blocks:
-            steering = (
-                {"encoder_hidden_states": tokens}
-                if getattr(block, "has_cross_attention", False)
-                else {}
-            )
-            hidden, _ = block(hidden, time, **steering)
+            is_conditioned = getattr(block, "has_cross_attention", False)
+            condition = {"encoder_hidden_states": tokens} if is_conditioned else {}
+            hidden, _ = block(hidden, time, **condition)
         return hidden
 
     @torch.no_grad()
     def draw(self, tokens: Tensor, noise: Tensor, last_timestep: int, steps: int = 20) -> Tensor:
-        """`[B, joint_views, 3, S, S]` from 0 to 1: DDIM's estimate on reaching `last_timestep`."""
+        """Generate `[B, joint_views, 3, S, S]` in 0 to 1 by DDIM, down to `last_timestep`."""
         from diffusers import DDIMScheduler
 
         sampler = DDIMScheduler.from_config(
@@ -111,6 +108,8 @@ class StableDiffusion(Diffusion):
     """A pretrained, frozen Stable Diffusion 1.x or 2.x with a trainable adapter.
 
     Args:
+        picture_size: Side of the pictures, in pixels. The task sets it.
+        views: Number of views of each cloud. The task sets it; this model generates one at a time.
         name: A hub name or a folder, holding `unet`, `scheduler` and `vae`.
         vae: Another VAE, by hub name or folder.
     """
@@ -156,10 +155,16 @@ class SmallDiffusion(Diffusion):
     """A small UNet that stage I trains from scratch, with Stable Diffusion's noise schedule.
 
     Args:
-        widths: Of its levels, each a multiple of 8. All but the first attend to the tokens.
-        vae: A VAE's hub name or folder. Without one the UNet works on pixels, folded by `stride`.
-        prediction: `sample`, `epsilon` or `v_prediction`. At high noise only the first depends
-            much on the picture, which a short training needs.
+        picture_size: Side of the pictures, in pixels. The task sets it.
+        views: Number of views of each cloud, which are generated together. The task sets it.
+        widths: Widths of the UNet's levels, each a multiple of 8. All but the first attend to the
+            tokens.
+        token_width: Width of the point tokens that condition it.
+        vae: A VAE's hub name or folder. Without one, the UNet works on grey pixels.
+        stride: Without a VAE, each square of this side is folded into the channels (pixel
+            unshuffle).
+        prediction: What the UNet predicts: `sample`, `epsilon` or `v_prediction`. At high noise
+            only the first depends much on the picture, which a short training needs.
     """
 
     def __init__(
@@ -187,15 +192,15 @@ class SmallDiffusion(Diffusion):
         space = PixelLatents(stride) if vae is None else VaeLatents(vae, "model.teacher.vae")
         super().__init__(space, scheduler, picture_size, joint_views=views)
         channels, side, _ = self.latent_shape
-        steered = len(widths) - 1
+        conditioned = len(widths) - 1
         self.network = UNet2DConditionModel(
             sample_size=side,
             in_channels=channels,
             out_channels=channels,
             block_out_channels=tuple(widths),
-            down_block_types=("DownBlock2D", *["CrossAttnDownBlock2D"] * steered),
+            down_block_types=("DownBlock2D", *["CrossAttnDownBlock2D"] * conditioned),
             mid_block_type=None,
-            up_block_types=(*["CrossAttnUpBlock2D"] * steered, "UpBlock2D"),
+            up_block_types=(*["CrossAttnUpBlock2D"] * conditioned, "UpBlock2D"),
             layers_per_block=1,
             norm_num_groups=8,
             time_embedding_dim=64,

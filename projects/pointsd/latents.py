@@ -55,7 +55,7 @@ class VaeLatents(nn.Module):
 
     @torch.no_grad()
     def encode(self, pictures: Tensor) -> Tensor:
-        """The posterior: its means, then its deviations, along the channels."""
+        """`[n, 2C, h, w]`: the posterior's means and standard deviations, along the channels."""
         posterior = self.vae.network.encode(pictures * 2 - 1).latent_dist
         return torch.cat([posterior.mean, posterior.std], dim=1).float()
 

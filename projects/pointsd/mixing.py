@@ -1,4 +1,4 @@
-"""Mixing pairs of samples, in their points and in their pictures."""
+"""CutMix-style mixing of pairs of samples, in their patches and in their pictures."""
 
 from dataclasses import dataclass
 
@@ -15,29 +15,37 @@ from pcssl.structures import Patches
 
 @dataclass(frozen=True, eq=False)
 class Mix:
-    """One draw, which student, teacher and picture all share."""
+    """One batch's mixing, which the student, the teacher and the pictures all share."""
 
     partners: Tensor  # [B]; the last of an odd batch is its own partner
     swapped: Tensor  # [B, G]: the patch slots that come from the partner
 
-    def patches(self, own: Patches) -> Patches:
+    def patches(self, patches: Patches) -> Patches:
         return Patches(
-            own.centers[self.partners].where(self.swapped[:, :, None], own.centers),
-            own.neighbors[self.partners].where(self.swapped[:, :, None, None], own.neighbors),
+            patches.centers[self.partners].where(self.swapped[:, :, None], patches.centers),
+            patches.neighbors[self.partners].where(
+                self.swapped[:, :, None, None], patches.neighbors
+            ),
         )
 
-    def pictures(self, own: Tensor) -> Tensor:
-        """`[B, V, 3, S, S]` uint8: own left and partner's right, on a white square, shrunk to S."""
-        size, paired = own.shape[-1], len(own) - len(own) % 2
-        side_by_side = torch.cat([own, own[self.partners]], dim=-1)
+    def pictures(self, pictures: Tensor) -> Tensor:
+        """Put `[B, V, 3, S, S]` uint8 pictures beside their partners', padded and shrunk to S."""
+        size, paired = pictures.shape[-1], len(pictures) - len(pictures) % 2
+        side_by_side = torch.cat([pictures, pictures[self.partners]], dim=-1)
         square = functional.pad(side_by_side, (0, 0, size // 2, size - size // 2), value=255)
-        return torch.cat([square[:paired, ..., ::2, ::2], own[paired:]])
+        return torch.cat([square[:paired, ..., ::2, ::2], pictures[paired:]])
 
 
 @MODELS.register_module()
 @dataclass
 class Mixing:
-    """With `probability` for a whole batch, mixes samples (0, 1), (2, 3) and so on."""
+    """CutMix-style patch mixing: samples 0 and 1, 2 and 3 and so on swap random patches.
+
+    Their pictures are put side by side. Unlike in mixup, nothing is interpolated.
+
+    Args:
+        probability: Probability that a batch is mixed.
+    """
 
     probability: float = 0.5
 
@@ -48,9 +56,7 @@ class Mixing:
         samples = len(generator.samples)
         swapped = np.zeros((samples, num_patches), bool)
         for first in range(0, samples - 1, 2):
-            swapped[
-                first : first + 2,
-                generator.samples[first].choice(num_patches, count, replace=False),
-            ] = True
+            slots = generator.samples[first].choice(num_patches, count, replace=False)
+            swapped[first : first + 2, slots] = True
         partners = (torch.arange(samples, device=generator.device) ^ 1).clamp(max=samples - 1)
         return Mix(partners, send(swapped, generator.device))

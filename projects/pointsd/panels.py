@@ -13,6 +13,7 @@ from .stage1 import load_stage_one
 
 @PANELS.register_module()
 def point_to_image(run: RunView, stage: StageView) -> Panel:
+    """A report panel of the pictures that stage I generates from a few clouds."""
     device, batch = default_device(), stage.examples()
     task = load_stage_one(stage.final_file).to(device).requires_grad_(False)
     tokens = task.tokens(task.backbone.frozen_features(from_z_up(batch.to(device), task.up_axis)))

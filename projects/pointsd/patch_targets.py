@@ -1,4 +1,4 @@
-"""Targets for single patches: what the teacher sees where each of them is drawn."""
+"""Per-patch targets: the teacher's feature map, sampled where each patch appears in a picture."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -23,15 +23,21 @@ from .picture_task import Pair
 from .targets import ImageTeacher
 
 _CLOUDS_TO_FIT = 128
-_WHITENING = 0.7
+_WHITENING_STRENGTH = 0.7
 
 
 @MODELS.register_module()
 class PatchProjector(Head):
-    """Each of the backbone's last tokens, to `components` numbers for each view.
+    """Predicts from each token the teacher's local features in every view.
 
     Args:
-        weight: Of its loss, beside that of the whole cloud.
+        in_width: Width of the input features. A task takes it from the backbone.
+        views: Number of views of each cloud. The task sets it.
+        components: Number of principal components of the teacher's features that are predicted for
+            a view.
+        hidden_width: Width of the hidden layer.
+        weight: Weight of `patch_loss`, beside the loss of the whole cloud.
+        loss: Config of `self.loss`. By default `MSELoss`.
     """
 
     needs = ("levels",)
@@ -59,11 +65,12 @@ class PatchProjector(Head):
         return {"in_width": backbone.level_widths[-1]}
 
     def forward(self, tokens: Tensor) -> Tensor:
+        """`[tokens, in_width]` to `[tokens, views × components]`."""
         return self.layers(tokens)
 
 
 class MappingTeacher(ImageTeacher):
-    """Keeps each picture's feature map too, reduced to its view's first principal `components`."""
+    """An image teacher that also keeps each picture's feature map, reduced by PCA."""
 
     model: TransformersModel
     bases: Tensor  # [V, D, components]
@@ -83,16 +90,18 @@ class MappingTeacher(ImageTeacher):
         return self.width * len(self.pictures)
 
     def fit(self, dataset: PointDataset) -> None:
-        """Find the components, in a sample whose cost does not depend on the dataset."""
+        """Fit each view's PCA, on a fixed number of clouds."""
         device = default_device()
 
-        def find() -> Tensor:
+        def fit_bases() -> Tensor:
             rows = np.linspace(0, len(dataset) - 1, _CLOUDS_TO_FIT).astype(int).tolist()
-            drawn = torch.cat([self.pictures(e.to(device)) for e in batches_of(dataset, rows)])
-            key = fingerprint(self.model.fingerprint, f"{self.components} components", drawn)
-            return cached(key, lambda: torch.stack([self._basis(e) for e in drawn.unbind(dim=1)]))
+            rendered = torch.cat([self.pictures(e.to(device)) for e in batches_of(dataset, rows)])
+            key = fingerprint(self.model.fingerprint, f"{self.components} components", rendered)
+            return cached(
+                key, lambda: torch.stack([self._basis(e) for e in rendered.unbind(dim=1)])
+            )
 
-        self.bases = on_main(find).to(device)
+        self.bases = on_main(fit_bases).to(device)
 
     def _basis(self, pictures: Tensor) -> Tensor:
         maps = torch.cat([self.model.with_map(part / 255)[1] for part in pictures.split(64)])
@@ -102,7 +111,7 @@ class MappingTeacher(ImageTeacher):
         directions = directions.flip(1)[:, : self.components]
         # Rounding must not choose the signs, or a run could not resume on another machine.
         directions *= directions.take_along_dim(directions.abs().argmax(0, True), dim=0).sign()
-        gains = (variances + 1e-3 * variances.mean() + 1e-12) ** (-_WHITENING / 2)
+        gains = (variances + 1e-3 * variances.mean() + 1e-12) ** (-_WHITENING_STRENGTH / 2)
         gains /= (variances * gains**2).mean().sqrt().clamp(min=1e-3)
         return functional.pad(directions * gains, (0, self.components - len(gains)))
 
@@ -113,19 +122,19 @@ class MappingTeacher(ImageTeacher):
         return torch.cat([pooled, reduced.flatten(0, 1).flatten(1)], dim=1)
 
     def center(self, encoded: Tensor) -> None:
-        """In all clouds' encodings, take from each place of a map what it always shows."""
+        """Subtract from the feature maps, in place, each position's mean over all clouds."""
         encoded[..., self.width :] -= encoded[..., self.width :].mean(dim=0)
 
     def forward(self, pair: Pair, generator: Any) -> Tensor:
         return pair.pictures[..., : self.width].flatten(1)
 
     def at(self, pair: Pair, points: Tensor) -> Tensor:
-        """`[B, M, V × components]` for `[B, M, 3]` points of the clouds as they were drawn."""
+        """Sample the maps at `[B, M, 3]` unaugmented points, to `[B, M, V × components]`."""
         maps = pair.pictures[..., self.width :].flatten(0, 1).unflatten(1, (-1, *self.grid))
         # A network that does not pad leaves out the pixels beyond its last whole patch.
         size, patch = self.pictures.size, self.model.patch_size
-        places = (self.pictures.locate(points) + 1) * (size / (size - size % patch)) - 1
-        seen = functional.grid_sample(
-            maps, places.flatten(0, 1)[:, None], padding_mode="border", align_corners=False
+        grid = (self.pictures.locate(points) + 1) * (size / (size - size % patch)) - 1
+        sampled = functional.grid_sample(
+            maps, grid.flatten(0, 1)[:, None], padding_mode="border", align_corners=False
         )
-        return seen.reshape(len(points), -1, points.shape[1]).mT
+        return sampled.reshape(len(points), -1, points.shape[1]).mT

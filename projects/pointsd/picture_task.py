@@ -18,7 +18,7 @@ from .mixing import Mixing
 
 
 class Pair(NamedTuple):
-    """One step's input, the same for the student and the teacher."""
+    """One step's clouds and encoded pictures, which the student and the teacher share."""
 
     clouds: PointBatch
     patches: Patches | None  # of `clouds`, perhaps mixed; None if the backbone has no patches
@@ -34,9 +34,11 @@ class Pair(NamedTuple):
 
 
 class PictureTask(Task):
-    """
+    """Base class of PointSD's stages, which pair an augmented cloud with its pictures.
+
     Args:
-        mirror: Flip each picture left to right with probability one half.
+        mirror: Flip each picture horizontally with probability 0.5.
+        mixing: Config of `Mixing`, or None.
     """
 
     teacher: Viewer

@@ -6,14 +6,21 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from pcssl.errors import PcsslError
+from pcssl.models.attention import require_divisible_by_heads
 from pcssl.models.heads import Head
 from pcssl.registry import MODELS
 
 
 @MODELS.register_module()
 class TokenProjector(Head):
-    """A cloud's feature as `[B, num_tokens, out_width]` tokens, which stand in for a prompt."""
+    """Projects a cloud's feature to `[B, num_tokens, out_width]` tokens that replace a prompt.
+
+    Args:
+        in_width: Width of the input features. A task takes it from the backbone.
+        out_width: Width of a token. The task takes it from the UNet.
+        num_tokens: Number of tokens.
+        loss: Config of `self.loss`. By default `MSELoss`.
+    """
 
     def __init__(
         self,
@@ -33,7 +40,18 @@ class TokenProjector(Head):
 
 @MODELS.register_module()
 class AlignmentProjector(Head):
-    """A learned query reads a cloud's feature in `depth` layers, and gives `[B, out_width]`."""
+    """The paper's stage II head: a learned query attends to a cloud's feature.
+
+    It maps `[B, in_width]` to `[B, out_width]`.
+
+    Args:
+        in_width: Width of the input features. A task takes it from the backbone.
+        out_width: Width of the teacher's target. The task sets it.
+        width: Width of the attention layers.
+        depth: Number of attention layers.
+        num_heads: Number of attention heads.
+        loss: Config of `self.loss`. By default `MSELoss`.
+    """
 
     def __init__(
         self,
@@ -45,10 +63,7 @@ class AlignmentProjector(Head):
         loss: Mapping[str, Any] | None = None,
     ) -> None:
         super().__init__(loss)
-        if width % num_heads:
-            raise PcsslError(
-                f"The head's width ({width}) must be a multiple of num_heads ({num_heads})."
-            )
+        require_divisible_by_heads(width, num_heads, owner="head")
         self.query = nn.Parameter(torch.randn(1, 1, width) / width**0.5)
         self.proj_in = nn.Linear(in_width, width)
         self.layers = nn.ModuleList(_QueryLayer(width, num_heads) for _ in range(depth))
@@ -82,12 +97,11 @@ class _QueryLayer(nn.Module):
 
     def forward(self, query: Tensor, source: Tensor) -> Tensor:
         normed = self.query_norm(query)
-        keys, values = self.to_kv(torch.cat([self.source_norm(source), normed], dim=1)).chunk(
-            2, dim=2
-        )
+        context = torch.cat([self.source_norm(source), normed], dim=1)
+        keys, values = self.to_kv(context).chunk(2, dim=2)
         q, k, v = (
-            each.unflatten(2, (self.num_heads, -1)).transpose(1, 2)
-            for each in (self.to_q(normed), keys, values)
+            tensor.unflatten(2, (self.num_heads, -1)).transpose(1, 2)
+            for tensor in (self.to_q(normed), keys, values)
         )
         attended = nn.functional.scaled_dot_product_attention(q, k, v)
         query = query + self.to_out(attended.transpose(1, 2).flatten(2))

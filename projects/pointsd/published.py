@@ -12,7 +12,7 @@ from pcssl.registry import IMPORTERS
 
 @IMPORTERS.register_module()
 class PointSDEncoder:
-    """Both stages save their encoder alike: a bare state dict of Point-BERT's Transformer."""
+    """Imports either stage's encoder, which is a bare state dict of Point-BERT's Transformer."""
 
     description = "PointSD's encoder (ckpt-stage1.pt or ckpt-stage2.pt)"
 
@@ -28,6 +28,8 @@ class PointSDEncoder:
 
 @IMPORTERS.register_module()
 class PointSDClassifier:
+    """Imports a classifier that the authors' code has fine-tuned."""
+
     description = "a classifier fine-tuned from PointSD"
     convert = staticmethod(published.import_classifier)
 
@@ -37,6 +39,8 @@ class PointSDClassifier:
 
 @IMPORTERS.register_module()
 class PointSDPartSegmenter:
+    """Imports a part segmenter that the authors' code has fine-tuned."""
+
     description = "a part segmenter fine-tuned from PointSD"
     convert = staticmethod(published.import_part_segmenter)
 

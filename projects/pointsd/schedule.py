@@ -11,10 +11,11 @@ from pcssl.registry import PARAM_SCHEDULERS
 
 @PARAM_SCHEDULERS.register_module()
 class WarmupCosineLR(_ParamScheduler):
-    """Rises in a line from zero, and then falls back to zero along half a cosine.
+    """A linear warm-up of the learning rate from zero, then a cosine decay to zero.
 
     Args:
-        warmup: The share of the schedule in which the rate rises.
+        optimizer: The optimiser. The runner passes it.
+        warmup: Fraction of the schedule that is warm-up.
     """
 
     def __init__(self, optimizer: Any, warmup: float, **kwargs: Any) -> None:

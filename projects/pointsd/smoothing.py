@@ -1,4 +1,4 @@
-"""Drawing each target towards those of similar clouds."""
+"""Smoothing each target with those of similar clouds."""
 
 from dataclasses import dataclass
 
@@ -16,13 +16,16 @@ _ROWS_AT_ONCE = 256
 @MODELS.register_module()
 @dataclass
 class NeighborSmoothing:
-    """Adds `weight` times the mean of each target's nearest others, all at unit length.
+    """Smooths each target with its k nearest neighbours by cosine similarity.
 
     That keeps what similar clouds share, and damps what the teacher sees in one alone.
 
     Args:
-        neighbors: How many, at most.
-        clouds_per_neighbor: A small set gets fewer, or none, as they would be of other kinds.
+        neighbors: Maximum number of neighbours.
+        weight: Weight of the neighbours' mean, against 1 for the target itself. All have unit
+            length.
+        clouds_per_neighbor: Use at most one neighbour for so many clouds. In a small dataset, the
+            nearest ones would be of other classes.
     """
 
     neighbors: int = 10

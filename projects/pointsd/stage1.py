@@ -1,4 +1,4 @@
-"""Stage I: a diffusion model learns to draw a cloud's picture from its feature."""
+"""Stage I: a diffusion model learns to generate a cloud's picture from its feature."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -20,10 +20,20 @@ from .picture_task import PictureTask
 
 @MODELS.register_module()
 class PointToImage(PictureTask):
-    """Trains the backbone, the token projector, and whatever of the teacher is not frozen.
+    """PointSD's stage I: a diffusion model denoises a cloud's picture, conditioned on the cloud.
+
+    It trains the backbone, the head, and the parts of the diffusion model that are not frozen.
 
     Args:
-        timesteps: The range from which they are drawn, without its end.
+        backbone: Config of the point-cloud encoder.
+        teacher: Config of the diffusion model: `StableDiffusion` or `SmallDiffusion`.
+        head: Config of the head that turns the pooled vector into tokens, such as `TokenProjector`.
+        pictures: Config of the `Pictures` that render or load each cloud's views.
+        augmentations: Configs of the augmentations that make a view of a batch.
+        mirror: Flip each picture horizontally with probability 0.5.
+        mixing: Config of `Mixing`, the CutMix-style mixing of pairs of samples. None turns it off.
+        timesteps: The half-open range from which diffusion timesteps are drawn.
+        up_axis: The axis that the backbone takes to be up.
     """
 
     panels = ("point_to_image",)

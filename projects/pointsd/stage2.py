@@ -30,20 +30,30 @@ from .targets import ImageTeacher, Teacher
 from .whitening import Whitening
 
 _ORIGIN = "origin"  # a channel, which follows each point through every augmentation
-_MASKED_UNTIL = 0.92  # the last steps see whole clouds, as the encoder will in use
+_MASK_UNTIL_PROGRESS = 0.92  # the last steps see whole clouds, as the encoder will in use
 
 
 @MODELS.register_module()
 class FeatureAlignment(PictureTask):
-    """
+    """PointSD's stage II: distils a frozen teacher's features of the pictures into a backbone.
+
     Args:
-        teacher: A `StageOneTeacher`, or an image model.
-        whitening: Applied to the targets, and fitted on those of the unaugmented clouds.
-        fixed_targets: Always use those targets, so that the teacher runs once for each cloud
-            and not at every step. This excludes `mirror` and `mixing`.
-        smoothing: Applied to fixed targets, after whitening.
-        patch_head: Gives each token a target too, from the teacher's feature map of each view.
-        mask_ratio: The share of patches that the student does not see, until near the end.
+        backbone: Config of the point-cloud encoder.
+        teacher: Config of a `StageOneTeacher`, or of an `ImageModel`.
+        head: Config of the head that predicts the teacher's feature from the pooled vector.
+        pictures: Config of the `Pictures` that render or load each cloud's views.
+        augmentations: Configs of the augmentations that make a view of a batch.
+        mirror: Flip each picture horizontally with probability 0.5.
+        mixing: Config of `Mixing`, the CutMix-style mixing of pairs of samples. None turns it off.
+        whitening: Config of the targets' `Whitening`, which is fitted on the unaugmented clouds.
+        fixed_targets: Always use the targets of the unaugmented clouds, so that the teacher runs
+            once a cloud and not at every step. This excludes `mirror` and `mixing`.
+        smoothing: Config of the `NeighborSmoothing` of fixed targets, which follows the whitening.
+        patch_head: Config of a `PatchProjector`, with which each token also predicts the teacher's
+            feature map of every view.
+        mask_ratio: Fraction of the patches that the student does not see. The last 8% of the steps
+            mask none.
+        up_axis: The axis that the backbone takes to be up.
     """
 
     teacher: Teacher
@@ -64,9 +74,9 @@ class FeatureAlignment(PictureTask):
         mask_ratio: float = 0.0,
         up_axis: str = "z",
     ) -> None:
-        pictured = dict(mirror=mirror, mixing=mixing, teacher=teacher, pictures=pictures)
+        settings = dict(mirror=mirror, mixing=mixing, teacher=teacher, pictures=pictures)
         self.check_config(
-            dict(pictured, fixed_targets=fixed_targets, smoothing=smoothing, patch_head=patch_head)
+            dict(settings, fixed_targets=fixed_targets, smoothing=smoothing, patch_head=patch_head)
         )
         super().__init__(backbone, augmentations, up_axis, pictures, mirror, mixing)
         self.patch_head, self.num_hidden = None, 0
@@ -101,8 +111,8 @@ class FeatureAlignment(PictureTask):
             raise PcsslError("model.smoothing needs all targets at once. Set fixed_targets=True.")
         if config.get("patch_head"):
             edited = config.get("mirror") or config.get("mixing")
-            mapped = issubclass(MODELS.resolve(config["teacher"]), TransformersModel)
-            if edited or config["pictures"].get("folder") or not mapped:
+            has_map = issubclass(MODELS.resolve(config["teacher"]), TransformersModel)
+            if edited or config["pictures"].get("folder") or not has_map:
                 raise PcsslError(
                     "model.patch_head needs a TransformersModel as the teacher, and pictures that "
                     "are drawn from the points, neither mirrored nor mixed. Set it to None."
@@ -116,14 +126,14 @@ class FeatureAlignment(PictureTask):
             self.teacher.center(self.album.encoded)
         if self.whitening is None and not self.fixed_targets:
             return
-        targets = torch.cat(gather_shards(list(self._plain_targets(dataset))))
+        targets = torch.cat(gather_shards(list(self._unaugmented_targets(dataset))))
         if self.whitening is not None:
             self.whitening.fit(targets)
         if self.fixed_targets:
             targets = self._whiten(targets.to(default_device()))
             self.targets = targets if self.smoothing is None else self.smoothing(targets)
 
-    def _plain_targets(self, dataset: PointDataset) -> Iterator[Tensor]:
+    def _unaugmented_targets(self, dataset: PointDataset) -> Iterator[Tensor]:
         device = default_device()
         for batch in ordered_batches(dataset, "targets"):
             clouds = from_z_up(batch.to(device), self.up_axis)
@@ -146,22 +156,24 @@ class FeatureAlignment(PictureTask):
         if self.patch_head is None:
             return losses
         level = output.levels[-1]
-        local = self.patch_head.loss(self.patch_head(level.features), self._seen_at(level, pair))
-        return {"cloud_loss": losses["loss"], "patch_loss": self.patch_head.weight * local}
+        patch_loss = self.patch_head.loss(
+            self.patch_head(level.features), self._patch_targets(level, pair)
+        )
+        return {"cloud_loss": losses["loss"], "patch_loss": self.patch_head.weight * patch_loss}
 
     def _masked(self, pair: Pair, generator: BatchGenerator) -> Pair:
-        if pair.patches is None or not self.num_hidden or self.progress >= _MASKED_UNTIL:
+        if pair.patches is None or not self.num_hidden or self.progress >= _MASK_UNTIL_PROGRESS:
             return pair
         centers, neighbors = pair.patches
         rows = generator.uniform(0, 1, centers.shape[1]).argsort(dim=1)[:, self.num_hidden :]
         kept = gather(centers, rows), neighbors.take_along_dim(rows[..., None, None], dim=1)
         return pair._replace(patches=Patches(*kept))
 
-    def _seen_at(self, level: FeatureLevel, pair: Pair) -> Tensor:
+    def _patch_targets(self, level: FeatureLevel, pair: Pair) -> Tensor:
         """The teacher's features where each token's nearest point lay before augmentation."""
         assert isinstance(self.teacher, MappingTeacher)
         clouds, sizes = pair.clouds, list(level.sizes)
         rows = ops.knn_indices(level.coords, clouds.coords, 1, bounds_of(sizes), clouds.bounds)
         origins = clouds.channels[_ORIGIN][rows[:, 0]].split(sizes)
-        seen = self.teacher.at(pair, pad_sequence(list(origins), batch_first=True))
-        return torch.cat([own[:size] for own, size in zip(seen, sizes, strict=True)])
+        features = self.teacher.at(pair, pad_sequence(list(origins), batch_first=True))
+        return torch.cat([cloud[:size] for cloud, size in zip(features, sizes, strict=True)])

@@ -14,6 +14,8 @@ from .stage1 import load_stage_one
 
 
 class Teacher(nn.Module):
+    """Base class of stage II's teachers. It is also the `Viewer` that fills their `Album`."""
+
     @property
     def fingerprint(self) -> str | None:
         raise NotImplementedError
@@ -22,7 +24,7 @@ class Teacher(nn.Module):
         raise NotImplementedError
 
     def target_width(self, student: PictureTask) -> int:
-        """Also refuses a student that this teacher cannot teach."""
+        """The width of the targets. Raises if the student's settings do not fit this teacher."""
         raise NotImplementedError
 
     def forward(self, pair: Pair, generator: BatchGenerator) -> Tensor:
@@ -30,7 +32,7 @@ class Teacher(nn.Module):
 
 
 class ImageTeacher(Teacher):
-    """An image model's features of all views, side by side."""
+    """A teacher whose target is an image model's features of all views, concatenated."""
 
     def __init__(self, model: ImageModel) -> None:
         super().__init__()
@@ -53,9 +55,10 @@ class ImageTeacher(Teacher):
 
 @MODELS.register_module()
 class StageOneTeacher(Teacher):
-    """All of a finished stage I, frozen. The target is the output of its UNet's last down block.
+    """A frozen stage I as the teacher. The target is the output of its UNet's last down block.
 
     Args:
+        checkpoint: Path of stage I's checkpoint.
         average: Average that output over its positions, as the paper does, or else keep them all.
     """
 
@@ -76,15 +79,15 @@ class StageOneTeacher(Teacher):
 
     def target_width(self, student: PictureTask) -> int:
         stage = self.frozen.network
-        for key, own, theirs in (
+        for key, student_value, teacher_value in (
             ("pictures.size", student.pictures.size, stage.pictures.size),
             ("pictures.views", len(student.pictures), len(stage.pictures)),
             ("up_axis", student.up_axis, stage.up_axis),
         ):
-            if own != theirs:
+            if student_value != teacher_value:
                 raise PcsslError(
-                    f"model.{key} comes to {own} in stage II, but {theirs} in its teacher. Make "
-                    "them agree."
+                    f"model.{key} comes to {student_value} in stage II, but {teacher_value} in its "
+                    "teacher. Make them agree."
                 )
         if student.mixing is not None:
             stage.backbone.require(["patches"], "model.mixing")

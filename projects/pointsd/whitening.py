@@ -1,4 +1,4 @@
-"""Evening out a teacher's features, so that a few strong directions do not make the whole loss."""
+"""Whitening a teacher's features, so that a few strong directions do not dominate the loss."""
 
 import torch
 from torch import Tensor, nn
@@ -12,12 +12,12 @@ _ROWS_AT_ONCE = 4096
 
 @MODELS.register_module()
 class Whitening(nn.Module):
-    """Standardises features, then shrinks their principal directions towards equal variance.
+    """PCA whitening of `[N, D]` features, after standardising each channel.
 
     Args:
-        strength: From 0, which only standardises, to 1.
-        floor: Directions with less than this share of the mean variance are hardly enlarged,
-            since they are mostly noise.
+        strength: From 0, which only standardises, to 1, which whitens fully.
+        floor: This fraction of the mean variance is added to each direction's, so that weak
+            directions, which are mostly noise, are hardly amplified.
     """
 
     mean: Tensor

@@ -1,4 +1,4 @@
-"""PPF-FoldNet: local descriptors that no rotation changes, from folding point pair features."""
+"""PPF-FoldNet: rotation-invariant local descriptors, from autoencoding point pair features."""
 
 from . import panels
 from .encoder import PairFeatureNet

@@ -24,10 +24,10 @@ def _angle(first: Tensor, second: Tensor) -> Tensor:
 
 
 def pair_features(offsets: Tensor, normals: Tensor, reference: Tensor) -> Tensor:
-    """`[..., K, 4]`: three angles between an offset and its two normals, over π, and its length.
+    """`[..., K, 4]` point pair features (PPF): three angles over π, and the offset's length.
 
-    With no sensor to face, the `[..., 3]` reference normal points to the side on which the patch
-    lies, and the `[..., K, 3]` others agree with it.
+    The sensor's position is unknown, so the `[..., 3]` reference normal is flipped towards the side
+    on which the patch lies, and the `[..., K, 3]` other normals to agree with it.
     """
     reference = reference[..., None, :]
     reference = reference.where(
@@ -35,18 +35,25 @@ def pair_features(offsets: Tensor, normals: Tensor, reference: Tensor) -> Tensor
     )
     normals = normals.where((normals * reference).sum(dim=-1, keepdim=True) >= 0, -normals)
     angles = [_angle(reference, offsets), _angle(normals, offsets), _angle(reference, normals)]
-    return torch.stack([*(each / math.pi for each in angles), offsets.norm(dim=-1)], dim=-1)
+    return torch.stack([*(angle / math.pi for angle in angles), offsets.norm(dim=-1)], dim=-1)
 
 
 @MODELS.register_module()
 class PairFeatureNet(Backbone):
-    """A descriptor at each of `num_patches` farthest points. It pools their mean ‖ maximum.
+    """PPF-FoldNet's encoder: a PointNet on the point pair features of each local patch.
+
+    Its one level holds the descriptors, and the pooled vector is their mean and maximum.
 
     Args:
-        radius, patch_size: A patch has so many of the points so near, in the data's unit.
-        normal_size: The neighbours from which a normal is estimated.
-        widths, joint_width: Of the MLP on each pair, and of the one that sees their maximum too.
-        init: As in `PointNet`.
+        num_patches: Number of patches, centred on farthest points.
+        patch_size: Number of points in a patch.
+        radius: Radius of a patch, in the data's unit.
+        normal_size: Number of neighbours from which a normal is estimated.
+        widths: Widths of the MLP on each point pair.
+        joint_width: Hidden width of the MLP that also sees the patch's max-pooled feature.
+        width: Width of a descriptor.
+        init: Initialisation of the linear layers: `xavier_uniform`, `xavier_normal`,
+            `kaiming_normal` or `lecun_uniform`, with zero biases. None keeps PyTorch's.
     """
 
     capabilities = frozenset({"pooled", "levels", "pairs"})
@@ -76,14 +83,14 @@ class PairFeatureNet(Backbone):
         init_linear_layers(self, init)
 
     def patches(self, points: Tensor, rows: Tensor) -> Tensor:
-        """`[M, patch_size, 4]` around those `[M]` rows of one `[N, 3]` cloud."""
+        """`[M, patch_size, 4]` pair features around `[M]` rows of one `[N, 3]` cloud."""
         normals = ops.estimate_normals(points[None], self.normal_size)[0]
-        # A ball takes its first points, and a scan's order is far from random.
+        # Ball query returns the first points in range, so shuffle them: a scan is ordered.
         order = send(derive_rng("ball", len(points)).permutation(len(points)), points.device)
         near = order[
             ops.ball_query(points[rows][None], points[order][None], self.radius, self.patch_size)[0]
         ]
-        # Spare slots repeat the first hit, which would then outweigh the others.
+        # It pads with the first hit, which would outweigh the others. Cycle through all instead.
         counts = 1 + (near[:, 1:] != near[:, :1]).sum(dim=1, keepdim=True)
         near = near.gather(1, torch.arange(self.patch_size, device=near.device) % counts)
         offsets = (points[near] - points[rows, None]) / self.radius
@@ -97,6 +104,8 @@ class PairFeatureNet(Backbone):
     def forward(self, batch: PointBatch) -> BackboneOutput:
         rows = ops.farthest_point_sample(batch.coords, self.num_patches, offsets=batch.bounds)
         clouds = batch.coords.split(batch.sizes), rows - batch.offsets[:-1, None]
-        codes = self.describe(torch.cat(list(map(self.patches, *clouds)))).unflatten(0, rows.shape)
-        pooled = torch.cat([codes.mean(dim=1), codes.amax(dim=1)], dim=1)
-        return BackboneOutput(pooled, [FeatureLevel.from_dense(batch.coords[rows], codes)])
+        descriptors = self.describe(torch.cat(list(map(self.patches, *clouds)))).unflatten(
+            0, rows.shape
+        )
+        pooled = torch.cat([descriptors.mean(dim=1), descriptors.amax(dim=1)], dim=1)
+        return BackboneOutput(pooled, [FeatureLevel.from_dense(batch.coords[rows], descriptors)])

@@ -24,23 +24,25 @@ from pcssl.runtime.progress import track
 from pcssl.runtime.randomness import BatchGenerator
 from pcssl.structures import PointBatch
 
-_LEAST_INLIERS = 0.05
-_SHARE_IN_VIEW = 0.7
+_MIN_INLIER_RATIO = 0.05
+_VIEW_FRACTION = 0.7
 _PATCHES_AT_ONCE = 128
 
 
 class View(NamedTuple):
+    """One view of a scan."""
+
     points: Tensor  # [N, 3], turned at random
     origins: Tensor  # [N, 3]: where they lie in the scan
 
 
 def two_views(scan: np.ndarray, generator: BatchGenerator) -> list[View]:
-    """They share no point: each has every other one, within a ball around a place of its own."""
+    """Two randomly rotated views that share no point: random halves, each cropped to a ball."""
     points = torch.tensor(generator.samples[0].permutation(scan), dtype=torch.float32)
     views = []
     for half in (points[::2], points[len(points) > 1 :: 2]):
         whole = replace(PointBatch.from_dense(half[None]), channels={"origin": half})
-        part = RandomTurn()(RandomBall(_SHARE_IN_VIEW, _SHARE_IN_VIEW)(whole, generator), generator)
+        part = RandomTurn()(RandomBall(_VIEW_FRACTION, _VIEW_FRACTION)(whole, generator), generator)
         views.append(View(part.coords, part.channels["origin"]))
     return views
 
@@ -49,27 +51,32 @@ def two_views(scan: np.ndarray, generator: BatchGenerator) -> list[View]:
 def descriptors(backbone: Any, points: Tensor, rows: Tensor) -> Tensor:
     device = next(backbone.parameters()).device
     patches = backbone.patches(points.to(device), rows.to(device))
-    return torch.cat([backbone.describe(each) for each in patches.split(_PATCHES_AT_ONCE)]).cpu()
+    return torch.cat([backbone.describe(part) for part in patches.split(_PATCHES_AT_ONCE)]).cpu()
 
 
-def inlier_share(codes: list[Tensor], places: list[Tensor], tolerance: float) -> float:
-    """Of the pairs that are each other's nearest descriptor: the share that is truly so near."""
+def inlier_ratio(codes: list[Tensor], coords: list[Tensor], tolerance: float) -> float:
+    """The fraction of mutual nearest descriptors whose points lie within `tolerance`."""
     distances = torch.cdist(codes[0], codes[1])
     partners = distances.argmin(dim=1)
     is_mutual = distances.argmin(dim=0)[partners] == torch.arange(len(partners))
     return float(
-        ((places[0] - places[1][partners]).norm(dim=1)[is_mutual] < tolerance).float().mean()
+        ((coords[0] - coords[1][partners]).norm(dim=1)[is_mutual] < tolerance).float().mean()
     )
 
 
 @PROTOCOLS.register_module()
 class MatchingProtocol(Protocol):
-    """The mean share of right matches, and the share of view pairs in which that is over 5%.
+    """Scores descriptors by matching two views of each scan, beside an untrained control.
+
+    It reports the mean inlier ratio, and the feature-match recall: the fraction of view pairs whose
+    inlier ratio is over 5%.
 
     Args:
-        pairs: Of views, for each scan.
-        keypoints: The farthest points of each view, which are found in each alone.
-        tolerance: Of a right match, in the data's unit.
+        test: Config of the dataset that is scored.
+        preprocessing: Configs of the transforms that are applied to its scans.
+        pairs: Number of view pairs for each scan.
+        keypoints: Number of farthest points that are sampled in each view independently.
+        tolerance: A match is an inlier if its points lie within this distance, in the data's unit.
     """
 
     test: PointDataset
@@ -89,30 +96,31 @@ class MatchingProtocol(Protocol):
     def check(self, model: Mapping[str, Any], trained_on: PointDataset) -> None:
         build_backbone(model["backbone"]).require(["pairs"], type(self).__name__)
 
+    def _inlier_ratios(self, backbones: list[Any], views: list[View]) -> list[float]:
+        """Each backbone's inlier ratio on the same keypoints of two views."""
+        coords, features = [], list[list[Tensor]]()
+        for points, origins in views:
+            rows = ops.farthest_point_sample(points[None], min(self.keypoints, len(points)))[0]
+            coords.append(origins[rows])
+            features.append([descriptors(backbone, points, rows) for backbone in backbones])
+        return [
+            inlier_ratio(list(pair), coords, self.tolerance) for pair in zip(*features, strict=True)
+        ]
+
     def score(self, checkpoint: Checkpoint, source: str) -> Scores:
         backbones = [
             Encoder(checkpoint, source, e).backbone.to(default_device()) for e in (True, False)
         ]
         backbones[0].require(["pairs"], type(self).__name__)
-        own, numbers = [], shard(range(len(self.test) * self.pairs))
+        ratios, numbers = [], shard(range(len(self.test) * self.pairs))
         for number in track(numbers, "matching", len(numbers)):
-            views = two_views(
-                self.test[number // self.pairs].cloud.points, BatchGenerator(0, [number])
+            scan = self.test[number // self.pairs].cloud.points
+            ratios.append(
+                self._inlier_ratios(backbones, two_views(scan, BatchGenerator(0, [number])))
             )
-            rows = [
-                ops.farthest_point_sample(e.points[None], min(self.keypoints, len(e.points)))[0]
-                for e in views
-            ]
-            places = [view.origins[chosen] for view, chosen in zip(views, rows, strict=True)]
-            codes = (
-                [descriptors(each, v.points, r) for v, r in zip(views, rows, strict=True)]
-                for each in backbones
-            )
-            own.append([inlier_share(each, places, self.tolerance) for each in codes])
         metrics = {}
-        for prefix, shares in zip(
-            ("", "untrained_"), np.transpose(gather_shards(own)), strict=True
-        ):
-            metrics[f"matching/{prefix}inliers"] = 100 * float(shares.mean())
-            metrics[f"matching/{prefix}recall"] = 100 * float((shares > _LEAST_INLIERS).mean())
+        trained, untrained = np.transpose(gather_shards(ratios))
+        for prefix, values in (("", trained), ("untrained_", untrained)):
+            metrics[f"matching/{prefix}inliers"] = 100 * float(values.mean())
+            metrics[f"matching/{prefix}recall"] = 100 * float((values > _MIN_INLIER_RATIO).mean())
         return Scores(metrics)

@@ -17,20 +17,23 @@ _SCANS, _KEYPOINTS = 3, 3000
 
 @PANELS.register_module()
 def descriptor_colors(run: RunView, stage: StageView) -> Panel:
+    """A report panel that colours two views of a scan by their descriptors."""
     backbone, rows = Encoder(stage.checkpoint).backbone, [list[torch.Tensor]() for _ in range(2)]
     for index in run.shown[:_SCANS]:
         scan = run.dataset[index].cloud.points
         views = two_views(scan, BatchGenerator(0, [index]))
-        chosen = [torch.arange(min(_KEYPOINTS, len(view.points))) for view in views]
-        codes = [descriptors(backbone, v.points, own) for v, own in zip(views, chosen, strict=True)]
-        colors = torch.tensor(main_colors(torch.cat(codes).numpy())).split(list(map(len, chosen)))
+        indices = [torch.arange(min(_KEYPOINTS, len(view.points))) for view in views]
+        codes = [
+            descriptors(backbone, v.points, keypoints)
+            for v, keypoints in zip(views, indices, strict=True)
+        ]
+        colors = torch.tensor(main_colors(torch.cat(codes).numpy())).split(list(map(len, indices)))
         center = (scan.min(axis=0) + scan.max(axis=0)) / 2
-        for row, view, own, color in zip(rows, views, chosen, colors, strict=True):
-            shown = (view.origins[own] - torch.tensor(center)) / np.linalg.norm(
-                scan - center, axis=1
-            ).max()
-            given = shown[None], ops.Camera.orbit(20, 55), 400, 0.014, False
-            row.append(ops.render(*given, colors=color)[0])
+        radius = np.linalg.norm(scan - center, axis=1).max()
+        for row, view, keypoints, color in zip(rows, views, indices, colors, strict=True):
+            shown = (view.origins[keypoints] - torch.tensor(center)) / radius
+            camera = ops.Camera.orbit(20, 55)
+            row.append(ops.render(shown[None], camera, 400, 0.014, solid=False, colors=color)[0])
     figure = picture_grid(rows, ["one view", "another"])
     figure.set_size_inches(10.4, 7)
     caption = (

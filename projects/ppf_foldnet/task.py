@@ -21,16 +21,22 @@ def set_distance(first: Tensor, second: Tensor) -> Tensor:
     with autocast(first.device, torch.float32):
         nearest = torch.cdist(first.detach(), second.detach())
     means = [
-        (own - other.take_along_dim(nearest.argmin(dim=axis)[..., None], dim=1))
+        (source - target.take_along_dim(nearest.argmin(dim=axis)[..., None], dim=1))
         .norm(dim=2)
         .mean(dim=1)
-        for own, other, axis in ((first, second, 2), (second, first, 1))
+        for source, target, axis in ((first, second, 2), (second, first, 1))
     ]
     return torch.maximum(*means).mean()
 
 
 @MODELS.register_module()
 class PPFFoldNet(Task):
+    """PPF-FoldNet: an autoencoder of the point pair features of random local patches.
+
+    Args:
+        head: Config of the `FoldingDecoder`.
+    """
+
     needs = ("pairs",)
     panels = ("descriptor_colors",)
     backbone: PairFeatureNet

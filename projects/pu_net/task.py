@@ -28,11 +28,14 @@ _INPUT_PERTURBATIONS = (RandomJitter(sigma=0.025, limit=0.05), RandomTilt(sigma=
 
 @MODELS.register_module()
 class PUNet(Task):
-    """
+    """PU-Net: upsamples a random subset of a cloud's points, with the whole cloud as the target.
+
     Args:
-        patch_points: Learn from so many points around a random one, scaled to the unit ball, and
-            not from the whole cloud.
-        repulsion_width: About the distance within which points push each other away.
+        head: Config of the `Upsampler`.
+        patch_points: Train on patches of this many points around a random one, scaled to the unit
+            ball. None trains on whole clouds.
+        repulsion_width: Bandwidth of the repulsion loss: about the distance within which points
+            repel.
         perturb_input: Jitter the sparse cloud in half of the steps and tilt it in half, as the
             authors do. The target stays as it is.
     """
@@ -46,10 +49,8 @@ class PUNet(Task):
         **inherited: Any,
     ) -> None:
         super().__init__(**inherited)
-        require_positive(
-            repulsion_width=repulsion_width,
-            patch_points=1 if patch_points is None else patch_points,
-        )
+        require_positive(repulsion_width=repulsion_width)
+        require_positive(patch_points=1 if patch_points is None else patch_points)
         self.head = self.build_head(head, Upsampler)
         self.patch_points, self.repulsion_width = patch_points, repulsion_width
         self.perturbations = _INPUT_PERTURBATIONS if perturb_input else ()

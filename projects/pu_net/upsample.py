@@ -22,16 +22,20 @@ from .task import PUNet
 
 _OVERLAP = 3  # a point lies in about so many patches
 _POINTS_AT_ONCE = 8192
-_MOST_POINTS = 20_000_000
+_MAX_POINTS = 20_000_000
 
 
 @TRANSFORMS.register_module()
 @dataclass
 class Upsample(CloudTransform):
-    """`ratio` times as many points, all new, each with the fields of the nearest old one.
+    """Upsamples a cloud with a trained PU-Net.
+
+    All output points are new, and take the fields of the nearest input point.
 
     Args:
-        checkpoint: Of a PU-Net, which is applied as often as its own ratio requires.
+        ratio: Number of output points for each input point.
+        checkpoint: Path of a PU-Net's checkpoint. It is applied repeatedly if its own ratio is
+            lower.
     """
 
     ratio: float
@@ -43,7 +47,7 @@ class Upsample(CloudTransform):
 
     @cached_property
     def _model(self) -> tuple[PUNet, int]:
-        """With the size of the patches that it has learned from."""
+        """The PU-Net, and the number of input points in the patches that it was trained on."""
         stored = Checkpoint.load(self.checkpoint)
         task = load_task(stored, self.checkpoint, PUNet)
         dense = task.patch_points or Preprocessing(stored.preprocessing).count or 1024
@@ -58,41 +62,43 @@ class Upsample(CloudTransform):
 
     def __call__(self, cloud: PointCloud, rng: np.random.Generator) -> PointCloud:
         self.check()
-        if (count := round(self.ratio * len(cloud))) > _MOST_POINTS:
+        if (count := round(self.ratio * len(cloud))) > _MAX_POINTS:
             raise PcsslError(
-                f"Upsampling would give {count:,} points, and the limit is {_MOST_POINTS:,}. Lower "
+                f"Upsampling would give {count:,} points, and the limit is {_MAX_POINTS:,}. Lower "
                 "the ratio, or cut the cloud into pieces."
             )
-        points = self._denser(distinct(cloud.points)[0])
+        points = self._upsample_once(distinct(cloud.points)[0])
         while len(points) < count:
-            points = self._denser(points)
+            points = self._upsample_once(points)
         if len(points) > count:
             points = points[np.sort(farthest_rows(points, count))]
         sources = nearest(points, cloud.points, 1)[1][:, 0]
         order = np.argsort(sources, kind="stable")
         return replace(cloud.select(sources[order]), points=points[order])
 
-    def _denser(self, points: np.ndarray) -> np.ndarray:
-        """Each point's offspring come from the patch in which it is most central."""
+    def _upsample_once(self, points: np.ndarray) -> np.ndarray:
+        """Cover the cloud with patches, and upsample each point where it is most central."""
         task, size = self._model
-        offspring = np.empty((len(points), task.head.ratio, 3))
+        upsampled = np.empty((len(points), task.head.ratio, 3))
         ranks, count = np.full(len(points), size), max(1, _POINTS_AT_ONCE // size)
-        while len(left := np.flatnonzero(ranks == size)):
-            seeds = points[left[farthest_rows(points[left], 1 + _OVERLAP * len(left) // size)]]
+        while len(uncovered := np.flatnonzero(ranks == size)):
+            seeds = points[
+                uncovered[farthest_rows(points[uncovered], 1 + _OVERLAP * len(uncovered) // size)]
+            ]
             patches = nearest(seeds, points, size)[1]
-            own = np.arange(patches.shape[1])
-            for some in np.split(patches, range(count, len(patches), count)):
-                made = self._offspring(points[some[:, np.resize(own, size)]])
-                for rows, new in zip(some, made, strict=True):
-                    better = own[own < ranks[rows]]
-                    ranks[rows[better]], offspring[rows[better]] = better, new[better]
-            # Over `size` points in one place crowd each other out of every patch.
-            if (ranks[left] == size).all():
-                ranks[left], offspring[left] = 0, points[left, None]
-        return offspring.reshape(-1, 3)
+            slots = np.arange(patches.shape[1])
+            for chunk in np.split(patches, range(count, len(patches), count)):
+                outputs = self._upsample_patches(points[chunk[:, np.resize(slots, size)]])
+                for rows, new in zip(chunk, outputs, strict=True):
+                    better = slots[slots < ranks[rows]]
+                    ranks[rows[better]], upsampled[rows[better]] = better, new[better]
+            # More than `size` coincident points never all fit a patch: copy them instead.
+            if (ranks[uncovered] == size).all():
+                ranks[uncovered], upsampled[uncovered] = 0, points[uncovered, None]
+        return upsampled.reshape(-1, 3)
 
     @torch.no_grad()
-    def _offspring(self, patches: np.ndarray) -> np.ndarray:
+    def _upsample_patches(self, patches: np.ndarray) -> np.ndarray:
         """`[B, N, 3]` to `[B, N, ratio, 3]`."""
         task, centers = self._model[0], patches.mean(axis=1, keepdims=True)
         radii = np.linalg.norm(patches - centers, axis=2).max(axis=1)[:, None, None]

@@ -25,12 +25,19 @@ def repulsion(points: Tensor, width: float) -> Tensor:
 
 @MODELS.register_module()
 class Upsampler(Head):
-    """`ratio` MLPs of their own give each point so many features, and a shared one their places.
+    """PU-Net's head: feature expansion by `ratio` parallel MLPs, then coordinate regression.
+
+    The module `places` regresses the coordinates.
 
     Args:
-        level_width: To which each level is first brought.
-        residual: Predict each new point's offset from its source, and not its place.
-        init: As in `PointNet`.
+        parts: Widths of the parts of `Backbone.features_at`. The task sets them.
+        ratio: Number of output points for each input point.
+        level_width: Width to which each of those parts is first projected.
+        widths: Widths of each expansion MLP.
+        residual: Predict each new point's offset from its source point, not its coordinates.
+        loss: Config of `self.loss`. By default `EarthMoverLoss`.
+        init: Initialisation of the linear layers: `xavier_uniform`, `xavier_normal`,
+            `kaiming_normal` or `lecun_uniform`, with zero biases. None keeps PyTorch's.
     """
 
     needs = ("levels",)
@@ -62,6 +69,6 @@ class Upsampler(Head):
     def forward(self, points: Tensor, features: Tensor) -> Tensor:
         """`[B, N, 3]` and their `features_at` to `[B, ratio × N, 3]`."""
         levels = zip(self.levels, features.split(self.parts, dim=2), strict=True)
-        joined = torch.cat([*(layer(own).relu() for layer, own in levels), points], dim=2)
-        places = self.places(torch.cat([each(joined) for each in self.branches], dim=1).relu())
-        return places.float() + points.repeat(1, self.ratio, 1) * self.residual
+        joined = torch.cat([*(layer(part).relu() for layer, part in levels), points], dim=2)
+        coords = self.places(torch.cat([branch(joined) for branch in self.branches], dim=1).relu())
+        return coords.float() + points.repeat(1, self.ratio, 1) * self.residual

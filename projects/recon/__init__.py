@@ -1,4 +1,4 @@
-"""ReCon: fill in hidden patches, while queries learn from an image and a text model."""
+"""ReCon: masked autoencoding, while queries distil an image model and a text model."""
 
 from .backbone import ReConTransformer
 from .task import ReCon

@@ -1,12 +1,12 @@
-"""A Transformer on patches, beside which three queries read every layer."""
+"""ReCon's Transformer, in which three queries attend to the patch tokens of every layer."""
 
 from collections.abc import Mapping, Sequence
 
 import torch
 from torch import Tensor, nn
 
-from pcssl.errors import PcsslError, require_positive
-from pcssl.models.attention import plain_is_faster
+from pcssl.errors import require_positive
+from pcssl.models.attention import require_divisible_by_heads, unfused_attention_is_faster
 from pcssl.models.backbones import PatchBackbone
 from pcssl.models.backbones.mini_pointnet import MiniPointNet
 from pcssl.models.backbones.transformer import position_mlp
@@ -18,7 +18,10 @@ QUERIES = ("class", "image", "text")
 
 
 class _Stream(nn.Module):
-    """Half a block. As in the authors' code, residuals are added to the normalised input."""
+    """One block of the token or the query stream. The caller applies the norm `first`.
+
+    As in the authors' code, residuals are added to the normalised input.
+    """
 
     def __init__(self, width: int, num_heads: int, mlp_ratio: float, drop_path: float) -> None:
         from timm.layers import DropPath, Mlp
@@ -29,17 +32,30 @@ class _Stream(nn.Module):
         self.mlp, self.drop = Mlp(width, int(mlp_ratio * width)), DropPath(drop_path)
 
     def forward(self, normed: Tensor, source: Tensor) -> Tensor:
-        found = self.attention(normed, source, source, need_weights=plain_is_faster(source))[0]
-        normed = self.second(normed + self.drop(found))
+        unfused = unfused_attention_is_faster(source)  # asking for the weights selects that form
+        attended = self.attention(normed, source, source, need_weights=unfused)[0]
+        normed = self.second(normed + self.drop(attended))
         return normed + self.drop(self.mlp(normed))
 
 
 @MODELS.register_module()
 class ReConTransformer(PatchBackbone):
-    """The pooled vector is the class, image and text queries ‖ the maximum over patch tokens.
+    """ReCon's encoder: a Transformer on patches, with a class, an image and a text query.
+
+    The pooled vector concatenates the three queries with the maximum over the patch tokens.
 
     Args:
-        init_std: As in `PointTransformer`.
+        width: Width of the tokens and queries.
+        depth: Number of Transformer blocks.
+        num_heads: Number of attention heads.
+        mlp_ratio: Hidden width of a block's MLP, as a multiple of the block's width.
+        embed_widths: The three hidden widths of the mini-PointNet that embeds a patch.
+        num_patches: Number of patches, centred on farthest points.
+        patch_size: Number of points in a patch.
+        drop_path: Stochastic depth rate of the last block. It rises linearly from 0.
+        channels: Input channels besides xyz, as name to width, such as `dict(normal=3)`.
+        init_std: Standard deviation of the linear layers' initial weights, as in
+            `PointTransformer`.
     """
 
     capabilities = PatchBackbone.capabilities | {"queries"}
@@ -62,16 +78,11 @@ class ReConTransformer(PatchBackbone):
     ) -> None:
         super().__init__(channels)
         require_positive(depth=depth, num_patches=num_patches, patch_size=patch_size)
-        if width % num_heads:
-            raise PcsslError(
-                f"The backbone's width ({width}) must be a multiple of num_heads ({num_heads})."
-            )
+        require_divisible_by_heads(width, num_heads)
         self.num_patches, self.patch_size, self.least_points = num_patches, patch_size, patch_size
         self.level_widths, self.pooled_width = (width,), (len(QUERIES) + 1) * width
-        self.patch_net, self.position = (
-            MiniPointNet(self.in_width, embed_widths, width),
-            position_mlp(width),
-        )
+        self.patch_net = MiniPointNet(self.in_width, embed_widths, width)
+        self.position = position_mlp(width)
         self.query_tokens, self.query_positions = (
             nn.Parameter(0.02 * torch.randn(1, len(QUERIES), width)) for _ in range(2)
         )

@@ -29,13 +29,19 @@ _PROMPTS = ("a {}", "a 3D model of a {}", "a point cloud of a {}", "the shape of
 
 @MODELS.register_module()
 class ReCon(PatchFilling):
-    """
+    """ReCon: Point-MAE's reconstruction, while two queries regress image and text features.
+
+    The text is the class name, so this task uses labels.
+
     Args:
-        text_teacher: It reads each cloud's class name in one of the `prompts`.
-        names: A JSON file that gives each class a name in words, for ShapeNet's numbers.
+        teacher: Config of the frozen `ImageModel`.
+        text_teacher: Config of the frozen text model, which encodes the prompts.
+        pictures: Config of the `Pictures` that render or load each cloud's views.
+        prompts: Templates with a `{}` for the class name. Each step draws one for each cloud.
+        names: Path of a JSON file that maps each class to a name in words, for ShapeNet's numbers.
         standardize: Bring each teacher's features to mean 0 and a mean variance of 1.
-        projection_mean, projection_std: With a deviation, the layers that predict those features
-            are drawn from this normal distribution, not by their width.
+        projection_mean, projection_std: If the deviation is set, the layers that predict those
+            features are initialised from this normal distribution.
     """
 
     needs = ("patches", "queries")
@@ -70,7 +76,7 @@ class ReCon(PatchFilling):
             init_linear_layers(self.to_image, draw)
             init_linear_layers(self.to_text, draw)
 
-    def _words(self, dataset: PointDataset) -> list[str]:
+    def _class_names(self, dataset: PointDataset) -> list[str]:
         names = dataset.classes
         if self.names is not None:
             with reading(Path(self.names), "a JSON object with a name for each class"):
@@ -84,21 +90,19 @@ class ReCon(PatchFilling):
 
     def check_data(self, dataset: PointDataset) -> None:
         self.pictures.check(dataset.ids)
-        self._words(dataset)
+        self._class_names(dataset)
 
     def prepare(self, dataset: PointDataset) -> None:
         images = Album(dataset, self.pictures, self.teacher).encoded
         assert images is not None
         texts = [
-            self.text_teacher([e.replace("{}", name) for e in self.prompts])
-            for name in self._words(dataset)
+            self.text_teacher([prompt.replace("{}", name) for prompt in self.prompts])
+            for name in self._class_names(dataset)
         ]
-        # By cloud and view, and by class and prompt.
-        self.images, self.texts = (
-            self._scaled(each).to(default_device()) for each in (images[:, 0], torch.stack(texts))
-        )
+        self.images = self._standardized(images[:, 0]).to(default_device())  # [clouds, views, D]
+        self.texts = self._standardized(torch.stack(texts)).to(default_device())  # by class, prompt
 
-    def _scaled(self, features: Tensor) -> Tensor:
+    def _standardized(self, features: Tensor) -> Tensor:
         if not self.standardize:
             return features
         centered = features - features.mean(dim=0)

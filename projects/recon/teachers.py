@@ -16,6 +16,8 @@ _SIGLIP_TOWERS = {"siglip_text_model": "SiglipTextModel", "siglip2_text_model": 
 
 
 class TextTeacher(nn.Module):
+    """Base class of frozen text encoders."""
+
     def forward(self, texts: Sequence[str]) -> Tensor:
         """`[texts, width]` on the CPU."""
         raise NotImplementedError
@@ -23,26 +25,31 @@ class TextTeacher(nn.Module):
 
 @MODELS.register_module()
 class TextModel(TextTeacher):
-    """A transformers model: CLIP's or SigLIP's text embedding, or else the mean token."""
+    """A frozen transformers text model: CLIP's or SigLIP's embedding, or else the mean token.
+
+    Args:
+        name: The model's hub name, or a folder.
+    """
 
     def __init__(self, name: str) -> None:
         import transformers
 
         super().__init__()
-        whole = read_config(name, "model.text_teacher.name")
-        config, kind = getattr(whole, "text_config", whole), transformers.AutoModel
+        full_config = read_config(name, "model.text_teacher.name")
+        config, model_class = (
+            getattr(full_config, "text_config", full_config),
+            transformers.AutoModel,
+        )
         if config.model_type == "clip_text_model":
-            config.projection_dim, kind = (
-                whole.projection_dim,
-                transformers.CLIPTextModelWithProjection,
-            )
+            config.projection_dim = full_config.projection_dim
+            model_class = transformers.CLIPTextModelWithProjection
         # SigLIP pools its last position, so it needs the padding that it was trained with.
         self.padded_length = None
         if config.model_type in _SIGLIP_TOWERS:
-            kind = getattr(transformers, _SIGLIP_TOWERS[config.model_type])
+            model_class = getattr(transformers, _SIGLIP_TOWERS[config.model_type])
             self.padded_length = config.max_position_embeddings
         with loading_pretrained(name, "model.text_teacher.name"):
-            self.frozen = Frozen(load_transformers_model(kind, name, config, "input_ids"))
+            self.frozen = Frozen(load_transformers_model(model_class, name, config, "input_ids"))
             self.tokenizer = transformers.AutoTokenizer.from_pretrained(
                 name, trust_remote_code=False
             )
@@ -68,7 +75,11 @@ class TextModel(TextTeacher):
 
 @MODELS.register_module()
 class WordCodes(TextTeacher):
-    """Knows no meaning: the mean of a fixed random vector for each word."""
+    """An untrained stand-in for a text model: the mean of a fixed random vector for each word.
+
+    Args:
+        width: Width of those vectors.
+    """
 
     def __init__(self, width: int = 64) -> None:
         super().__init__()
@@ -78,12 +89,18 @@ class WordCodes(TextTeacher):
         codes = [
             [derive_rng("word", e).normal(size=self.width) for e in text.split()] for text in texts
         ]
-        return torch.tensor(np.array([np.mean(own, axis=0) for own in codes]), dtype=torch.float32)
+        return torch.tensor(
+            np.array([np.mean(words, axis=0) for words in codes]), dtype=torch.float32
+        )
 
 
 @MODELS.register_module()
 class CoarsePixels(ImageModel):
-    """Has learned nothing: the picture in grey, at `side` × `side` pixels."""
+    """An untrained stand-in for an image model: the pixels of a small grey thumbnail.
+
+    Args:
+        side: Side of the thumbnail, in pixels.
+    """
 
     def __init__(self, side: int = 8) -> None:
         super().__init__(nn.AdaptiveAvgPool2d(side), [0.5] * 3, [0.5] * 3, f"{side} pixels")

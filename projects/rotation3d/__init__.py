@@ -1,4 +1,4 @@
-"""Rotation3D: tell which of a few fixed turns a cloud has been given."""
+"""Rotation3D: classify which of a few fixed rotations was applied to a cloud."""
 
 from .task import Rotation3D
 

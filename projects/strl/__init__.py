@@ -1,4 +1,4 @@
-"""STRL: an encoder predicts what its slow copy makes of another view of the cloud."""
+"""STRL: BYOL on point clouds, in which an online network predicts an EMA target network."""
 
 from .densify import RandomDensify
 from .task import STRL

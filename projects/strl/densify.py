@@ -17,9 +17,10 @@ _NEIGHBORS, _AVERAGED = 10, 5
 @TRANSFORMS.register_module()
 @dataclass
 class RandomDensify(Augmentation):
-    """Doubles equally large clouds. A new point is the mean of five of a random one's ten nearest.
+    """Doubles the points of clouds of equal size.
 
-    It takes that random point's channels.
+    A new point is the mean of five of the ten nearest neighbours of a random point, whose channels
+    it takes.
     """
 
     def __call__(self, batch: PointBatch, generator: BatchGenerator) -> PointBatch:

@@ -21,10 +21,15 @@ from pcssl.structures import Illustration, PointBatch, Sketch
 
 @MODELS.register_module()
 class STRL(Task):
-    """
+    """STRL: BYOL on two views of a cloud.
+
+    The online network predicts the target network's projection of the other view. The target
+    network, in the module `slow`, is an EMA of the online backbone and projector.
+
     Args:
-        head: The projector, and a second one as the predictor. Both end at `width`.
-        momentum: Of the slow copy at the start. It rises to 1 along a cosine.
+        head: Config of the projector, and also of the predictor.
+        width: Output width of both.
+        momentum: Initial EMA momentum. It rises to 1 along a cosine.
     """
 
     def __init__(
@@ -34,21 +39,22 @@ class STRL(Task):
         require_share(momentum=momentum)
         self.head, self.momentum = self.build_head(head, out_width=width), momentum
         self.predictor = MODELS.build_as(Head, head, "model.head", in_width=width, out_width=width)
-        self.slow = make_ema(self._quick())
+        self.slow = make_ema(self._online())
 
-    def _quick(self) -> nn.ModuleList:
+    def _online(self) -> nn.ModuleList:
         return nn.ModuleList([self.backbone, self.head])
 
     def prepare(self, dataset: PointDataset) -> None:
-        self.slow.load_state_dict(self._quick().state_dict())
+        self.slow.load_state_dict(self._online().state_dict())
 
     def cosines(self, views: list[PointBatch]) -> Tensor:
-        """`[2, B]`: of each view's prediction with the other's slow projection."""
-        predicted = [self.predictor(self.head(self.backbone(each).pooled)) for each in views]
+        """`[2, B]` cosines of each view's prediction with the other view's target projection."""
+        predicted = [self.predictor(self.head(self.backbone(view).pooled)) for view in views]
         with torch.no_grad():
-            wanted = [self.slow[1](self.slow[0](each).pooled) for each in reversed(views)]
+            target_backbone, target_head = self.slow
+            targets = [target_head(target_backbone(view).pooled) for view in reversed(views)]
         return functional.cosine_similarity(
-            torch.stack(predicted).float(), torch.stack(wanted).float(), dim=2
+            torch.stack(predicted).float(), torch.stack(targets).float(), dim=2
         )
 
     def loss(self, batch: PointBatch, generator: BatchGenerator) -> dict[str, Tensor]:
@@ -57,11 +63,11 @@ class STRL(Task):
 
     def after_step(self) -> None:
         rate = (1 - self.momentum) * (1 + math.cos(math.pi * self.progress)) / 2
-        update_ema(self.slow, self._quick(), 1 - rate)
+        update_ema(self.slow, self._online(), 1 - rate)
 
     def illustrate(self, view: PointBatch, generator: BatchGenerator) -> Illustration:
         upright = PointBatch(vectors_to_z_up(view.coords, self.up_axis), view.sizes, view.channels)
         first, second = views = [self.augment(upright, generator) for _ in range(2)]
-        titles = [f"cosine {each:.2f}" for each in self.cosines(views).mean(dim=0)]
+        titles = [f"cosine {cosine:.2f}" for cosine in self.cosines(views).mean(dim=0)]
         rows = {"one view": Sketch(first.dense()), "another": Sketch(second.dense(), titles=titles)}
         return Illustration("Two views", "Each predicts the other's projection.", rows)

@@ -116,7 +116,7 @@ def test_pointnet2_equals_a_loop_over_its_balls(name):
             torch.stack(
                 [
                     ball.mlp(torch.cat([points[own] - points[center], features[own]], 1)).amax(0)
-                    for center, own in balls(points, count, *ball.reach[:2])
+                    for center, own in balls(points, count, *ball.ball_settings[:2])
                 ]
             )
             for ball in level

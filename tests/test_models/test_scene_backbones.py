@@ -79,7 +79,7 @@ def test_chunks_cover_each_voxel_and_mix_no_clouds(curve):
     grid, _ = ops.voxelize(batch.coords, 0.25, batch.bounds)
     chunks = chunks_along(grid, curve, 64)
     rows = torch.cat([group.flatten() for group in chunks.groups])
-    assert rows[chunks.places].equal(torch.arange(len(grid)))
+    assert rows[chunks.inverse].equal(torch.arange(len(grid)))
     assert all(len(chunk.unique()) == 1 for g in chunks.groups for chunk in grid.cells[g, 0])
     assert {group.shape[1] for group in chunks.groups} == {64, grid.sizes[1]}
 

@@ -8,7 +8,7 @@ import pytest
 import torch
 from methods import build, clouds, draws
 from pcssl.projects.graph_ter.task import moved
-from pcssl.projects.rotation3d.task import turns_to, up_directions
+from pcssl.projects.rotation3d.task import rotations_to, up_directions
 from scipy.spatial.transform import Rotation
 from torch.nn.functional import cross_entropy, normalize
 from torch.testing import assert_close
@@ -33,7 +33,7 @@ def test_regressing_under_cross_entropy_is_refused():
 
 @pytest.mark.parametrize(("count", "least_degrees"), [(6, 90), (18, 45), (32, 20), (100, 11)])
 def test_rotation3ds_turns_take_the_top_to_directions_far_apart(count, least_degrees):
-    turns = turns_to(directions := up_directions(count))
+    turns = rotations_to(directions := up_directions(count))
     assert_close(turns[:, :, 2], directions)
     assert_close(turns @ turns.mT, torch.eye(3).expand_as(turns))
     assert_close(turns.det(), torch.ones(count))
@@ -45,7 +45,7 @@ def test_rotation3ds_turns_take_the_top_to_directions_far_apart(count, least_deg
 def test_rotation3ds_label_is_the_turn_that_the_backbone_sees(up_axis, order):
     task, batch = build("Rotation3D", dict(type="ClassifierHead"), up_axis=up_axis), clouds()
     labels = draws().integers(0, 18)
-    seen = (batch.dense() @ task.turns[labels].mT)[..., order]
+    seen = (batch.dense() @ task.rotations[labels].mT)[..., order]
     seen[..., 2] *= 1 if up_axis == "z" else -1
     logits = task.head(task.backbone(PointBatch.from_dense(seen)).pooled)
     assert_close(task(batch, draws())["loss"], cross_entropy(logits, labels))
@@ -84,7 +84,7 @@ def test_graph_ter_moves_a_quarter_and_regresses_their_parameters(local, isotrop
     assert drawn[:, 0].equal(drawn[:, 1]) == isotropic
     away = (before.dense() - before.dense()[:, :1]).norm(dim=2)
     assert (away[:, :12].amax(dim=1) < away[:, 12:].amin(dim=1)).all() == local
-    error = task.guess(before, after, 12) - drawn
+    error = task.predict(before, after, 12) - drawn
     assert_close(task(clouds(), draws())["loss"], error.square().mean())
 
 

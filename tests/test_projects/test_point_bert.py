@@ -76,7 +76,7 @@ def test_a_mix_has_the_words_of_its_patches_and_picks_both_keys_by_their_shares(
     assert_close(bert.contrast(queries, keys, shares), functional.cross_entropy(logits, soft))
     oldest_kept = bert.queue[0].clone()
     bert.after_step()
-    assert bert.queue[:4].equal(bert.newest) and bert.queue[4].equal(oldest_kept)
+    assert bert.queue[:4].equal(bert.newest_keys) and bert.queue[4].equal(oldest_kept)
 
 
 class PlainGraph(nn.Module):

@@ -3,7 +3,7 @@ import pytest
 import torch
 from methods import build, clouds, draws
 from pcssl.projects.ppf_foldnet.encoder import pair_features
-from pcssl.projects.ppf_foldnet.matching import inlier_share, two_views
+from pcssl.projects.ppf_foldnet.matching import inlier_ratio, two_views
 from pcssl.projects.ppf_foldnet.task import set_distance
 from scipy.spatial import cKDTree
 from scipy.spatial.transform import Rotation
@@ -50,7 +50,7 @@ def test_the_loss_is_the_larger_direction_and_only_mutual_matches_count():
 
     assert set_distance(line(0, 1)[None], line(0, 7)[None]) == 3
     # 0 and 10 have mutual partners, of which one lies where it should. 12 has none.
-    assert inlier_share([line(0, 10, 12), line(9, 1)], [line(5, 6, 7), line(7, 5)], 0.1) == 0.5
+    assert inlier_ratio([line(0, 10, 12), line(9, 1)], [line(5, 6, 7), line(7, 5)], 0.1) == 0.5
 
 
 def test_two_views_overlap_share_no_point_and_are_turned():

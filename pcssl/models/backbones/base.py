@@ -16,11 +16,18 @@ from pcssl.structures.point_batch import bounds_of, equal_sizes
 
 
 class Backbone(nn.Module):
-    """Maps a `PointBatch` to a `BackboneOutput`, and declares what it takes and gives."""
+    """Base class of point-cloud encoders: maps a `PointBatch` to a `BackboneOutput`.
 
-    # Settings that a recipe may choose anew for stored weights.
+    A subclass sets `pooled_width`. If it also returns local features, it sets `level_widths` and
+    adds `"levels"` to its `capabilities`.
+
+    Args:
+        channels: Input channels besides xyz, as name to width, such as `dict(normal=3)`.
+    """
+
+    # Settings without weights, which a config may change for a pre-trained checkpoint.
     free_settings: ClassVar[tuple[str, ...]] = ()
-    # Tensors that a task may add to stored weights, or leave unused.
+    # Parameters that a pre-trained checkpoint may lack, or hold without their being used.
     optional_tensors: ClassVar[tuple[str, ...]] = ()
     # Whether the pooled vector only summarises the levels, with no layers of its own after them.
     pools_levels: bool = False
@@ -29,9 +36,10 @@ class Backbone(nn.Module):
 
     pooled_width: int
     level_widths: tuple[int, ...] = ()
-    # Also "levels", "patches", "point_map" and "voxels".
+    # What it offers to heads and tasks: any of "pooled", "levels", "patches", "point_map",
+    # "voxels".
     capabilities: frozenset[str] = frozenset({"pooled"})
-    # An exported network takes clouds of any size from this one up. None: only of one size.
+    # The fewest points that an exported network accepts. None exports it for one fixed count.
     least_points: int | None = None
 
     def __init__(self, channels: Mapping[str, int] | None = None) -> None:
@@ -44,7 +52,7 @@ class Backbone(nn.Module):
 
     @torch.no_grad()
     def frozen_features(self, batch: PointBatch) -> Tensor:
-        """Pooled features in eval mode and float32, whatever the mode and precision around."""
+        """`[B, pooled_width]` features in eval mode and float32, even during training."""
         modes = {module: module.training for module in self.modules()}
         try:
             with autocast(batch.coords.device, torch.float32):
@@ -55,13 +63,14 @@ class Backbone(nn.Module):
 
     @property
     def local_width(self) -> int:
-        """Of `features_at`."""
-        return sum(self.level_widths) + self.pooled_width * (not self.pools_levels)
+        """Width of the features that `features_at` returns."""
+        return sum(self.level_widths) + (0 if self.pools_levels else self.pooled_width)
 
     def features_at(self, points: Tensor, output: BackboneOutput) -> Tensor:
-        """At any `[B, M, 3]`: all levels, and the pooled vector if it has layers of its own.
+        """Interpolate every level at `[B, M, 3]` points, to `[B, M, local_width]`.
 
-        So a loss on these reaches every weight, whatever the backbone.
+        The pooled vector is appended if it has layers of its own, so that a loss on these features
+        reaches every weight of any backbone.
         """
         packed, bounds = points.flatten(0, 1), bounds_of(equal_sizes(points))
         parts = [
@@ -73,7 +82,7 @@ class Backbone(nn.Module):
         return torch.cat(parts, dim=1).unflatten(0, points.shape[:2])
 
     def require(self, needs: Collection[str], user: str) -> None:
-        """Refuse a pairing with a `user` that needs more than this backbone offers."""
+        """Raise if this backbone lacks a capability that the head or task named `user` needs."""
         if missing := sorted(set(needs) - self.capabilities):
             raise PcsslError(
                 f"{user} needs a backbone that offers {' and '.join(missing)}, but "
@@ -82,7 +91,7 @@ class Backbone(nn.Module):
             )
 
     def inputs(self, batch: PointBatch) -> Tensor:
-        """`[points, C]`: xyz, then the declared channels."""
+        """`[points, in_width]`: xyz, followed by the declared channels."""
         for name, width in self.channels.items():
             if name not in batch.channels or batch.channels[name].shape[1] != width:
                 raise PcsslError(
@@ -92,12 +101,12 @@ class Backbone(nn.Module):
         return torch.cat([batch.coords, *(batch.channels[name] for name in self.channels)], dim=1)
 
     def dense_inputs(self, batch: PointBatch) -> Tensor:
-        """The same as `[B, N, C]`, for equally large clouds."""
+        """`inputs` as `[B, N, in_width]`. The clouds must have equal sizes."""
         return self.inputs(batch).unflatten(0, batch.dense().shape[:2])
 
 
 class PatchBackbone(Backbone):
-    """A backbone in three steps, between which a method can mask or mix patches."""
+    """A backbone that runs `group`, `embed` and `encode`. Methods mask or mix in between."""
 
     capabilities = frozenset({"pooled", "levels", "patches"})
     compiled_methods = ("group", "embed", "encode")
@@ -105,34 +114,37 @@ class PatchBackbone(Backbone):
     patch_size: int
 
     def group(self, batch: PointBatch, start: Tensor | int = 0) -> Patches:
-        """Cut patches around farthest points, the first of which is point `start` of each cloud."""
+        """Group the nearest neighbours of farthest points, sampled from index `start` on."""
         values = self.inputs(batch)
         if batch.is_dense:
             points = batch.dense()
             centers = gather(points, ops.farthest_point_sample(points, self.num_patches, start))
-            members = ops.knn_indices(centers, points, self.patch_size)
-            neighbors = gather(values.unflatten(0, points.shape[:2]), members)
+            neighbor_indices = ops.knn_indices(centers, points, self.patch_size)
+            neighbors = gather(values.unflatten(0, points.shape[:2]), neighbor_indices)
         else:
             points, offsets = batch.coords, batch.bounds
             centers = points[ops.farthest_point_sample(points, self.num_patches, start, offsets)]
             center_offsets = [cloud * self.num_patches for cloud in range(len(offsets))]
-            members = ops.knn_indices(
+            neighbor_indices = ops.knn_indices(
                 centers.flatten(0, 1), points, self.patch_size, center_offsets, offsets
             )
-            neighbors = values[members].unflatten(0, centers.shape[:2])
+            neighbors = values[neighbor_indices].unflatten(0, centers.shape[:2])
         origins = nn.functional.pad(centers, (0, values.shape[1] - 3))
         return Patches(centers, neighbors - origins[:, :, None])
 
     def embed(self, neighbors: Tensor, wanted: Tensor | None = None) -> Tensor:
-        """`[B, G, K, C]` patches to `[B, G, width]` tokens, or to those at `[B, V]` `wanted`."""
+        """Embed `[B, G, K, C]` patches as `[B, G, width]` tokens.
+
+        With `[B, V]` patch indices in `wanted`, return only those tokens, as `[B, V, width]`.
+        """
         raise NotImplementedError
 
     def locate(self, coords: Tensor) -> Tensor:
-        """`[..., 3]` to the `[..., width]` code by which `encode` knows a place."""
+        """The `[..., width]` positional embedding that `encode` uses, at `[..., 3]` coordinates."""
         raise NotImplementedError
 
     def encode(self, tokens: Tensor, centers: Tensor) -> BackboneOutput:
-        """Relate any number of tokens, given their `[B, G, 3]` centres."""
+        """Encode `[B, G, width]` tokens with their `[B, G, 3]` centres, for any G."""
         raise NotImplementedError
 
     def forward_patches(self, patches: Patches) -> BackboneOutput:

@@ -17,7 +17,7 @@ from pcssl.runtime.devices import autocast
 from pcssl.structures import BackboneOutput, FeatureLevel, PointBatch
 
 from .base import Backbone
-from .pointnet import MatrixHead, turn_xyz
+from .pointnet import MatrixHead, transform_xyz
 
 
 class EdgeConv(nn.Module):
@@ -32,57 +32,75 @@ class EdgeConv(nn.Module):
     def forward(self, features: Tensor, neighbors: Tensor) -> Tensor:
         """`[B, N, C]` and `[B, N, k]` indices to `[B, N, width]`."""
         # W₁(xⱼ - xᵢ) + W₂xᵢ = W₁xⱼ + (W₂ - W₁)xᵢ: a product for each point, not for each edge.
-        of_edge, of_point = self.mlp.first.weight.chunk(2, dim=1)
-        there = functional.linear(features, of_edge)
-        here = functional.linear(features, of_point - of_edge)
-        layer, *others = cast(Sequence[Dense], self.mlp.layers)
-        if others or type(layer.norm) is not nn.BatchNorm1d or torch.compiler.is_exporting():
-            return self.mlp.finish(gather(there, neighbors) + here[:, :, None]).max(dim=2).values
+        edge_weight, point_weight = self.mlp.first.weight.chunk(2, dim=1)
+        neighbor_terms = functional.linear(features, edge_weight)
+        center_terms = functional.linear(features, point_weight - edge_weight)
+        layer, *later_layers = cast(Sequence[Dense], self.mlp.layers)
+        if later_layers or type(layer.norm) is not nn.BatchNorm1d or torch.compiler.is_exporting():
+            return (
+                self.mlp.finish(gather(neighbor_terms, neighbors) + center_terms[:, :, None])
+                .max(dim=2)
+                .values
+            )
         with autocast(features.device, torch.float32):
-            largest = _largest_normalised(there.float(), here.float(), neighbors, layer.norm)
-        return layer.activation(largest).view(there.shape)
+            maxima = _max_of_normalized_edges(
+                neighbor_terms.float(), center_terms.float(), neighbors, layer.norm
+            )
+        return layer.activation(maxima).view(neighbor_terms.shape)
 
 
-def _largest_normalised(
-    there: Tensor, here: Tensor, neighbors: Tensor, norm: nn.BatchNorm1d
+def _max_of_normalized_edges(
+    neighbor_terms: Tensor, center_terms: Tensor, neighbors: Tensor, norm: nn.BatchNorm1d
 ) -> Tensor:
-    """`[B × N, width]`: the maximum over j of norm(thereⱼ + hereᵢ), without holding the edges.
+    """`[B × N, width]`: max over j of norm(neighbor_terms[j] + center_terms[i]).
 
-    In each channel, normalising is monotonic, and the edges' moments follow from the points'.
+    No tensor of edges is made: batch normalisation is affine in each channel, and the edges' mean
+    and variance follow from the points'.
     """
     clouds, size, k = neighbors.shape
-    firsts = torch.arange(clouds, device=neighbors.device)[:, None, None] * size
-    rows, there, here = (neighbors + firsts).flatten(0, 1), there.flatten(0, 1), here.flatten(0, 1)
+    offsets = torch.arange(clouds, device=neighbors.device)[:, None, None] * size
+    rows, neighbor_terms, center_terms = (
+        (neighbors + offsets).flatten(0, 1),
+        neighbor_terms.flatten(0, 1),
+        center_terms.flatten(0, 1),
+    )
     mean, variance = norm.get_buffer("running_mean"), norm.get_buffer("running_var")
     if norm.training:
-        shares = there.new_zeros(len(there)).index_add_(
-            0, rows.flatten(), there.new_ones(rows.numel())
+        edge_fractions = neighbor_terms.new_zeros(len(neighbor_terms)).index_add_(
+            0, rows.flatten(), neighbor_terms.new_ones(rows.numel())
         )
-        shares /= rows.numel()  # of the edges that end in each point
-        mean_there, mean_here = shares @ there, here.mean(dim=0)
-        far, near = there - mean_there, here - mean_here
-        around = functional.embedding_bag(rows, far, mode="sum")
-        mean = mean_there + mean_here
-        variance = shares @ far.square() + (near * near.add(around, alpha=2 / k)).mean(dim=0)
+        edge_fractions /= rows.numel()  # how often each point is a neighbour
+        neighbor_mean, center_mean = edge_fractions @ neighbor_terms, center_terms.mean(dim=0)
+        neighbor_dev, center_dev = neighbor_terms - neighbor_mean, center_terms - center_mean
+        neighbor_sums = functional.embedding_bag(rows, neighbor_dev, mode="sum")
+        mean = neighbor_mean + center_mean
+        variance = edge_fractions @ neighbor_dev.square() + (
+            center_dev * center_dev.add(neighbor_sums, alpha=2 / k)
+        ).mean(dim=0)
         variance = variance.clamp(min=0)
         track_statistics(norm, mean, variance, rows.numel())
     scale = norm.weight * (variance + norm.eps).rsqrt()
-    largest = functional.embedding_bag(rows, there * scale, mode="max")
-    return largest.addcmul(here, scale) + (norm.bias - mean * scale)
+    maxima = functional.embedding_bag(rows, neighbor_terms * scale, mode="max")
+    return maxima.addcmul(center_terms, scale) + (norm.bias - mean * scale)
 
 
 @MODELS.register_module()
 class DGCNN(Backbone):
-    """EdgeConvs on graphs that are built anew in each layer's features.
+    """DGCNN: EdgeConv layers, each on a kNN graph of the previous layer's features.
 
-    Its one level holds the outputs of all of them.
+    Its one level concatenates the outputs of all EdgeConv layers at every point.
 
     Args:
-        widths: For each EdgeConv, the widths of its MLP.
-        mean_pool: Pool by the mean as well as by the maximum.
-        transform_net: Learn a transform of the input, as the part-segmentation form does.
-        activation: `leaky_relu`, or `relu` as in the TensorFlow form.
-        init: As in `PointNet`.
+        k: Number of neighbours in each graph.
+        widths: The MLP widths of each EdgeConv layer.
+        embed_width: Width of the per-point layer that is pooled.
+        mean_pool: Concatenate mean pooling to max pooling, which doubles the pooled width.
+        transform_net: Learn a 3 × 3 transform of the input (a T-Net), as the part-segmentation
+            network does.
+        channels: Input channels besides xyz, as name to width, such as `dict(normal=3)`.
+        activation: `leaky_relu`, or `relu` as in the authors' TensorFlow code.
+        init: Initialisation of the linear layers: `xavier_uniform`, `xavier_normal`,
+            `kaiming_normal` or `lecun_uniform`, with zero biases. None keeps PyTorch's.
     """
 
     capabilities = frozenset({"pooled", "levels", "point_map"})
@@ -104,7 +122,7 @@ class DGCNN(Backbone):
         # EdgeConv takes the maximum first, which is right only for a monotonic activation.
         require_choice("model.backbone.activation", activation, ("leaky_relu", "relu"))
         self.k, self.mean_pool, self.least_points = k, mean_pool, k
-        outputs = [each[-1] for each in widths]
+        outputs = [conv_widths[-1] for conv_widths in widths]
         self.level_widths = (sum(outputs),)
         self.pooled_width = embed_width * (2 if mean_pool else 1)
         self.convs = nn.ModuleList(
@@ -121,9 +139,9 @@ class DGCNN(Backbone):
     def forward(self, batch: PointBatch) -> BackboneOutput:
         values = self.dense_inputs(batch)
         if self.transform is not None and self.transform_conv is not None:
-            matrices = self.transform(self.transform_conv(values, self._graph_in_space(values)))
-            values = turn_xyz(values, matrices)
-        hidden = [self.convs[0](values, self._graph_in_space(values))]
+            matrices = self.transform(self.transform_conv(values, self._xyz_neighbors(values)))
+            values = transform_xyz(values, matrices)
+        hidden = [self.convs[0](values, self._xyz_neighbors(values))]
         for conv in self.convs[1:]:
             hidden.append(conv(hidden[-1], ops.feature_neighbors(hidden[-1], self.k)))
         local = torch.cat(hidden, dim=2)
@@ -135,5 +153,5 @@ class DGCNN(Backbone):
             torch.arange(batch.coords.shape[0], device=values.device),
         )
 
-    def _graph_in_space(self, values: Tensor) -> Tensor:
+    def _xyz_neighbors(self, values: Tensor) -> Tensor:
         return ops.knn_indices(values[..., :3], values[..., :3], self.k)

@@ -21,18 +21,21 @@ _CURVES = [(curve, axes) for curve in (z_order, hilbert_order) for axes in ([0, 
 
 
 class Chunks(NamedTuple):
-    """Runs of voxels along a curve, which attend to each other."""
+    """Serialised patches: runs of voxels along a space-filling curve, which attend together."""
 
-    groups: list[Tensor]  # rows, each `[chunks, length]`
-    places: Tensor  # of each voxel among all of those
+    groups: list[Tensor]  # voxel rows, each `[chunks, length]`
+    inverse: Tensor  # [voxels]: each voxel's index in the flattened groups
 
 
 def chunks_along(grid: ops.Grid, curve: int, length: int) -> Chunks:
-    """A cloud's last chunk reaches back into the one before, and a short cloud is one chunk."""
+    """Sort the voxels along curve number `curve`, and cut each cloud into chunks of `length`.
+
+    A cloud's last chunk overlaps the one before it. A shorter cloud is one chunk.
+    """
     if (name := ("chunks", curve, length)) in grid.memory:
         return grid.memory[name]
     encode, axes = _CURVES[curve]
-    cells = torch.cat([own - own.amin(dim=0) for own in grid.cells[:, 1:].split(grid.sizes)])
+    cells = torch.cat([cloud - cloud.amin(dim=0) for cloud in grid.cells[:, 1:].split(grid.sizes)])
     order = (grid.cells[:, 0] << 3 * BITS | encode(cells[:, axes].clamp(max=2**BITS - 1))).argsort(
         stable=True
     )
@@ -45,10 +48,10 @@ def chunks_along(grid: ops.Grid, curve: int, length: int) -> Chunks:
     ]
     groups = [order[None, first:end] for first, end in spans if end - first < length]
     groups += [torch.stack(full)] if full else []
-    rows = torch.cat([each.flatten() for each in groups])
-    numbers = torch.arange(len(rows), device=rows.device)
-    places = order.scatter_reduce(0, rows, numbers, "amin", include_self=False)
-    return grid.memory.setdefault(name, Chunks(groups, places))
+    rows = torch.cat([group.flatten() for group in groups])
+    indices = torch.arange(len(rows), device=rows.device)
+    inverse = order.scatter_reduce(0, rows, indices, "amin", include_self=False)
+    return grid.memory.setdefault(name, Chunks(groups, inverse))
 
 
 class _Block(nn.Module):
@@ -62,22 +65,22 @@ class _Block(nn.Module):
         self.qkv = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, 3 * width))
         self.proj = nn.Linear(width, width)
         self.mlp = nn.Sequential(nn.LayerNorm(width), Mlp(width, int(mlp_ratio * width)))
-        self.drop_path = DropPath(drop_path)  # by voxel, as the authors' is
+        self.drop_path = DropPath(drop_path)  # drops single voxels, as in the authors' code
 
     def forward(self, features: Tensor, grid: ops.Grid, chunks: Chunks) -> Tensor:
         features = features + self.position(self.conv(features, grid))
-        mixed, attended = self.qkv(features), []
+        qkv, attended = self.qkv(features), []
         for rows in chunks.groups:
-            heads = mixed.index_select(0, rows.flatten()).view(*rows.shape, 3, -1, self.head_width)
+            heads = qkv.index_select(0, rows.flatten()).view(*rows.shape, 3, -1, self.head_width)
             out = functional.scaled_dot_product_attention(*heads.permute(2, 0, 3, 1, 4))
             attended.append(out.transpose(1, 2).reshape(rows.numel(), -1))
-        gathered = torch.cat(attended).index_select(0, chunks.places)
+        gathered = torch.cat(attended).index_select(0, chunks.inverse)
         features = features + self.drop_path(self.proj(gathered))
         return features + self.drop_path(self.mlp(features))
 
 
 class _Projection(nn.Module):
-    """A linear layer, the maximum over each coarser cell if one is given, a norm and GELU."""
+    """Linear layer, optional max pooling into `count` coarser voxels, batch norm and GELU."""
 
     def __init__(self, in_width: int, width: int, **norm: Any) -> None:
         super().__init__()
@@ -92,11 +95,21 @@ class _Projection(nn.Module):
 
 @MODELS.register_module()
 class PointTransformerV3(VoxelBackbone):
-    """The defaults are the paper's. Its levels are the decoder's, and the encoder's last.
+    """Point Transformer V3: a U-Net that attends within serialised chunks of voxels.
+
+    The defaults are the paper's. Its levels are those of the decoder, fine to coarse, and then the
+    encoder's last.
 
     Args:
-        decoder_widths, decoder_depths: From fine to coarse, for all levels but the last.
-        chunk_size: So many voxels along a curve attend to each other.
+        widths: Width of each encoder stage, fine to coarse.
+        depths: Number of blocks in each encoder stage.
+        decoder_widths, decoder_depths: The same for the decoder, which has one stage fewer.
+        head_width: Width of one attention head.
+        chunk_size: Number of consecutive voxels on a curve that attend to each other (the paper's
+            patch size).
+        mlp_ratio: Hidden width of a block's MLP, as a multiple of the block's width.
+        drop_path: Stochastic depth rate of the last block. It rises linearly from 0.
+        norm_momentum: Momentum of batch normalisation.
     """
 
     free_settings = (*VoxelBackbone.free_settings, "chunk_size", "drop_path", "norm_momentum")
@@ -128,21 +141,24 @@ class PointTransformerV3(VoxelBackbone):
             )
         self.chunk_size, norm = chunk_size, _NORM | {"momentum": norm_momentum}
 
-        def stages(own: Sequence[int], counts: Sequence[int], step: int) -> nn.ModuleList:
-            rates = torch.linspace(0, drop_path, sum(counts), device="cpu").split(list(counts))
+        def stages(
+            stage_widths: Sequence[int], stage_depths: Sequence[int], step: int
+        ) -> nn.ModuleList:
+            rates = torch.linspace(0, drop_path, sum(stage_depths), device="cpu").split(
+                list(stage_depths)
+            )
             return nn.ModuleList(
                 nn.ModuleList(
-                    _Block(width, head_width, mlp_ratio, rate) for rate in each.tolist()[::step]
+                    _Block(width, head_width, mlp_ratio, rate)
+                    for rate in stage_rates.tolist()[::step]
                 )
-                for width, each in zip(own, rates, strict=True)
+                for width, stage_rates in zip(stage_widths, rates, strict=True)
             )
 
         self.declare_levels((*decoder_widths, widths[-1]))
         self.stem = NormalizedConv(self.input_width, widths[0], 5, **norm)
-        self.encoder, self.decoder = (
-            stages(widths, depths, 1),
-            stages(decoder_widths, decoder_depths, -1),
-        )
+        self.encoder = stages(widths, depths, 1)
+        self.decoder = stages(decoder_widths, decoder_depths, -1)
         self.pools, self.unpools, self.skips = (
             nn.ModuleList(_Projection(first, second, **norm) for first, second in pairs)
             for pairs in (
@@ -164,10 +180,8 @@ class PointTransformerV3(VoxelBackbone):
                 features = block(features, grid, chunks)
             return features
 
-        features, skips = (
-            run(self.encoder[0], functional.gelu(self.stem(features, grid)), grid, 0),
-            [],
-        )
+        features = run(self.encoder[0], functional.gelu(self.stem(features, grid)), grid, 0)
+        skips = []
         for depth, pool in enumerate(self.pools, 1):
             coarse, rows = grid.coarser()
             skips.append((grid, features, rows))
@@ -175,7 +189,7 @@ class PointTransformerV3(VoxelBackbone):
             features = run(self.encoder[depth], features, grid, depth)
         levels = [(grid, features)]
         for depth, (grid, skip, rows) in reversed(list(enumerate(skips))):
-            spread = self.unpools[depth](levels[-1][1]).index_select(0, rows)
-            joined = self.skips[depth](skip) + spread
+            unpooled = self.unpools[depth](levels[-1][1]).index_select(0, rows)
+            joined = self.skips[depth](skip) + unpooled
             levels.append((grid, run(self.decoder[depth], joined, grid, depth)))
         return levels[::-1]

@@ -16,7 +16,7 @@ from .base import Backbone
 
 
 class MatrixHead(nn.Module):
-    """Pools `[B, N, in_width]` into a `[B, size, size]` matrix, which starts as the identity."""
+    """The end of a T-Net: `[B, N, in_width]` to `[B, size, size]`, at first the identity."""
 
     def __init__(
         self,
@@ -39,7 +39,7 @@ class MatrixHead(nn.Module):
         return self.out(self.mlp(pooled)).unflatten(1, (self.size, self.size)).float()
 
 
-def turn_xyz(values: Tensor, matrices: Tensor) -> Tensor:
+def transform_xyz(values: Tensor, matrices: Tensor) -> Tensor:
     """Multiply the first three columns of `[B, N, C]` by `[B, 3, 3]` from the right."""
     with autocast(values.device, torch.float32):
         return torch.cat([values[..., :3] @ matrices, values[..., 3:]], dim=2)
@@ -47,16 +47,20 @@ def turn_xyz(values: Tensor, matrices: Tensor) -> Tensor:
 
 @MODELS.register_module()
 class PointNet(Backbone):
-    """One MLP for every point, then a maximum.
+    """PointNet: a shared MLP on every point, then max pooling.
 
-    Its one level holds every hidden layer of every point.
+    Its one level concatenates all hidden layers at every point.
 
     Args:
-        t_nets: Learn a transform of the input, and one of the first layer's features.
-        regularization: The weight of the loss that keeps the second transform orthogonal.
-        last_activation: Rectify before the maximum too.
-        init: How linear layers start: `xavier_uniform`, `xavier_normal`, `kaiming_normal` or
-            `lecun_uniform`, with zero biases. By default as in PyTorch. T-Nets are left alone.
+        widths: Widths of the MLP. The last is the pooled width.
+        t_nets: Learn transforms (T-Nets) of the input and of the first layer's features. `init`
+            does not apply to them.
+        regularization: Weight of `transform_loss`, which keeps the feature transform orthogonal.
+        bias: Give the MLP's linear layers a bias.
+        last_activation: Apply a ReLU before the pooling too.
+        channels: Input channels besides xyz, as name to width, such as `dict(normal=3)`.
+        init: Initialisation of the linear layers: `xavier_uniform`, `xavier_normal`,
+            `kaiming_normal` or `lecun_uniform`, with zero biases. None keeps PyTorch's.
     """
 
     capabilities = frozenset({"pooled", "levels", "point_map"})
@@ -99,7 +103,7 @@ class PointNet(Backbone):
     def forward(self, batch: PointBatch) -> BackboneOutput:
         values, losses = self.dense_inputs(batch), {}
         if self.input_transform is not None:
-            values = turn_xyz(values, self.input_transform(values))
+            values = transform_xyz(values, self.input_transform(values))
         hidden = [self.layers[0](values)]
         if self.feature_transform is not None:
             matrices = self.feature_transform(hidden[0])

@@ -36,18 +36,21 @@ def linear_in_balls(
     k: int,
     unit: float = 1.0,
 ) -> Tensor:
-    """`[B, M, k, width]`: the layer on each member's (offset / `unit` ‖ feature)."""
-    members = ops.ball_query(centers, points, radius, k)
-    offsets = (gather(points, members) - centers[:, :, None]) / unit
+    """Apply `linear` to (offset / `unit` ‖ feature) of each centre's ball-query neighbours.
+
+    `[B, M, 3]` centres, `[B, N, 3]` points and `[B, N, C]` features give `[B, M, k, width]`.
+    """
+    neighbors = ops.ball_query(centers, points, radius, k)
+    offsets = (gather(points, neighbors) - centers[:, :, None]) / unit
     grouped = functional.linear(offsets, linear.weight[:, :3], linear.bias)
     if not features.shape[2]:
         return grouped
-    # A point is in many balls, and its feature's share is the same in all of them.
-    return grouped + gather(functional.linear(features, linear.weight[:, 3:]), members)
+    # A point lies in many balls, so its features are multiplied once and then gathered.
+    return grouped + gather(functional.linear(features, linear.weight[:, 3:]), neighbors)
 
 
-class Ball(nn.Module):
-    """A set abstraction. If `scaled`, offsets from the centre count in units of the radius."""
+class SetAbstraction(nn.Module):
+    """Ball query, MLP and max pooling. With `scaled`, offsets are divided by the radius."""
 
     def __init__(
         self,
@@ -60,27 +63,31 @@ class Ball(nn.Module):
     ) -> None:
         super().__init__()
         require_positive(radius=radius, k=k)
-        self.reach = radius, k, radius if scaled else 1.0
+        self.ball_settings = radius, k, radius if scaled else 1.0
         self.mlp = MLP((3 + in_width, *widths), norm=norm)
 
     def forward(self, centers: Tensor, points: Tensor, features: Tensor) -> Tensor:
-        grouped = linear_in_balls(self.mlp.first, centers, points, features, *self.reach)
+        """`[B, M, 3]` centres, `[B, N, 3]` points and `[B, N, C]` features to `[B, M, width]`."""
+        grouped = linear_in_balls(self.mlp.first, centers, points, features, *self.ball_settings)
         return self.mlp.finish(grouped).max(dim=2).values
 
 
 @MODELS.register_module()
 class PointNet2(Backbone):
-    """PointNet++: small PointNets in balls around ever fewer centres, then one over all of them.
+    """PointNet++: set abstractions around ever fewer centres, then a global PointNet.
 
     Args:
-        scales: `single` or `multi` for the paper's networks; or for each level a list of balls,
-            each (radius, neighbours, MLP widths).
-        num_centers: Of each level.
+        scales: `single` (SSG) or `multi` (MSG) for the paper's networks; or for each level a list
+            of balls, each (radius, neighbours, MLP widths).
+        num_centers: Number of centres at each level.
+        global_widths: Widths of the global PointNet, the module `whole`.
         absolute_xyz: Give the first level the coordinates as features too.
-        height: Give it z alone, which in a scene is the height above the floor.
+        channels: Input channels besides xyz, as name to width, such as `dict(normal=3)`.
+        height: Give the first level z as a feature, which in a scene is the height above the floor.
         scaled: Divide the offsets in a ball by its radius.
         norm: Use batch normalisation.
-        init: As in `PointNet`.
+        init: Initialisation of the linear layers: `xavier_uniform`, `xavier_normal`,
+            `kaiming_normal` or `lecun_uniform`, with zero biases. None keeps PyTorch's.
     """
 
     capabilities = frozenset({"pooled", "levels"})
@@ -109,12 +116,13 @@ class PointNet2(Backbone):
             )
         require_positive(num_centers=min(num_centers, default=0))
         self.num_centers = num_centers
-        self.first_feature = 0 if absolute_xyz else 3 - height
+        self.first_feature = 0 if absolute_xyz else 2 if height else 3
         self.level_widths = tuple(sum(int(ball[2][-1]) for ball in balls) for balls in levels)
         in_widths = (self.in_width - self.first_feature, *self.level_widths)
         self.levels = nn.ModuleList(
             nn.ModuleList(
-                Ball(width, radius, k, widths, scaled, norm) for radius, k, widths in balls
+                SetAbstraction(width, radius, k, widths, scaled, norm)
+                for radius, k, widths in balls
             )
             for width, balls in zip(in_widths, levels, strict=False)
         )

@@ -17,7 +17,7 @@ from .pointnet2 import linear_in_balls
 
 
 class _ResidualAbstraction(nn.Module):
-    """Halves the points and doubles the width."""
+    """A set abstraction with a skip connection. It halves the points and doubles the width."""
 
     def __init__(self, width: int, radius: float, k: int) -> None:
         super().__init__()
@@ -28,23 +28,26 @@ class _ResidualAbstraction(nn.Module):
         self.skip = nn.Linear(width, 2 * width)
 
     def forward(self, points: Tensor, features: Tensor) -> tuple[Tensor, Tensor]:
-        chosen = ops.farthest_point_sample(points, max(1, points.shape[1] // 2))
-        centers = gather(points, chosen)
+        center_indices = ops.farthest_point_sample(points, max(1, points.shape[1] // 2))
+        centers = gather(points, center_indices)
         grouped = linear_in_balls(
             self.first.linear, centers, points, features, self.radius, self.k, unit=self.radius
         )
         pooled = self.second(self.first.finish(grouped)).max(dim=2).values
-        return centers, (pooled + self.skip(gather(features, chosen))).relu()
+        return centers, (pooled + self.skip(gather(features, center_indices))).relu()
 
 
 @MODELS.register_module()
 class PointNeXt(Backbone):
-    """PointNeXt-S: a linear stem, residual set abstractions, then a PointNet over what is left.
+    """PointNeXt-S: a linear stem, residual set abstractions, then a global PointNet (`whole`).
 
     Args:
-        width: Of the stem.
+        width: Width of the stem. Each set abstraction doubles it.
         depth: The number of set abstractions.
-        radius: Of the first one's balls. It grows by `radius_scaling` from each to the next.
+        radius: Ball-query radius of the first set abstraction.
+        radius_scaling: Factor by which the radius grows from each set abstraction to the next.
+        k: Number of neighbours in a ball.
+        channels: Input channels besides xyz, as name to width, such as `dict(normal=3)`.
     """
 
     capabilities = frozenset({"pooled", "levels", "point_map"})

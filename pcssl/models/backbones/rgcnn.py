@@ -13,26 +13,29 @@ from pcssl.structures import BackboneOutput, FeatureLevel, PointBatch
 
 from .base import Backbone
 
-_MOST_POINTS = 4096
-# Smaller weights count for nothing, and a CPU is slow on those near float32's limit.
-_LEAST_EXPONENT = -30.0
+_MAX_POINTS = 4096
+# Smaller edge weights are negligible, and a CPU is slow on denormal numbers.
+_MIN_EXPONENT = -30.0
 
 
 def feature_laplacian(features: Tensor, beta: float) -> Tensor:
-    """`[B, N, N]`, normalised, of the complete graph with weights exp(-beta ‖xᵢ - xⱼ‖²)."""
+    """`[B, N, N]` normalised Laplacian of the complete graph with weights exp(-beta ‖xᵢ - xⱼ‖²)."""
     with autocast(features.device, torch.float32):
         values = features.detach().float()
         values = values - values.mean(dim=1, keepdim=True)
         squares = beta * values.square().sum(dim=2, keepdim=True)
         exponents = torch.baddbmm(-squares, values, values.mT, alpha=2 * beta).sub_(squares.mT)
-        weights = exponents.clamp_(_LEAST_EXPONENT, 0.0).exp_()
+        weights = exponents.clamp_(_MIN_EXPONENT, 0.0).exp_()
         scales = weights.sum(dim=2, keepdim=True).rsqrt()
         identity = torch.eye(values.shape[1], device=values.device)
         return weights.mul_(-scales).mul_(scales.mT).add_(identity)
 
 
 class ChebyshevConv(nn.Module):
-    """A `Dense` layer on T₀(L)X ‖ … ‖ Tₖ(L)X. With self-loops, L's spectrum is within 0 to 1."""
+    """Chebyshev graph convolution: a `Dense` layer on T₀(L)X ‖ … ‖ Tₖ(L)X.
+
+    The graph has self-loops, so the spectrum of L lies within 0 to 1 and needs no rescaling.
+    """
 
     def __init__(self, in_width: int, out_width: int, terms: int, beta: float, norm: bool) -> None:
         super().__init__()
@@ -41,7 +44,7 @@ class ChebyshevConv(nn.Module):
         self.dense = Dense(terms * in_width, out_width, bias=not norm, norm=norm)
 
     def forward(self, features: Tensor) -> tuple[Tensor, Tensor | None]:
-        """The output Y, and in training the batch's mean of tr(YᵀLY)."""
+        """`[B, N, C]` to the `[B, N, width]` output Y, and in training the mean of tr(YᵀLY)."""
         laplacian, terms = feature_laplacian(features, self.beta).to(features.dtype), [features]
         for order in range(1, self.terms):
             last = laplacian @ terms[-1]
@@ -54,15 +57,17 @@ class ChebyshevConv(nn.Module):
 
 @MODELS.register_module()
 class RGCNN(Backbone):
-    """Chebyshev convolutions on complete graphs, which are built anew from each layer's features.
+    """RGCNN: Chebyshev convolutions, each on the complete graph of its input features.
 
     Its one level holds the outputs of all layers, and the pooled vector is the last one's maximum.
 
     Args:
-        widths, terms, betas: For each layer: its outputs, its number of polynomials, and how fast
-            its graph's weights fall with squared distance.
+        widths: Output width of each layer.
+        terms: Number of Chebyshev polynomials in each layer.
+        betas: How fast each layer's edge weights, exp(-beta × squared distance), fall off.
         norm: Add batch normalisation, which the paper lacks.
         regularization: The weight of `smoothness_loss`, the sum of the layers' tr(YᵀLY).
+        channels: Input channels besides xyz, as name to width, such as `dict(normal=3)`.
     """
 
     capabilities = frozenset({"pooled", "levels", "point_map"})
@@ -90,21 +95,22 @@ class RGCNN(Backbone):
         )
 
     def forward(self, batch: PointBatch) -> BackboneOutput:
-        hidden, roughness = [self.dense_inputs(batch)], []
-        if not torch.compiler.is_exporting() and batch.sizes[0] > _MOST_POINTS:
+        hidden, penalties = [self.dense_inputs(batch)], []
+        if not torch.compiler.is_exporting() and batch.sizes[0] > _MAX_POINTS:
             raise PcsslError(
-                f"RGCNN joins all pairs of points, and takes at most {_MOST_POINTS:,}, not "
+                f"RGCNN joins all pairs of points, and takes at most {_MAX_POINTS:,}, not "
                 f"{batch.sizes[0]:,}. Lower the count in the preprocessing."
             )
         for conv in self.convs:
-            output, own = conv(hidden[-1])
+            output, penalty = conv(hidden[-1])
             hidden.append(output)
-            roughness += [] if own is None else [own]
+            if penalty is not None:
+                penalties.append(penalty)
         return BackboneOutput(
             hidden[-1].max(dim=1).values,
             [FeatureLevel.from_dense(batch.dense(), torch.cat(hidden[1:], dim=2))],
             torch.arange(batch.coords.shape[0], device=batch.coords.device),
-            {"smoothness_loss": self.regularization * torch.stack(roughness).sum()}
-            if roughness
+            {"smoothness_loss": self.regularization * torch.stack(penalties).sum()}
+            if penalties
             else {},
         )

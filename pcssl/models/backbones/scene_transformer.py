@@ -6,28 +6,38 @@ import torch
 from torch import Tensor, nn
 
 from pcssl import ops
-from pcssl.errors import PcsslError, require_positive, require_share
+from pcssl.errors import require_positive, require_share
+from pcssl.models.attention import require_divisible_by_heads
 from pcssl.models.initialization import init_linear_layers
 from pcssl.ops.points.neighbors import gather
 from pcssl.registry import MODELS
 from pcssl.structures import BackboneOutput, FeatureLevel, PointBatch
 
 from .base import Backbone
-from .pointnet2 import Ball
+from .pointnet2 import SetAbstraction
 from .transformer import attention_mask
 
 
 @MODELS.register_module()
 class SceneTransformer(Backbone):
-    """One set abstraction, then Transformer blocks without a position code.
+    """3DETR's encoder: a set abstraction, then Transformer blocks without positional embedding.
 
     Args:
-        radius, patch_size: Of the ball around each of the `num_patches` farthest points.
-        widths: Of the set abstraction. The last is the blocks'.
-        attention_radii: As in `PointTransformer`.
+        num_patches: Number of patches, centred on farthest points.
+        patch_size: Number of points in a patch.
+        radius: Ball-query radius of a patch.
+        widths: MLP widths of the set abstraction. The last is also the width of the blocks.
+        depth: Number of Transformer blocks.
+        num_heads: Number of attention heads.
+        mlp_ratio: Hidden width of a block's MLP, as a multiple of the block's width.
+        dropout: Dropout rate in the blocks.
+        attention_radii: A token attends only to those within this distance. The blocks are divided
+            evenly among the radii. Empty means global attention.
         halving: After the first block, keep half of the tokens by a second set abstraction, of
             twice the radius. With `attention_radii`, this makes 3DETR-m.
-        init, block_init: As `PointNet`'s `init`, for the set abstractions and for the blocks.
+        channels: Input channels besides xyz, as name to width, such as `dict(normal=3)`.
+        init: Initialisation of the set abstractions, by the names that `PointNet` takes.
+        block_init: The same for the blocks.
     """
 
     capabilities = frozenset({"pooled", "levels"})
@@ -64,18 +74,17 @@ class SceneTransformer(Backbone):
         require_positive(num_patches=num_patches, depth=depth, widths=width, num_heads=num_heads)
         require_positive(attention_radii=min((1, *attention_radii)))
         require_share(dropout=dropout)
-        if width % num_heads:
-            raise PcsslError(
-                f"The backbone's width ({width}) must be a multiple of num_heads ({num_heads})."
-            )
+        require_divisible_by_heads(width, num_heads)
         self.num_patches, self.attention_radii = num_patches, attention_radii
-        self.tokens = Ball(self.in_width - 3, radius, patch_size, widths, scaled=True)
+        self.tokens = SetAbstraction(self.in_width - 3, radius, patch_size, widths, scaled=True)
         settings = {"proj_drop": dropout, "attn_drop": dropout, "norm_layer": nn.LayerNorm}
         self.blocks = nn.ModuleList(
             Block(width, num_heads, mlp_ratio, qkv_bias=True, act_layer=nn.ReLU, **settings)
             for _ in range(depth)
         )
-        self.halve = Ball(width, 2 * radius, 32, (width,) * 3, scaled=True) if halving else None
+        self.halve = (
+            SetAbstraction(width, 2 * radius, 32, (width,) * 3, scaled=True) if halving else None
+        )
         self.level_widths, self.pooled_width = (width,), 2 * width
         init_linear_layers(self.tokens, init)
         init_linear_layers(self.blocks, block_init)
@@ -83,19 +92,21 @@ class SceneTransformer(Backbone):
             init_linear_layers(self.halve, init)
 
     def forward(self, batch: PointBatch) -> BackboneOutput:
-        given = batch.dense(), self.dense_inputs(batch)[..., 3:]
-        centers, tokens = _abstracted(self.tokens, *given, self.num_patches)
+        inputs = batch.dense(), self.dense_inputs(batch)[..., 3:]
+        centers, tokens = _downsample(self.tokens, *inputs, self.num_patches)
         radii = self.attention_radii
         for index, block in enumerate(self.blocks):
             radius = radii[index * len(radii) // len(self.blocks)] if radii else None
             tokens = block(tokens, attn_mask=radius and attention_mask(centers, radius))
             if self.halve is not None and not index:
                 count = (self.num_patches + 1) // 2
-                centers, tokens = _abstracted(self.halve, centers, tokens, count)
+                centers, tokens = _downsample(self.halve, centers, tokens, count)
         pooled = torch.cat([tokens.mean(dim=1), tokens.amax(dim=1)], dim=1)
         return BackboneOutput(pooled, [FeatureLevel.from_dense(centers, tokens)])
 
 
-def _abstracted(ball: Ball, points: Tensor, features: Tensor, count: int) -> tuple[Tensor, Tensor]:
+def _downsample(
+    ball: SetAbstraction, points: Tensor, features: Tensor, count: int
+) -> tuple[Tensor, Tensor]:
     centers = gather(points, ops.farthest_point_sample(points, count))
     return centers, ball(centers, points, features).float()

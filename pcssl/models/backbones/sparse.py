@@ -18,23 +18,25 @@ _VOXELS_OF_UNIT_HEIGHT = 16
 
 
 class VoxelBackbone(Backbone):
-    """Takes clouds of any sizes. A voxel's input is the mean of its points' inputs.
+    """Base class of sparse backbones, for clouds of any sizes. A subclass writes `encode`.
 
-    The pooled vector is the maximum of the coarsest level ‖ the maximum ‖ the mean of the finest.
+    A voxel's input is the mean of its points' inputs. The pooled vector concatenates the maximum of
+    the coarsest level with the maximum and the mean of the finest.
 
     Args:
-        geometry: The inputs that follow from the coordinates: `xyz` itself, the `offset` from the
-            voxel's centre, the `height` (the inverse hyperbolic sine of z over 16 voxels), `one`.
-        channels: Further inputs. All but `color` and `normal` are standardised.
-        blank: Read ones in place of all inputs, with a little noise in training, as PointContrast
-            does before it is fine-tuned.
-        tall: A voxel's height over its width.
+        voxel_size: Width of a voxel, in the data's unit.
+        geometry: The inputs that are computed from the coordinates: `xyz` itself, the `offset` from
+            the voxel's centre, the `height` (asinh of z over 16 voxels), and the constant `one`.
+        channels: Input channels, as name to width. All but `color` and `normal` are standardised.
+        blank: Replace all inputs by ones, with a little noise in training, as PointContrast does in
+            pre-training.
+        tall: Ratio of a voxel's height to its width.
     """
 
     capabilities = frozenset({"pooled", "levels", "point_map", "voxels"})
     compiled_methods = ()  # every batch has other sizes
     free_settings: ClassVar[tuple[str, ...]] = ("voxel_size", "blank")
-    # The level that all the layers lead to.
+    # Index of the level that has passed all layers: 0 for a U-Net, -1 for an encoder.
     last_level: ClassVar[int] = 0
 
     def __init__(
@@ -47,8 +49,9 @@ class VoxelBackbone(Backbone):
     ) -> None:
         super().__init__(channels)
         require_positive(voxel_size=voxel_size, tall=tall)
-        for name in set(geometry) - _GEOMETRY.keys():
-            raise PcsslError(f"model.backbone.geometry has no {name!r}. {suggest(name, _GEOMETRY)}")
+        if unknown := sorted(set(geometry) - _GEOMETRY.keys()):
+            hint = suggest(unknown[0], _GEOMETRY)
+            raise PcsslError(f"model.backbone.geometry has no {unknown[0]!r}. {hint}")
         self.voxel_size, self.geometry, self.blank, self.tall = voxel_size, geometry, blank, tall
         self.input_width = sum(_GEOMETRY[name] for name in geometry) + self.in_width - 3
         if not self.input_width:
@@ -59,56 +62,60 @@ class VoxelBackbone(Backbone):
         )
 
     def point_inputs(self, batch: PointBatch) -> Tensor:
-        """`[points, input_width]`."""
+        """`[points, input_width]`: each point's `geometry` features, followed by its channels."""
         if self.blank:
             ones = batch.coords.new_ones(len(batch.coords), self.input_width)
             return ones + 0.01 * torch.randn_like(ones) if self.training else ones
         coords, *channels = self.inputs(batch).split([3, *self.channels.values()], dim=1)
-        places = _stretched(coords, 1 / self.tall) / self.voxel_size
+        voxel_coords = _scale_z(coords, 1 / self.tall) / self.voxel_size
         parts = {
             "xyz": lambda: coords,
-            "offset": lambda: 2 * (places - places.floor()) - 1,
-            "height": lambda: (places[:, 2:] / _VOXELS_OF_UNIT_HEIGHT).asinh(),
+            "offset": lambda: 2 * (voxel_coords - voxel_coords.floor()) - 1,
+            "height": lambda: (voxel_coords[:, 2:] / _VOXELS_OF_UNIT_HEIGHT).asinh(),
             "one": lambda: torch.ones_like(coords[:, :1]),
         }
         scaled = map(normalized, self.scalings, channels)
         return torch.cat([*(parts[name]() for name in self.geometry), *scaled], dim=1)
 
     def forward(self, batch: PointBatch, inputs: Tensor | None = None) -> BackboneOutput:
-        """`inputs` take the place of `point_inputs`, for methods that mask them."""
-        squat = _stretched(batch.coords, 1 / self.tall)
-        grid, point_map = ops.voxelize(squat, self.voxel_size, batch.bounds)
+        """Encode a batch. A method that masks `point_inputs` passes the result as `inputs`."""
+        coords = _scale_z(batch.coords, 1 / self.tall)
+        grid, point_map = ops.voxelize(coords, self.voxel_size, batch.bounds)
         inputs = self.point_inputs(batch) if inputs is None else inputs
         encoded, levels = self.encode(ops.grid_pool(inputs, point_map, len(grid)), grid), []
-        for depth, (own, values) in enumerate(encoded):
-            centers = (own.cells[:, 1:] + 0.5) * self.voxel_size * 2**depth
-            levels.append(FeatureLevel(_stretched(centers, self.tall), values, own.sizes))
-        fine, coarse = (each.features.split(each.sizes) for each in (levels[0], levels[-1]))
+        for depth, (level_grid, features) in enumerate(encoded):
+            centers = (level_grid.cells[:, 1:] + 0.5) * self.voxel_size * 2**depth
+            levels.append(FeatureLevel(_scale_z(centers, self.tall), features, level_grid.sizes))
+        fine, coarse = (level.features.split(level.sizes) for level in (levels[0], levels[-1]))
         pooled = [
-            torch.cat([deep.amax(dim=0), own.amax(dim=0), own.mean(dim=0)])
-            for own, deep in zip(fine, coarse, strict=True)
+            torch.cat([coarsest.amax(dim=0), finest.amax(dim=0), finest.mean(dim=0)])
+            for finest, coarsest in zip(fine, coarse, strict=True)
         ]
         return BackboneOutput(torch.stack(pooled), levels, point_map)
 
     def encode(self, features: Tensor, grid: ops.Grid) -> list[tuple[ops.Grid, Tensor]]:
-        """Each level's grid and features, from the input's own to ever twice as wide cells."""
+        """`[voxels, input_width]` to a grid and features for each level.
+
+        Level 0 is on the input's grid, and each later one has voxels twice as wide.
+        """
         raise NotImplementedError
 
     def declare_levels(self, widths: Sequence[int]) -> None:
+        """Set `level_widths`, fine to coarse, and the `pooled_width` that follows from them."""
         self.level_widths, self.pooled_width = tuple(widths), widths[-1] + 2 * widths[0]
 
 
-def _stretched(coords: Tensor, factor: float) -> Tensor:
+def _scale_z(coords: Tensor, factor: float) -> Tensor:
     return coords if factor == 1 else torch.cat([coords[:, :2], coords[:, 2:] * factor], dim=1)
 
 
 def normalized(norm: nn.Module, features: Tensor) -> Tensor:
-    """A nearly empty tile may come down to one voxel, which batch normalisation refuses."""
+    """Apply batch norm, also to the single voxel of a nearly empty tile, which it would refuse."""
     return norm(features) if len(features) > 1 else norm(features.expand(2, -1))[:1]
 
 
 class SparseConv(nn.Module):
-    """Submanifold on a `Grid`; strided or transposed by a `Rulebook`."""
+    """Sparse convolution: submanifold if given a `Grid`, strided or transposed by a `Rulebook`."""
 
     def __init__(self, in_width: int, out_width: int, kernel_size: int, bias: bool = False) -> None:
         super().__init__()
@@ -124,7 +131,7 @@ class SparseConv(nn.Module):
 
 
 class NormalizedConv(nn.Module):
-    """A sparse convolution, then batch normalisation with these settings."""
+    """A sparse convolution, then batch normalisation with the keyword arguments `norm`."""
 
     def __init__(self, in_width: int, out_width: int, kernel_size: int, **norm: float) -> None:
         super().__init__()

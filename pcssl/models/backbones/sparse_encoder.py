@@ -14,10 +14,14 @@ from .sparse import NormalizedConv, VoxelBackbone
 
 @MODELS.register_module()
 class SparseEncoder(VoxelBackbone):
-    """Plain 3³ convolutions. The first of each stage after the first halves the grid.
+    """SECOND's encoder: stages of sparse 3 × 3 × 3 convolutions.
+
+    Each stage but the first begins with a stride of 2.
 
     Args:
-        depths: Each stage's number of convolutions.
+        widths: Width of each stage.
+        depths: Number of convolutions in each stage.
+        norm_momentum: Momentum of batch normalisation.
     """
 
     # Its finest level has passed only the first stage, and would make poor features of points.

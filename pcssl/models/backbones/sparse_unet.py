@@ -33,18 +33,22 @@ class _Block(nn.Module):
 
 
 class _Stage(nn.Module):
-    """A change of grid, then blocks. Without blocks, one 1³ convolution sets the width."""
+    """A strided or transposed convolution (`move`), the skip connection, then residual blocks.
+
+    Without blocks, a 1 × 1 × 1 convolution (`join`) gives the output its width.
+    """
 
     def __init__(
-        self, in_width: int, moved: int, skip: int, width: int, depth: int, **norm: float
+        self, in_width: int, resampled_width: int, skip: int, width: int, depth: int, **norm: float
     ) -> None:
         super().__init__()
-        self.move = NormalizedConv(in_width, moved, 2, **norm)
+        self.move = NormalizedConv(in_width, resampled_width, 2, **norm)
         self.blocks = nn.ModuleList(
-            _Block(width if index else moved + skip, width, **norm) for index in range(depth)
+            _Block(width if index else resampled_width + skip, width, **norm)
+            for index in range(depth)
         )
-        needs_join = not depth and moved + skip != width
-        self.join = NormalizedConv(moved + skip, width, 1, **norm) if needs_join else None
+        needs_join = not depth and resampled_width + skip != width
+        self.join = NormalizedConv(resampled_width + skip, width, 1, **norm) if needs_join else None
 
     def forward(
         self, features: Tensor, rulebook: ops.Rulebook, grid: ops.Grid, skip: Tensor | None = None
@@ -59,15 +63,21 @@ class _Stage(nn.Module):
 
 @MODELS.register_module()
 class SparseUNet(VoxelBackbone):
-    """The defaults are the papers' size. Its levels are the decoder's, and the encoder's last.
+    """A sparse residual U-Net: Pointcept's SpUNet, or PointContrast's SR-UNet (MinkUNet).
+
+    The defaults are the papers' size. Its levels are those of the decoder, fine to coarse, and then
+    the encoder's last.
 
     Args:
         variant: In `sr_unet` (Res16UNet34C) a stage's first block widens the features. In `spunet`
             its strided convolution does, and the stem's kernel is 5 and not 3.
-        widths, depths: Of the stages down, then of as many stages up.
-        norm_momentum: In place of the variant's, 0.05 or 0.01, which suit long trainings.
-        init_std: Draw the weights of the convolutions that keep the grid from a normal of this
-            deviation, as Pointcept does. By default all start like PyTorch's dense ones.
+        stem_width: Width of the first convolution.
+        widths: Widths of the encoder stages, followed by those of as many decoder stages.
+        depths: Number of residual blocks in each of those stages.
+        norm_momentum: Momentum of batch normalisation. By default 0.05 in `sr_unet` and 0.01 in
+            `spunet`, which suit long trainings.
+        init_std: Draw the submanifold convolutions' weights from a normal of this standard
+            deviation, as Pointcept does. By default they start like PyTorch's dense layers.
     """
 
     free_settings = (*VoxelBackbone.free_settings, "norm_momentum", "init_std")
@@ -97,8 +107,8 @@ class SparseUNet(VoxelBackbone):
         before, count = (stem_width, *widths), len(widths) // 2
         for index, (width, depth) in enumerate(zip(widths, depths, strict=True)):
             if index < count:
-                moved = width if variant == "spunet" else before[index]
-                self.down.append(_Stage(before[index], moved, 0, width, depth, **norm))
+                resampled_width = width if variant == "spunet" else before[index]
+                self.down.append(_Stage(before[index], resampled_width, 0, width, depth, **norm))
             else:
                 skip = before[2 * count - 1 - index]
                 self.up.append(_Stage(before[index], width, skip, width, depth, **norm))

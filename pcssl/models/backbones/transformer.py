@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 import torch
 from torch import Tensor, nn
 
-from pcssl.errors import PcsslError, require_choice, require_positive
-from pcssl.models.attention import transformer_blocks
+from pcssl.errors import require_choice, require_positive
+from pcssl.models.attention import require_divisible_by_heads, transformer_blocks
 from pcssl.models.initialization import init_normal
 from pcssl.ops.points.packing import squared_distances
 from pcssl.registry import MODELS
@@ -19,11 +19,12 @@ _VARIANTS = ("point_bert", "point_mae")
 
 
 def position_mlp(width: int) -> nn.Module:
+    """The learned positional embedding, from `[..., 3]` to `[..., width]`."""
     return nn.Sequential(nn.Linear(3, 128), nn.GELU(), nn.Linear(128, width))
 
 
 def attention_mask(centers: Tensor, radius: float, class_token: bool = False) -> Tensor:
-    """`[B, 1, tokens, tokens]`, to be added to the logits. A class token is near to all."""
+    """Additive `[B, 1, tokens, tokens]` mask of pairs beyond `radius`. A class token is exempt."""
     far = squared_distances(centers, centers) >= radius**2
     mask = torch.zeros_like(far, dtype=torch.float32).masked_fill_(far, -torch.inf)
     return nn.functional.pad(mask, (int(class_token), 0) * 2)[:, None]
@@ -31,23 +32,35 @@ def attention_mask(centers: Tensor, radius: float, class_token: bool = False) ->
 
 @MODELS.register_module()
 class PointTransformer(PatchBackbone):
-    """The standard Transformer on patches. The defaults are the papers' size.
+    """The standard Transformer on point patches, as in Point-BERT and Point-MAE.
+
+    The defaults are the papers' size.
 
     Args:
         variant: In `point_mae` the mini-PointNet ends at `width`. In `point_bert` it ends at
             `embed_widths[1]`, and a linear layer follows.
-        class_token: By default, `point_bert` has one and `point_mae` has none. The pooled vector
-            is the class token (without one, the mean token) ‖ the maximum over patch tokens.
+        width: Width of the tokens.
+        depth: Number of Transformer blocks.
+        num_heads: Number of attention heads.
+        mlp_ratio: Hidden width of a block's MLP, as a multiple of the block's width.
         embed_widths: The mini-PointNet's three hidden widths.
+        num_patches: Number of patches, centred on farthest points.
+        patch_size: Number of points in a patch.
+        drop_path: Stochastic depth rate of the last block. It rises linearly from 0.
+        class_token: Whether to add a class token; by default only in `point_bert`. The pooled
+            vector concatenates it (or else the mean token) with the maximum over patch tokens.
         num_levels: Return the tokens of this many evenly spaced blocks, the last among them.
-        init_std: Draw the linear layers' weights at this deviation (Point-MAE's is 0.02), not by
-            their width. In a narrow network that leaves the untrained control needlessly poor.
-            None keeps PyTorch's initialisation, or with `--pretrained` the checkpoint's setting;
+        channels: Input channels besides xyz, as name to width, such as `dict(normal=3)`.
+        init_std: Draw the linear layers' weights from a normal of this standard deviation (0.02 in
+            Point-MAE). In a narrow network that makes the untrained control needlessly poor. None
+            keeps PyTorch's initialisation, or with `--pretrained` the checkpoint's setting;
             `"pytorch"` keeps it in both cases.
-        position_unit: For scenes: the length that counts as 1 in the centres' positions.
-        attention_radii: For scenes: a patch attends only to those so near. Each radius serves an
-            equal run of the blocks.
-        class_token_std, class_position_std: The deviations at which those two are drawn.
+        position_unit: Patch centres are divided by this length before the positional embedding, for
+            scenes.
+        attention_radii: A token attends only to those within this distance. The blocks are divided
+            evenly among the radii. Empty means global attention.
+        class_token_std, class_position_std: Standard deviations of the initial class token and of
+            its positional embedding.
     """
 
     free_settings = (
@@ -79,10 +92,7 @@ class PointTransformer(PatchBackbone):
     ) -> None:
         super().__init__(channels)
         require_choice("model.backbone.variant", variant, _VARIANTS)
-        if width % num_heads:
-            raise PcsslError(
-                f"The backbone's width ({width}) must be a multiple of num_heads ({num_heads})."
-            )
+        require_divisible_by_heads(width, num_heads)
         require_positive(
             depth=depth, num_levels=num_levels, num_patches=num_patches, patch_size=patch_size
         )

@@ -14,35 +14,52 @@ from pcssl.registry import MODELS
 from pcssl.structures import BackboneOutput, Boxes, PointBatch
 
 from .birds_eye import BirdsEyeNeck
-from .boxes import BoxHead, Candidates, voxel_level, with_given
+from .boxes import BoxHead, Candidates, override_defaults, voxel_level
 
 _WEIGHTS = {"label": 1.0, "box": 2.0, "direction": 0.2}
 _PRIOR = 0.01  # an anchor's score before training
-_DIRECTION_OFFSET = math.pi / 4  # so that the usual headings lie far from the two bins' border
-_MOST_CANDIDATES = 4096
-_LARGEST_LOG_RATIO = 5.0
+_DIRECTION_OFFSET = math.pi / 4  # keeps common headings away from the direction bins' border
+_PRE_NMS_TOP_K = 4096
+_MAX_LOG_RATIO = 5.0
 
 
 class Anchors(NamedTuple):
-    """Anchors 2k and 2k + 1 of each cell are those of class k."""
+    """One scene's predictions. In each cell, anchors 2k and 2k + 1 belong to class k."""
 
     logits: Tensor  # [X, Y, anchors]
-    features: Tensor  # [X, Y, width], from which a chosen anchor's box follows
-    xs: Tensor
-    ys: Tensor
+    features: Tensor  # [X, Y, width], from which an anchor's box is regressed
+    xs: Tensor  # [X]: the cells' centres
+    ys: Tensor  # [Y]
 
 
 @MODELS.register_module()
 class AnchorHead(BoxHead):
-    """On a bird's-eye map, each class has its mean box in every cell, lengthwise and crosswise.
+    """SECOND's anchor-based detection head, on a bird's-eye-view (BEV) feature map.
+
+    Each cell has two anchors a class: its mean box at 0° and at 90°. The module `scoring`
+    classifies the anchors, and `fitting` regresses their boxes and directions.
 
     Args:
-        stride: A cell's width in voxels.
-        slices, column_width, widths, depths, out_width: See `BirdsEyeNeck`.
-        matching: An anchor stands for a box from this IoU on, and for none below that less 0.15.
-            One number, or one for each class. A box's best anchor always stands for it.
-        weights: Of the losses: `label`, `box` and `direction`.
-        norm_momentum: Of the neck's batch normalisation.
+        in_width: Width of the input features. A task takes it from the backbone.
+        level: Index of the backbone level to read. The task sets it.
+        voxel: The backbone's voxel size along x, y and z. The task sets it.
+        sizes: Mean (length, width, height) of each class. The task takes them from the data.
+        aligned: Whether all boxes are axis-aligned. The task takes it from the data.
+        stride: Width of a BEV cell, in voxels.
+        slices: Number of height slices that are stacked into a BEV cell.
+        column_width: Width to which the stacked slices are projected.
+        widths: Width of each stage of the 2D neck. Each later stage halves the resolution.
+        depths: Number of convolutions in each of those stages.
+        out_width: Width of each stage's output, once it is upsampled to the first's resolution.
+        matching: Anchors with at least this IoU are positive, and those below this minus 0.15 are
+            negative. One number, or one for each class. A box's best anchor is always positive.
+        weights: Weights of the `label`, `box` and `direction` losses.
+        nms_iou: IoU threshold of non-maximum suppression (NMS).
+        nms_overlap: The IoU that NMS uses: `hull`, `volume` or `bev`, as in `BoxHead`.
+        nms_by_class: Run NMS within each class, not across classes.
+        least_score: Boxes with a lower score are dropped.
+        least_points: Boxes that contain fewer points are dropped.
+        norm_momentum: Momentum of the neck's batch normalisation.
     """
 
     needs = ("voxels",)
@@ -80,33 +97,28 @@ class AnchorHead(BoxHead):
                 f"The backbone ends at cells of {2**level} voxels. Set model.head.stride to that, "
                 "or to a multiple."
             )
-        limits = torch.tensor(matching).float().flatten()
-        if len(limits) not in (1, len(sizes)):
+        thresholds = torch.tensor(matching).float().flatten()
+        if len(thresholds) not in (1, len(sizes)):
             raise PcsslError(
-                f"model.head.matching has {len(limits)} numbers, for {len(sizes)} classes. Give "
+                f"model.head.matching has {len(thresholds)} numbers, for {len(sizes)} classes. Give "
                 "one, or one for each."
             )
         self.level, self.cell = level, stride * voxel[0]
-        self.weights = with_given(_WEIGHTS, weights, "weights")
-        cell, pooled_width = [stride * side for side in voxel], in_width * (stride > 2**level)
+        self.weights = override_defaults(_WEIGHTS, weights, "weights")
+        cell = [stride * side for side in voxel]
+        pooled_width = in_width if stride > 2**level else None
         self.neck = BirdsEyeNeck(
             in_width, cell, slices, pooled_width, column_width, widths, depths, out_width
         )
         for layer in self.neck.modules():
             if isinstance(layer, nn.BatchNorm1d | nn.BatchNorm2d):
                 layer.momentum = norm_momentum
-        shapes = [
-            shape
-            for length, width, height in sizes
-            for shape in (
-                (length, width, height, 0),
-                (width, length, height, 0)
-                if self.aligned
-                else (length, width, height, math.pi / 2),
-            )
-        ]
+        shapes: list[tuple[float, ...]] = []
+        for length, width, height in sizes:
+            across = (width, length, height, 0) if aligned else (length, width, height, math.pi / 2)
+            shapes += [(length, width, height, 0), across]
         self.register_buffer("shapes", torch.tensor(shapes).float(), persistent=False)
-        self.register_buffer("matching", limits.expand(len(sizes)).clone(), persistent=False)
+        self.register_buffer("matching", thresholds.expand(len(sizes)).clone(), persistent=False)
         self.scoring = nn.Linear(self.neck.out_width, len(shapes))
         self.fitting = nn.Linear(self.neck.out_width, 8 * len(shapes))  # a box, and its direction
         nn.init.constant_(self.scoring.bias, math.log(_PRIOR / (1 - _PRIOR)))
@@ -125,87 +137,110 @@ class AnchorHead(BoxHead):
         scenes = zip(self.scoring(maps).float(), maps, strict=True)
         return [Anchors(logits, features, xs, ys) for logits, features in scenes]
 
-    def _chosen(self, answers: Anchors, places: Tensor) -> tuple[Tensor, Tensor]:
-        """For `[K, 3]` places in the logits: the `[K, 7]` anchors and their `[K, 8]` outputs."""
-        x, y, kinds = places.T
-        features = answers.features.flatten(0, 1).index_select(0, x * len(answers.ys) + y)
+    def _regress(self, predictions: Anchors, indices: Tensor) -> tuple[Tensor, Tensor]:
+        """The `[K, 7]` anchors at `[K, 3]` (x, y, type) indices, and their `[K, 8]` regressions."""
+        x, y, types = indices.T
+        features = predictions.features.flatten(0, 1).index_select(0, x * len(predictions.ys) + y)
         outputs = self.fitting(features).float().unflatten(1, (-1, 8))
-        centers = torch.stack([answers.xs[x], answers.ys[y], self.shapes[kinds, 2] / 2], dim=1)
-        anchors = torch.cat([centers, self.shapes[kinds]], dim=1)
-        return anchors, outputs.take_along_dim(kinds[:, None, None], dim=1)[:, 0]
+        centers = torch.stack(
+            [predictions.xs[x], predictions.ys[y], self.shapes[types, 2] / 2], dim=1
+        )
+        anchors = torch.cat([centers, self.shapes[types]], dim=1)
+        return anchors, outputs.take_along_dim(types[:, None, None], dim=1)[:, 0]
 
-    def assign(self, xs: Tensor, ys: Tensor, truth: Boxes) -> Tensor:
-        """`[X, Y, anchors]`: the row of each one's box, -1 for none, or -2 if it does not count.
+    def assign(self, xs: Tensor, ys: Tensor, gt_boxes: Boxes) -> Tensor:
+        """`[X, Y, anchors]`: the index of each anchor's box, -1 if negative, or -2 if ignored.
 
-        The IoU is that of the outlines, each turned to its nearest axis and at least a cell wide.
+        The IoU is between BEV footprints, each rotated to its nearest axis and at least a cell
+        wide.
         """
-        owners = truth.labels.new_full((len(xs), len(ys), len(self.shapes)), -1)
-        own, usual = self._outlines(truth.values[:, 3:]), self._outlines(self.shapes)
-        for label in truth.labels.unique().tolist():
-            rows, kinds = (truth.labels == label).nonzero()[:, 0], slice(2 * label, 2 * label + 2)
+        gt_indices = gt_boxes.labels.new_full((len(xs), len(ys), len(self.shapes)), -1)
+        gt_sizes, anchor_sizes = (
+            self._footprints(gt_boxes.values[:, 3:]),
+            self._footprints(self.shapes),
+        )
+        for label in gt_boxes.labels.unique().tolist():
+            rows, types = (
+                (gt_boxes.labels == label).nonzero()[:, 0],
+                slice(2 * label, 2 * label + 2),
+            )
             along_x, along_y = (
-                _shared(grid, usual[kinds, axis], truth.centers[rows, axis], own[rows, axis])
+                _overlap_lengths(
+                    grid,
+                    anchor_sizes[types, axis],
+                    gt_boxes.centers[rows, axis],
+                    gt_sizes[rows, axis],
+                )
                 for axis, grid in enumerate((xs, ys))
             )
-            shared = along_x[:, None] * along_y  # [X, Y, 2, boxes]
-            ious = shared / (usual[kinds].prod(dim=1)[:, None] + own[rows].prod(dim=1) - shared)
-            best, nearest = ious.max(dim=3)
+            overlaps = along_x[:, None] * along_y  # [X, Y, 2, boxes]
+            ious = overlaps / (
+                anchor_sizes[types].prod(dim=1)[:, None] + gt_sizes[rows].prod(dim=1) - overlaps
+            )
+            max_ious, best_gt = ious.max(dim=3)
             is_best, forced = (ious > (1 - 1e-4) * ious.flatten(0, 2).amax(dim=0)).max(dim=3)
-            limit = self.matching[label]
-            chosen = rows[nearest].where(best >= limit, -1 - (best >= limit - 0.15).long())
-            owners[..., kinds] = rows[forced].where(is_best, chosen)
-        return owners
+            pos_iou_thr = self.matching[label]
+            is_ignored = max_ious >= pos_iou_thr - 0.15
+            by_threshold = rows[best_gt].where(max_ious >= pos_iou_thr, -1 - is_ignored.long())
+            gt_indices[..., types] = rows[forced].where(is_best, by_threshold)
+        return gt_indices
 
-    def _outlines(self, shapes: Tensor) -> Tensor:
+    def _footprints(self, shapes: Tensor) -> Tensor:
         is_crosswise = shapes[:, 3:].sin().abs() > shapes[:, 3:].cos().abs()
         return shapes[:, :2].flip(1).where(is_crosswise, shapes[:, :2]).clamp(min=self.cell)
 
-    def losses(self, answers: Anchors, truth: Boxes) -> dict[str, Tensor]:
+    def losses(self, predictions: Anchors, gt_boxes: Boxes) -> dict[str, Tensor]:
         from torchvision.ops import sigmoid_focal_loss
 
-        owners = self.assign(answers.xs, answers.ys, truth)
-        is_object = owners >= 0
-        anchors, outputs = self._chosen(answers, is_object.nonzero())
-        own, count = truth[owners[is_object]], max(1, len(anchors))
-        shifts = (own.centers - anchors[:, :3]) / _units(anchors)
-        wanted = torch.cat([shifts, (own.sizes / anchors[:, 3:6]).log()], dim=1)
-        # The sine is blind to half a turn, which is left to the direction.
-        turns = (outputs[:, 6] + anchors[:, 6] - own.yaws).sin()
-        errors = torch.cat([outputs[:, :6] - wanted, turns[:, None]], dim=1)
-        backwards = ((own.yaws - _DIRECTION_OFFSET) % (2 * math.pi) >= math.pi).float()
+        gt_indices = self.assign(predictions.xs, predictions.ys, gt_boxes)
+        is_positive = gt_indices >= 0
+        anchors, outputs = self._regress(predictions, is_positive.nonzero())
+        matched, count = gt_boxes[gt_indices[is_positive]], max(1, len(anchors))
+        shifts = (matched.centers - anchors[:, :3]) / _offset_units(anchors)
+        targets = torch.cat([shifts, (matched.sizes / anchors[:, 3:6]).log()], dim=1)
+        # The sine ignores an error of 180°, which the direction classifier resolves.
+        yaw_errors = (outputs[:, 6] + anchors[:, 6] - matched.yaws).sin()
+        errors = torch.cat([outputs[:, :6] - targets, yaw_errors[:, None]], dim=1)
+        direction_targets = ((matched.yaws - _DIRECTION_OFFSET) % (2 * math.pi) >= math.pi).float()
         terms = {
-            "label": sigmoid_focal_loss(answers.logits, is_object.float()) * (owners >= -1),
+            "label": sigmoid_focal_loss(predictions.logits, is_positive.float())
+            * (gt_indices >= -1),
             "box": functional.smooth_l1_loss(
                 errors, torch.zeros_like(errors), reduction="sum", beta=1 / 9
             ),
             "direction": functional.binary_cross_entropy_with_logits(
-                outputs[:, 7], backwards, reduction="sum"
+                outputs[:, 7], direction_targets, reduction="sum"
             ),
         }
         return {f"{k}_loss": self.weights[k] * term.sum() / count for k, term in terms.items()}
 
-    def decode(self, answers: Anchors) -> Candidates:
-        scores, rows = answers.logits.flatten().topk(min(_MOST_CANDIDATES, answers.logits.numel()))
-        places = torch.stack(torch.unravel_index(rows, answers.logits.shape), dim=1)
-        anchors, outputs = self._chosen(answers, places)
-        centers = anchors[:, :3] + outputs[:, :3] * _units(anchors)
-        sizes = (
-            anchors[:, 3:6] * outputs[:, 3:6].clamp(-_LARGEST_LOG_RATIO, _LARGEST_LOG_RATIO).exp()
+    def decode(self, predictions: Anchors) -> Candidates:
+        scores, rows = predictions.logits.flatten().topk(
+            min(_PRE_NMS_TOP_K, predictions.logits.numel())
         )
+        indices = torch.stack(torch.unravel_index(rows, predictions.logits.shape), dim=1)
+        anchors, outputs = self._regress(predictions, indices)
+        centers = anchors[:, :3] + outputs[:, :3] * _offset_units(anchors)
+        sizes = anchors[:, 3:6] * outputs[:, 3:6].clamp(-_MAX_LOG_RATIO, _MAX_LOG_RATIO).exp()
         yaws = (anchors[:, 6:] + outputs[:, 6:7] - _DIRECTION_OFFSET) % math.pi + _DIRECTION_OFFSET
         yaws = (yaws + math.pi * (outputs[:, 7:] > 0)) * (not self.aligned)
-        boxes = Boxes(torch.cat([centers, sizes, yaws], dim=1), places[:, 2] // 2, scores.sigmoid())
-        chances = functional.one_hot(boxes.labels, self.num_classes) * scores.sigmoid()[:, None]
-        return Candidates(boxes, chances)
+        boxes = Boxes(
+            torch.cat([centers, sizes, yaws], dim=1), indices[:, 2] // 2, scores.sigmoid()
+        )
+        class_scores = (
+            functional.one_hot(boxes.labels, self.num_classes) * scores.sigmoid()[:, None]
+        )
+        return Candidates(boxes, class_scores)
 
 
-def _shared(grid: Tensor, sides: Tensor, centers: Tensor, lengths: Tensor) -> Tensor:
-    """`[cells, anchors, boxes]`: the length that they share along one axis."""
+def _overlap_lengths(grid: Tensor, sides: Tensor, centers: Tensor, lengths: Tensor) -> Tensor:
+    """`[cells, anchors, boxes]`: how far each anchor and each box overlap along one axis."""
     apart = (grid[:, None, None] - centers).abs()
-    shared = (sides[:, None] + lengths) / 2 - apart
-    return shared.minimum(sides[:, None].minimum(lengths)).clamp(min=0)
+    overlaps = (sides[:, None] + lengths) / 2 - apart
+    return overlaps.minimum(sides[:, None].minimum(lengths)).clamp(min=0)
 
 
-def _units(anchors: Tensor) -> Tensor:
+def _offset_units(anchors: Tensor) -> Tensor:
+    """`[K, 3]`: centre offsets are regressed in units of an anchor's diagonal and height."""
     diagonals = anchors[:, 3].hypot(anchors[:, 4])
     return torch.stack([diagonals, diagonals, anchors[:, 5]], dim=1)

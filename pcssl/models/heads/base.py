@@ -10,7 +10,11 @@ from pcssl.registry import MODELS
 
 
 class Head(nn.Module):
-    """Declares what it `needs` of a backbone, and holds its `loss` (by default `MSELoss`)."""
+    """Base class of heads. `needs` lists the capabilities that it requires of a backbone.
+
+    Args:
+        loss: Config of `self.loss`. By default `MSELoss`.
+    """
 
     needs: ClassVar[tuple[str, ...]] = ("pooled",)
     compiled_methods: ClassVar[tuple[str, ...]] = ("forward",)
@@ -21,5 +25,5 @@ class Head(nn.Module):
 
     @classmethod
     def sizes_for(cls, backbone: Backbone) -> dict[str, Any]:
-        """The settings that follow from the backbone."""
+        """The constructor arguments that `Task.build_head` takes from the backbone."""
         return {"in_width": backbone.pooled_width}

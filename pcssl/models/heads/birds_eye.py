@@ -1,4 +1,4 @@
-"""From a backbone's voxels to a dense map of the ground plan: SECOND's neck."""
+"""SECOND's neck: from a backbone's voxels to a dense bird's-eye-view (BEV) feature map."""
 
 from collections.abc import Sequence
 
@@ -16,7 +16,7 @@ _BORDER = 2  # cells around the occupied ones, where a half-seen object may have
 
 
 class _Conv(nn.Module):
-    """3 × 3, then normalisation and ReLU. Its weight is a matrix, as Muon needs."""
+    """3 × 3 convolution, batch norm and ReLU. Its weight is stored as a matrix, for Muon."""
 
     def __init__(self, in_width: int, width: int, stride: int = 1) -> None:
         super().__init__()
@@ -28,7 +28,7 @@ class _Conv(nn.Module):
         return self.norm(functional.conv2d(maps, kernel, None, self.stride, 1)).relu_()
 
 
-class _Rows(nn.Module):
+class _LinearNormReLU(nn.Module):
     def __init__(self, in_width: int, width: int) -> None:
         super().__init__()
         self.linear, self.norm = nn.Linear(in_width, width, bias=False), nn.BatchNorm1d(width, 1e-3)
@@ -38,13 +38,18 @@ class _Rows(nn.Module):
 
 
 class BirdsEyeNeck(nn.Module):
-    """Stacks each column of cells, and convolves the map of them at ever half the resolution.
+    """Stacks voxel features into BEV cells, and runs a multi-scale 2D network on them.
+
+    The modules `returns` upsample each stage's output to the first stage's resolution.
 
     Args:
-        cell: Its size along x, y and z.
-        slices: The cells of a column. The first lies below the floor, and the last has no top.
-        pooled_width: If the voxels are smaller than the cells, the width at which they are pooled.
-        widths, depths: Of the stages. All return to the first's resolution, at `out_width` each.
+        cell: Size of a cell along x, y and z.
+        slices: Number of cells in a column. The first lies below the floor, and the last has no
+            top.
+        pooled_width: Width at which voxels are max-pooled into cells. None if they are as large as
+            cells.
+        widths, depths: Width and number of convolutions of each stage.
+        out_width: Width of each stage's upsampled output.
     """
 
     def __init__(
@@ -66,8 +71,8 @@ class BirdsEyeNeck(nn.Module):
             )
         require_positive(slices=slices, widths=min(widths), depths=min(depths))
         self.cell, self.slices, self.out_width = list(cell), slices, out_width * len(widths)
-        self.voxels = _Rows(in_width + 3, pooled_width) if pooled_width else None
-        self.columns = _Rows(slices * (pooled_width or in_width), column_width)
+        self.voxels = _LinearNormReLU(in_width + 3, pooled_width) if pooled_width else None
+        self.columns = _LinearNormReLU(slices * (pooled_width or in_width), column_width)
         self.stages, self.returns = nn.ModuleList(), nn.ModuleList()
         for index, (width, depth) in enumerate(zip(widths, depths, strict=True)):
             first = _Conv(widths[index - 1], width, 2) if index else _Conv(column_width, width)
@@ -80,12 +85,12 @@ class BirdsEyeNeck(nn.Module):
     def forward(self, level: FeatureLevel) -> tuple[Tensor, Tensor, Tensor]:
         """`[B, X, Y, out_width]`, and the cells' centres as `[X]` and `[Y]`."""
         device, features = level.coords.device, level.features
-        places = level.coords / send(self.cell, device)
-        cells = places.floor().long()
+        cell_coords = level.coords / send(self.cell, device)
+        cells = cell_coords.floor().long()
         cells[:, 2].clamp_(-1, self.slices - 2)
         if self.voxels is not None:
             features = self.voxels(
-                torch.cat([features, (places - cells).clamp(-1, 4) - 0.5], dim=1)
+                torch.cat([features, (cell_coords - cells).clamp(-1, 4) - 0.5], dim=1)
             )
 
         step = 2 ** (len(self.stages) - 1)
@@ -103,7 +108,8 @@ class BirdsEyeNeck(nn.Module):
             canvas.index_copy_(0, columns, stacked).unflatten(0, (-1, *shape)).permute(0, 3, 1, 2)
         )
         outputs = [
-            back(maps := stage(maps)) for stage, back in zip(self.stages, self.returns, strict=True)
+            upsample(maps := stage(maps))
+            for stage, upsample in zip(self.stages, self.returns, strict=True)
         ]
         xs, ys = (
             (low[n] + 0.5 + torch.arange(shape[n], device=device)) * self.cell[n] for n in (0, 1)

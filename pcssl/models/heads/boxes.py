@@ -19,22 +19,24 @@ _OVERLAPS = ("hull", "volume", "bev")
 
 
 class Candidates(NamedTuple):
-    """Boxes before suppression."""
+    """Decoded boxes, before non-maximum suppression (NMS)."""
 
-    boxes: Boxes  # with the likeliest class, and the score by which they suppress each other
-    chances: Tensor  # [K, classes]: its score as each class
+    boxes: Boxes  # each with its likeliest class, and the score that ranks it in NMS
+    class_scores: Tensor  # [K, classes]
 
 
 class BoxHead(Head):
-    """`forward` gives the raw answers for each scene, from which `losses` and `decode` go on.
+    """Base class of detection heads. A subclass writes `forward`, `losses` and `decode`.
 
     Args:
-        sizes: Each class's mean size.
-        aligned: All boxes have a yaw of 0.
-        nms_iou, nms_overlap: A box drops the worse ones with which it has a higher IoU: of their
-            axis-aligned `hull`s, of their `volume`s, or in the bird's-eye view, `bev`.
-        nms_by_class: It drops only those of its own class.
-        least_score, least_points: Boxes with a lower score, or fewer points, are dropped.
+        sizes: Mean (length, width, height) of each class.
+        aligned: Whether all boxes are axis-aligned, with a yaw of 0.
+        nms_iou: IoU threshold of non-maximum suppression (NMS).
+        nms_overlap: The IoU that NMS uses: of the axis-aligned `hull`s, of the rotated `volume`s,
+            or `bev`, in the bird's-eye view.
+        nms_by_class: Run NMS within each class, not across classes.
+        least_score: Boxes with a lower score are dropped.
+        least_points: Boxes that contain fewer points are dropped.
     """
 
     needs = ("levels",)
@@ -58,17 +60,19 @@ class BoxHead(Head):
         self.least_score, self.least_points = least_score, least_points
 
     def forward(self, batch: PointBatch, output: BackboneOutput) -> Sequence[Any]:
+        """One raw prediction for each scene, in any form that `losses` and `decode` accept."""
         raise NotImplementedError
 
-    def losses(self, answers: Any, truth: Boxes) -> dict[str, Tensor]:
-        """Of one scene, which may have no boxes."""
+    def losses(self, predictions: Any, gt_boxes: Boxes) -> dict[str, Tensor]:
+        """Named losses of one scene's predictions. `gt_boxes` may be empty."""
         raise NotImplementedError
 
-    def decode(self, answers: Any) -> Candidates:
+    def decode(self, predictions: Any) -> Candidates:
+        """Turn one scene's predictions into boxes and class scores."""
         raise NotImplementedError
 
     def suppress(self, boxes: Boxes) -> Tensor:
-        """The rows that stay, best first."""
+        """Run NMS, and return the indices of the boxes that remain, best first."""
         assert boxes.scores is not None
         values = (boxes.hulls() if self.nms_overlap == "hull" else boxes).values
         groups = boxes.labels if self.nms_by_class else None
@@ -76,56 +80,53 @@ class BoxHead(Head):
 
 
 class Headings:
-    """A yaw as one of so many bins, and a residual in half bins. With one bin, it is always 0."""
+    """Encodes a yaw as a bin and a residual in half bins. With one bin, every yaw is 0."""
 
     def __init__(self, bins: int) -> None:
         require_positive(heading_bins=bins)
         self.bins, self.step = bins, 2 * math.pi / bins
 
     def decode(self, outputs: Tensor) -> Tensor:
-        """`[..., 2 × bins]` logits and residuals to `[...]`."""
+        """`[..., 2 × bins]` logits and residuals to `[...]` yaws."""
         logits, residuals = outputs.chunk(2, dim=-1)
         best = logits.argmax(dim=-1, keepdim=True)
         return (best + residuals.gather(-1, best) / 2)[..., 0] * self.step * (self.bins > 1)
 
     def losses(self, outputs: Tensor, yaws: Tensor) -> tuple[Tensor, Tensor]:
-        """The sums over `[K]` of the bins' cross-entropy, and of the residuals' Huber loss."""
+        """The bins' cross-entropy and the residuals' Huber loss, each summed over `[K]` yaws."""
         logits, residuals = outputs.chunk(2, dim=1)
         nearest = (yaws / self.step).round()
-        bins, wanted = (
-            nearest.nan_to_num(0, 0, 0).long() % self.bins,
-            2 * (yaws / self.step - nearest),
-        )
+        bins = nearest.nan_to_num(0, 0, 0).long() % self.bins
+        targets = 2 * (yaws / self.step - nearest)
         return (
             functional.cross_entropy(logits, bins, reduction="sum"),
             functional.huber_loss(
-                residuals.gather(1, bins[:, None])[:, 0], wanted, reduction="sum"
+                residuals.gather(1, bins[:, None])[:, 0], targets, reduction="sum"
             ),
         )
 
 
 def voxel_level(backbone: Backbone) -> int | None:
-    """The level to read, if the backbone is on voxels."""
+    """Index of a voxel backbone's output level, or None for any other backbone."""
     if isinstance(backbone, VoxelBackbone):
         return backbone.last_level % len(backbone.level_widths)
     return None
 
 
-def farthest(level: FeatureLevel, count: int) -> tuple[Tensor, Tensor]:
-    """`[B, count, 3]` coordinates and their `[B, count, width]` features."""
+def sample_level(level: FeatureLevel, count: int) -> tuple[Tensor, Tensor]:
+    """Farthest point sampling of a level: `[B, count, 3]` coordinates, `[B, count, C]` features."""
     rows = ops.farthest_point_sample(level.coords, count, offsets=bounds_of(level.sizes))
-    return level.coords[rows], level.features.index_select(0, rows.flatten()).unflatten(
-        0, rows.shape
-    )
+    features = level.features.index_select(0, rows.flatten())
+    return level.coords[rows], features.unflatten(0, rows.shape)
 
 
-def with_given(
-    usual: Mapping[str, float], given: Mapping[str, float] | None, key: str
+def override_defaults(
+    defaults: Mapping[str, float], overrides: Mapping[str, float] | None, key: str
 ) -> dict[str, float]:
-    """The `usual` numbers, but for those that the head's setting `key` gives."""
-    for name, value in (given or {}).items():
-        if name not in usual:
-            raise PcsslError(f"model.head.{key} has no {name!r}. {suggest(name, usual)}")
+    """`defaults`, updated by the `overrides` that a config gives at `model.head.<key>`."""
+    for name, value in (overrides or {}).items():
+        if name not in defaults:
+            raise PcsslError(f"model.head.{key} has no {name!r}. {suggest(name, defaults)}")
         if not isinstance(value, int | float):
             raise PcsslError(f"model.head.{key}.{name} must be a number, not {value!r}.")
-    return {**usual, **(given or {})}
+    return {**defaults, **(overrides or {})}

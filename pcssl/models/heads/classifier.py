@@ -13,13 +13,29 @@ from .base import Head
 
 @MODELS.register_module()
 class ClassifierHead(Head):
-    """`[B, in_width]` to `[B, out_width]` logits. The defaults are Point-MAE's three layers.
+    """An MLP classifier from `[B, in_width]` to `[B, out_width]` logits.
+
+    The defaults are Point-MAE's three layers.
 
     Args:
-        hidden_widths: None of them gives a linear head.
-        dropout, bias: Of the hidden layers; one value, or one for each.
+        in_width: Width of the input features. A task takes it from the backbone.
+        out_width: Number of classes. A task sets it.
+        hidden_widths: Widths of the hidden layers. Empty gives a linear head.
+        dropout: Dropout rate after the hidden layers: one value, or one for each.
+        activation: The activation: `relu`, `leaky_relu` or `gelu`.
+        bias: Whether the hidden layers have a bias: one value, or one for each.
+        norm: Use batch normalisation in the hidden layers.
         standardize: Bring each input to mean 0 and variance 1 first, so that one learning rate
             suits frozen features of any scale. A linear head stays linear.
+        loss: Config of `self.loss`. By default `CrossEntropyLoss`.
+
+    Example:
+
+        >>> head = ClassifierHead(in_width=64, out_width=10)
+        >>> logits = head(torch.randn(8, 64))
+        >>> head.loss(logits, torch.arange(8)).backward()
+        >>> logits.shape
+        torch.Size([8, 10])
     """
 
     def __init__(

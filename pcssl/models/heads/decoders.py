@@ -19,12 +19,12 @@ from .base import Head
 def plain_mlp(widths: Sequence[int]) -> nn.Sequential:
     """Linear layers with a ReLU between each two."""
     require_positive(widths=min(widths))
-    layers = [each for pair in pairwise(widths) for each in (nn.Linear(*pair), nn.ReLU(True))]
+    layers = [layer for pair in pairwise(widths) for layer in (nn.Linear(*pair), nn.ReLU(True))]
     return nn.Sequential(*layers[:-1])
 
 
 class Fold(nn.Module):
-    """An MLP on (a cloud's code ‖ each of its points)."""
+    """A folding operation: an MLP on each point, concatenated with its cloud's code."""
 
     def __init__(
         self, code_width: int, in_width: int, widths: Sequence[int], out_width: int, norm: bool
@@ -37,10 +37,12 @@ class Fold(nn.Module):
     def forward(self, codes: Tensor, points: Tensor) -> Tensor:
         """`[B, code_width]` and `[B, N, in_width]` to `[B, N, out_width]`."""
         first = self.hidden.first
-        of_code, of_point = first.weight.split([codes.shape[1], points.shape[2]], dim=1)
-        # The code's share is the same for all its points.
-        shared = functional.linear(codes, of_code, first.bias)[:, None]
-        return self.out(self.hidden.finish(functional.linear(points, of_point) + shared)).float()
+        code_weight, point_weight = first.weight.split([codes.shape[1], points.shape[2]], dim=1)
+        # The code's term is the same for all points, so it is computed once.
+        shared = functional.linear(codes, code_weight, first.bias)[:, None]
+        return self.out(
+            self.hidden.finish(functional.linear(points, point_weight) + shared)
+        ).float()
 
 
 def _grid(side: int, half_width: float) -> Tensor:
@@ -50,10 +52,21 @@ def _grid(side: int, half_width: float) -> Tensor:
 
 @MODELS.register_module()
 class FoldingDecoder(Head):
-    """FoldingNet's: a flat square of `grid` × `grid` points is folded twice.
+    """FoldingNet's decoder, which folds a flat square grid twice into a cloud.
 
     Args:
-        init: As in `PointNet`.
+        in_width: Width of the input features. A task takes it from the backbone.
+        out_width: Number of coordinates of a decoded point.
+        grid: Number of points along each side of the grid.
+        widths: Hidden widths of each folding MLP.
+        loss: Config of `self.loss`. By default `ChamferLoss`.
+        init: Initialisation of the linear layers: `xavier_uniform`, `xavier_normal`,
+            `kaiming_normal` or `lecun_uniform`, with zero biases. None keeps PyTorch's.
+
+    Example:
+
+        >>> FoldingDecoder(in_width=64, grid=10)(torch.randn(2, 64)).shape
+        torch.Size([2, 100, 3])
     """
 
     grid: Tensor
@@ -75,19 +88,34 @@ class FoldingDecoder(Head):
         init_linear_layers(self, init)
 
     def folds(self, codes: Tensor) -> tuple[Tensor, Tensor]:
+        """The `[B, grid², out_width]` points after the first fold, and after the second."""
         once = self.first(codes, self.grid.expand(len(codes), -1, -1))
         return once, self.second(codes, once)
 
     def forward(self, codes: Tensor) -> Tensor:
+        """`[B, in_width]` codes to `[B, grid², out_width]` points."""
         return self.folds(codes)[1]
 
 
 @MODELS.register_module()
 class CoarseToFineDecoder(Head):
-    """PCN's (Yuan et al., 2018): `coarse` points, each of which unfolds to `grid` × `grid`.
+    """PCN's decoder (Yuan et al., 2018): coarse points, and a folded grid around each.
 
     Args:
-        widths, fine_widths: Of the two MLPs. With `norm`, the second has batch normalisation.
+        in_width: Width of the input features. A task takes it from the backbone.
+        coarse: Number of coarse points.
+        grid: Number of points along each side of a coarse point's grid.
+        half_width: Half the side of that grid, in the data's unit.
+        widths: Hidden widths of the MLP that predicts the coarse points.
+        fine_widths: Hidden widths of the folding MLP.
+        norm: Use batch normalisation in the folding MLP.
+        loss: Config of `self.loss`. By default `ChamferLoss` with `squared=False`.
+
+    Example:
+
+        >>> coarse, fine = CoarseToFineDecoder(in_width=64, coarse=16)(torch.randn(2, 64))
+        >>> coarse.shape, fine.shape
+        (torch.Size([2, 16, 3]), torch.Size([2, 256, 3]))
     """
 
     grid: Tensor
@@ -109,7 +137,7 @@ class CoarseToFineDecoder(Head):
         self.fine = Fold(in_width, 2 + 3, fine_widths, 3, norm)
 
     def forward(self, codes: Tensor) -> tuple[Tensor, Tensor]:
-        """`[B, coarse, 3]` and `[B, coarse × grid², 3]`."""
+        """`[B, in_width]` codes to `[B, coarse, 3]` and `[B, coarse × grid², 3]` points."""
         coarse = self.coarse(codes).float().unflatten(1, (-1, 3))
         centers = coarse.repeat_interleave(len(self.grid), dim=1)
         grids = self.grid.repeat(coarse.shape[1], 1).expand(len(codes), -1, -1)

@@ -11,7 +11,12 @@ from .classifier import ClassifierHead
 
 @MODELS.register_module()
 class LocalHead(ClassifierHead):
-    """`ClassifierHead` on the `[B, M, width]` that `Backbone.features_at` gives."""
+    """A `ClassifierHead` for each point of the `[B, M, width]` from `Backbone.features_at`.
+
+    Args:
+        hidden_widths: Widths of the hidden layers.
+        dropout: Dropout rate after the hidden layers: one value, or one for each.
+    """
 
     needs = ("levels",)
 

@@ -13,7 +13,22 @@ from .base import Head
 
 @MODELS.register_module()
 class MLPProjector(Head):
-    """`[B, in_width]` to `[B, out_width]`, through one hidden layer, batch-normalised if `norm`."""
+    """A projection head with one hidden layer, from `[B, in_width]` to `[B, out_width]`.
+
+    Args:
+        in_width: Width of the input features. A task takes it from the backbone.
+        out_width: Number of outputs. A task sets it.
+        hidden_width: Width of the hidden layer.
+        activation: The activation: `relu`, `leaky_relu` or `gelu`.
+        bias: Give both linear layers a bias.
+        loss: Config of `self.loss`. By default `MSELoss`.
+        norm: Use batch normalisation in the hidden layer.
+
+    Example:
+
+        >>> MLPProjector(in_width=64, out_width=16)(torch.randn(8, 64)).shape
+        torch.Size([8, 16])
+    """
 
     def __init__(
         self,

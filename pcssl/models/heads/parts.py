@@ -19,7 +19,10 @@ from .base import Head
 
 
 class PartHead(Head):
-    """Maps a batch, the backbone's output for it and `[B]` categories to `[points, parts]`."""
+    """Base class of part-segmentation heads.
+
+    `forward` maps a batch, the backbone's output and `[B]` categories to `[points, parts]` logits.
+    """
 
     needs = ("levels",)
 
@@ -31,29 +34,40 @@ class PartHead(Head):
         return {"in_width": backbone.pooled_width, "level_widths": backbone.level_widths}
 
 
-def _carry(level: FeatureLevel, coords: Tensor, sizes: Sequence[int]) -> Tensor:
+def _interpolate(level: FeatureLevel, coords: Tensor, sizes: Sequence[int]) -> Tensor:
     """The level's features, interpolated to other points of the same clouds."""
-    own, theirs = bounds_of(sizes), bounds_of(level.sizes)
-    return ops.interpolate(coords, level.coords, level.features, own, theirs)
+    bounds, level_bounds = bounds_of(sizes), bounds_of(level.sizes)
+    return ops.interpolate(coords, level.coords, level.features, bounds, level_bounds)
 
 
 def _at_points(level: FeatureLevel, batch: PointBatch, point_map: Tensor | None) -> Tensor:
     if point_map is None:
-        return _carry(level, batch.coords, batch.sizes)
+        return _interpolate(level, batch.coords, batch.sizes)
     return level.features.index_select(0, point_map)
 
 
 @MODELS.register_module()
 class PartMLPHead(PartHead):
-    """Every level at every point, beside a vector of the whole cloud. By default Point-MAE's head.
+    """Point-MAE's part-segmentation head: an MLP on each point's local and global features.
 
-    That vector is the pooled one, or the maximum ‖ mean of all levels if the backbone does no more
-    than pool them; then a code of the category.
+    The local features are all levels, interpolated at the point. The global ones are the pooled
+    vector and an embedding of the category.
 
     Args:
-        local_widths: Of an MLP on each point's own features, before the cloud's join them.
-        widths, dropout: Of the MLP after that.
-        coords: Count a point's coordinates among its features.
+        in_width: Width of the input features. A task takes it from the backbone.
+        level_widths: Widths of the backbone's feature levels. A task sets them.
+        pools_levels: Use the maximum and mean of all levels in place of the pooled vector. The task
+            takes it from the backbone.
+        num_categories: Number of object categories. The task sets it.
+        out_width: Number of parts. The task sets it.
+        local_widths: Widths of the MLP on the local features alone.
+        widths: Widths of the MLP on local and global features together.
+        dropout: Dropout rate in that MLP: one value, or one for each layer.
+        category_width: Width of the category's embedding.
+        coords: Add a point's coordinates to its local features.
+        activation: The activation: `relu`, `leaky_relu` or `gelu`.
+        bias: Give the linear layers a bias.
+        loss: Config of `self.loss`. By default `CrossEntropyLoss`.
     """
 
     def __init__(
@@ -77,10 +91,12 @@ class PartMLPHead(PartHead):
             raise PcsslError("model.head.widths needs at least one width.")
         self.pools_levels, self.coords = pools_levels, coords
         self.category = Dense(num_categories, category_width, "leaky_relu", bias=False)
-        self.local = MLP((3 * coords + sum(level_widths), *local_widths), activation, bias)
-        whole_width = (2 * sum(level_widths) if pools_levels else in_width) + category_width
+        self.local = MLP(
+            ((3 if coords else 0) + sum(level_widths), *local_widths), activation, bias
+        )
+        global_width = (2 * sum(level_widths) if pools_levels else in_width) + category_width
         self.joint = MLP(
-            (self.local.out_width + whole_width, *widths), activation, bias, True, dropout
+            (self.local.out_width + global_width, *widths), activation, bias, True, dropout
         )
         self.out = nn.Linear(widths[-1], out_width, bias)
 
@@ -91,33 +107,40 @@ class PartMLPHead(PartHead):
     def forward(self, batch: PointBatch, output: BackboneOutput, categories: Tensor) -> Tensor:
         maps = [output.point_map] + [None] * (len(output.levels) - 1)
         local = [
-            _at_points(*each) for each in zip(output.levels, [batch] * len(maps), maps, strict=True)
+            _at_points(level, batch, rows) for level, rows in zip(output.levels, maps, strict=True)
         ]
         local = self.local(torch.cat([batch.coords, *local] if self.coords else local, dim=1))
 
-        whole = [output.pooled]
+        global_parts = [output.pooled]
         if self.pools_levels:
-            tokens = [level.dense() for level in output.levels]
-            whole = [each.amax(dim=1) for each in tokens] + [each.mean(dim=1) for each in tokens]
-        whole.append(
+            levels = [level.dense() for level in output.levels]
+            global_parts = [tokens.amax(dim=1) for tokens in levels]
+            global_parts += [tokens.mean(dim=1) for tokens in levels]
+        global_parts.append(
             self.category(functional.one_hot(categories, self.category.linear.in_features).float())
         )
 
-        # The cloud's share of the first layer is the same for all its points.
+        # The first layer's term for the global features is computed once a cloud.
         weight, bias = self.joint.first.weight, self.joint.first.bias
-        shared = functional.linear(torch.cat(whole, dim=1), weight[:, self.local.out_width :], bias)
-        joined = functional.linear(local, weight[:, : self.local.out_width]) + batch.per_point(
-            shared
+        shared = functional.linear(
+            torch.cat(global_parts, dim=1), weight[:, self.local.out_width :], bias
         )
-        return self.out(self.joint.finish(joined))
+        joined = functional.linear(local, weight[:, : self.local.out_width])
+        return self.out(self.joint.finish(joined + batch.per_point(shared)))
 
 
 @MODELS.register_module()
 class PropagationHead(PartHead):
-    """PointNet++'s decoder: from the pooled vector through each level to the points.
+    """PointNet++'s part-segmentation head: feature propagation from coarse levels to points.
 
     Args:
-        widths: An MLP for each level, coarse to fine, and one for the points.
+        in_width: Width of the input features. A task takes it from the backbone.
+        level_widths: Widths of the backbone's feature levels. A task sets them.
+        num_categories: Number of object categories. The task sets it.
+        out_width: Number of parts. The task sets it.
+        widths: MLP widths for each level, coarse to fine, and then for the input points.
+        dropout: Dropout rate before the last layer.
+        loss: Config of `self.loss`. By default `CrossEntropyLoss`.
     """
 
     def __init__(
@@ -140,22 +163,24 @@ class PropagationHead(PartHead):
         self.num_categories = num_categories
         # The last skip holds xyz twice, as coordinates and as input features, like the common port.
         skips = (*reversed(level_widths), num_categories + 6)
-        carried = (in_width, *(each[-1] for each in widths))
+        coarse_widths = (in_width, *(mlp_widths[-1] for mlp_widths in widths))
         self.steps = nn.ModuleList(
-            MLP((skip + width, *own))
-            for skip, width, own in zip(skips, carried, widths, strict=False)
+            MLP((skip + width, *mlp_widths))
+            for skip, width, mlp_widths in zip(skips, coarse_widths, widths, strict=False)
         )
-        self.hidden = Dense(carried[-1], carried[-1], dropout=dropout)
-        self.out = nn.Linear(carried[-1], out_width)
+        self.hidden = Dense(coarse_widths[-1], coarse_widths[-1], dropout=dropout)
+        self.out = nn.Linear(coarse_widths[-1], out_width)
 
     def forward(self, batch: PointBatch, output: BackboneOutput, categories: Tensor) -> Tensor:
-        codes = batch.per_point(functional.one_hot(categories, self.num_categories))
-        inputs = torch.cat([codes, batch.coords, batch.coords], dim=1)
+        one_hot = batch.per_point(functional.one_hot(categories, self.num_categories))
+        inputs = torch.cat([one_hot, batch.coords, batch.coords], dim=1)
         skips = [*reversed(output.levels), FeatureLevel(batch.coords, inputs, batch.sizes)]
-        below = FeatureLevel(
+        coarser = FeatureLevel(
             batch.coords.new_zeros(len(batch), 3), output.pooled, (1,) * len(batch)
         )
         for step, skip in zip(self.steps, skips, strict=True):
-            joined = torch.cat([skip.features, _carry(below, skip.coords, skip.sizes)], dim=1)
-            below = skip._replace(features=step(joined))
-        return self.out(self.hidden(below.features))
+            joined = torch.cat(
+                [skip.features, _interpolate(coarser, skip.coords, skip.sizes)], dim=1
+            )
+            coarser = skip._replace(features=step(joined))
+        return self.out(self.hidden(coarser.features))

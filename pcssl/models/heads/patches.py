@@ -1,4 +1,4 @@
-"""The light Transformer that fills in hidden patches."""
+"""The light Transformer that reconstructs masked patches."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -6,8 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from pcssl.errors import PcsslError
-from pcssl.models.attention import transformer_blocks
+from pcssl.models.attention import require_divisible_by_heads, transformer_blocks
 from pcssl.models.backbones import Backbone
 from pcssl.models.backbones.transformer import position_mlp
 from pcssl.models.initialization import init_linear_layers
@@ -18,7 +17,23 @@ from .base import Head
 
 @MODELS.register_module()
 class PatchDecoder(Head):
-    """Works at the encoder's width. The defaults are Point-MAE's."""
+    """Point-MAE's decoder: a Transformer that predicts the points of masked patches.
+
+    Args:
+        in_width: Width of the encoder's tokens, and of the decoder. A task sets it.
+        patch_size: Number of points to predict for a patch. A task sets it.
+        depth: Number of Transformer blocks.
+        num_heads: Number of attention heads.
+        mlp_ratio: Hidden width of a block's MLP, as a multiple of the block's width.
+        drop_path: Stochastic depth rate of the last block. It rises linearly from 0.
+        loss: Config of `self.loss`. By default `ChamferLoss`.
+
+    Example:
+
+        >>> decoder = PatchDecoder(in_width=48, patch_size=32, depth=1)
+        >>> decoder(torch.randn(2, 6, 48), centers=torch.randn(2, 16, 3)).shape
+        torch.Size([2, 10, 32, 3])
+    """
 
     needs = ("patches", "levels")
 
@@ -33,11 +48,7 @@ class PatchDecoder(Head):
         loss: Mapping[str, Any] | None = None,
     ) -> None:
         super().__init__(loss or {"type": "ChamferLoss"})
-        if in_width % num_heads:
-            raise PcsslError(
-                f"The backbone's width ({in_width}) must be a multiple of model.head.num_heads "
-                f"({num_heads})."
-            )
+        require_divisible_by_heads(in_width, num_heads, key="model.head.num_heads")
         self.mask_token = nn.Parameter(0.02 * torch.randn(1, 1, in_width))
         self.position = position_mlp(in_width)
         self.blocks = transformer_blocks(in_width, depth, num_heads, mlp_ratio, drop_path)
@@ -50,15 +61,16 @@ class PatchDecoder(Head):
         return {"in_width": backbone.level_widths[-1], "patch_size": backbone.patch_size}
 
     def forward(self, visible: Tensor, centers: Tensor) -> Tensor:
-        """`[B, G - V, K, 3]` points around the hidden centres.
+        """Predict `[B, G - V, K, 3]` points, relative to the centres of the masked patches.
 
         Args:
             visible: `[B, V, width]` encoded tokens.
-            centers: `[B, G, 3]`: those tokens' centres, then the hidden ones.
+            centers: `[B, G, 3]` centres of the visible patches, followed by those of the masked
+                ones.
         """
-        hidden = centers.shape[1] - visible.shape[1]
-        tokens = torch.cat([visible, self.mask_token.expand(len(visible), hidden, -1)], dim=1)
+        num_masked = centers.shape[1] - visible.shape[1]
+        tokens = torch.cat([visible, self.mask_token.expand(len(visible), num_masked, -1)], dim=1)
         positions = self.position(centers)
         for block in self.blocks:
             tokens = block(tokens + positions)
-        return self.to_points(self.norm(tokens[:, -hidden:])).unflatten(2, (-1, 3))
+        return self.to_points(self.norm(tokens[:, -num_masked:])).unflatten(2, (-1, 3))

@@ -14,10 +14,13 @@ from .classifier import ClassifierHead
 
 @MODELS.register_module()
 class PointHead(ClassifierHead):
-    """`ClassifierHead` on the rows of the finest level. By default it is one linear layer.
+    """A `ClassifierHead` for each point or voxel of the finest level. By default it is linear.
 
     Args:
-        init_std: Draw the last layer's weights from a normal of this deviation, and zero its bias.
+        hidden_widths: Widths of the hidden layers.
+        dropout: Dropout rate after the hidden layers.
+        init_std: Draw the last layer's weights from a normal of this standard deviation, and zero
+            its bias.
     """
 
     needs = ("point_map",)

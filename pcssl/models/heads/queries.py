@@ -18,25 +18,27 @@ from pcssl.registry import MODELS
 from pcssl.runtime.devices import send
 from pcssl.structures import BackboneOutput, Boxes, PointBatch
 
-from .boxes import BoxHead, Candidates, Headings, farthest, voxel_level, with_given
+from .boxes import BoxHead, Candidates, Headings, override_defaults, sample_level, voxel_level
 
-# The paper's for ScanNet.
+# The paper's matching costs and loss weights for ScanNet.
 _COSTS = {"label": 1.0, "giou": 2.0, "center": 0.0, "objectness": 0.0}
 _WEIGHTS = {"label": 1.0, "giou": 1.0, "center": 5.0, "size": 1.0, "bin": 0.1, "residual": 0.5}
-_LEAST_EXTENT = 0.1
-_TOKENS_OF_VOXELS = 1024
+_MIN_EXTENT = 0.1
+_NUM_VOXEL_TOKENS = 1024
 
 
 class Queries(NamedTuple):
-    """With a first axis for the decoder's layers."""
+    """One scene's predictions, from each of the decoder's L layers."""
 
-    classes: Tensor  # [L, Q, classes + 1], of which the last is the background
+    classes: Tensor  # [L, Q, classes + 1] logits, of which the last is the background
     boxes: Tensor  # [L, Q, 7]
     headings: Tensor  # [L, Q, 2 × bins]
     extent: Tensor  # [3], of the scene
 
 
 class _DecoderLayer(nn.Module):
+    """Self-attention (`among`), cross-attention to the tokens (`across`), and an MLP."""
+
     def __init__(self, width: int, num_heads: int, dropout: float) -> None:
         super().__init__()
         self.norms = nn.ModuleList(nn.LayerNorm(width) for _ in range(3))
@@ -48,30 +50,45 @@ class _DecoderLayer(nn.Module):
         )
         self.dropout = nn.Dropout(dropout)
 
-    def forward(self, queries: Tensor, places: Tensor, keys: Tensor, tokens: Tensor) -> Tensor:
-        own = self.norms[0](queries)
-        found = self.among(own + places, own + places, own, need_weights=False)[0]
-        queries = queries + self.dropout(found)
-        found = self.across(self.norms[1](queries) + places, keys, tokens, need_weights=False)[0]
-        queries = queries + self.dropout(found)
+    def forward(self, queries: Tensor, query_pos: Tensor, keys: Tensor, tokens: Tensor) -> Tensor:
+        normed = self.norms[0](queries)
+        attended = self.among(normed + query_pos, normed + query_pos, normed, need_weights=False)[0]
+        queries = queries + self.dropout(attended)
+        attended = self.across(
+            self.norms[1](queries) + query_pos, keys, tokens, need_weights=False
+        )[0]
+        queries = queries + self.dropout(attended)
         return queries + self.dropout(self.mlp(self.norms[2](queries)))
 
 
 @MODELS.register_module()
 class QueryHead(BoxHead):
-    """A Transformer decoder, each of whose queries stands at a token and gives a box or none.
+    """3DETR's detection head: a Transformer decoder whose queries each predict a box or none.
+
+    Queries sit at farthest tokens. `frequencies` holds the Fourier positional embedding, and the
+    module `place` turns that into a query's embedding.
 
     Args:
-        dropout, head_dropout: In the decoder, and in the layers that give the boxes.
+        in_width: Width of the input features. A task takes it from the backbone.
+        level: Index of a voxel backbone's level to read, or None. The task sets it.
+        width: Width of the decoder.
+        depth: Number of decoder layers.
+        num_heads: Number of attention heads.
+        num_queries: Number of object queries.
+        heading_bins: Number of bins into which the yaw is classified.
+        dropout: Dropout rate in the decoder.
+        head_dropout: Dropout rate in the MLPs that predict the boxes.
         reach: How far a centre may lie from its query along each axis, in the data's unit.
-        from_tokens: A query starts from its token's features, and not from 0. That is not in the
+        from_tokens: Start each query from its token's features, not from zero. This is not in the
             paper, and makes short trainings possible.
-        costs: Of the matching: `label`, `giou`, `center` and `objectness`.
-        weights: Of the losses: `label`, `giou`, `center`, `size`, and the heading's `bin` and
-            `residual`.
-        background: The weight of a query without a box in the loss of the classes.
-        projection_depth: The layers between the backbone and the decoder. 3DETR-m has two.
-        block_init: As `PointNet`'s `init`, for the decoder's layers.
+        costs: Weights of the Hungarian matching's costs: `label`, `giou`, `center` and
+            `objectness`.
+        weights: Weights of the losses: `label`, `giou`, `center`, `size`, and the heading's `bin`
+            and `residual`.
+        background: Weight of the background class in the classification loss.
+        projection_depth: Number of layers between the backbone and the decoder. 3DETR-m has two.
+        block_init: Initialisation of the decoder layers, by the names that `PointNet`'s `init`
+            takes.
     """
 
     frequencies: Tensor
@@ -102,8 +119,8 @@ class QueryHead(BoxHead):
         require_share(dropout=dropout)
         if width % math.lcm(2, num_heads):
             raise PcsslError(f"model.head.width must be even and a multiple of {num_heads} heads.")
-        self.costs = with_given(_COSTS, costs, "costs")
-        self.weights = with_given(_WEIGHTS, weights, "weights")
+        self.costs = override_defaults(_COSTS, costs, "costs")
+        self.weights = override_defaults(_WEIGHTS, weights, "weights")
         self.level, self.num_queries, self.from_tokens = level, num_queries, from_tokens
         self.reach, self.background = reach, background
         self.headings = Headings(1 if self.aligned else heading_bins)
@@ -129,75 +146,78 @@ class QueryHead(BoxHead):
 
     def forward(self, batch: PointBatch, output: BackboneOutput) -> Sequence[Queries]:
         if self.level is not None:
-            centers, tokens = farthest(output.levels[self.level], _TOKENS_OF_VOXELS)
+            centers, tokens = sample_level(output.levels[self.level], _NUM_VOXEL_TOKENS)
         else:
             centers, tokens = output.levels[-1].dense_coords(), output.levels[-1].dense()
         low, high = (
             torch.segment_reduce(batch.coords, end, offsets=batch.offsets) for end in ("min", "max")
         )
-        extent = (high - low).clamp(min=_LEAST_EXTENT)
-        shares = (centers - low[:, None]) / extent[:, None]
-        angles = 2 * math.pi * (shares[..., None] * self.frequencies).sum(dim=2)
-        codes, tokens = torch.cat([angles.sin(), angles.cos()], dim=2), self.project(tokens).float()
+        extent = (high - low).clamp(min=_MIN_EXTENT)
+        normalized = (centers - low[:, None]) / extent[:, None]
+        angles = 2 * math.pi * (normalized[..., None] * self.frequencies).sum(dim=2)
+        positions, tokens = (
+            torch.cat([angles.sin(), angles.cos()], dim=2),
+            self.project(tokens).float(),
+        )
 
-        chosen = ops.farthest_point_sample(centers, self.num_queries)
-        places, keys = self.place(gather(codes, chosen)), tokens + codes
-        queries, states = gather(tokens, chosen) * self.from_tokens, []
+        query_indices = ops.farthest_point_sample(centers, self.num_queries)
+        query_pos, keys = self.place(gather(positions, query_indices)), tokens + positions
+        queries, states = gather(tokens, query_indices) * self.from_tokens, []
         for layer in self.layers:
-            states.append(queries := layer(queries, places, keys, tokens))
+            states.append(queries := layer(queries, query_pos, keys, tokens))
         hidden = self.norm(torch.stack(states, dim=1))
-        classes, offsets, sizes, headings = (each(hidden).float() for each in self.outputs)
+        classes, offsets, sizes, headings = (mlp(hidden).float() for mlp in self.outputs)
         parts = [
-            gather(centers, chosen)[:, None] + self.reach * (2 * offsets.sigmoid() - 1),
+            gather(centers, query_indices)[:, None] + self.reach * (2 * offsets.sigmoid() - 1),
             sizes.sigmoid() * extent[:, None, None],
             self.headings.decode(headings)[..., None],
         ]
         return list(map(Queries, classes, torch.cat(parts, dim=3), headings, extent))
 
     @torch.no_grad()
-    def match(self, answers: Queries, truth: Boxes) -> Tensor:
-        """`[3, matches]`: their layers, queries and true boxes, at the least cost in each layer."""
+    def match(self, predictions: Queries, gt_boxes: Boxes) -> Tensor:
+        """Hungarian matching in each layer. Returns `[3, matches]` layer, query and box indices."""
         from scipy.optimize import linear_sum_assignment
 
-        chances, boxes = answers.classes.softmax(dim=2), answers.boxes[:, :, None]
+        probabilities, boxes = predictions.classes.softmax(dim=2), predictions.boxes[:, :, None]
         terms = {
-            "label": -chances[..., truth.labels],
-            "giou": -ops.box_giou(boxes, truth.values),
-            "center": ((boxes[..., :3] - truth.centers) / answers.extent).abs().sum(dim=3),
-            "objectness": chances[..., -1:] - 1,
+            "label": -probabilities[..., gt_boxes.labels],
+            "giou": -ops.box_giou(boxes, gt_boxes.values),
+            "center": ((boxes[..., :3] - gt_boxes.centers) / predictions.extent).abs().sum(dim=3),
+            "objectness": probabilities[..., -1:] - 1,
         }
         costs: Any = sum(weight * terms[name] for name, weight in self.costs.items())
         matches = [
             (layer, *pair)
-            for layer, own in enumerate(costs.nan_to_num(0, 0, 0).cpu().numpy())
-            for pair in zip(*linear_sum_assignment(own), strict=True)
+            for layer, layer_costs in enumerate(costs.nan_to_num(0, 0, 0).cpu().numpy())
+            for pair in zip(*linear_sum_assignment(layer_costs), strict=True)
         ]
-        return send(matches, chances.device, torch.long).view(-1, 3).T
+        return send(matches, probabilities.device, torch.long).view(-1, 3).T
 
-    def losses(self, answers: Queries, truth: Boxes) -> dict[str, Tensor]:
-        """Summed over the layers."""
-        layers, queries, owners = self.match(answers, truth)
-        own, boxes = truth[owners], answers.boxes[layers, queries]
-        labels = owners.new_full(answers.classes.shape[:2], self.num_classes)
-        labels[layers, queries] = own.labels
+    def losses(self, predictions: Queries, gt_boxes: Boxes) -> dict[str, Tensor]:
+        """The set-prediction losses, summed over the decoder's layers."""
+        layers, queries, gt_indices = self.match(predictions, gt_boxes)
+        matched, boxes = gt_boxes[gt_indices], predictions.boxes[layers, queries]
+        labels = gt_indices.new_full(predictions.classes.shape[:2], self.num_classes)
+        labels[layers, queries] = matched.labels
         weights = send([1.0] * self.num_classes + [self.background], labels.device)
-        errors = (boxes - own.values)[:, :6].abs() / answers.extent.repeat(2)
-        bins, residuals = self.headings.losses(answers.headings[layers, queries], own.yaws)
+        errors = (boxes - matched.values)[:, :6].abs() / predictions.extent.repeat(2)
+        bins, residuals = self.headings.losses(predictions.headings[layers, queries], matched.yaws)
         sums = {
-            "giou": (1 - ops.box_giou(boxes, own.values)).sum(),
+            "giou": (1 - ops.box_giou(boxes, matched.values)).sum(),
             "center": errors[:, :3].sum(),
             "size": errors[:, 3:].sum(),
             "bin": bins,
             "residual": residuals,
         }
-        losses = {name: total / max(1, len(truth)) for name, total in sums.items()}
+        losses = {name: total / max(1, len(gt_boxes)) for name, total in sums.items()}
         losses["label"] = len(labels) * functional.cross_entropy(
-            answers.classes.mT, labels, weights
+            predictions.classes.mT, labels, weights
         )
         return {f"{name}_loss": self.weights[name] * value for name, value in losses.items()}
 
-    def decode(self, answers: Queries) -> Candidates:
-        chances = answers.classes[-1].softmax(dim=1)
-        classes, objectness = chances[:, :-1], 1 - chances[:, -1]
-        boxes = Boxes(answers.boxes[-1], classes.argmax(dim=1), objectness)
+    def decode(self, predictions: Queries) -> Candidates:
+        probabilities = predictions.classes[-1].softmax(dim=1)
+        classes, objectness = probabilities[:, :-1], 1 - probabilities[:, -1]
+        boxes = Boxes(predictions.boxes[-1], classes.argmax(dim=1), objectness)
         return Candidates(boxes, classes * objectness[:, None])

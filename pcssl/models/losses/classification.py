@@ -8,10 +8,16 @@ from pcssl.registry import MODELS
 
 @MODELS.register_module()
 class CrossEntropyLoss(nn.Module):
-    """`[N, classes]` logits against `[N]` labels.
+    """Cross-entropy of `[N, classes]` logits against `[N]` labels.
 
     Args:
-        smoothing: The probability that the wrong classes share, as in Point-BERT and DGCNN.
+        smoothing: Label smoothing: the probability that the wrong classes share, as in Point-BERT
+            and DGCNN.
+
+    Example:
+
+        >>> CrossEntropyLoss(smoothing=0.2)(torch.zeros(3, 2), torch.tensor([0, 1, 1]))  # ln 2
+        tensor(0.6931)
     """
 
     def __init__(self, smoothing: float = 0.0) -> None:
@@ -26,6 +32,6 @@ class CrossEntropyLoss(nn.Module):
                 'model.head.loss=dict(type="MSELoss").'
             )
         classes = logits.shape[1]
-        # torch spreads its share over the true class too.
+        # PyTorch's label_smoothing is spread over all classes, the true one included.
         spread = min(1.0, self.smoothing * classes / max(1, classes - 1))
         return nn.functional.cross_entropy(logits.float(), labels, label_smoothing=spread)

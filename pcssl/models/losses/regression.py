@@ -8,7 +8,13 @@ from pcssl.registry import MODELS
 
 @MODELS.register_module()
 class MSELoss(nn.Module):
-    """The mean squared difference."""
+    """Mean squared error between two tensors of the same shape.
+
+    Example:
+
+        >>> MSELoss()(torch.zeros(2), torch.tensor([1.0, 3.0]))
+        tensor(5.)
+    """
 
     def forward(self, prediction: Tensor, target: Tensor) -> Tensor:
         return nn.functional.mse_loss(prediction.float(), target.float())
@@ -16,10 +22,16 @@ class MSELoss(nn.Module):
 
 @MODELS.register_module()
 class ChamferLoss(nn.Module):
-    """Between `[B, N, 3]` and `[B, M, 3]`.
+    """Chamfer distance between `[B, N, 3]` and `[B, M, 3]` clouds.
 
     Args:
-        squared: `pcssl.ops.chamfer_distance`. Else the mean plain distance each way, averaged.
+        squared: Sum the mean squared distances of both directions (Chamfer-L2). If false, average
+            the mean Euclidean distances (Chamfer-L1).
+
+    Example:
+
+        >>> ChamferLoss()(torch.zeros(1, 4, 3), torch.ones(1, 5, 3))
+        tensor(6.)
     """
 
     def __init__(self, squared: bool = True) -> None:

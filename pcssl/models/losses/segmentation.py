@@ -9,10 +9,17 @@ from pcssl.registry import MODELS
 
 @MODELS.register_module()
 class SegmentationLoss(nn.Module):
-    """`[N, classes]` logits against `[N]` labels, of which -1 is none. Without any, it is 0.
+    """Cross-entropy of `[N, classes]` logits against `[N]` point labels, ignoring label -1.
+
+    It is 0 if no point has a label.
 
     Args:
         lovasz: The weight of the Lovász-softmax loss (Berman et al., 2018) beside cross-entropy.
+
+    Example:
+
+        >>> SegmentationLoss()(torch.zeros(3, 2), torch.tensor([0, 1, -1]))  # ln 2
+        tensor(0.6931)
     """
 
     def __init__(self, lovasz: float = 0.0) -> None:
@@ -20,22 +27,24 @@ class SegmentationLoss(nn.Module):
         self.lovasz = lovasz
 
     def forward(self, logits: Tensor, labels: Tensor) -> Tensor:
-        logits, known = logits.float(), labels >= 0
+        logits, is_labelled = logits.float(), labels >= 0
         total = functional.cross_entropy(logits, labels, ignore_index=-1, reduction="sum")
-        loss = total / known.sum().clamp(min=1)
+        loss = total / is_labelled.sum().clamp(min=1)
         if self.lovasz:
-            loss = loss + self.lovasz * _lovasz(logits[known].softmax(dim=1), labels[known])
+            loss = loss + self.lovasz * _lovasz(
+                logits[is_labelled].softmax(dim=1), labels[is_labelled]
+            )
         return loss
 
 
 def _lovasz(probabilities: Tensor, labels: Tensor) -> Tensor:
     """The convex extension of 1 - IoU, as a mean over the classes that are present."""
     present = labels.unique()
-    truth = (labels == present[:, None]).float()
-    errors, order = (truth - probabilities.T[present]).abs().sort(dim=1, descending=True)
-    truth = truth.gather(1, order)
-    sizes = truth.sum(dim=1, keepdim=True)
-    # The loss in IoU if the worst so many points were wrong.
-    lost = 1 - (sizes - truth.cumsum(dim=1)) / (sizes + (1 - truth).cumsum(dim=1))
-    steps = lost.diff(dim=1, prepend=torch.zeros_like(sizes))
+    one_hot = (labels == present[:, None]).float()
+    errors, order = (one_hot - probabilities.T[present]).abs().sort(dim=1, descending=True)
+    one_hot = one_hot.gather(1, order)
+    sizes = one_hot.sum(dim=1, keepdim=True)
+    # Column k holds 1 - IoU if the k + 1 points with the largest errors are misclassified.
+    jaccard_losses = 1 - (sizes - one_hot.cumsum(dim=1)) / (sizes + (1 - one_hot).cumsum(dim=1))
+    steps = jaccard_losses.diff(dim=1, prepend=torch.zeros_like(sizes))
     return (errors * steps).sum() / max(1, len(present))

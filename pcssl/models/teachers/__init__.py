@@ -1,4 +1,4 @@
-"""Pictures of clouds, and the pretrained image models that look at them."""
+"""Rendered views of clouds, and the frozen pretrained image models that encode them."""
 
 from .album import Album, Viewer
 from .frozen import Frozen, loading_pretrained

@@ -1,4 +1,4 @@
-"""A dataset's pictures, and what a frozen network makes of each."""
+"""The cache of a frozen teacher's features of a dataset's pictures."""
 
 from collections.abc import Callable
 from typing import Protocol
@@ -14,28 +14,32 @@ from pcssl.structures import PointBatch
 
 from .pictures import Pictures
 
-_PICTURES_AT_ONCE = 64
+_ENCODE_BATCH_SIZE = 64
 
 
 class Viewer(Protocol):
-    """The part of a teacher that depends on the picture alone."""
+    """An image encoder: the part of a teacher whose output depends on the picture alone."""
 
     @property
     def fingerprint(self) -> str | None:
-        """Covers everything else that changes `encode`; None if that is not worth caching."""
+        """A digest of the weights and settings behind `encode`, or None not to cache its output."""
 
     def encode(self, pictures: Tensor) -> Tensor:
-        """`[n, 3, S, S]` from 0 to 1, to `[n, ...]`. They are all views of a few clouds in turn."""
+        """Encode `[n, 3, S, S]` pictures in 0 to 1 as `[n, ...]`. A cloud's views are adjacent."""
 
 
 class Album:
-    """Draws and encodes each picture once. Only edited pictures are encoded during training.
+    """A cache of teacher features: each picture of a dataset is rendered and encoded once.
 
-    Encodings are cached on disk under the pictures' own bytes, so no change of data, camera or
-    renderer can meet a stale one.
+    Only edited pictures are encoded during training. The features are also cached on disk, keyed by
+    the pictures' bytes, so a change of data, camera or renderer never finds stale ones.
 
     Args:
-        mirrored, edited: Whether `look_up` will be given a `mirror`, and an `edit`.
+        dataset: The clouds.
+        pictures: Renders or loads their views.
+        viewer: Encodes the views.
+        mirrored: Also encode the flipped pictures, so that `look_up` can take a `mirror`.
+        edited: Keep the pictures in memory, so that `look_up` can take an `edit`.
     """
 
     def __init__(
@@ -48,20 +52,17 @@ class Album:
     ) -> None:
         self.viewer = viewer
         key, device = viewer.fingerprint, default_device()
-        drawn, encoded = [], []
+        rendered, encoded = [], []
         for batch in ordered_batches(dataset, "pictures"):
-            own = pictures(batch.to(device))
+            views = pictures(batch.to(device))
             if key is None or edited:
-                drawn.append(own.cpu())
+                rendered.append(views.cpu())
             if key is not None:
-                sides = (own, own.flip(-1)) if mirrored else (own,)
-                encoded.append(torch.stack([self._cached(key, side) for side in sides], dim=1))
-        self.pictures = (
-            torch.cat(gather_shards(drawn)) if key is None or edited else None
-        )  # [N, V, 3, S, S]
-        self.encoded = (
-            None if key is None else torch.cat(gather_shards(encoded))
-        )  # [N, sides, V, ...]
+                flips = (views, views.flip(-1)) if mirrored else (views,)
+                encoded.append(torch.stack([self._cached(key, flip) for flip in flips], dim=1))
+        # [N, V, 3, S, S], and [N, flips, V, ...]
+        self.pictures = torch.cat(gather_shards(rendered)) if key is None or edited else None
+        self.encoded = None if key is None else torch.cat(gather_shards(encoded))
 
     def look_up(
         self,
@@ -69,10 +70,12 @@ class Album:
         mirror: Tensor | None = None,
         edit: Callable[[Tensor], Tensor] | None = None,
     ) -> Tensor:
-        """`[B, V, ...]`: the encodings, of pictures that are mirrored and then edited.
+        """`[B, V, ...]` features of the batch's pictures.
 
         Args:
-            mirror: `[B]` on the CPU, where the album lies.
+            mirror: `[B]` booleans on the CPU: which clouds' pictures to flip horizontally.
+            edit: Changes the `[B, V, 3, S, S]` uint8 pictures after that, and before they are
+                encoded.
         """
         rows, device = torch.tensor(batch.indices), batch.coords.device
         if edit is None and self.encoded is not None:
@@ -88,6 +91,6 @@ class Album:
         return cached(fingerprint(key, arithmetic, pictures), lambda: self._encode(pictures))
 
     def _encode(self, pictures: Tensor) -> Tensor:
-        parts = pictures.split(max(1, _PICTURES_AT_ONCE // pictures.shape[1]))
+        parts = pictures.split(max(1, _ENCODE_BATCH_SIZE // pictures.shape[1]))
         encoded = [self.viewer.encode(part.flatten(0, 1) / 255) for part in parts]
         return torch.cat(encoded).unflatten(0, pictures.shape[:2])

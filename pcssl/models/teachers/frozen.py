@@ -14,10 +14,10 @@ M = TypeVar("M", bound=nn.Module)
 
 
 class Frozen(nn.Module, Generic[M]):
-    """Holds a network that can be reloaded from a named source, outside the module tree.
+    """A frozen pretrained network, which is kept outside the module tree.
 
-    It follows its owner between devices, and nothing else reaches it: not `train`, not an
-    optimiser, not DDP, not a checkpoint.
+    It moves between devices with its owner. `train()`, optimisers, DDP and checkpoints do not reach
+    it, so it must be reloadable from a named source.
     """
 
     def __init__(self, network: M) -> None:
@@ -30,7 +30,7 @@ class Frozen(nn.Module, Generic[M]):
 
     @cached_property
     def fingerprint(self) -> str:
-        """Changes whenever a weight does."""
+        """A digest of the network's weights."""
         return fingerprint(*self.network.state_dict().values())
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
@@ -54,7 +54,7 @@ def loading_pretrained(name: str, key: str) -> Iterator[None]:
 
 
 def require_all_weights(loading_info: dict[str, Any]) -> None:
-    """Hugging Face's loaders only warn when they fill gaps with random weights."""
+    """Raise on missing tensors, which Hugging Face's loaders fill at random with only a warning."""
     gaps = [*loading_info["missing_keys"], *loading_info["mismatched_keys"]]
     if gaps:
         raise ValueError(f"its files lack {len(gaps)} tensors, such as {gaps[0]}")

@@ -23,10 +23,14 @@ _POOLING_VERSION = 2
 
 
 class ImageModel(nn.Module):
-    """`[B, 3, H, W]` pictures from 0 to 1, to `[B, D]`. Pictures are normalised, never cropped.
+    """Base class of frozen image encoders, from `[B, 3, H, W]` in 0 to 1 to `[B, D]`.
+
+    Pictures are normalised, and never cropped. A subclass writes `extract`.
 
     Args:
-        settings: Everything besides weights and normalisation that changes the features.
+        network: The pretrained network.
+        mean, std: The normalisation of each colour channel.
+        settings: Describes all else that changes the features, for the key of the cache.
     """
 
     compiled_methods = ("forward",)
@@ -56,12 +60,17 @@ class ImageModel(nn.Module):
         return self.extract((pictures - self.mean) / self.std).float()
 
     def extract(self, pixels: Tensor) -> Tensor:
+        """`[B, D]` features of normalised `[B, 3, H, W]` pixels."""
         raise NotImplementedError
 
 
 @MODELS.register_module()
 class TimmModel(ImageModel):
-    """The pooled feature of a timm model, given by timm's name, its hub name or a folder."""
+    """A frozen timm model, which gives its pooled feature.
+
+    Args:
+        name: The model's name in timm, its hub name, or a folder.
+    """
 
     def __init__(self, name: str) -> None:
         import timm
@@ -94,15 +103,14 @@ class TimmModel(ImageModel):
 
 @MODELS.register_module()
 class TransformersModel(ImageModel):
-    """An image model of the transformers library, by hub name or folder.
-
-    Of CLIP or SigLIP, it is the image tower.
+    """A frozen image model of the transformers library. Of CLIP or SigLIP, the image tower.
 
     Args:
+        name: The model's hub name, or a folder.
         pool: `class` takes the class token. A model without one gives its own pooled feature
-            (SigLIP's attention head), or else the mean. `mean` averages the patches, without
-            class, distillation or register tokens. A convolutional network is always averaged
-            over positions.
+            (SigLIP's attention head), or else the mean. `mean` averages the patches, without class,
+            distillation or register tokens. A convolutional network is always averaged over
+            positions.
         blocks: Run only this many of a Transformer's blocks.
     """
 
@@ -140,17 +148,17 @@ class TransformersModel(ImageModel):
 
     @torch.no_grad()
     def with_map(self, pictures: Tensor) -> tuple[Tensor, Tensor]:
-        """The features of square pictures, and those of their parts as `[B, D, rows, columns]`."""
+        """`[B, D]` pooled features of square pictures, and their `[B, D, rows, columns]` map."""
         if self.config.model_type in MERGING:
             raise PcsslError(
                 "The teacher merges its patches, so their places are unknown. Choose another, or "
                 "set model.patch_head=None."
             )
-        pooled, parts = self._features((pictures - self.mean) / self.std, torch.float32)
-        if parts.ndim == 4:
-            return pooled, parts
+        pooled, patches = self._features((pictures - self.mean) / self.std, torch.float32)
+        if patches.ndim == 4:
+            return pooled, patches
         side = pictures.shape[-1] // self.patch_size
-        return pooled, parts.mT.unflatten(2, (side, side))
+        return pooled, patches.mT.unflatten(2, (side, side))
 
     def _features(self, pixels: Tensor, dtype: torch.dtype | None = None) -> tuple[Tensor, Tensor]:
         """The pooled feature, and the patches `[B, N, D]` or the map `[B, D, rows, columns]`."""
@@ -183,19 +191,25 @@ class TransformersModel(ImageModel):
 
 @MODELS.register_module()
 class CLIPImageTower(ImageModel):
-    """CLIP's embedding, in the space that it shares with text. `name` holds CLIP, or this tower."""
+    """CLIP's frozen image tower, with the projection into the space that it shares with text.
+
+    Args:
+        name: The hub name or folder of a whole CLIP model, or of its image tower.
+    """
 
     def __init__(self, name: str) -> None:
         import transformers
 
-        whole = read_config(name)
-        config = getattr(whole, "vision_config", whole)
+        full_config = read_config(name)
+        config = getattr(full_config, "vision_config", full_config)
         if config.model_type != "clip_vision_model":
             raise PcsslError(
-                f"{name} is a {whole.model_type}, not CLIP. Set "
+                f"{name} is a {full_config.model_type}, not CLIP. Set "
                 "model.teacher.type=TransformersModel."
             )
-        config.projection_dim = whole.projection_dim  # the tower's own copy may be a stale default
+        config.projection_dim = (
+            full_config.projection_dim
+        )  # the tower's own copy may be a stale default
         with loading_pretrained(name, _CONFIG_KEY):
             network = load_transformers_model(
                 transformers.CLIPVisionModelWithProjection, name, config
@@ -208,20 +222,20 @@ class CLIPImageTower(ImageModel):
 
 
 def read_config(name: str, key: str = _CONFIG_KEY) -> Any:
-    """The model's config, without any of the ways in which it could ask for code from the hub."""
+    """Load a model's config, and turn off every option that could fetch code from the hub."""
     from transformers import AutoConfig
 
     with loading_pretrained(name, key):
         config = AutoConfig.from_pretrained(name, trust_remote_code=False)
-        for each in (config, *(getattr(config, f"{e}_config", config) for e in ("vision", "text"))):
-            if getattr(each, "quantization_config", None):
+        for part in (config, *(getattr(config, f"{e}_config", config) for e in ("vision", "text"))):
+            if getattr(part, "quantization_config", None):
                 raise ValueError("it is quantised, for which transformers may download kernels")
-            each._attn_implementation = each._experts_implementation = None  # may name a kernel
+            part._attn_implementation = part._experts_implementation = None  # may name a kernel
     return config
 
 
 def load_transformers_model(
-    kind: Any, name: str, config: Any, reads: str = "pixel_values"
+    model_class: Any, name: str, config: Any, reads: str = "pixel_values"
 ) -> nn.Module:
     from transformers import logging
 
@@ -230,7 +244,7 @@ def load_transformers_model(
     if not sys.stderr.isatty():
         logging.disable_progress_bar()
     try:
-        network, info = kind.from_pretrained(
+        network, info = model_class.from_pretrained(
             name,
             config=config,
             dtype=torch.float32,

@@ -21,14 +21,17 @@ _FILTERS = {"bilinear": Image.Resampling.BILINEAR, "bicubic": Image.Resampling.B
 
 @MODELS.register_module()
 class Pictures:
-    """Fixed views of each cloud.
+    """Fixed views of each cloud, rendered from its points or read from stored renders.
 
     Args:
-        views: (azimuth, elevation) in degrees.
-        relief: See `pcssl.ops.render`.
+        size: Side of a picture, in pixels.
+        views: The (azimuth, elevation) of each camera, in degrees.
+        relief: Fraction of the shading that comes from lighting the surface. The rest comes from
+            depth.
         folder: Real renders in ULIP's layout, `<id>/<id>_r_<azimuth>.png`. Each view takes the
             nearest stored azimuth.
-        x_rays: Further views, after those, which are always drawn: see `pcssl.ops.x_ray`.
+        x_rays: The (azimuth, elevation) of further views that show point density. `pcssl.ops.x_ray`
+            always renders them from the points.
         interpolation: How real renders are resized: `bilinear` or `bicubic`.
     """
 
@@ -42,13 +45,13 @@ class Pictures:
         interpolation: str = "bilinear",
     ) -> None:
         require_choice("model.pictures.interpolation", interpolation, _FILTERS)
-        for name, own in (("views", views), ("x_rays", x_rays)):
-            pairs = isinstance(own, Sequence) and all(
-                isinstance(view, Sequence) and len(view) == 2 for view in own
+        for name, angles in (("views", views), ("x_rays", x_rays)):
+            are_pairs = isinstance(angles, Sequence) and all(
+                isinstance(view, Sequence) and len(view) == 2 for view in angles
             )
-            if not pairs or not (views or x_rays):
+            if not are_pairs or not (views or x_rays):
                 raise PcsslError(
-                    f"model.pictures.{name} must list (azimuth, elevation) pairs, not {own!r}."
+                    f"model.pictures.{name} must list (azimuth, elevation) pairs, not {angles!r}."
                 )
         self.size, self.views, self.relief, self.x_rays = size, views, relief, x_rays
         self.interpolation = interpolation
@@ -63,7 +66,7 @@ class Pictures:
             )
 
     def fingerprint(self, ids: Sequence[str]) -> str:
-        """Of these samples' stored renders, by name and size, since there may be a million."""
+        """A digest of these samples' renders. It reads only names and sizes, as there are many."""
         paths = (path for name in ids for path in self._paths(name))
         return fingerprint(" ".join(f"{path.name}:{path.stat().st_size}" for path in paths))
 
@@ -76,15 +79,15 @@ class Pictures:
         return torch.stack(views, dim=1)
 
     def pick(self, batch: PointBatch, views: Sequence[int]) -> Tensor:
-        """`[B, 3, size, size]` uint8: of each cloud, the view with that number."""
+        """`[B, 3, size, size]` uint8: one view of each cloud, by the indices `views`."""
         first_x_ray = len(self) - len(self.x_rays)
         if max(views) < first_x_ray:
-            return self._from_outside(batch, views)
+            return self._surface_views(batch, views)
         pictures = []
         for row, view in enumerate(views):
             cloud = batch.select([row])
             if view < first_x_ray:
-                pictures.append(self._from_outside(cloud, [view]))
+                pictures.append(self._surface_views(cloud, [view]))
             else:
                 camera = ops.Camera.orbit(*self.x_rays[view - first_x_ray])
                 drawn = ops.x_ray(cloud.coords[None], camera, self.size)
@@ -92,17 +95,17 @@ class Pictures:
         return torch.cat(pictures)
 
     def locate(self, points: Tensor) -> Tensor:
-        """`[B, views, M, 2]`: where `[B, M, 3]` points are drawn, as `grid_sample` counts."""
-        places = []
+        """Project `[B, M, 3]` points into each view, as `[B, views, M, 2]` for `grid_sample`."""
+        projections = []
         for view, angles in enumerate([*self.views, *self.x_rays]):
             camera = ops.Camera.orbit(*angles)
             frame = send(np.vstack([camera.eye, camera.axes()]), points.device, torch.float32)
-            seen = ((points - frame[0])[:, :, None] * frame[1:]).sum(dim=3)
-            scale = camera.focal_length(2) / seen[..., 2:] if view < len(self.views) else 1
-            places.append(seen[..., :2] * scale)
-        return torch.stack(places, dim=1)
+            in_camera = ((points - frame[0])[:, :, None] * frame[1:]).sum(dim=3)
+            scale = camera.focal_length(2) / in_camera[..., 2:] if view < len(self.views) else 1
+            projections.append(in_camera[..., :2] * scale)
+        return torch.stack(projections, dim=1)
 
-    def _from_outside(self, batch: PointBatch, views: Sequence[int]) -> Tensor:
+    def _surface_views(self, batch: PointBatch, views: Sequence[int]) -> Tensor:
         if self.folder is not None:
             stored = [
                 self._read(self._paths(name)[view])

@@ -51,7 +51,7 @@ def patch_span(config: Any, num_tokens: int, height: int, width: int) -> slice:
 
 
 def class_feature(config: Any, output: Any, patches: slice) -> Tensor:
-    """`[B, D]`: the class token, or what stands for the whole picture in a model without one."""
+    """`[B, D]`: the class token, or else the model's pooled output, or else the mean patch."""
     tokens = output.last_hidden_state
     if patches.start > 0:
         return tokens[:, : getattr(config, "n_cls_tokens", 1)].mean(dim=1)  # Pixio has several
