@@ -66,17 +66,10 @@ class MLP(nn.Module):
     ) -> None:
         super().__init__()
         count = len(widths) - 1
-        settings = zip(
-            _per_layer(bias, count, "bias"), _per_layer(dropout, count, "dropout"), strict=True
-        )
-        self.layers = nn.Sequential(
-            *(
-                Dense(in_width, out_width, activation, has_bias, norm, rate)
-                for (in_width, out_width), (has_bias, rate) in zip(
-                    pairwise(widths), settings, strict=True
-                )
-            )
-        )
+        biases, rates = _per_layer(bias, count, "bias"), _per_layer(dropout, count, "dropout")
+        self.layers = nn.Sequential()
+        for layer_widths, has_bias, rate in zip(pairwise(widths), biases, rates, strict=True):
+            self.layers.append(Dense(*layer_widths, activation, has_bias, norm, rate))
         self.out_width = widths[-1]
 
     def forward(self, values: Tensor) -> Tensor:

@@ -68,11 +68,10 @@ def import_classifier(state: Mapping[str, Tensor]) -> Checkpoint:
     preprocessing: list[dict[str, Any]] = [{"type": "SampleFarthestPoints", "count": 2048}]
     if not is_scanobjectnn:
         preprocessing = [_UNIT_BALL, {"type": "SampleFarthestPoints", "count": 1024, "pool": 1200}]
+    num_patches = 128 if is_scanobjectnn else 64
     model = {
         "type": "Classification",
-        "backbone": backbone_of(
-            state, num_patches=128 if is_scanobjectnn else 64, class_token=True
-        ),
+        "backbone": backbone_of(state, num_patches=num_patches, class_token=True),
         "head": {"type": "ClassifierHead"},
         "num_classes": num_classes,
         "augmentations": [  # for voting
@@ -82,9 +81,8 @@ def import_classifier(state: Mapping[str, Tensor]) -> Checkpoint:
     }
     class_names = {len(names): names for names in (MODELNET10, MODELNET40, SCANOBJECTNN)}
     weights = rename(state, transformer_names() | _CLASSIFIER)
-    return Checkpoint(
-        model, weights, preprocessing, up_axis="y", classes=class_names.get(num_classes, [])
-    )
+    classes = class_names.get(num_classes, [])
+    return Checkpoint(model, weights, preprocessing, up_axis="y", classes=classes)
 
 
 def import_part_segmenter(state: Mapping[str, Tensor]) -> Checkpoint:

@@ -63,7 +63,7 @@ class DepthContrast(SceneTask):
         )
         require_share(momentum=momentum)
         self.frame = [TRANSFORMS.build_as(Augmentation, config, "model.frame") for config in frame]
-        self.partner = partner and MODELS.build_as(Backbone, partner, "model.partner")
+        self.partner = MODELS.build_as(Backbone, partner, "model.partner") if partner else None
         widths = [net.pooled_width for net in (self.backbone, self.partner) if net]
         self.heads = nn.ModuleList(
             MODELS.build_as(Head, head, "model.head", in_width=in_width, out_width=width)

@@ -1,6 +1,7 @@
 """From the features of both clouds to each point's transformation."""
 
 from collections.abc import Mapping, Sequence
+from itertools import pairwise
 from typing import Any
 
 import torch
@@ -18,7 +19,8 @@ from pcssl.registry import MODELS
 class _EdgeConvs(nn.Module):
     def __init__(self, widths: Sequence[int], k: int) -> None:
         super().__init__()
-        self.k, self.convs = k, nn.ModuleList(map(EdgeConv, widths, ([e] for e in widths[1:])))
+        self.k = k
+        self.convs = nn.ModuleList(EdgeConv(before, [after]) for before, after in pairwise(widths))
 
     def forward(self, features: Tensor) -> Tensor:
         for conv in self.convs:

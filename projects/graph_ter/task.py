@@ -76,11 +76,9 @@ class GraphTER(Task):
             view = view.take((order + view.offsets[:-1, None]).flatten())
         points, (size, limit) = view.dense(), _KINDS[self.kind]
         count = math.ceil(self.share * points.shape[1])
-        parameters = generator.uniform(-limit, limit, 1 if self.isotropic else count, size)
-        after = torch.cat(
-            [moved(points[:, :count], parameters, self.kind), points[:, count:]], dim=1
-        )
-        return view, replace(view, coords=after.flatten(0, 1)), parameters.expand(-1, count, -1)
+        params = generator.uniform(-limit, limit, 1 if self.isotropic else count, size)
+        after = torch.cat([moved(points[:, :count], params, self.kind), points[:, count:]], dim=1)
+        return view, replace(view, coords=after.flatten(0, 1)), params.expand(-1, count, -1)
 
     def predict(self, before: PointBatch, after: PointBatch, count: int) -> Tensor:
         nodes = None if self.decode_all else count
@@ -91,14 +89,12 @@ class GraphTER(Task):
         return self.head(*features)[:, :count]
 
     def loss(self, batch: PointBatch, generator: BatchGenerator) -> dict[str, Tensor]:
-        before, after, parameters = self.pair(self.augment(batch, generator), generator)
-        return {
-            "loss": self.head.loss(self.predict(before, after, parameters.shape[1]), parameters)
-        }
+        before, after, params = self.pair(self.augment(batch, generator), generator)
+        return {"loss": self.head.loss(self.predict(before, after, params.shape[1]), params)}
 
     def illustrate(self, view: PointBatch, generator: BatchGenerator) -> Illustration:
-        before, after, parameters = self.pair(view, generator)
-        chosen, rest = before.dense().tensor_split([count := parameters.shape[1]], dim=1)
+        before, after, params = self.pair(view, generator)
+        chosen, rest = before.dense().tensor_split([count := params.shape[1]], dim=1)
         predicted = moved(chosen, self.predict(before, after, count), self.kind)
         parts = {"before": chosen, "after": after.dense()[:, :count], "guessed": predicted}
         return Illustration(

@@ -72,9 +72,11 @@ class LatentGAN(Task):
         stored, device = Checkpoint.load(self.autoencoder), default_device()
         for name in ("backbone", "head"):
             load_strictly(self.get_submodule(name), stored.part(name), self.autoencoder)
-        views = (from_z_up(e.to(device), self.up_axis) for e in ordered_batches(dataset, "codes"))
+        local_codes = []
         with autocast(device, torch.float32):
-            local_codes = [self.head.narrow(self.backbone.frozen_features(e)).cpu() for e in views]
+            for batch in ordered_batches(dataset, "codes"):
+                pooled = self.backbone.frozen_features(from_z_up(batch.to(device), self.up_axis))
+                local_codes.append(self.head.narrow(pooled).cpu())
         codes = torch.cat(gather_shards(local_codes)).to(device)
         self.mean.copy_(codes.mean(dim=0))
         self.deviation.copy_(codes.std(dim=0, correction=0).clamp(min=1e-6))
@@ -88,9 +90,8 @@ class LatentGAN(Task):
             real = self.codes[send(batch.indices, fake.device)]
             with torch.enable_grad():
                 interpolated = real.lerp(fake.detach(), generator.uniform(0, 1, 1)).requires_grad_()
-                (gradients,) = torch.autograd.grad(
-                    self.critic(interpolated).sum(), interpolated, create_graph=True
-                )
+                score = self.critic(interpolated).sum()
+                (gradients,) = torch.autograd.grad(score, interpolated, create_graph=True)
             return {
                 "distance_loss": self.critic(fake.detach()).mean() - self.critic(real).mean(),
                 "slope_loss": self.penalty * (gradients.norm(dim=1) - 1).square().mean(),

@@ -32,10 +32,8 @@ def mmd_and_coverage(generated: Tensor, real: Tensor) -> tuple[float, float]:
     rows, indices = [], shard(range(len(generated)))
     for index in track(indices, "comparing clouds", len(indices)):
         cloud = generated[index].expand(len(real), -1, -1)
-        to_real, to_generated = (
-            ops.knn(*pair, 1)[0].square().mean(dim=(1, 2))
-            for pair in ((cloud, real), (real, cloud))
-        )
+        to_real = ops.knn(cloud, real, 1)[0].square().mean(dim=(1, 2))
+        to_generated = ops.knn(real, cloud, 1)[0].square().mean(dim=(1, 2))
         rows.append((to_real + to_generated).cpu())
     distances = torch.stack(gather_shards(rows))
     return float(distances.amin(dim=0).mean()), len(distances.argmin(dim=1).unique()) / len(real)

@@ -73,13 +73,13 @@ class MaskPoint(MaskingTask):
         likeliest = gather(queries, log_odds.topk(int(_SHOWN_SHARE * _SHOWN_QUERIES)).indices)
         visible = masked.visible.points()
         rows = {
-            "visible": (visible,),
-            "likeliest": (visible, likeliest),
-            "true": (visible, view.dense()),
+            "visible": Sketch.of_parts(visible),
+            "likeliest": Sketch.of_parts(visible, likeliest),
+            "true": Sketch.of_parts(visible, view.dense()),
         }
         return Illustration(
             "Where the surface is",
             f"Orange in the middle: the {_SHOWN_SHARE:.0%} of random places in the cloud's bounds "
             "that the model takes most surely for its surface.",
-            {name: Sketch.of_parts(*parts) for name, parts in rows.items()},
+            rows,
         )

@@ -1,6 +1,7 @@
 """Two views of a scene, masked in different places."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain
 from typing import Any
 
 import torch
@@ -83,9 +84,8 @@ class MaskedSceneContrast(SceneTask):
             errors = 1 - functional.cosine_similarity(predicted, target)
         else:
             errors = (predicted - target).square().sum(dim=1)
-        for scene_errors, mask in zip(
-            *(e.split(view.batch.sizes) for e in (errors, is_masked)), strict=True
-        ):
+        sizes = view.batch.sizes
+        for scene_errors, mask in zip(errors.split(sizes), is_masked.split(sizes), strict=True):
             yield (scene_errors * mask).sum() / mask.sum().clamp(min=1)
 
     def loss(self, batch: PointBatch, generator: BatchGenerator) -> dict[str, Tensor]:
@@ -101,8 +101,6 @@ class MaskedSceneContrast(SceneTask):
         size = self.backbone.voxel_size
         losses = {"contrast_loss": mean_of(self.contrast(a, b, at / size) for a, b, at in scenes)}
         for name in self.decoders:
-            pairs = zip(views, masks, strict=True)
-            losses[f"{name}_loss"] = mean_of(
-                e for pair in pairs for e in self._reconstruction_losses(name, *pair)
-            )
+            by_view = map(self._reconstruction_losses, [name] * 2, views, masks)
+            losses[f"{name}_loss"] = mean_of(chain.from_iterable(by_view))
         return losses

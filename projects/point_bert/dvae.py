@@ -143,8 +143,7 @@ class PatchDVAE(Task):
         view, progress = self.augment(batch, generator), self.progress / self.annealing
         patches = self.backbone.group(view, start=generator.integers(0, view.sizes))
         logits, targets = self.logits(patches), patches.neighbors[..., :3].flatten(0, 1)
-        # The Gumbel noise is from torch's generator, like dropout: it is half a million draws a
-        # cloud.
+        # The noise is from torch's generator, like dropout's: it is half a million draws a cloud.
         soft_words = nn.functional.gumbel_softmax(logits, _cosine_ramp(1, 1 / 16, progress))
         coarse, fine = self.head(soft_words, patches.centers)
         usage = logits.log_softmax(dim=2).logsumexp(dim=1) - math.log(logits.shape[1])

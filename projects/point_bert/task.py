@@ -127,9 +127,8 @@ class PointBERT(Task):
     def contrast(self, queries: Tensor, keys: Tensor, mix_ratios: Tensor) -> Tensor:
         """MoCo's loss for mixed clouds. Both source clouds are positives, by the mixing ratio."""
         with autocast(keys.device, torch.float32):
-            log_probs = (queries @ torch.cat([keys, self.queue]).T / self.temperature).log_softmax(
-                dim=1
-            )
+            logits = queries @ torch.cat([keys, self.queue]).T / self.temperature
+            log_probs = logits.log_softmax(dim=1)
         rows = torch.arange(len(keys), device=keys.device)
         return -log_probs[rows, _partners(rows)].lerp(log_probs.diagonal(), mix_ratios).mean()
 
@@ -141,14 +140,13 @@ class PointBERT(Task):
         is_kept = generator.uniform(0, 1, words.shape[1]) < mix_ratios[:, None]
 
         def mixed(values: Tensor) -> Tensor:
-            return values.where(
-                is_kept.view(*is_kept.shape, *[1] * (values.ndim - 2)), _partners(values)
-            )
+            mask = is_kept.view(*is_kept.shape, *[1] * (values.ndim - 2))
+            return values.where(mask, _partners(values))
 
         mix = Patches(*map(mixed, patches))
-        plain_mask, mix_mask, key_mask = (
-            self.draw_mask(e.centers, generator) for e in (patches, mix, patches)
-        )
+        plain_mask = self.draw_mask(patches.centers, generator)
+        mix_mask = self.draw_mask(mix.centers, generator)
+        key_mask = self.draw_mask(patches.centers, generator)
         tokens, _ = self.readout(self.backbone, patches, plain_mask)
         mix_tokens, queries = self.readout(self.backbone, mix, mix_mask)
         with torch.no_grad():
@@ -176,6 +174,5 @@ class PointBERT(Task):
             decoded = dvae.decode_words(words, patches.centers)
             colors = mask.long().repeat_interleave(decoded.neighbors.shape[2], dim=1)
             rows[name] = Sketch(decoded.points(), colors)
-        return Illustration(
-            "Hidden words", "Decoded by the dVAE. The orange patches are hidden.", rows
-        )
+        caption = "Decoded by the dVAE. The orange patches are hidden."
+        return Illustration("Hidden words", caption, rows)

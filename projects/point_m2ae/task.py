@@ -95,15 +95,12 @@ class PointM2AE(Task):
 
     def draw_visible(self, scales: Sequence[Scale], generator: BatchGenerator) -> list[Tensor]:
         """`[B, G]` booleans for each scale. A token is visible if a visible one merges it."""
-        visible = [
-            generator.uniform(0, 1, scales[-1].centers.shape[1]).argsort(dim=1) >= self.num_hidden
-        ]
+        ranks = generator.uniform(0, 1, scales[-1].centers.shape[1]).argsort(dim=1)
+        visible = [ranks >= self.num_hidden]
         for below, (_, members) in zip(scales[-2::-1], scales[::-1], strict=False):
             marks = visible[0][..., None].expand_as(members).flatten(1).float()
-            counts = torch.zeros_like(below.centers[..., 0]).scatter_add_(
-                1, members.flatten(1), marks
-            )
-            visible.insert(0, counts > 0)
+            counts = torch.zeros_like(below.centers[..., 0])
+            visible.insert(0, counts.scatter_add_(1, members.flatten(1), marks) > 0)
         return visible
 
     def reconstruct(
@@ -113,7 +110,8 @@ class PointM2AE(Task):
         scales = self.backbone.group(view, generator.integers(0, view.sizes))
         visible = self.draw_visible(scales, generator)
         predicted = self.head(self.backbone.encode(view, scales, visible), visible)
-        (centers, members), below = scales[-2], scales[-3].centers if scales[2:] else view.dense()
+        centers, members = scales[-2]
+        below = scales[-3].centers if len(scales) > 2 else view.dense()
         true = gather(below, members) - centers[:, :, None]
         return Patches(centers, predicted), Patches(centers, true), ~visible[-2]
 

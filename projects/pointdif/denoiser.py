@@ -69,9 +69,8 @@ class PointDenoiser(Head):
         """`[B, 1, condition_width]`, pooled from visible tokens and `num_masked` mask tokens."""
         tokens = torch.cat([visible, self.mask_token.expand(len(visible), num_masked, -1)], dim=1)
         tokens = self.first(tokens).relu()
-        return soft_pool(
-            self.second(torch.cat([tokens, soft_pool(tokens).expand_as(tokens)], dim=2)).relu()
-        )
+        tokens = torch.cat([tokens, soft_pool(tokens).expand_as(tokens)], dim=2)
+        return soft_pool(self.second(tokens).relu())
 
     def forward(self, noisy: Tensor, betas: Tensor, condition: Tensor) -> Tensor:
         """Predict the noise of `[B, T, N, 3]` points, at T timesteps with these `[B, T]` betas."""

@@ -50,17 +50,14 @@ class PointDif(MaskingTask):
         require_positive(steps=steps, intervals=intervals, last_beta=last_beta)
         self.head, self.intervals = self.build_head(head, PointDenoiser), intervals
         self.resample = None if points is None else RandomResample(points)
-        self.register_buffer(
-            "betas", torch.linspace(_FIRST_BETA, last_beta, steps), persistent=False
-        )
+        betas = torch.linspace(_FIRST_BETA, last_beta, steps)
+        self.register_buffer("betas", betas, persistent=False)
         self.register_buffer("alphas_cumprod", (1 - self.betas).cumprod(dim=0), persistent=False)
 
     def draw_steps(self, generator: BatchGenerator) -> Tensor:
         """`[B, intervals]` timesteps: one from each interval."""
-        fractions = generator.uniform(0, 1, self.intervals)
-        fractions = (
-            fractions + torch.arange(self.intervals, device=fractions.device)
-        ) / self.intervals
+        draws = generator.uniform(0, 1, self.intervals)
+        fractions = (draws + torch.arange(self.intervals, device=draws.device)) / self.intervals
         return (fractions * len(self.betas)).long().clamp(max=len(self.betas) - 1)
 
     def loss(self, batch: PointBatch, generator: BatchGenerator) -> dict[str, Tensor]:

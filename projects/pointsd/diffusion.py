@@ -64,9 +64,8 @@ class Diffusion(nn.Module):
         self, latents: Tensor, noise: Tensor, timesteps: Tensor, tokens: Tensor
     ) -> tuple[Tensor, Tensor]:
         """Noise the latents, and return the UNet's prediction with its training target."""
-        prediction = self.unet(
-            self.scheduler.add_noise(latents, noise, timesteps), timesteps, tokens
-        ).sample
+        noised = self.scheduler.add_noise(latents, noise, timesteps)
+        prediction = self.unet(noised, timesteps, tokens).sample
         kind = self.scheduler.config.prediction_type
         if kind == "v_prediction":
             return prediction, self.scheduler.get_velocity(latents, noise, timesteps)
@@ -134,11 +133,8 @@ class StableDiffusion(Diffusion):
             load_diffusers_model(UNet2DConditionModel, name, key, "unet")
         )
         config = self.unet.config
-        if (
-            config.addition_embed_type
-            or config.class_embed_type
-            or config.in_channels != space.channels
-        ):
+        needs_more = config.addition_embed_type or config.class_embed_type
+        if needs_more or config.in_channels != space.channels:
             raise PcsslError(
                 f"The UNet of {name} needs more than latents and a prompt. Set {key} to a Stable "
                 "Diffusion 1.x or 2.x."

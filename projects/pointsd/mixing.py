@@ -21,11 +21,10 @@ class Mix:
     swapped: Tensor  # [B, G]: the patch slots that come from the partner
 
     def patches(self, patches: Patches) -> Patches:
+        centers, neighbors = patches
         return Patches(
-            patches.centers[self.partners].where(self.swapped[:, :, None], patches.centers),
-            patches.neighbors[self.partners].where(
-                self.swapped[:, :, None, None], patches.neighbors
-            ),
+            centers[self.partners].where(self.swapped[:, :, None], centers),
+            neighbors[self.partners].where(self.swapped[:, :, None, None], neighbors),
         )
 
     def pictures(self, pictures: Tensor) -> Tensor:

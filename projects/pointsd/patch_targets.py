@@ -95,11 +95,10 @@ class MappingTeacher(ImageTeacher):
 
         def fit_bases() -> Tensor:
             rows = np.linspace(0, len(dataset) - 1, _CLOUDS_TO_FIT).astype(int).tolist()
-            rendered = torch.cat([self.pictures(e.to(device)) for e in batches_of(dataset, rows)])
+            batches = batches_of(dataset, rows)
+            rendered = torch.cat([self.pictures(batch.to(device)) for batch in batches])
             key = fingerprint(self.model.fingerprint, f"{self.components} components", rendered)
-            return cached(
-                key, lambda: torch.stack([self._basis(e) for e in rendered.unbind(dim=1)])
-            )
+            return cached(key, lambda: torch.stack(list(map(self._basis, rendered.unbind(dim=1)))))
 
         self.bases = on_main(fit_bases).to(device)
 

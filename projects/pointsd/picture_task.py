@@ -73,11 +73,10 @@ class PictureTask(Task):
         patches = mix = None
         if isinstance(self.backbone, PatchBackbone):
             patches = self.backbone.group(clouds, start=generator.integers(0, clouds.sizes))
-            if self.mixing is not None and (
-                mix := self.mixing.draw(generator, self.backbone.num_patches)
-            ):
+            if self.mixing is not None:
+                mix = self.mixing.draw(generator, self.backbone.num_patches)
+            if mix is not None:
                 patches = mix.patches(patches)
         mirror = generator.on_host().uniform(0, 1) < 0.5 if self.mirror else None
-        return Pair(
-            clouds, patches, self.album.look_up(batch, mirror, mix.pictures if mix else None)
-        )
+        pictures = self.album.look_up(batch, mirror, mix.pictures if mix else None)
+        return Pair(clouds, patches, pictures)

@@ -52,13 +52,8 @@ class PointToImage(PictureTask):
         up_axis: str = "z",
     ) -> None:
         super().__init__(backbone, augmentations, up_axis, pictures, mirror, mixing)
-        self.teacher = MODELS.build_as(
-            Diffusion,
-            teacher,
-            "model.teacher",
-            picture_size=self.pictures.size,
-            views=len(self.pictures),
-        )
+        sizes = {"picture_size": self.pictures.size, "views": len(self.pictures)}
+        self.teacher = MODELS.build_as(Diffusion, teacher, "model.teacher", **sizes)
         self.head = self.build_head(head, out_width=self.teacher.unet.config.cross_attention_dim)
         self.timesteps, steps = timesteps, len(self.teacher.scheduler)
         if not 0 <= timesteps[0] < timesteps[1] <= steps:
@@ -68,9 +63,8 @@ class PointToImage(PictureTask):
 
     def tokens(self, features: Tensor) -> Tensor:
         """`[B, tokens, width]`. A head that gives a plain vector gives one token."""
-        return self.head(features).view(
-            len(features), -1, self.teacher.unet.config.cross_attention_dim
-        )
+        token_width = self.teacher.unet.config.cross_attention_dim
+        return self.head(features).view(len(features), -1, token_width)
 
     def loss(self, batch: PointBatch, generator: BatchGenerator) -> dict[str, Tensor]:
         pair = self.pair(batch, generator)

@@ -92,13 +92,11 @@ class FeatureAlignment(PictureTask):
         else:
             self.teacher = MODELS.build_as(Teacher, teacher, "model.teacher")
         self.head = self.build_head(head, out_width=self.teacher.target_width(self))
-        self.whitening = (
-            None if whitening is None else MODELS.build_as(Whitening, whitening, "model.whitening")
-        )
-        self.fixed_targets = fixed_targets
-        self.smoothing = (
-            MODELS.build_as(NeighborSmoothing, smoothing, "model.smoothing") if smoothing else None
-        )
+        self.fixed_targets, self.whitening, self.smoothing = fixed_targets, None, None
+        if whitening is not None:
+            self.whitening = MODELS.build_as(Whitening, whitening, "model.whitening")
+        if smoothing:
+            self.smoothing = MODELS.build_as(NeighborSmoothing, smoothing, "model.smoothing")
 
     @classmethod
     def check_config(cls, config: Mapping[str, Any]) -> None:
@@ -156,9 +154,8 @@ class FeatureAlignment(PictureTask):
         if self.patch_head is None:
             return losses
         level = output.levels[-1]
-        patch_loss = self.patch_head.loss(
-            self.patch_head(level.features), self._patch_targets(level, pair)
-        )
+        predicted = self.patch_head(level.features)
+        patch_loss = self.patch_head.loss(predicted, self._patch_targets(level, pair))
         return {"cloud_loss": losses["loss"], "patch_loss": self.patch_head.weight * patch_loss}
 
     def _masked(self, pair: Pair, generator: BatchGenerator) -> Pair:

@@ -98,9 +98,8 @@ class StageOneTeacher(Teacher):
     def forward(self, pair: Pair, generator: BatchGenerator) -> Tensor:
         stage = self.frozen.network
         latents = stage.teacher.latents(pair.pictures, generator)
-        return self.from_latents(
-            pair.features(stage.backbone), latents, generator.normal(*latents.shape[1:])
-        )
+        features = pair.features(stage.backbone)
+        return self.from_latents(features, latents, generator.normal(*latents.shape[1:]))
 
     @torch.no_grad()
     def from_latents(self, features: Tensor, latents: Tensor, noise: Tensor) -> Tensor:

@@ -30,9 +30,8 @@ def pair_features(offsets: Tensor, normals: Tensor, reference: Tensor) -> Tensor
     on which the patch lies, and the `[..., K, 3]` other normals to agree with it.
     """
     reference = reference[..., None, :]
-    reference = reference.where(
-        (reference * offsets).sum(dim=(-2, -1), keepdim=True) >= 0, -reference
-    )
+    faces_patch = (reference * offsets).sum(dim=(-2, -1), keepdim=True) >= 0
+    reference = reference.where(faces_patch, -reference)
     normals = normals.where((normals * reference).sum(dim=-1, keepdim=True) >= 0, -normals)
     angles = [_angle(reference, offsets), _angle(normals, offsets), _angle(reference, normals)]
     return torch.stack([*(angle / math.pi for angle in angles), offsets.norm(dim=-1)], dim=-1)
@@ -87,9 +86,8 @@ class PairFeatureNet(Backbone):
         normals = ops.estimate_normals(points[None], self.normal_size)[0]
         # Ball query returns the first points in range, so shuffle them: a scan is ordered.
         order = send(derive_rng("ball", len(points)).permutation(len(points)), points.device)
-        near = order[
-            ops.ball_query(points[rows][None], points[order][None], self.radius, self.patch_size)[0]
-        ]
+        hits = ops.ball_query(points[rows][None], points[order][None], self.radius, self.patch_size)
+        near = order[hits[0]]
         # It pads with the first hit, which would outweigh the others. Cycle through all instead.
         counts = 1 + (near[:, 1:] != near[:, :1]).sum(dim=1, keepdim=True)
         near = near.gather(1, torch.arange(self.patch_size, device=near.device) % counts)
@@ -104,8 +102,7 @@ class PairFeatureNet(Backbone):
     def forward(self, batch: PointBatch) -> BackboneOutput:
         rows = ops.farthest_point_sample(batch.coords, self.num_patches, offsets=batch.bounds)
         clouds = batch.coords.split(batch.sizes), rows - batch.offsets[:-1, None]
-        descriptors = self.describe(torch.cat(list(map(self.patches, *clouds)))).unflatten(
-            0, rows.shape
-        )
+        patches = torch.cat(list(map(self.patches, *clouds)))
+        descriptors = self.describe(patches).unflatten(0, rows.shape)
         pooled = torch.cat([descriptors.mean(dim=1), descriptors.amax(dim=1)], dim=1)
         return BackboneOutput(pooled, [FeatureLevel.from_dense(batch.coords[rows], descriptors)])

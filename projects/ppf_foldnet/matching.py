@@ -40,7 +40,7 @@ def two_views(scan: np.ndarray, generator: BatchGenerator) -> list[View]:
     """Two randomly rotated views that share no point: random halves, each cropped to a ball."""
     points = torch.tensor(generator.samples[0].permutation(scan), dtype=torch.float32)
     views = []
-    for half in (points[::2], points[len(points) > 1 :: 2]):
+    for half in (points[::2], points[1::2] if len(points) > 1 else points):
         whole = replace(PointBatch.from_dense(half[None]), channels={"origin": half})
         part = RandomTurn()(RandomBall(_VIEW_FRACTION, _VIEW_FRACTION)(whole, generator), generator)
         views.append(View(part.coords, part.channels["origin"]))
@@ -59,9 +59,8 @@ def inlier_ratio(codes: list[Tensor], coords: list[Tensor], tolerance: float) ->
     distances = torch.cdist(codes[0], codes[1])
     partners = distances.argmin(dim=1)
     is_mutual = distances.argmin(dim=0)[partners] == torch.arange(len(partners))
-    return float(
-        ((coords[0] - coords[1][partners]).norm(dim=1)[is_mutual] < tolerance).float().mean()
-    )
+    errors = (coords[0] - coords[1][partners]).norm(dim=1)
+    return float((errors[is_mutual] < tolerance).float().mean())
 
 
 @PROTOCOLS.register_module()
@@ -103,21 +102,18 @@ class MatchingProtocol(Protocol):
             rows = ops.farthest_point_sample(points[None], min(self.keypoints, len(points)))[0]
             coords.append(origins[rows])
             features.append([descriptors(backbone, points, rows) for backbone in backbones])
-        return [
-            inlier_ratio(list(pair), coords, self.tolerance) for pair in zip(*features, strict=True)
-        ]
+        by_backbone = zip(*features, strict=True)
+        return [inlier_ratio(list(pair), coords, self.tolerance) for pair in by_backbone]
 
     def score(self, checkpoint: Checkpoint, source: str) -> Scores:
-        backbones = [
-            Encoder(checkpoint, source, e).backbone.to(default_device()) for e in (True, False)
-        ]
+        encoders = (Encoder(checkpoint, source, trained) for trained in (True, False))
+        backbones = [encoder.backbone.to(default_device()) for encoder in encoders]
         backbones[0].require(["pairs"], type(self).__name__)
         ratios, numbers = [], shard(range(len(self.test) * self.pairs))
         for number in track(numbers, "matching", len(numbers)):
             scan = self.test[number // self.pairs].cloud.points
-            ratios.append(
-                self._inlier_ratios(backbones, two_views(scan, BatchGenerator(0, [number])))
-            )
+            views = two_views(scan, BatchGenerator(0, [number]))
+            ratios.append(self._inlier_ratios(backbones, views))
         metrics = {}
         trained, untrained = np.transpose(gather_shards(ratios))
         for prefix, values in (("", trained), ("untrained_", untrained)):

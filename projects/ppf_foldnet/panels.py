@@ -23,10 +23,7 @@ def descriptor_colors(run: RunView, stage: StageView) -> Panel:
         scan = run.dataset[index].cloud.points
         views = two_views(scan, BatchGenerator(0, [index]))
         indices = [torch.arange(min(_KEYPOINTS, len(view.points))) for view in views]
-        codes = [
-            descriptors(backbone, v.points, keypoints)
-            for v, keypoints in zip(views, indices, strict=True)
-        ]
+        codes = [descriptors(backbone, views[n].points, indices[n]) for n in range(2)]
         colors = torch.tensor(main_colors(torch.cat(codes).numpy())).split(list(map(len, indices)))
         center = (scan.min(axis=0) + scan.max(axis=0)) / 2
         radius = np.linalg.norm(scan - center, axis=1).max()

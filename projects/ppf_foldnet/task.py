@@ -20,12 +20,10 @@ def set_distance(first: Tensor, second: Tensor) -> Tensor:
     """The paper's Chamfer distance of `[M, K, 4]` sets: the larger of the two mean distances."""
     with autocast(first.device, torch.float32):
         nearest = torch.cdist(first.detach(), second.detach())
-    means = [
-        (source - target.take_along_dim(nearest.argmin(dim=axis)[..., None], dim=1))
-        .norm(dim=2)
-        .mean(dim=1)
-        for source, target, axis in ((first, second, 2), (second, first, 1))
-    ]
+    means = []
+    for source, target, axis in ((first, second, 2), (second, first, 1)):
+        matched = target.take_along_dim(nearest.argmin(dim=axis)[..., None], dim=1)
+        means.append((source - matched).norm(dim=2).mean(dim=1))
     return torch.maximum(*means).mean()
 
 

@@ -82,9 +82,8 @@ class Upsample(CloudTransform):
         upsampled = np.empty((len(points), task.head.ratio, 3))
         ranks, count = np.full(len(points), size), max(1, _POINTS_AT_ONCE // size)
         while len(uncovered := np.flatnonzero(ranks == size)):
-            seeds = points[
-                uncovered[farthest_rows(points[uncovered], 1 + _OVERLAP * len(uncovered) // size)]
-            ]
+            num_seeds = 1 + _OVERLAP * len(uncovered) // size
+            seeds = points[uncovered[farthest_rows(points[uncovered], num_seeds)]]
             patches = nearest(seeds, points, size)[1]
             slots = np.arange(patches.shape[1])
             for chunk in np.split(patches, range(count, len(patches), count)):
@@ -106,6 +105,5 @@ class Upsample(CloudTransform):
         with autocast(batch.coords.device, torch.float32):
             dense = task.upsample(from_z_up(batch, task.up_axis))
         upright = vectors_to_z_up(dense.flatten(0, 1), task.up_axis).view_as(dense).numpy()
-        return (
-            (upright * radii + centers).reshape(len(patches), -1, *patches.shape[1:]).swapaxes(1, 2)
-        )
+        restored = upright * radii + centers
+        return restored.reshape(len(patches), -1, *patches.shape[1:]).swapaxes(1, 2)

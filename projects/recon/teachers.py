@@ -36,10 +36,8 @@ class TextModel(TextTeacher):
 
         super().__init__()
         full_config = read_config(name, "model.text_teacher.name")
-        config, model_class = (
-            getattr(full_config, "text_config", full_config),
-            transformers.AutoModel,
-        )
+        config = getattr(full_config, "text_config", full_config)
+        model_class = transformers.AutoModel
         if config.model_type == "clip_text_model":
             config.projection_dim = full_config.projection_dim
             model_class = transformers.CLIPTextModelWithProjection
@@ -86,12 +84,11 @@ class WordCodes(TextTeacher):
         self.width = width
 
     def forward(self, texts: Sequence[str]) -> Tensor:
-        codes = [
-            [derive_rng("word", e).normal(size=self.width) for e in text.split()] for text in texts
-        ]
-        return torch.tensor(
-            np.array([np.mean(words, axis=0) for words in codes]), dtype=torch.float32
-        )
+        means = []
+        for text in texts:
+            codes = [derive_rng("word", word).normal(size=self.width) for word in text.split()]
+            means.append(np.mean(codes, axis=0))
+        return torch.tensor(np.array(means), dtype=torch.float32)
 
 
 @MODELS.register_module()

@@ -23,9 +23,8 @@ def up_directions(count: int) -> Tensor:
     """`[count, 3]`: a cube's 6 faces, those and its 12 edges, or else a Fibonacci sphere."""
     if count in (6, 18):
         steps = torch.tensor(list(product((0.0, 1.0, -1.0), repeat=3)))
-        return functional.normalize(
-            steps[steps.abs().sum(dim=1).argsort(stable=True)[1 : count + 1]]
-        )
+        by_length = steps.abs().sum(dim=1).argsort(stable=True)
+        return functional.normalize(steps[by_length[1 : count + 1]])
     heights, azimuths = torch.linspace(1, -1, count), torch.arange(count) * math.pi * (3 - 5**0.5)
     radii = (1 - heights.square()).clamp(min=0).sqrt()
     return torch.stack([radii * azimuths.cos(), radii * azimuths.sin(), heights], dim=1)

@@ -36,8 +36,7 @@ class Backbone(nn.Module):
 
     pooled_width: int
     level_widths: tuple[int, ...] = ()
-    # What it offers to heads and tasks: any of "pooled", "levels", "patches", "point_map",
-    # "voxels".
+    # What heads and tasks may need: any of "pooled", "levels", "patches", "point_map", "voxels".
     capabilities: frozenset[str] = frozenset({"pooled"})
     # The fewest points that an exported network accepts. None exports it for one fixed count.
     least_points: int | None = None

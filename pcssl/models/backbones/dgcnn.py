@@ -37,15 +37,11 @@ class EdgeConv(nn.Module):
         center_terms = functional.linear(features, point_weight - edge_weight)
         layer, *later_layers = cast(Sequence[Dense], self.mlp.layers)
         if later_layers or type(layer.norm) is not nn.BatchNorm1d or torch.compiler.is_exporting():
-            return (
-                self.mlp.finish(gather(neighbor_terms, neighbors) + center_terms[:, :, None])
-                .max(dim=2)
-                .values
-            )
+            edges = gather(neighbor_terms, neighbors) + center_terms[:, :, None]
+            return self.mlp.finish(edges).max(dim=2).values
         with autocast(features.device, torch.float32):
-            maxima = _max_of_normalized_edges(
-                neighbor_terms.float(), center_terms.float(), neighbors, layer.norm
-            )
+            terms = neighbor_terms.float(), center_terms.float()
+            maxima = _max_of_normalized_edges(*terms, neighbors, layer.norm)
         return layer.activation(maxima).view(neighbor_terms.shape)
 
 
@@ -59,25 +55,20 @@ def _max_of_normalized_edges(
     """
     clouds, size, k = neighbors.shape
     offsets = torch.arange(clouds, device=neighbors.device)[:, None, None] * size
-    rows, neighbor_terms, center_terms = (
-        (neighbors + offsets).flatten(0, 1),
-        neighbor_terms.flatten(0, 1),
-        center_terms.flatten(0, 1),
-    )
+    rows = (neighbors + offsets).flatten(0, 1)
+    neighbor_terms, center_terms = neighbor_terms.flatten(0, 1), center_terms.flatten(0, 1)
     mean, variance = norm.get_buffer("running_mean"), norm.get_buffer("running_var")
     if norm.training:
-        edge_fractions = neighbor_terms.new_zeros(len(neighbor_terms)).index_add_(
-            0, rows.flatten(), neighbor_terms.new_ones(rows.numel())
-        )
+        edge_fractions = neighbor_terms.new_zeros(len(neighbor_terms))
+        edge_fractions.index_add_(0, rows.flatten(), neighbor_terms.new_ones(rows.numel()))
         edge_fractions /= rows.numel()  # how often each point is a neighbour
         neighbor_mean, center_mean = edge_fractions @ neighbor_terms, center_terms.mean(dim=0)
         neighbor_dev, center_dev = neighbor_terms - neighbor_mean, center_terms - center_mean
         neighbor_sums = functional.embedding_bag(rows, neighbor_dev, mode="sum")
         mean = neighbor_mean + center_mean
-        variance = edge_fractions @ neighbor_dev.square() + (
-            center_dev * center_dev.add(neighbor_sums, alpha=2 / k)
-        ).mean(dim=0)
-        variance = variance.clamp(min=0)
+        variance = edge_fractions @ neighbor_dev.square()
+        cross_terms = center_dev * center_dev.add(neighbor_sums, alpha=2 / k)
+        variance = (variance + cross_terms.mean(dim=0)).clamp(min=0)
         track_statistics(norm, mean, variance, rows.numel())
     scale = norm.weight * (variance + norm.eps).rsqrt()
     maxima = functional.embedding_bag(rows, neighbor_terms * scale, mode="max")

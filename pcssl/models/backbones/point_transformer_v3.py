@@ -36,9 +36,8 @@ def chunks_along(grid: ops.Grid, curve: int, length: int) -> Chunks:
         return grid.memory[name]
     encode, axes = _CURVES[curve]
     cells = torch.cat([cloud - cloud.amin(dim=0) for cloud in grid.cells[:, 1:].split(grid.sizes)])
-    order = (grid.cells[:, 0] << 3 * BITS | encode(cells[:, axes].clamp(max=2**BITS - 1))).argsort(
-        stable=True
-    )
+    codes = grid.cells[:, 0] << 3 * BITS | encode(cells[:, axes].clamp(max=2**BITS - 1))
+    order = codes.argsort(stable=True)
     spans = list(pairwise(bounds_of(grid.sizes)))
     full = [
         order[min(start, end - length) :][:length]
@@ -141,18 +140,13 @@ class PointTransformerV3(VoxelBackbone):
             )
         self.chunk_size, norm = chunk_size, _NORM | {"momentum": norm_momentum}
 
-        def stages(
-            stage_widths: Sequence[int], stage_depths: Sequence[int], step: int
-        ) -> nn.ModuleList:
-            rates = torch.linspace(0, drop_path, sum(stage_depths), device="cpu").split(
-                list(stage_depths)
-            )
+        def stages(dims: Sequence[int], counts: Sequence[int], step: int) -> nn.ModuleList:
+            rates = torch.linspace(0, drop_path, sum(counts), device="cpu").split(list(counts))
             return nn.ModuleList(
                 nn.ModuleList(
-                    _Block(width, head_width, mlp_ratio, rate)
-                    for rate in stage_rates.tolist()[::step]
+                    _Block(width, head_width, mlp_ratio, rate) for rate in stage.tolist()[::step]
                 )
-                for width, stage_rates in zip(stage_widths, rates, strict=True)
+                for width, stage in zip(dims, rates, strict=True)
             )
 
         self.declare_levels((*decoder_widths, widths[-1]))

@@ -79,6 +79,5 @@ class PointNeXt(Backbone):
             points, features = stage(points, features)
             levels.append(FeatureLevel.from_dense(points, features))
         pooled = self.whole(torch.cat([points, features], dim=2)).max(dim=1).values
-        return BackboneOutput(
-            pooled, levels, torch.arange(batch.coords.shape[0], device=points.device)
-        )
+        point_map = torch.arange(batch.coords.shape[0], device=points.device)
+        return BackboneOutput(pooled, levels, point_map)

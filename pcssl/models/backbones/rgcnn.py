@@ -106,11 +106,9 @@ class RGCNN(Backbone):
             hidden.append(output)
             if penalty is not None:
                 penalties.append(penalty)
-        return BackboneOutput(
-            hidden[-1].max(dim=1).values,
-            [FeatureLevel.from_dense(batch.dense(), torch.cat(hidden[1:], dim=2))],
-            torch.arange(batch.coords.shape[0], device=batch.coords.device),
-            {"smoothness_loss": self.regularization * torch.stack(penalties).sum()}
-            if penalties
-            else {},
-        )
+        pooled, losses = hidden[-1].max(dim=1).values, {}
+        level = FeatureLevel.from_dense(batch.dense(), torch.cat(hidden[1:], dim=2))
+        point_map = torch.arange(batch.coords.shape[0], device=batch.coords.device)
+        if penalties:
+            losses["smoothness_loss"] = self.regularization * torch.stack(penalties).sum()
+        return BackboneOutput(pooled, [level], point_map, losses)

@@ -42,12 +42,8 @@ class SceneTransformer(Backbone):
 
     capabilities = frozenset({"pooled", "levels"})
     free_settings = (
-        "num_patches",
-        "patch_size",
-        "attention_radii",
-        "dropout",
-        "init",
-        "block_init",
+        *("num_patches", "patch_size", "attention_radii", "dropout"),
+        *("init", "block_init"),
     )
     pools_levels = True
 
@@ -82,9 +78,9 @@ class SceneTransformer(Backbone):
             Block(width, num_heads, mlp_ratio, qkv_bias=True, act_layer=nn.ReLU, **settings)
             for _ in range(depth)
         )
-        self.halve = (
-            SetAbstraction(width, 2 * radius, 32, (width,) * 3, scaled=True) if halving else None
-        )
+        self.halve = None
+        if halving:
+            self.halve = SetAbstraction(width, 2 * radius, 32, (width,) * 3, scaled=True)
         self.level_widths, self.pooled_width = (width,), 2 * width
         init_linear_layers(self.tokens, init)
         init_linear_layers(self.blocks, block_init)
@@ -97,8 +93,8 @@ class SceneTransformer(Backbone):
         radii = self.attention_radii
         for index, block in enumerate(self.blocks):
             radius = radii[index * len(radii) // len(self.blocks)] if radii else None
-            tokens = block(tokens, attn_mask=radius and attention_mask(centers, radius))
-            if self.halve is not None and not index:
+            tokens = block(tokens, attn_mask=attention_mask(centers, radius) if radius else None)
+            if self.halve is not None and index == 0:
                 count = (self.num_patches + 1) // 2
                 centers, tokens = _downsample(self.halve, centers, tokens, count)
         pooled = torch.cat([tokens.mean(dim=1), tokens.amax(dim=1)], dim=1)
@@ -106,7 +102,7 @@ class SceneTransformer(Backbone):
 
 
 def _downsample(
-    ball: SetAbstraction, points: Tensor, features: Tensor, count: int
+    layer: SetAbstraction, points: Tensor, features: Tensor, count: int
 ) -> tuple[Tensor, Tensor]:
     centers = gather(points, ops.farthest_point_sample(points, count))
-    return centers, ball(centers, points, features).float()
+    return centers, layer(centers, points, features).float()

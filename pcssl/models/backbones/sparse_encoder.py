@@ -43,16 +43,13 @@ class SparseEncoder(VoxelBackbone):
                 "each for every stage."
             )
         require_positive(widths=min(widths), depths=min(depths))
+        norm, in_widths = {"eps": 1e-3, "momentum": norm_momentum}, (self.input_width, *widths)
         self.stages = nn.ModuleList(
             nn.ModuleList(
-                NormalizedConv(
-                    width if index else before, width, 3, eps=1e-3, momentum=norm_momentum
-                )
+                NormalizedConv(width if index else in_width, width, 3, **norm)
                 for index in range(depth)
             )
-            for before, width, depth in zip(
-                (self.input_width, *widths), widths, depths, strict=False
-            )
+            for in_width, width, depth in zip(in_widths, widths, depths, strict=False)
         )
         self.declare_levels(widths)
 

@@ -39,16 +39,15 @@ class _Stage(nn.Module):
     """
 
     def __init__(
-        self, in_width: int, resampled_width: int, skip: int, width: int, depth: int, **norm: float
+        self, in_width: int, mid_width: int, skip: int, width: int, depth: int, **norm: float
     ) -> None:
         super().__init__()
-        self.move = NormalizedConv(in_width, resampled_width, 2, **norm)
+        self.move = NormalizedConv(in_width, mid_width, 2, **norm)
         self.blocks = nn.ModuleList(
-            _Block(width if index else resampled_width + skip, width, **norm)
-            for index in range(depth)
+            _Block(width if index else mid_width + skip, width, **norm) for index in range(depth)
         )
-        needs_join = not depth and resampled_width + skip != width
-        self.join = NormalizedConv(resampled_width + skip, width, 1, **norm) if needs_join else None
+        needs_join = not depth and mid_width + skip != width
+        self.join = NormalizedConv(mid_width + skip, width, 1, **norm) if needs_join else None
 
     def forward(
         self, features: Tensor, rulebook: ops.Rulebook, grid: ops.Grid, skip: Tensor | None = None
@@ -107,8 +106,8 @@ class SparseUNet(VoxelBackbone):
         before, count = (stem_width, *widths), len(widths) // 2
         for index, (width, depth) in enumerate(zip(widths, depths, strict=True)):
             if index < count:
-                resampled_width = width if variant == "spunet" else before[index]
-                self.down.append(_Stage(before[index], resampled_width, 0, width, depth, **norm))
+                mid_width = width if variant == "spunet" else before[index]
+                self.down.append(_Stage(before[index], mid_width, 0, width, depth, **norm))
             else:
                 skip = before[2 * count - 1 - index]
                 self.up.append(_Stage(before[index], width, skip, width, depth, **norm))

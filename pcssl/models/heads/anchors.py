@@ -100,8 +100,8 @@ class AnchorHead(BoxHead):
         thresholds = torch.tensor(matching).float().flatten()
         if len(thresholds) not in (1, len(sizes)):
             raise PcsslError(
-                f"model.head.matching has {len(thresholds)} numbers, for {len(sizes)} classes. Give "
-                "one, or one for each."
+                f"model.head.matching has {len(thresholds)} numbers, for {len(sizes)} classes. "
+                "Give one, or one for each."
             )
         self.level, self.cell = level, stride * voxel[0]
         self.weights = override_defaults(_WEIGHTS, weights, "weights")
@@ -142,10 +142,9 @@ class AnchorHead(BoxHead):
         x, y, types = indices.T
         features = predictions.features.flatten(0, 1).index_select(0, x * len(predictions.ys) + y)
         outputs = self.fitting(features).float().unflatten(1, (-1, 8))
-        centers = torch.stack(
-            [predictions.xs[x], predictions.ys[y], self.shapes[types, 2] / 2], dim=1
-        )
-        anchors = torch.cat([centers, self.shapes[types]], dim=1)
+        shapes = self.shapes[types]
+        centers = torch.stack([predictions.xs[x], predictions.ys[y], shapes[:, 2] / 2], dim=1)
+        anchors = torch.cat([centers, shapes], dim=1)
         return anchors, outputs.take_along_dim(types[:, None, None], dim=1)[:, 0]
 
     def assign(self, xs: Tensor, ys: Tensor, gt_boxes: Boxes) -> Tensor:
@@ -155,28 +154,16 @@ class AnchorHead(BoxHead):
         wide.
         """
         gt_indices = gt_boxes.labels.new_full((len(xs), len(ys), len(self.shapes)), -1)
-        gt_sizes, anchor_sizes = (
-            self._footprints(gt_boxes.values[:, 3:]),
-            self._footprints(self.shapes),
-        )
+        gt_sizes = self._footprints(gt_boxes.values[:, 3:])
         for label in gt_boxes.labels.unique().tolist():
-            rows, types = (
-                (gt_boxes.labels == label).nonzero()[:, 0],
-                slice(2 * label, 2 * label + 2),
-            )
-            along_x, along_y = (
-                _overlap_lengths(
-                    grid,
-                    anchor_sizes[types, axis],
-                    gt_boxes.centers[rows, axis],
-                    gt_sizes[rows, axis],
-                )
-                for axis, grid in enumerate((xs, ys))
-            )
+            rows = (gt_boxes.labels == label).nonzero()[:, 0]
+            types = slice(2 * label, 2 * label + 2)
+            anchor_sizes = self._footprints(self.shapes[types])
+            centers, sizes = gt_boxes.centers[rows], gt_sizes[rows]
+            along_x = _overlap_lengths(xs, anchor_sizes[:, 0], centers[:, 0], sizes[:, 0])
+            along_y = _overlap_lengths(ys, anchor_sizes[:, 1], centers[:, 1], sizes[:, 1])
             overlaps = along_x[:, None] * along_y  # [X, Y, 2, boxes]
-            ious = overlaps / (
-                anchor_sizes[types].prod(dim=1)[:, None] + gt_sizes[rows].prod(dim=1) - overlaps
-            )
+            ious = overlaps / (anchor_sizes.prod(dim=1)[:, None] + sizes.prod(dim=1) - overlaps)
             max_ious, best_gt = ious.max(dim=3)
             is_best, forced = (ious > (1 - 1e-4) * ious.flatten(0, 2).amax(dim=0)).max(dim=3)
             pos_iou_thr = self.matching[label]
@@ -202,9 +189,9 @@ class AnchorHead(BoxHead):
         yaw_errors = (outputs[:, 6] + anchors[:, 6] - matched.yaws).sin()
         errors = torch.cat([outputs[:, :6] - targets, yaw_errors[:, None]], dim=1)
         direction_targets = ((matched.yaws - _DIRECTION_OFFSET) % (2 * math.pi) >= math.pi).float()
+        is_counted = gt_indices >= -1
         terms = {
-            "label": sigmoid_focal_loss(predictions.logits, is_positive.float())
-            * (gt_indices >= -1),
+            "label": sigmoid_focal_loss(predictions.logits, is_positive.float()) * is_counted,
             "box": functional.smooth_l1_loss(
                 errors, torch.zeros_like(errors), reduction="sum", beta=1 / 9
             ),
@@ -224,13 +211,9 @@ class AnchorHead(BoxHead):
         sizes = anchors[:, 3:6] * outputs[:, 3:6].clamp(-_MAX_LOG_RATIO, _MAX_LOG_RATIO).exp()
         yaws = (anchors[:, 6:] + outputs[:, 6:7] - _DIRECTION_OFFSET) % math.pi + _DIRECTION_OFFSET
         yaws = (yaws + math.pi * (outputs[:, 7:] > 0)) * (not self.aligned)
-        boxes = Boxes(
-            torch.cat([centers, sizes, yaws], dim=1), indices[:, 2] // 2, scores.sigmoid()
-        )
-        class_scores = (
-            functional.one_hot(boxes.labels, self.num_classes) * scores.sigmoid()[:, None]
-        )
-        return Candidates(boxes, class_scores)
+        labels, scores = indices[:, 2] // 2, scores.sigmoid()
+        boxes = Boxes(torch.cat([centers, sizes, yaws], dim=1), labels, scores)
+        return Candidates(boxes, functional.one_hot(labels, self.num_classes) * scores[:, None])
 
 
 def _overlap_lengths(grid: Tensor, sides: Tensor, centers: Tensor, lengths: Tensor) -> Tensor:

@@ -89,9 +89,8 @@ class BirdsEyeNeck(nn.Module):
         cells = cell_coords.floor().long()
         cells[:, 2].clamp_(-1, self.slices - 2)
         if self.voxels is not None:
-            features = self.voxels(
-                torch.cat([features, (cell_coords - cells).clamp(-1, 4) - 0.5], dim=1)
-            )
+            offsets = (cell_coords - cells).clamp(-1, 4) - 0.5
+            features = self.voxels(torch.cat([features, offsets], dim=1))
 
         step = 2 ** (len(self.stages) - 1)
         low = (cells[:, :2].amin(dim=0) - _BORDER) // step * step
@@ -104,13 +103,11 @@ class BirdsEyeNeck(nn.Module):
         stacked = self.columns(stacked.view(len(columns), -1))
 
         canvas = stacked.new_zeros(len(level.sizes) * shape[0] * shape[1], stacked.shape[1])
-        maps = (
-            canvas.index_copy_(0, columns, stacked).unflatten(0, (-1, *shape)).permute(0, 3, 1, 2)
-        )
-        outputs = [
-            upsample(maps := stage(maps))
-            for stage, upsample in zip(self.stages, self.returns, strict=True)
-        ]
+        canvas.index_copy_(0, columns, stacked)
+        maps, outputs = canvas.unflatten(0, (-1, *shape)).permute(0, 3, 1, 2), []
+        for stage, upsample in zip(self.stages, self.returns, strict=True):
+            maps = stage(maps)
+            outputs.append(upsample(maps))
         xs, ys = (
             (low[n] + 0.5 + torch.arange(shape[n], device=device)) * self.cell[n] for n in (0, 1)
         )

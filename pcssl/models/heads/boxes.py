@@ -98,12 +98,9 @@ class Headings:
         nearest = (yaws / self.step).round()
         bins = nearest.nan_to_num(0, 0, 0).long() % self.bins
         targets = 2 * (yaws / self.step - nearest)
-        return (
-            functional.cross_entropy(logits, bins, reduction="sum"),
-            functional.huber_loss(
-                residuals.gather(1, bins[:, None])[:, 0], targets, reduction="sum"
-            ),
-        )
+        bin_loss = functional.cross_entropy(logits, bins, reduction="sum")
+        residuals = residuals.gather(1, bins[:, None])[:, 0]
+        return bin_loss, functional.huber_loss(residuals, targets, reduction="sum")
 
 
 def voxel_level(backbone: Backbone) -> int | None:

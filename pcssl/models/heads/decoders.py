@@ -40,9 +40,8 @@ class Fold(nn.Module):
         code_weight, point_weight = first.weight.split([codes.shape[1], points.shape[2]], dim=1)
         # The code's term is the same for all points, so it is computed once.
         shared = functional.linear(codes, code_weight, first.bias)[:, None]
-        return self.out(
-            self.hidden.finish(functional.linear(points, point_weight) + shared)
-        ).float()
+        hidden = self.hidden.finish(functional.linear(points, point_weight) + shared)
+        return self.out(hidden).float()
 
 
 def _grid(side: int, half_width: float) -> Tensor:
@@ -82,9 +81,8 @@ class FoldingDecoder(Head):
     ) -> None:
         super().__init__(loss or {"type": "ChamferLoss"})
         self.register_buffer("grid", _grid(grid, 0.3), persistent=False)
-        self.first, self.second = (
-            Fold(in_width, n, widths, out_width, False) for n in (2, out_width)
-        )
+        self.first = Fold(in_width, 2, widths, out_width, norm=False)
+        self.second = Fold(in_width, out_width, widths, out_width, norm=False)
         init_linear_layers(self, init)
 
     def folds(self, codes: Tensor) -> tuple[Tensor, Tensor]:

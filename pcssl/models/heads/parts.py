@@ -91,9 +91,8 @@ class PartMLPHead(PartHead):
             raise PcsslError("model.head.widths needs at least one width.")
         self.pools_levels, self.coords = pools_levels, coords
         self.category = Dense(num_categories, category_width, "leaky_relu", bias=False)
-        self.local = MLP(
-            ((3 if coords else 0) + sum(level_widths), *local_widths), activation, bias
-        )
+        local_width = sum(level_widths) + (3 if coords else 0)
+        self.local = MLP((local_width, *local_widths), activation, bias)
         global_width = (2 * sum(level_widths) if pools_levels else in_width) + category_width
         self.joint = MLP(
             (self.local.out_width + global_width, *widths), activation, bias, True, dropout
@@ -116,9 +115,8 @@ class PartMLPHead(PartHead):
             levels = [level.dense() for level in output.levels]
             global_parts = [tokens.amax(dim=1) for tokens in levels]
             global_parts += [tokens.mean(dim=1) for tokens in levels]
-        global_parts.append(
-            self.category(functional.one_hot(categories, self.category.linear.in_features).float())
-        )
+        one_hot = functional.one_hot(categories, self.category.linear.in_features)
+        global_parts.append(self.category(one_hot.float()))
 
         # The first layer's term for the global features is computed once a cloud.
         weight, bias = self.joint.first.weight, self.joint.first.bias
@@ -179,8 +177,6 @@ class PropagationHead(PartHead):
             batch.coords.new_zeros(len(batch), 3), output.pooled, (1,) * len(batch)
         )
         for step, skip in zip(self.steps, skips, strict=True):
-            joined = torch.cat(
-                [skip.features, _interpolate(coarser, skip.coords, skip.sizes)], dim=1
-            )
-            coarser = skip._replace(features=step(joined))
+            upsampled = _interpolate(coarser, skip.coords, skip.sizes)
+            coarser = skip._replace(features=step(torch.cat([skip.features, upsampled], dim=1)))
         return self.out(self.hidden(coarser.features))

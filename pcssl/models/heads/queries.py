@@ -54,9 +54,8 @@ class _DecoderLayer(nn.Module):
         normed = self.norms[0](queries)
         attended = self.among(normed + query_pos, normed + query_pos, normed, need_weights=False)[0]
         queries = queries + self.dropout(attended)
-        attended = self.across(
-            self.norms[1](queries) + query_pos, keys, tokens, need_weights=False
-        )[0]
+        normed = self.norms[1](queries)
+        attended = self.across(normed + query_pos, keys, tokens, need_weights=False)[0]
         queries = queries + self.dropout(attended)
         return queries + self.dropout(self.mlp(self.norms[2](queries)))
 
@@ -155,10 +154,8 @@ class QueryHead(BoxHead):
         extent = (high - low).clamp(min=_MIN_EXTENT)
         normalized = (centers - low[:, None]) / extent[:, None]
         angles = 2 * math.pi * (normalized[..., None] * self.frequencies).sum(dim=2)
-        positions, tokens = (
-            torch.cat([angles.sin(), angles.cos()], dim=2),
-            self.project(tokens).float(),
-        )
+        positions = torch.cat([angles.sin(), angles.cos()], dim=2)
+        tokens = self.project(tokens).float()
 
         query_indices = ops.farthest_point_sample(centers, self.num_queries)
         query_pos, keys = self.place(gather(positions, query_indices)), tokens + positions
@@ -211,9 +208,8 @@ class QueryHead(BoxHead):
             "residual": residuals,
         }
         losses = {name: total / max(1, len(gt_boxes)) for name, total in sums.items()}
-        losses["label"] = len(labels) * functional.cross_entropy(
-            predictions.classes.mT, labels, weights
-        )
+        label_loss = functional.cross_entropy(predictions.classes.mT, labels, weights)
+        losses["label"] = len(labels) * label_loss
         return {f"{name}_loss": self.weights[name] * value for name, value in losses.items()}
 
     def decode(self, predictions: Queries) -> Candidates:

@@ -125,10 +125,8 @@ class VoteHead(BoxHead):
         seeds, features = last.dense_coords(), last.dense()
         for level, layers in zip(finer, self.propagations, strict=False):
             interpolated = ops.interpolate(level.dense_coords(), seeds, features, squared=False)
-            seeds, features = (
-                level.dense_coords(),
-                layers(torch.cat([interpolated, level.dense()], 2)),
-            )
+            seeds = level.dense_coords()
+            features = layers(torch.cat([interpolated, level.dense()], dim=2))
         return seeds, features
 
     def forward(self, batch: PointBatch, output: BackboneOutput) -> Sequence[Proposals]:
@@ -154,11 +152,10 @@ class VoteHead(BoxHead):
         matched, count = gt_boxes[gt_indices[rows]], max(1, len(rows))
 
         errors = _squared_distances(predictions.clusters + predictions.offsets, gt_boxes.centers)
-        center = (
-            errors[rows].amin(dim=1).sum() / count + errors.amin(dim=0).mean()
-            if gt_boxes
-            else errors.sum()
-        )
+        if gt_boxes:  # the Chamfer distance between positive proposals and true centres
+            center = errors[rows].amin(dim=1).sum() / count + errors.amin(dim=0).mean()
+        else:
+            center = errors.sum()
         bins, residuals = self.headings.losses(predictions.headings[rows], matched.yaws)
         size_residuals = predictions.residuals.unflatten(1, (-1, 3))[rows, matched.labels]
         size_targets = matched.sizes / self.mean_sizes[matched.labels] - 1
@@ -179,16 +176,13 @@ class VoteHead(BoxHead):
         """A seed in several boxes may vote for any of them."""
         inside = ops.points_in_boxes(predictions.seeds, gt_boxes.values, _MARGIN * self.radius)
         errors = (predictions.votes[:, None] - gt_boxes.centers).abs().sum(dim=2)
-        min_errors = functional.pad(errors.where(inside, torch.inf), (0, 1), value=torch.inf).amin(
-            dim=1
-        )
-        return _masked_mean(min_errors, inside.any(dim=1))
+        errors = functional.pad(errors.where(inside, torch.inf), (0, 1), value=torch.inf)
+        return _masked_mean(errors.amin(dim=1), inside.any(dim=1))
 
     def decode(self, predictions: Proposals) -> Candidates:
         templates = predictions.templates.argmax(dim=1)
-        residuals = predictions.residuals.unflatten(1, (-1, 3)).take_along_dim(
-            templates[:, None, None], 1
-        )
+        residuals = predictions.residuals.unflatten(1, (-1, 3))
+        residuals = residuals.take_along_dim(templates[:, None, None], dim=1)
         sizes = self.mean_sizes[templates] * (1 + residuals[:, 0]).clamp(min=0.01)
         yaws = self.headings.decode(predictions.headings)[:, None]
         values = torch.cat([predictions.clusters + predictions.offsets, sizes, yaws], dim=1)

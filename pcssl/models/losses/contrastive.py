@@ -18,10 +18,8 @@ from pcssl.runtime.devices import autocast
 def _similarities(first: Tensor, second: Tensor) -> tuple[Tensor, Tensor]:
     """`[2, B, 2, B]` cosines by (view, row, view, row) over all ranks, and `arange(B)`."""
     with autocast(first.device, torch.float32):
-        local_rows = functional.normalize(
-            torch.stack([first.float(), second.float()], dim=1), dim=2
-        )
-        rows = gather_rows(local_rows)
+        pairs = torch.stack([first.float(), second.float()], dim=1)
+        rows = gather_rows(functional.normalize(pairs, dim=2))
         cosines = torch.einsum("isd,jtd->sitj", rows, rows)
     return cosines, torch.arange(len(rows), device=rows.device)
 

@@ -41,6 +41,5 @@ class ChamferLoss(nn.Module):
     def forward(self, prediction: Tensor, target: Tensor) -> Tensor:
         if self.squared:
             return ops.chamfer_distance(prediction, target)
-        return (
-            ops.knn(prediction, target, 1)[0].mean() + ops.knn(target, prediction, 1)[0].mean()
-        ) / 2
+        to_target = ops.knn(prediction, target, 1)[0].mean()
+        return (to_target + ops.knn(target, prediction, 1)[0].mean()) / 2

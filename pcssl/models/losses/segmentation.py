@@ -27,13 +27,11 @@ class SegmentationLoss(nn.Module):
         self.lovasz = lovasz
 
     def forward(self, logits: Tensor, labels: Tensor) -> Tensor:
-        logits, is_labelled = logits.float(), labels >= 0
+        logits, valid = logits.float(), labels >= 0
         total = functional.cross_entropy(logits, labels, ignore_index=-1, reduction="sum")
-        loss = total / is_labelled.sum().clamp(min=1)
+        loss = total / valid.sum().clamp(min=1)
         if self.lovasz:
-            loss = loss + self.lovasz * _lovasz(
-                logits[is_labelled].softmax(dim=1), labels[is_labelled]
-            )
+            loss = loss + self.lovasz * _lovasz(logits[valid].softmax(dim=1), labels[valid])
         return loss
 
 

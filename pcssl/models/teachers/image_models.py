@@ -85,12 +85,8 @@ class TimmModel(ImageModel):
         # Asking for no classes above would make timm overlook missing tensors.
         network.reset_classifier(0)
         config = network.pretrained_cfg
-        super().__init__(
-            network,
-            config["mean"],
-            config["std"],
-            f"{timm.__version__} {config['input_size']} {network}",
-        )
+        settings = f"{timm.__version__} {config['input_size']} {network}"
+        super().__init__(network, config["mean"], config["std"], settings)
         self.fixed_size = config["input_size"][1:] if config.get("fixed_input_size") else None
 
     def extract(self, pixels: Tensor) -> Tensor:
@@ -207,9 +203,7 @@ class CLIPImageTower(ImageModel):
                 f"{name} is a {full_config.model_type}, not CLIP. Set "
                 "model.teacher.type=TransformersModel."
             )
-        config.projection_dim = (
-            full_config.projection_dim
-        )  # the tower's own copy may be a stale default
+        config.projection_dim = full_config.projection_dim  # the tower's may be a stale default
         with loading_pretrained(name, _CONFIG_KEY):
             network = load_transformers_model(
                 transformers.CLIPVisionModelWithProjection, name, config
@@ -227,7 +221,8 @@ def read_config(name: str, key: str = _CONFIG_KEY) -> Any:
 
     with loading_pretrained(name, key):
         config = AutoConfig.from_pretrained(name, trust_remote_code=False)
-        for part in (config, *(getattr(config, f"{e}_config", config) for e in ("vision", "text"))):
+        towers = [getattr(config, tower, config) for tower in ("vision_config", "text_config")]
+        for part in (config, *towers):
             if getattr(part, "quantization_config", None):
                 raise ValueError("it is quantised, for which transformers may download kernels")
             part._attn_implementation = part._experts_implementation = None  # may name a kernel
