@@ -89,7 +89,9 @@ class PointBERT(Task):
         require_positive(negatives=negatives, temperature=temperature)
         num_patches = self.backbone.num_patches
         if not 1 <= least_hidden * num_patches <= most_hidden * num_patches:
-            raise PcsslError("model.least_hidden must hide a patch, and most_hidden no fewer.")
+            raise PcsslError(
+                "model.least_hidden must mask at least one patch, and be at most model.most_hidden."
+            )
         dvae = load_task(Checkpoint.load(tokenizer), tokenizer, PatchDVAE)
         if dvae.up_axis != self.up_axis:
             raise PcsslError(f"{tokenizer} wants {dvae.up_axis} up. Set model.up_axis to that.")
