@@ -20,7 +20,7 @@ from torch import Tensor
 from pcssl import ops
 from pcssl.datasets import ProceduralShapes
 from pcssl.engine.optim.builder import build_optimizers
-from pcssl.engine.runner.train_step import Place, Stepper
+from pcssl.engine.runner.train_step import Stepper, StepSeed
 from pcssl.runtime.batch_split import BatchSplit
 from pcssl.runtime.memory import keep_freed_memory
 from pcssl.structures import PointBatch
@@ -50,7 +50,7 @@ def step(name: str, points: Tensor) -> Callable[[], object]:
     task, places = build(config["model"], ProceduralShapes(24)), tuple(range(len(points)))
     batch = replace(PointBatch.from_dense(points), indices=places, labels=torch.tensor(places) % 2)
     stepper = Stepper(task, build_optimizers(task, config, len(batch)), BatchSplit((len(batch),)))
-    return lambda: dict(stepper.step(batch, Place(0, 0, 0)))
+    return lambda: dict(stepper.step(batch, StepSeed(0, 0, 0)))
 
 
 def cost(work: Callable[[], object]) -> str:

@@ -25,7 +25,7 @@ from pcssl.engine.config.tree import Tree
 from pcssl.engine.optim.builder import build_optimizers
 from pcssl.engine.plan.stages import plan_stages
 from pcssl.engine.runner.compile import compile_parts
-from pcssl.engine.runner.train_step import Place, Stepper
+from pcssl.engine.runner.train_step import Stepper, StepSeed
 from pcssl.models.teachers import Album
 from pcssl.registry import MODELS
 from pcssl.runtime.batch_split import BatchSplit
@@ -90,7 +90,7 @@ def _contest(
 
     def our_steps() -> None:
         for step in steps:
-            outcomes[step] = stepper.step(batch, Place(0, 0, step))
+            outcomes[step] = stepper.step(batch, StepSeed(0, 0, step))
 
     def their_steps() -> None:
         for step in steps:

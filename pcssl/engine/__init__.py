@@ -1,7 +1,9 @@
 """MMEngine's runner, with what exact, safe and staged training needs on top."""
 
+from .hooks.checkpoint import CheckpointHook
 from .hooks.collapse import CollapseHook
-from .hooks.precise_bn import BatchStatisticsHook
+from .hooks.ema import EMAHook
+from .hooks.precise_bn import PreciseBNHook
 from .hooks.progress import ProgressHook
 from .hooks.resume import ResumeStateHook
 from .optim.amp import MixedPrecisionOptimWrapper
@@ -10,10 +12,12 @@ from .runner.loops import TrainLoop
 from .runner.runner import Runner
 
 __all__ = [
-    "BatchStatisticsHook",
+    "CheckpointHook",
     "CollapseHook",
+    "EMAHook",
     "MixedPrecisionOptimWrapper",
     "MuonAdamW",
+    "PreciseBNHook",
     "ProgressHook",
     "ResumeStateHook",
     "Runner",

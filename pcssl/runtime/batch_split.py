@@ -68,78 +68,79 @@ class MissingRowsError(Exception):
 
 
 class GradCache:
-    """What `gather_rows` knows during one step.
+    """The state of `gather_rows` during one step.
 
-    With several passes on a rank, each is first rehearsed without gradients, for its rows.
+    With several micro-batches on a rank, each first runs without gradients, and its rows are
+    cached for the others' losses (Gao et al., 2021).
     """
 
     def __init__(self, split: BatchSplit) -> None:
         self.split = split
-        self._rehearsed: list[list[Tensor]] = []  # by pass and by call
+        self._cached_rows: list[list[Tensor]] = []  # by pass and by call
         self._whole: list[Tensor] = []  # by call
         self._part: int | None = None
         self._calls = 0
 
     @contextmanager
-    def rehearsing(self) -> Iterator[None]:
-        self._rehearsed.append([])
+    def no_grad_pass(self) -> Iterator[None]:
+        self._cached_rows.append([])
         with self.running(None), torch.no_grad():
             yield
 
     @contextmanager
     def running(self, part: int | None) -> Iterator[None]:
         self._part, self._calls = part, 0
-        token = _GATHERING.set(self)
+        token = _GRAD_CACHE.set(self)
         try:
             yield
         finally:
-            _GATHERING.reset(token)
+            _GRAD_CACHE.reset(token)
 
-    def gather(self, own: Tensor) -> Tensor:
-        split, fixed = self.split, own.detach()
+    def gather(self, local: Tensor) -> Tensor:
+        split, fixed = self.split, local.detach()
         if self._part is None:
-            self._rehearsed[-1].append(fixed)
-            return own
+            self._cached_rows[-1].append(fixed)
+            return local
         if len(split.sizes) == 1:
-            return own
+            return local
         rows = split.rows(range(self._part, self._part + 1))
-        if len(own) != len(rows):
-            raise ValueError(f"Expected a row for each of {len(rows)} clouds, not {len(own)}.")
+        if len(local) != len(rows):
+            raise ValueError(f"Expected a row for each of {len(rows)} clouds, not {len(local)}.")
         if self._calls == len(self._whole):
-            if split.passes > 1 and not self._rehearsed:
+            if split.passes > 1 and not self._cached_rows:
                 raise MissingRowsError
-            share = [calls[self._calls] for calls in self._rehearsed] or [fixed]
+            share = [calls[self._calls] for calls in self._cached_rows] or [fixed]
             self._whole.append(self._from_all_ranks(torch.cat(share)))
         whole = self._whole[self._calls]
         self._calls += 1
         # The parts' losses will be averaged, and each row has a gradient in only one of them.
-        live = fixed + (own - fixed) * (split.clouds / len(own))
+        live = fixed + (local - fixed) * (split.clouds / len(local))
         return torch.cat([whole[: rows.start], live, whole[rows.stop :]])
 
-    def _from_all_ranks(self, own: Tensor) -> Tensor:
+    def _from_all_ranks(self, local: Tensor) -> Tensor:
         split = self.split
         if split.ranks == 1:
-            return own
-        counts = [len(split.rows(split.parts(each))) for each in range(split.ranks)]
-        padded = own.new_zeros(max(counts), *own.shape[1:])
-        padded[: len(own)] = own
+            return local
+        counts = [len(split.rows(split.parts(other))) for other in range(split.ranks)]
+        padded = local.new_zeros(max(counts), *local.shape[1:])
+        padded[: len(local)] = local
         shares = [torch.empty_like(padded) for _ in counts]
         distributed.all_gather(shares, padded)
         return torch.cat([share[:count] for share, count in zip(shares, counts, strict=True)])
 
 
-_GATHERING: ContextVar[GradCache | None] = ContextVar("gathering", default=None)
+_GRAD_CACHE: ContextVar[GradCache | None] = ContextVar("grad_cache", default=None)
 
 
-def gather_rows(own: Tensor) -> Tensor:
+def gather_rows(local: Tensor) -> Tensor:
     """The rows of the whole batch, given `[B, ...]` of this part of it.
 
-    A loss of all these rows then has the gradient of one large batch. `own` may not itself depend
+    A loss of all these rows then has the gradient of one large batch. `local` may not itself depend
     on gathered rows. Outside pcssl's loop, each of DDP's ranks must give equally many.
     """
-    if (gathering := _GATHERING.get()) is not None:
-        return gathering.gather(own)
+    if (grad_cache := _GRAD_CACHE.get()) is not None:
+        return grad_cache.gather(local)
     part, count = get_dist_info()
-    gathering = GradCache(BatchSplit((len(own),) * count, part, count))
-    with gathering.running(part):
-        return gathering.gather(own)
+    grad_cache = GradCache(BatchSplit((len(local),) * count, part, count))
+    with grad_cache.running(part):
+        return grad_cache.gather(local)

@@ -12,25 +12,25 @@ from pcssl.errors import PcsslError
 
 T = TypeVar("T")
 
-_PATIENT: ContextVar[Any] = ContextVar("patient", default=None)
+_OBJECT_GROUP: ContextVar[Any] = ContextVar("object_group", default=None)
 
 
 @contextmanager
 def cooperating(group: Any) -> Iterator[None]:
     """Send objects through this gloo group, whose timeout outlasts slow work. None: work alone."""
-    token = _PATIENT.set(group)
+    token = _OBJECT_GROUP.set(group)
     try:
         yield
     finally:
-        _PATIENT.reset(token)
+        _OBJECT_GROUP.reset(token)
 
 
 def rank() -> int:
-    return 0 if _PATIENT.get() is None else distributed.get_rank()
+    return 0 if _OBJECT_GROUP.get() is None else distributed.get_rank()
 
 
 def world_size() -> int:
-    return 1 if _PATIENT.get() is None else distributed.get_world_size()
+    return 1 if _OBJECT_GROUP.get() is None else distributed.get_world_size()
 
 
 def on_main(work: Callable[[], T]) -> T:
@@ -44,18 +44,18 @@ def on_main(work: Callable[[], T]) -> T:
                 outcome = [work()]
         except (PcsslError, OSError) as error:
             outcome = [error]
-    distributed.broadcast_object_list(outcome, src=0, group=_PATIENT.get())
+    distributed.broadcast_object_list(outcome, src=0, group=_OBJECT_GROUP.get())
     if isinstance(outcome[0], PcsslError | OSError):
         raise outcome[0]
     return outcome[0]
 
 
-def all_gather_object(own: T) -> list[T]:
+def all_gather_object(local: T) -> list[T]:
     """Every rank's value, in the order of the ranks."""
     if world_size() == 1:
-        return [own]
+        return [local]
     values: list[Any] = [None] * world_size()
-    distributed.all_gather_object(values, own, group=_PATIENT.get())
+    distributed.all_gather_object(values, local, group=_OBJECT_GROUP.get())
     return values
 
 
@@ -64,7 +64,7 @@ def on_any(flags: Sequence[bool]) -> list[bool]:
     if world_size() == 1:
         return list(flags)
     counts = torch.tensor(flags, dtype=torch.int32)
-    distributed.all_reduce(counts, group=_PATIENT.get())
+    distributed.all_reduce(counts, group=_OBJECT_GROUP.get())
     return counts.bool().tolist()
 
 
@@ -78,15 +78,15 @@ def shard(items: Sequence[T]) -> Sequence[T]:
     return items[rank() :: world_size()]
 
 
-def gather_shards(own: Sequence[T]) -> list[T]:
+def gather_shards(local: Sequence[T]) -> list[T]:
     """Undo `shard`: every rank's results, in the order of the items."""
-    shares, count = all_gather_object(list(own)), world_size()
+    shares, count = all_gather_object(list(local)), world_size()
     return [shares[index % count][index // count] for index in range(sum(map(len, shares)))]
 
 
-def all_reduce_sum(own: Tensor) -> Tensor:
+def all_reduce_sum(local: Tensor) -> Tensor:
     """The sum over the ranks, with its gradient."""
-    return own if world_size() == 1 else _Sum.apply(own)
+    return local if world_size() == 1 else _Sum.apply(local)
 
 
 def moments(rows: Tensor) -> tuple[Tensor, Tensor, Tensor]:
@@ -99,8 +99,8 @@ def moments(rows: Tensor) -> tuple[Tensor, Tensor, Tensor]:
 
 class _Sum(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, own: Tensor) -> Tensor:
-        total = own.clone(memory_format=torch.contiguous_format)
+    def forward(ctx: Any, local: Tensor) -> Tensor:
+        total = local.clone(memory_format=torch.contiguous_format)
         distributed.all_reduce(total)
         return total
 

@@ -55,8 +55,8 @@ def explained_memory(way_out: str, after: str = _KEPT) -> Iterator[None]:
 def _explanation(error: Exception) -> str | None:
     text = str(error)
     if isinstance(error, PcsslError):  # which a loader's worker wraps in its traceback
-        _, wrapped, own = text.rpartition(f"\n{PcsslError.__module__}.PcsslError: ")
-        return own.rstrip() if wrapped else None
+        _, wrapped, message = text.rpartition(f"\n{PcsslError.__module__}.PcsslError: ")
+        return message.rstrip() if wrapped else None
     if _NO_SHARED_MEMORY.search(text):
         return (
             "The loader's workers ran out of shared memory. Enlarge /dev/shm, or lower "

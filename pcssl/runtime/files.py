@@ -35,9 +35,13 @@ def atomic_write(
             path.replace(keep_as)
         partial.replace(path)
     except (OSError, RuntimeError) as error:
-        for each in (error, error.__context__):  # torch's writer fails again as it closes
-            if isinstance(each, OSError) and each.errno and each.filename in (None, str(partial)):
-                raise OSError(each.errno, each.strerror, str(path)) from error
+        for cause in (error, error.__context__):  # torch's writer fails again as it closes
+            if (
+                isinstance(cause, OSError)
+                and cause.errno
+                and cause.filename in (None, str(partial))
+            ):
+                raise OSError(cause.errno, cause.strerror, str(path)) from error
         raise
     finally:
         partial.unlink(missing_ok=True)

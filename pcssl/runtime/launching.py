@@ -18,14 +18,15 @@ from .collectives import cooperating, world_size
 
 LAUNCHERS = ("none", "pytorch", "slurm")
 # For waiting while another rank fits a probe or fills a cache. A rank that dies ends it at once.
-_PATIENCE = timedelta(hours=24)
+_LONG_TIMEOUT = timedelta(hours=24)
 
 
 @dataclass(frozen=True)
 class Job:
-    """
+    """The identity of a launched job.
+
     Args:
-        names: What the launchers call it.
+        names: Its ids in torchrun and Slurm.
         restarted: Those of the names under which it may have run before.
     """
 
@@ -47,36 +48,38 @@ def process_group(launcher: str) -> Iterator[Job]:
         return
     ours = not distributed.is_initialized()
     job = _job(*_join()) if ours else _job()
-    patient = distributed.new_group(backend="gloo", timeout=_PATIENCE)
+    object_group = distributed.new_group(backend="gloo", timeout=_LONG_TIMEOUT)
     # NCCL would wait for the ranks that have not failed.
     closable = distributed.get_backend() == "gloo"
     try:
-        with cooperating(patient):
+        with cooperating(object_group):
             yield job
         closable = True
     finally:
         if closable:
-            distributed.destroy_process_group(None if ours else patient)
+            distributed.destroy_process_group(None if ours else object_group)
 
 
 def slurm_variables() -> dict[str, str]:
     """torchrun's variables, for a task that srun started."""
-    given = os.environ
-    if "SLURM_STEP_NODELIST" not in given:
+    environment = os.environ
+    if "SLURM_STEP_NODELIST" not in environment:
         raise PcsslError(
             "--launcher slurm needs ranks. Start it with tools/slurm_train.sh or srun."
         )
-    hosts = ["scontrol", "show", "hostnames", given["SLURM_STEP_NODELIST"]]
+    hosts = ["scontrol", "show", "hostnames", environment["SLURM_STEP_NODELIST"]]
     # Jobs and steps that share a node must not share a port.
-    port = 20000 + (int(given["SLURM_JOB_ID"]) * 10 + int(given["SLURM_STEP_ID"])) % 10000
+    port = (
+        20000 + (int(environment["SLURM_JOB_ID"]) * 10 + int(environment["SLURM_STEP_ID"])) % 10000
+    )
     return {
-        "RANK": given["SLURM_PROCID"],
-        "WORLD_SIZE": given["SLURM_STEP_NUM_TASKS"],
+        "RANK": environment["SLURM_PROCID"],
+        "WORLD_SIZE": environment["SLURM_STEP_NUM_TASKS"],
         # With --gpus-per-task, a task sees its own GPU alone.
-        "LOCAL_RANK": given["SLURM_LOCALID"] if torch.cuda.device_count() > 1 else "0",
-        "MASTER_ADDR": given.get("MASTER_ADDR")
+        "LOCAL_RANK": environment["SLURM_LOCALID"] if torch.cuda.device_count() > 1 else "0",
+        "MASTER_ADDR": environment.get("MASTER_ADDR")
         or subprocess.check_output(hosts, text=True).split()[0],
-        "MASTER_PORT": given.get("MASTER_PORT") or str(port),
+        "MASTER_PORT": environment.get("MASTER_PORT") or str(port),
     }
 
 
@@ -90,12 +93,12 @@ def _join() -> tuple[str, bool]:
             raise PcsslError(f"This node has more ranks than its {count} GPUs. Start fewer.")
         torch.cuda.set_device(local)
     timeout = timedelta(seconds=float(os.environ.get("PCSSL_TIMEOUT", 1800)))
-    store, own, size = next(distributed.rendezvous("env://", timeout=timeout))
-    attempt = _agree_on_attempt(store, own, size, timeout)
+    store, rank, size = next(distributed.rendezvous("env://", timeout=timeout))
+    attempt = _agree_on_attempt(store, rank, size, timeout)
     distributed.init_process_group(
         "nccl" if torch.cuda.is_available() else "gloo",
         store=distributed.PrefixStore(attempt, store),
-        rank=own,
+        rank=rank,
         world_size=size,
         timeout=timeout,
     )
@@ -108,23 +111,23 @@ def _join() -> tuple[str, bool]:
     return first, first != attempt
 
 
-def _agree_on_attempt(store: distributed.Store, own: int, size: int, timeout: timedelta) -> str:
+def _agree_on_attempt(store: distributed.Store, rank: int, size: int, timeout: timedelta) -> str:
     """A new name that all living ranks share.
 
     torchrun keeps its store over a restart, with the dead ranks' addresses in it. Its count of
     restarts cannot set them aside, since each node keeps its own.
     """
     name = uuid4().hex
-    if own:
-        store.set(f"pcssl/asking/{own}", name)
+    if rank:
+        store.set(f"pcssl/asking/{rank}", name)
         attempt = store.get(f"pcssl/answer/{name}").decode()
-        store.set(f"{attempt}/joined/{own}", "")
+        store.set(f"{attempt}/joined/{rank}", "")
         return attempt
     deadline, absent = time.monotonic() + timeout.total_seconds(), list(range(1, size))
-    while absent := [each for each in absent if not store.check([f"{name}/joined/{each}"])]:
+    while absent := [peer for peer in absent if not store.check([f"{name}/joined/{peer}"])]:
         if time.monotonic() > deadline:
             raise PcsslError(f"Rank {absent[0]} has not joined in {timeout}. Check its node's log.")
-        for key in (f"pcssl/asking/{each}" for each in absent):
+        for key in (f"pcssl/asking/{peer}" for peer in absent):
             if store.check([key]):
                 store.set(f"pcssl/answer/{store.get(key).decode()}", name)
         time.sleep(0.05)

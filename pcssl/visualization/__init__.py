@@ -1,6 +1,6 @@
 """Pictures, and the page that tells of a run."""
 
-from . import box_panels, panels, robustness_panel, scene_panels, task_panels
+from . import box_panels, panels, robustness_panel, scene_panels, task_panels, validation_panel
 from .base import Panel, RunView, StageView
 from .figures import picture_grid
 from .report import write_report, write_test_report
@@ -15,6 +15,7 @@ __all__ = [
     "robustness_panel",
     "scene_panels",
     "task_panels",
+    "validation_panel",
     "write_report",
     "write_test_report",
 ]

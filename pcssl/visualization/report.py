@@ -32,6 +32,7 @@ def write_report(run: RunView, path: Path) -> None:
         offered = MODELS.resolve(run.output.checkpoint.model["backbone"]).capabilities
         features = {"voxels", "point_map"} <= offered and not issubclass(task, Detection)
         common = ("class_scores",) * (not supervised) + ("point_features",) * features + common[:1]
+    wanted.append(("validation_curves", run.output))
     _write(run, path, wanted + [(name, run.output) for name in ("robustness", *common)])
 
 

@@ -12,7 +12,7 @@ from pcssl.engine import TrainLoop
 from pcssl.engine.config.tree import default_config, merge
 from pcssl.engine.optim.builder import build_optimizers
 from pcssl.engine.runner.snapshots import Snapshot
-from pcssl.engine.runner.train_step import Place, Stepper
+from pcssl.engine.runner.train_step import Stepper, StepSeed
 from pcssl.models.tasks import Task
 
 pytestmark = pytest.mark.usefixtures("no_report")
@@ -41,7 +41,7 @@ def test_no_step_waits_for_a_mock_gpu(name, tmp_path, monkeypatch):
         assert stepper.runs_ahead
         with no_waiting():
             for step in range(4):  # of which some mix their clouds
-                stepper.step(batch, Place(0, 0, step))
+                stepper.step(batch, StepSeed(0, 0, step))
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")

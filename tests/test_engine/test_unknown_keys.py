@@ -51,8 +51,8 @@ from pcssl.errors import PcsslError
         ("train_dataloader = dict(persistent_workers=True)", "needs workers"),
         ("stages = dict(scratch=dict(randomness=dict(seed=5)))", "concerns the whole run"),
         ("param_scheduler = [dict(type='ReduceOnPlateauLR')]", "never get a score"),
-        ("custom_hooks = [dict(type='EMAHook')]", "EMAHook does not work"),
-        ("custom_hooks = [dict(type='CheckpointHook')]", "Use ResumeStateHook"),
+        ("custom_hooks = [dict(type='mmengine.EMAHook')]", "EMAHook does not work"),
+        ("custom_hooks = [dict(type='EarlyStoppingHook')]", "Use evaluation.select_on"),
         ("custom_hooks = None", "custom_hooks must be a list"),
         (
             "optim_wrapper = dict(clip_grad=dict(clip_value=1))",

@@ -10,4 +10,4 @@ evaluation = dict(
     best_on_test=False,
 )
 stages = dict(main=dict(), scratch=dict())
-default_hooks = dict(collapse=None, statistics=dict(type="BatchStatisticsHook", steps=200))
+default_hooks = dict(collapse=None, statistics=dict(type="PreciseBNHook", steps=200))

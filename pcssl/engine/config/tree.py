@@ -14,6 +14,8 @@ from pcssl import CONFIGS_DIR
 from pcssl.errors import PcsslError, first_line
 from pcssl.evaluation.statistics.repeats import CONTROL
 
+from .renamed import with_current_names
+
 Tree = dict[str, Any]
 
 _REFERENCE = re.compile(r"\$\{([\w.]+)\}")
@@ -152,7 +154,7 @@ def read_config(path: Path) -> tuple[Tree, str]:
         raise PcsslError(
             f"The config {path} cannot be loaded: {type(cause).__name__}: {first_line(cause)}."
         ) from error
-    return config.to_dict(), config.text
+    return with_current_names(config.to_dict()), config.text
 
 
 def children(node: Any) -> dict[str, Any]:

@@ -22,7 +22,7 @@ from pcssl.runtime.devices import autocast, default_device
 from ..optim.builder import build_optimizers
 from ..plan.stages import Stage
 from ..runner.ddp import distribute
-from ..runner.train_step import Place, Stepper
+from ..runner.train_step import Stepper, StepSeed
 from .trainer import StageTraining
 
 _STEPS, _ENOUGH_SECONDS = 6, 10
@@ -37,12 +37,12 @@ class Costs:
     score_seconds: float
     held_bytes: float  # in memory, once prepared
     cache_bytes: float
-    # Of a checkpoint, and of what a resume state adds to it:
+    # The size of a checkpoint, and of what a resume state adds to it:
     model_bytes: int
     optimizer_bytes: int
 
     def seconds(self, stage: Stage, clouds: int, scored: int = 0) -> float:
-        """For a stage that trains on so many `clouds`, and passes so many to be `scored`."""
+        """The time of a stage that trains on `clouds` samples, and evaluates `scored` ones."""
         shared = (clouds * self.prepare_seconds + scored * self.score_seconds) / world_size()
         return shared + count_steps(stage, clouds) * self.step_seconds
 
@@ -84,7 +84,7 @@ def measure_costs(stage: Stage, dataset: PointDataset, cold: bool = False) -> Co
         started = perf_counter()
         batch = collate([few[key] for key in keys])
         loading.append(perf_counter() - started)
-        dict(stepper.step(batch, Place(0, 0, step)))  # which waits for a GPU
+        dict(stepper.step(batch, StepSeed(0, 0, step)))  # which waits for a GPU
         learning.append(perf_counter() - started - loading[-1])
         if on_any([step > 0 and sum(learning[1:]) > _ENOUGH_SECONDS])[0]:
             break
@@ -97,7 +97,7 @@ def measure_costs(stage: Stage, dataset: PointDataset, cold: bool = False) -> Co
         scoring.append((perf_counter() - started) / len(sample))
 
     load, learn, workers = median(loading), median_low(learning), loader.num_workers
-    states = [state for each in optimizers.values() for state in each.optimizer.state.values()]
+    states = [state for optim in optimizers.values() for state in optim.optimizer.state.values()]
     return Costs(
         step_seconds=max(load / workers, learn) if workers else load + learn,
         prepare_seconds=max(0.0, preparing[2] - preparing[1]) / max(1, len(few) - len(parts[1])),
@@ -110,7 +110,7 @@ def measure_costs(stage: Stage, dataset: PointDataset, cold: bool = False) -> Co
 
 
 def _held_by(task: Task) -> Iterator[Any]:
-    """What `prepare` may have left: the task's plain attributes, and theirs."""
+    """The caches that `prepare` may have filled: the task's attributes, and theirs."""
     for value in vars(task).values():
         yield value
         yield from getattr(value, "__dict__", {}).values()

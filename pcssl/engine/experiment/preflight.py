@@ -29,8 +29,8 @@ from ..runner.loops import TrainLoop
 
 # MMEngine's hooks that rest on its own checkpoints, or on its loop for validation.
 _UNFIT_HOOKS = {
-    "CheckpointHook": "Use ResumeStateHook",
-    "EMAHook": "Average the weights in the task's after_step",
+    "CheckpointHook": "Use pcssl.engine.CheckpointHook",
+    "EMAHook": "Use pcssl.engine.EMAHook",
     "EarlyStoppingHook": "Use evaluation.select_on",
 }
 _KINDS: dict[str, tuple[Any, str]] = {
@@ -48,6 +48,7 @@ _PARAMWISE = [
     "custom_keys",
     "bias_lr_mult",
     "bypass_duplicate",
+    "layer_decay_rate",
     *(f"{kind}_decay_mult" for kind in ("bias", "norm", "dwconv", "flat")),
 ]
 
@@ -121,7 +122,7 @@ def _check_runtime(config: Mapping[str, Any]) -> None:
         if getattr(parents[0], "need_val_args", False):
             raise PcsslError(f"{own['type']} would never get a score. Choose a fixed schedule.")
         known = {name for each in parents for name in inspect.signature(each.__init__).parameters}
-        known -= {"self", "args", "kwargs", "optimizer", "param_name"}
+        known -= {"self", "args", "kwargs", "optimizer"}
         check_part(str(own["type"]), own, known | {"type"})
     for name, hook in config["default_hooks"].items():
         if hook and "type" not in hook:
@@ -129,7 +130,8 @@ def _check_runtime(config: Mapping[str, Any]) -> None:
             raise PcsslError(f"default_hooks has no hook {name!r}. {suggest(name, named)}")
     for hook in filter(None, [*config["default_hooks"].values(), *config["custom_hooks"]]):
         for parent in HOOKS.resolve({key: hook[key] for key in hook.keys() - {"priority"}}).__mro__:
-            if way_out := _UNFIT_HOOKS.get(parent.__name__):
+            is_stock = parent.__module__.startswith("mmengine.")
+            if is_stock and (way_out := _UNFIT_HOOKS.get(parent.__name__)):
                 raise PcsslError(f"MMEngine's {parent.__name__} does not work in pcssl. {way_out}.")
     if config["visualizer"] is not None:
         VISUALIZERS.resolve(config["visualizer"])

@@ -17,12 +17,13 @@ from pcssl.runtime.files import read_json, write_json, write_text
 from pcssl.runtime.progress import log_to_file, logger
 
 from ..config.tree import Tree
+from ..hooks.validation import build_validation
 from ..plan.stages import Stage, combine_metrics
 from .cost_estimate import in_words, measure_costs
 from .jobs import StageJob
 from .run_record import RECORD
 from .summary import conclude, describe_seen, report_run
-from .trainer import StageTraining
+from .trainer import StageTraining, check_training
 
 _RESULTS = ("final.pth", "metrics.json", "report.html")
 
@@ -42,14 +43,17 @@ def run_jobs(
     Returns:
         The metrics, and the verdict if the config asks to `explain`.
     """
-    trials = [list(own) for _, own in groupby(jobs, lambda job: job.stage.trial)]
+    trials = [list(trial) for _, trial in groupby(jobs, lambda job: job.stage.trial)]
     leakiest = max(jobs, key=lambda job: job.seen)
     finished = on_main(lambda: [job.is_finished() for job in jobs])
     open_jobs = [job for job, done in zip(jobs, finished, strict=True) if not done]
     if open_jobs or not on_main(lambda: all(job.is_scored() for job in jobs)):
         on_main(lambda: _require_no_results(folder))
+    for job in open_jobs:
+        check_training(job.stage)
+    validations = {job: build_validation(job.stage, job.protocol, job.dataset) for job in open_jobs}
     if tree["explain"] and open_jobs:
-        _tell_duration(open_jobs)
+        _log_duration(open_jobs)
 
     results = {}
     with ExitStack() as stack:
@@ -68,7 +72,7 @@ def run_jobs(
                     logger.info(f"{job.stage.title}: finished already")
                 else:
                     on_main(partial(job.stage.metrics_file.unlink, missing_ok=True))
-                    training.run(job.protocol)
+                    training.run(job.protocol, validations.pop(job))
                     del training
                     gc.collect()  # a runner holds its model in cycles, and a teacher is gigabytes
                 results[job.stage] = job.score()
@@ -82,28 +86,31 @@ def run_jobs(
 def _pooled(
     jobs: Sequence[StageJob], results: Mapping[Stage, dict[str, float]]
 ) -> dict[Stage, dict[str, float]]:
-    """Where a protocol pools its folds, the first of them stands for all."""
-    alike = defaultdict(list)
+    """The results by stage. Folds that a protocol pools give one result, under the first."""
+    groups = defaultdict(list)
     for job in jobs:
         pools = job.protocol is not None and job.protocol.pools_folds
-        alike[job.stage.name, job.stage.trial[: 2 if pools else 3]].append(job)
+        trial = job.stage.trial._replace(fold=None) if pools else job.stage.trial
+        groups[job.stage.name, trial].append(job)
     return {
         first.stage: first.protocol.pooled(
-            [read_json(e.stage.details_file) for e in (first, *rest)]
+            [read_json(job.stage.details_file) for job in (first, *rest)]
         )
         if rest and first.protocol
         else results[first.stage]
-        for first, *rest in alike.values()
+        for first, *rest in groups.values()
     }
 
 
-def _tell_duration(jobs: Sequence[StageJob]) -> None:
-    """All stages are taken to go at the pace of the first."""
+def _log_duration(jobs: Sequence[StageJob]) -> None:
+    """Estimate the time, assuming that every stage has the speed of the first."""
     first, dataset = jobs[0].stage, jobs[0].dataset
     costs = measure_costs(first, dataset)
     duration = in_words(sum(costs.seconds(job.stage, len(job.dataset)) for job in jobs))
+    if first.resume_files.present():
+        duration += " or less"
     logger.info(
-        f"Training will take {duration}{' or less' * bool(first.resume_files.present())}: "
+        f"Training will take {duration}: "
         f"{first.config['train_cfg']['max_epochs']} epochs of {dataset}"
         + (f", in each of {len(jobs)} stages." if len(jobs) > 1 else ".")
     )
@@ -116,10 +123,10 @@ def _write_listings(folder: Path, job: StageJob) -> None:
 
 
 def _announce(folder: Path, first: StageJob, leakiest: StageJob) -> None:
-    if blind := all_gather_object((folder / RECORD).is_file()).count(False):
+    if without_folder := all_gather_object((folder / RECORD).is_file()).count(False):
         logger.info(
-            f"{blind} of the ranks do not see {folder}. Without a shared disk, the run can resume "
-            "only with this node as the first."
+            f"{without_folder} of the ranks do not see {folder}. Without a shared disk, the run "
+            "can resume only with this node as the first."
         )
     if first.stage.name == CONTROL and first.stage.is_output:
         logger.info(f"Only the stage {CONTROL} runs, so the plain keys hold scores from scratch.")
@@ -128,7 +135,7 @@ def _announce(folder: Path, first: StageJob, leakiest: StageJob) -> None:
 
 
 def _tidy(trial: Sequence[StageJob], keep_weights: bool) -> None:
-    """Until now, the resume states stood behind the stages' checkpoints."""
+    """Delete the resume files of a finished trial, and its weights unless they are kept."""
     for stage in (job.stage for job in trial):
         stage.resume_files.delete()
         if not keep_weights and stage.metrics_file.exists():  # which marks it as finished

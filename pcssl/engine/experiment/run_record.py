@@ -19,6 +19,7 @@ from pcssl.runtime.collectives import all_gather_object
 from pcssl.runtime.devices import default_device, precision_name
 from pcssl.runtime.files import read_json, write_json, write_text
 
+from ..config.renamed import with_current_names
 from ..config.tree import Tree, default_config, flatten, merge, without_unread_parts
 from ..plan.stages import plan_stages
 
@@ -56,7 +57,7 @@ _OF_THE_MACHINE = re.compile(
 # What one changes after running out of memory or disk, or to see more.
 _FREE_ON_RESUME = re.compile(
     _OVERLAYS + r"(train_cfg\.(micro_batch_size|max_skipped_steps)|activation_checkpointing"
-    r"|compile|find_unused_parameters"
+    r"|compile|find_unused_parameters|evaluation\.(interval|monitor_on)"
     r"|default_hooks\.(checkpoint|logger|progress)|log_processor|visualizer|explain)(\..*)?"
 )
 
@@ -105,7 +106,7 @@ def read_record(folder: Path) -> dict[str, Any]:
             f"{folder / RECORD} is not the record of a pcssl run: it has no valid {invalid[0]}. "
             "Choose another folder, or copy this one again."
         )
-    return record
+    return record | {"config": with_current_names(record["config"])}
 
 
 def holds_request_only(record: Mapping[str, Any]) -> bool:

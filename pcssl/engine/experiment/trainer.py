@@ -1,5 +1,6 @@
 """One stage, from its config to its checkpoint."""
 
+from copy import deepcopy
 from dataclasses import replace
 
 from pcssl.checkpoint import Checkpoint
@@ -8,14 +9,17 @@ from pcssl.datasets import PointDataset, TrainingLoader, build_dataset
 from pcssl.evaluation import Protocol, SupervisedProtocol
 from pcssl.evaluation.statistics.repeats import CONTROL
 from pcssl.models.tasks import Task
-from pcssl.registry import MODELS, pcssl_scope
+from pcssl.registry import HOOKS, MODELS, pcssl_scope
 from pcssl.runtime.collectives import on_main
 from pcssl.runtime.files import write_json
 from pcssl.runtime.progress import logger
 from pcssl.runtime.randomness import torch_seed
 
-from ..hooks.validation import EpochScoresHook
-from ..optim.builder import check_optimizers
+from ..config.tree import Tree
+from ..hooks.selection import BestEpochHook
+from ..hooks.validation import ValidationHook
+from ..optim.builder import check_optimizers, layer_decay_rate, optimizer_configs
+from ..optim.schedulers import check_schedulers
 from ..plan.stages import Stage
 from ..runner.activation_checkpoint import recompute_activations
 from ..runner.compile import compile_parts
@@ -25,6 +29,18 @@ from .pretrained import around_pretrained, load_backbone
 
 def stage_dataset(stage: Stage) -> PointDataset:
     return build_dataset(stage.config["train_dataloader"]["dataset"], stage.config["preprocessing"])
+
+
+def check_training(stage: Stage) -> None:
+    """Refuse settings of pcssl's hooks, layer decay and schedulers before any stage starts."""
+    config = stage.config
+    for hook in filter(None, [*config["default_hooks"].values(), *config["custom_hooks"]]):
+        settings = {key: value for key, value in hook.items() if key != "priority"}
+        if HOOKS.resolve(settings).__module__.startswith("pcssl."):
+            HOOKS.build(settings)
+    for wrapper in optimizer_configs(MODELS.resolve(config["model"]), config).values():
+        layer_decay_rate(wrapper)
+        check_schedulers(config["param_scheduler"], wrapper["optimizer"])
 
 
 class StageTraining:
@@ -58,19 +74,32 @@ class StageTraining:
             together=self.task.together,
         )
 
-    def run(self, protocol: Protocol | None) -> None:
+    def run(self, protocol: Protocol | None, validation: ValidationHook | None = None) -> None:
         """Train to the last epoch, and leave the stage's `final.pth`."""
         stage, task = self.stage, self.task
         logger.info(f"{stage.title}: {self.dataset}, in {stage.folder}")
         names = f"{type(task).__name__} on {type(task.backbone).__name__}"
         logger.info(f"{stage.title}: {names}, {self.origin}")
         with pcssl_scope():
-            runner = Runner(self._as_built(), task, self.loader)
+            runner = Runner(self._as_built(), task, self.loader, self.make_checkpoint)
             if isinstance(protocol, SupervisedProtocol):
-                runner.register_hook(EpochScoresHook(protocol, self.dataset.classes))
+                runner.register_hook(BestEpochHook(protocol, self.dataset.classes))
+            if validation is not None:
+                runner.register_hook(validation)
             runner.train()
+        checkpoint = self.make_checkpoint()
+
+        def save() -> None:
+            write_json(stage.history_file, runner.history)
+            checkpoint.save(stage.final_file, stage.run_folder)  # which marks the stage as finished
+
+        on_main(save)
+
+    def make_checkpoint(self) -> Checkpoint:
+        """A checkpoint of the task's present weights, which it shares and does not copy."""
+        stage, task = self.stage, self.task
         imports = (stage.config["custom_imports"] or {}).get("imports", [])
-        checkpoint = Checkpoint(
+        return Checkpoint(
             model=self.model_config,
             state_dict=task.state_dict(),
             preprocessing=stage.config["preprocessing"],
@@ -82,14 +111,20 @@ class StageTraining:
             imports=[imports] if isinstance(imports, str) else list(imports),
         )
 
-        def save() -> None:
-            write_json(stage.history_file, runner.history)
-            checkpoint.save(stage.final_file, stage.run_folder)  # which marks the stage as finished
-
-        on_main(save)
-
     def _as_built(self) -> Stage:
         """The stage with the settings that followed from its data, for its `config.py`."""
         loader = self.stage.config["train_dataloader"] | {"batch_size": self.loader.split.clouds}
         built = {"model": to_plain(self.model_config), "train_dataloader": loader}
-        return replace(self.stage, config=self.stage.config | built)
+        config = self.stage.config | built
+        if self.stage.is_control:
+            config = _without_layer_decay(config, self.stage.title)
+        return replace(self.stage, config=config)
+
+
+def _without_layer_decay(config: Tree, title: str) -> Tree:
+    """Layer decay protects pre-trained layers. It would only weaken a control from scratch."""
+    config = deepcopy(config)
+    for wrapper in (config["optim_wrapper"], *config["optimizers"].values()):
+        if (wrapper.get("paramwise_cfg") or {}).pop("layer_decay_rate", None):
+            logger.info(f"{title}: the control has no pre-trained layers, and gets no layer decay")
+    return config

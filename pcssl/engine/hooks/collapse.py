@@ -16,7 +16,12 @@ from pcssl.runtime.randomness import derive_rng
 
 @HOOKS.register_module()
 class CollapseHook(Hook):
-    """Every `interval` epochs, measures the features of a fixed set of training clouds."""
+    """Logs the spread and effective rank of the features, and warns if they have collapsed.
+
+    Args:
+        samples: The number of training clouds that are embedded, always the same ones.
+        interval: The epochs between two measurements. The last epoch has one too.
+    """
 
     def __init__(self, samples: int = 256, interval: int = 1) -> None:
         self.samples, self.interval = samples, interval

@@ -1,42 +1,49 @@
-"""Precise batch normalisation: statistics measured after the last epoch."""
+"""Precise batch normalisation: statistics measured anew for the weights that are exported."""
 
+from copy import copy
 from typing import Any
 
 from mmengine.hooks import Hook
 from torch.nn.modules.batchnorm import _BatchNorm
 
+from pcssl.datasets.loading import collate
 from pcssl.registry import HOOKS
 
-from ..runner.train_step import Place
+from ..runner.train_step import StepSeed
 
 
 @HOOKS.register_module()
-class BatchStatisticsHook(Hook):
-    """After a training of fewer than `steps` steps, measures batch normalisation's statistics anew.
+class PreciseBNHook(Hook):
+    """Recomputes batch normalisation's running statistics over one epoch, after a short training.
 
-    Their running averages start at a variance of 1, often a thousand times the true one. In a short
-    run that does not fade, and it harms a model from scratch far more than a pre-trained one.
+    The running variance starts at 1, often a thousand times the true one. In a short run that does
+    not fade, and it harms a model from scratch far more than a pre-trained one.
+
+    Args:
+        steps: The statistics are recomputed for weights that were trained for fewer steps.
     """
-
-    priority = "HIGH"
 
     def __init__(self, steps: int = 200) -> None:
         self.steps = steps
 
-    def after_train_epoch(self, runner: Any) -> None:
-        if runner.max_iters >= self.steps or not self.is_last_train_epoch(runner):
+    def recompute_statistics(self, runner: Any, step: int) -> None:
+        if step >= self.steps:
             return
         norms = [
-            each for each in runner.task.modules() if isinstance(each, _BatchNorm) and each.training
+            module
+            for module in runner.task.modules()
+            if isinstance(module, _BatchNorm) and module.training
         ]
         momenta = [norm.momentum for norm in norms]
         for norm in norms:
             norm.reset_running_stats()
             norm.momentum = None  # a plain mean
         loader, stepper = runner.train_dataloader, runner.train_loop.stepper
-        for number, batch in enumerate(loader.batches(runner.epoch)):
-            stepper.split = loader.order.split_of(number)
-            place = Place(runner.stage.seed, runner.max_epochs, runner.iter + number)
-            stepper.measure_statistics(batch, place)
+        sampler = copy(loader.order)  # the loader itself may be in the middle of an epoch
+        sampler.epoch, sampler.done = runner.epoch, 0
+        for number, keys in enumerate(sampler):
+            stepper.split = sampler.split_of(number)
+            step_seed = StepSeed(runner.stage.seed, runner.epoch + 1, step + number)
+            stepper.measure_statistics(collate([loader.dataset[key] for key in keys]), step_seed)
         for norm, momentum in zip(norms, momenta, strict=True):
             norm.momentum = momentum

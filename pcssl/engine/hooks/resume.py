@@ -10,7 +10,12 @@ from pcssl.registry import HOOKS
 
 @HOOKS.register_module()
 class ResumeStateHook(Hook):
-    """Has the resume state saved every `interval` epochs, and whenever it is `minutes` old."""
+    """Saves the state from which `--resume` continues.
+
+    Args:
+        interval: Save every so many epochs.
+        minutes: Also save whenever the last state is this old.
+    """
 
     def __init__(self, interval: int = 1, minutes: float = 10) -> None:
         self.interval, self.seconds = interval, 60 * minutes

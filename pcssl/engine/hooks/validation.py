@@ -1,57 +1,148 @@
-"""Scores after every epoch, for the protocols that ask for them."""
+"""Validation and probes every `evaluation.interval` epochs. They choose nothing."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import torch
-from mmengine.dist import broadcast
 from mmengine.hooks import Hook
-from torch import Tensor
 
-from pcssl.datasets import PointDataset
-from pcssl.evaluation import SupervisedProtocol
+from pcssl.datasets import PointDataset, build_dataset
+from pcssl.datasets.subsets import count_shared
+from pcssl.errors import PcsslError, require_choice
+from pcssl.evaluation import Protocol, Scores, SupervisedProtocol, build_protocol
+from pcssl.registry import MODELS
+from pcssl.runtime.collectives import on_main
 from pcssl.runtime.progress import logger
 
+from ..plan.stages import Stage
 
-class EpochScoresHook(Hook):
-    """Records the curves `val` and `test`, and ends at the weights of `val`'s best epoch."""
+_MOST_ON_CONSOLE = 6
+_WATCH_TEST = "watch the test split by evaluation.monitor_on=test"
 
-    def __init__(self, protocol: SupervisedProtocol, classes: Sequence[str]) -> None:
-        self.protocol, self.classes = protocol, classes
-        self.best: dict[str, Any] | None = None
+
+class ValidationHook(Hook):
+    """Logs the scores as `<split>/<metric>`, on the console, to the visualizer and for the report.
+
+    Args:
+        interval: The epochs between two validations. The last epoch has one too.
+        dataset: What `score` scores.
+        score: Given the runner, the scores of the weights that its task holds.
+        caveat: What a reader of these scores must know.
+    """
+
+    def __init__(
+        self, interval: int, dataset: PointDataset, score: Callable[[Any], Scores], caveat: str
+    ) -> None:
+        self.interval, self.dataset, self.score, self.caveat = interval, dataset, score, caveat
+
+    def before_train(self, runner: Any) -> None:
+        period = "epoch" if self.interval == 1 else f"{self.interval} epochs"
+        logger.info(f"{runner.stage.title}: scoring {self.dataset} every {period}. {self.caveat}")
 
     def after_train_epoch(self, runner: Any) -> None:
-        if self.protocol.selection is not None:
-            score = self._measure(runner, "val", self.protocol.selection)
-            merit = self.protocol.merit
-            if self.best is None or merit(score) >= merit(self.best["score"]):
-                state: Mapping[str, Tensor] = runner.task.state_dict()
-                weights = {key: value.to("cpu", copy=True) for key, value in state.items()}
-                self.best = {"score": score, "epoch": runner.epoch + 1, "weights": weights}
-        if self.protocol.best_on_test:
-            self._measure(runner, "test", self.protocol.test)
+        if not (self.every_n_epochs(runner, self.interval) or self.is_last_train_epoch(runner)):
+            return
+        with runner.exported_weights(runner.iter):
+            metrics = self.score(runner).metrics
+        split = self.dataset.split
+        for key, value in metrics.items():
+            runner.record(f"{split}/{key}", runner.iter, float(value))
+            runner.visualizer.add_scalar(f"{split}/{key}", float(value), runner.iter)
+        shown = [f"{key} {value:.4g}" for key, value in metrics.items()][:_MOST_ON_CONSOLE]
+        logger.info(
+            f"{runner.stage.title}: epoch {runner.epoch + 1}/{runner.max_epochs}, on {split}: "
+            f"{', '.join(shown)}"
+        )
 
-    @torch.no_grad()
-    def _measure(self, runner: Any, curve: str, dataset: PointDataset) -> float:
-        for statistic in runner.task.buffers():  # it is rank 0's that the checkpoint will hold
-            if statistic.is_floating_point():
-                broadcast(statistic)
-        scores = self.protocol.measure(runner.task.eval(), self.classes, dataset)
-        runner.task.train()
-        score = scores.metrics[self.protocol.main_key]
-        runner.record(curve, runner.iter, score)
-        return score
 
-    def before_save_checkpoint(self, runner: Any, checkpoint: dict[str, Any]) -> None:
-        checkpoint["best"] = self.best
+def build_validation(
+    stage: Stage, protocol: Protocol | None, trained_on: PointDataset
+) -> ValidationHook | None:
+    """The hook that the stage's `evaluation` asks for, with its data read and checked."""
+    config = stage.config["evaluation"] or {}
+    interval, split = config.get("interval"), config.get("monitor_on", "val")
+    require_choice("evaluation.monitor_on", split, ("val", "test"))
+    if interval is None:
+        if split == "test":
+            raise PcsslError("evaluation.monitor_on needs evaluation.interval. Set that too.")
+        return None
+    if isinstance(interval, bool) or not isinstance(interval, int) or interval < 1:
+        raise PcsslError(f"evaluation.interval must be a whole number from 1, not {interval!r}.")
+    if protocol is None or protocol.test is None:
+        logger.warning(f"Warning: {stage.title} has no labels to score every evaluation.interval.")
+        return None
+    if split == "val":
+        config = _on_validation_split(config, type(protocol).__name__)
 
-    def after_load_checkpoint(self, runner: Any, checkpoint: dict[str, Any]) -> None:
-        self.best = checkpoint["best"]
-
-    def after_train(self, runner: Any) -> None:
-        if self.best is not None:
-            runner.task.load_state_dict(self.best["weights"])
-            logger.info(
-                f"{runner.stage.title}: keeping epoch {self.best['epoch']}, whose "
-                f"{self.protocol.main_key} on val is {self.best['score']:.1f}"
+    if isinstance(protocol, SupervisedProtocol):
+        dataset = protocol.test
+        if split == "val":
+            dataset = protocol.selection or build_dataset(
+                config["test"], stage.config["preprocessing"]
             )
+            protocol.require_labels(dataset)
+
+        @torch.no_grad()
+        def score(runner: Any) -> Scores:
+            return protocol.measure(runner.task.eval(), trained_on.classes, dataset)
+    else:
+        monitor = build_protocol(
+            {key: value for key, value in config.items() if key != "robustness"},
+            stage.config["preprocessing"],
+        )
+        if monitor.test is None:
+            raise PcsslError(
+                f"The val split has nothing to score. Label more data, or {_WATCH_TEST}."
+            )
+        monitor.check(stage.config["model"], trained_on)
+        dataset = monitor.test
+
+        def score(runner: Any) -> Scores:
+            return monitor.score(runner.make_checkpoint(), f"epoch {runner.epoch + 1}")
+
+    caveat = _check_held_out(stage, dataset, protocol.test, trained_on)
+    return ValidationHook(interval, dataset, score, caveat)
+
+
+def _on_validation_split(config: Mapping[str, Any], protocol_name: str) -> dict[str, Any]:
+    """The same evaluation, scoring `val`. If it fits a probe, then on the rest of train."""
+    if not isinstance(config.get("test"), Mapping):
+        raise PcsslError(
+            f"evaluation.interval cannot point {protocol_name} to the val split, since it has no "
+            f"dataset config as its setting test. Give it one, or {_WATCH_TEST}."
+        )
+    splits = {"train": "fit", "test": "val"}
+    return dict(config) | {
+        key: {**config[key], "split": split}
+        for key, split in splits.items()
+        if isinstance(config.get(key), Mapping)
+    }
+
+
+def _check_held_out(
+    stage: Stage, dataset: PointDataset, test: PointDataset, trained_on: PointDataset
+) -> str:
+    """Refuse to validate on labels that are trained on, and say what else the reader must know."""
+    uses_labels = MODELS.resolve(stage.config["model"]).uses_labels
+    if uses_labels and dataset.split == "val" and _includes_val(stage, trained_on):
+        raise PcsslError(
+            "evaluation.interval scores the val split, which is a part of the train split that "
+            f"{stage.title} learns from. Hold it out by --cfg-options splits.train=fit, or "
+            f"{_WATCH_TEST}."
+        )
+    if on_main(lambda: count_shared(dataset, test)) == len(dataset):
+        return "The final scores use these clouds too, so do not tune by this curve."
+    if not uses_labels:
+        return "Their labels are neither trained nor fitted on."
+    if shared := on_main(lambda: count_shared(dataset, trained_on)):
+        return f"{shared} of them are also in the training data, which flatters these scores."
+    return "They are held out of training."
+
+
+def _includes_val(stage: Stage, trained_on: PointDataset) -> bool:
+    """`fit` is `train` without `val`. The two are equal if the data has a val split of its own."""
+    if trained_on.split != "train":
+        return False
+    config = {**stage.config["train_dataloader"]["dataset"], "split": "fit"}
+    fit = build_dataset(config, stage.config["preprocessing"])
+    return len(fit) != len(trained_on) or on_main(lambda: fit.digests() != trained_on.digests())

@@ -1,5 +1,7 @@
 """Mixed precision on any device. MMEngine's own wrapper refuses the CPU."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -14,7 +16,13 @@ from .muon import MuonAdamW
 
 @OPTIM_WRAPPERS.register_module()
 class MixedPrecisionOptimWrapper(OptimWrapper):
-    """`amp` is `auto`, `off`, `bf16` or `fp16`; the last also scales the loss."""
+    """Steps an optimiser in any precision, with clipping and the groups' multipliers.
+
+    Args:
+        optimizer: The torch optimiser, which MMEngine builds from its config.
+        amp: `auto`, `off`, `bf16` or `fp16`, from the top-level `amp`. fp16 also scales the loss.
+        clip_grad: `dict(max_norm=…)`, or `dict(type="value", clip_value=…)`.
+    """
 
     def __init__(
         self,
@@ -36,9 +44,9 @@ class MixedPrecisionOptimWrapper(OptimWrapper):
         return [weight for group in self.optimizer.param_groups for weight in group["params"]]
 
     def unscaled_norm(self) -> Tensor:
-        """Bring the gradients to their true size, and measure them. Call this before `step`."""
+        """Undo the loss scale on the gradients, and return their norm. Call this before `step`."""
         self.scaler.unscale_(self.optimizer)
-        gradients = [each.grad for each in self.weights() if each.grad is not None]
+        gradients = [weight.grad for weight in self.weights() if weight.grad is not None]
         return nn.utils.get_total_norm(gradients)
 
     def lower_scale(self) -> bool:
@@ -52,8 +60,28 @@ class MixedPrecisionOptimWrapper(OptimWrapper):
         if not skip:
             if self.clip_grad_kwargs:
                 self.clip_func(self.weights(), **self.clip_grad_kwargs)  # MMEngine reads the norm
-            self.optimizer.step(**kwargs)
+            with self._multipliers_applied():
+                self.optimizer.step(**kwargs)
         self.scaler.update(scale)
+
+    @contextmanager
+    def _multipliers_applied(self) -> Iterator[None]:
+        """Scale the scheduled values by group, for the update alone.
+
+        MMEngine's schedulers take every group to the same end value, such as `eta_min`. That would
+        undo layer decay, and give weight decay to the weights that `paramwise_cfg` exempts.
+        """
+        groups, base = self.optimizer.param_groups, self.base_param_settings or {}
+        scheduled = [dict(group) for group in groups]
+        for group in groups:
+            if "lr_scale" in group:
+                group["lr"] = group["lr"] * group["lr_scale"]
+            if base.get("initial_weight_decay"):
+                multiplier = group["initial_weight_decay"] / base["initial_weight_decay"]
+                group["weight_decay"] = base["weight_decay"] * multiplier
+        yield
+        for group, values in zip(groups, scheduled, strict=True):
+            group.update({key: values[key] for key in ("lr", "weight_decay") if key in values})
 
     @property
     def skips_on_device(self) -> bool:

@@ -21,14 +21,17 @@ class MuonAdamW(torch.optim.Optimizer):
     """Orthogonalised momentum for weight matrices, and AdamW without decay for all else.
 
     Args:
-        lr: For both: Muon's steps are scaled to AdamW's usual size.
+        params: The weights, or groups of them.
+        lr: The learning rate of both. Muon's steps are scaled to AdamW's usual size.
+        weight_decay: The decoupled weight decay of Muon's matrices.
+        momentum: Muon's Nesterov momentum. AdamW's betas are (0.9, 0.999).
         sides: Muon takes the matrices whose shorter side lies in this range. Thinner ones gain
             nothing from it, and larger ones cost too much.
     """
 
     # As on torch's fused optimisers: while this is 1, a step changes nothing.
     found_inf: Tensor | None = None
-    # Of the orthogonalisation. Training in bfloat16 sets that here too.
+    # The precision of the orthogonalisation. Training in bfloat16 sets it to bfloat16.
     dtype = torch.float32
 
     def __init__(
@@ -46,17 +49,17 @@ class MuonAdamW(torch.optim.Optimizer):
     @torch.no_grad()
     def step(self, closure: None = None) -> None:  # type: ignore[override]
         for group in self.param_groups:
-            least, most = group["sides"]
+            min_side, max_side = group["sides"]
             matrices, others = defaultdict(list), []
             for weight in group["params"]:
                 if weight.grad is None:
                     continue
-                if weight.ndim == 2 and least <= min(weight.shape) <= most:
+                if weight.ndim == 2 and min_side <= min(weight.shape) <= max_side:
                     matrices[weight.shape].append(weight)
                 else:
                     others.append(weight)
-            for alike in matrices.values():
-                self._muon(alike, group)
+            for same_shape in matrices.values():
+                self._muon(same_shape, group)
             self._adamw(others, group["lr"])
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:

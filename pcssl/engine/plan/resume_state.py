@@ -1,4 +1,4 @@
-"""The files from which a stage's training goes on."""
+"""The files from which a stage's training resumes."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -50,7 +50,7 @@ class ResumeFiles:
         write_tensors(self.newest, {**header, **state}, keep_as=self.previous)
 
     def read(self) -> dict[str, Any] | None:
-        """The newest state that is whole, as rank 0 finds it. None if none was ever written."""
+        """The newest undamaged state on rank 0's disk. None if none was ever written."""
         paths = on_main(self.present)
         for path in paths:
             try:

@@ -18,16 +18,16 @@ from pcssl.runtime.progress import logger
 def recompute_activations(
     task: Task, names: bool | str | Sequence[str] | None, compiled: bool = False
 ) -> None:
-    """Keep only the inputs of those modules; of a list, of each. True: the backbone's parts."""
+    """Checkpoint the named modules, or with True the backbone's children; lists by element."""
     if isinstance(names, str | list | tuple):
-        given = [names] if isinstance(names, str) else names
-        named = {str(name): _find(task, str(name)) for name in given}
+        paths = [names] if isinstance(names, str) else names
+        named = {str(name): _find(task, str(name)) for name in paths}
         if not compiled:  # its hooks would give the first pass a graph of its own
             _warn_of_uncalled(task, named)
         modules = list(named.values())
     else:
         modules = list(task.backbone.children()) if names else []
-    for module in dict.fromkeys(_unlisted(modules)):
+    for module in dict.fromkeys(_flatten_lists(modules)):
         module.forward = partial(_recomputed, module, module.forward)
 
 
@@ -38,12 +38,12 @@ def _recomputed(module: nn.Module, forward: Callable[..., Any], *args: Any, **kw
 
 
 def _warn_of_uncalled(task: Task, named: Mapping[str, nn.Module]) -> None:
-    """An owner may use a module's layers one by one, and never call the module itself."""
+    """Warn of a named module whose layers are used one by one, without a call to it."""
     called: set[str] = set()
     hooks = [
-        each.register_forward_hook(lambda *_, name=name: called.add(name))
+        element.register_forward_hook(lambda *_, name=name: called.add(name))
         for name, module in named.items()
-        for each in _unlisted([module])
+        for element in _flatten_lists([module])
     ]
 
     def check(*_: object) -> None:
@@ -58,10 +58,10 @@ def _warn_of_uncalled(task: Task, named: Mapping[str, nn.Module]) -> None:
     hooks.append(task.register_forward_hook(check))
 
 
-def _unlisted(modules: Iterable[nn.Module]) -> Iterator[nn.Module]:
+def _flatten_lists(modules: Iterable[nn.Module]) -> Iterator[nn.Module]:
     for module in modules:
         is_list = isinstance(module, nn.ModuleList | nn.ModuleDict)
-        yield from _unlisted(module.children()) if is_list else [module]
+        yield from _flatten_lists(module.children()) if is_list else [module]
 
 
 def _find(task: Task, name: str) -> nn.Module:
@@ -88,15 +88,15 @@ def _contexts(module: nn.Module) -> tuple[object, object]:
 
 @contextmanager
 def _on_copies_of_buffers(module: nn.Module) -> Iterator[None]:
-    own = [
+    originals = [
         (owner, name, buffer)
         for owner in module.modules()
         for name, buffer in owner.named_buffers(recurse=False)
     ]
-    for owner, name, buffer in own:
+    for owner, name, buffer in originals:
         setattr(owner, name, buffer.clone())
     try:
         yield
     finally:
-        for owner, name, buffer in own:
+        for owner, name, buffer in originals:
             setattr(owner, name, buffer)

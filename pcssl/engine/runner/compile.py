@@ -35,24 +35,24 @@ def compile_parts(task: Task, options: bool | Mapping[str, Any]) -> None:
         raise PcsslError(f"torch.compile refuses {options}: {first_line(error)}") from error
     plain = task.forward
 
-    def forward(*given: Any) -> Any:
+    def forward(*inputs: Any) -> Any:
         for attributes, name, _, compiled in methods:
             attributes[name] = compiled
         try:
-            return plain(*given)
+            return plain(*inputs)
         except BackendCompilerFailed as error:
             raise PcsslError(
                 f"torch.compile failed ({first_line(error)}). It needs a C++ compiler. Install "
                 "one, or set compile=False."
             ) from error
         finally:
-            for attributes, name, own, _ in methods:
+            for attributes, name, original, _ in methods:
                 del attributes[name]
-                attributes.update({name: own} if own else {})
+                attributes.update({name: original} if original else {})
 
     task.forward = forward  # type: ignore[method-assign, assignment]
 
 
 def _parts(module: nn.Module) -> Iterator[nn.Module]:
-    for each in module.modules():
-        yield from _parts(each.network) if isinstance(each, Frozen) else [each]
+    for part in module.modules():
+        yield from _parts(part.network) if isinstance(part, Frozen) else [part]

@@ -1,4 +1,4 @@
-"""A task on its device and among its ranks."""
+"""Moving a task to its device, and wrapping it in DDP and SyncBatchNorm."""
 
 import warnings
 from collections.abc import Mapping
@@ -24,7 +24,7 @@ def distribute(task: Task, config: Mapping[str, Any]) -> nn.Module:
     if config["sync_batch_norm"]:
         _synchronise(task, nn.SyncBatchNorm if device.type == "cuda" else CpuSyncBatchNorm)
     barrier()
-    # Each optimiser's turn leaves out the others' weights.
+    # With several optimisers, each update leaves the others' weights without a gradient.
     unused = config["find_unused_parameters"] or len(task.optimizers) > 1
     with warnings.catch_warnings():  # torch 2.9 does not have its successor
         warnings.filterwarnings("ignore", "`broadcast_buffers` is deprecated")
@@ -47,7 +47,7 @@ class CpuSyncBatchNorm(_BatchNorm):
         return scaled.movedim(-1, 1).to(values.dtype)
 
     def _check_input_dim(self, values: Tensor) -> None:
-        """It stands for layers of any number of dimensions."""
+        """Accept any input, since this replaces BatchNorm1d, 2d and 3d alike."""
 
 
 def _synchronise(task: nn.Module, kind: type[_BatchNorm]) -> None:

@@ -16,8 +16,8 @@ from pcssl.runtime.devices import autocast, default_device
 from pcssl.runtime.progress import logger
 from pcssl.runtime.signals import Stopped, deferred_signals
 
-from .step_output import Outcome, Verdict
-from .train_step import Place, Stepper
+from .step_output import StepCheck, StepOutput
+from .train_step import Stepper, StepSeed
 
 # The curve that counts the skipped steps.
 SKIPPED = "skipped"
@@ -32,6 +32,8 @@ class TrainLoop(EpochBasedTrainLoop):
     `after_values`. A hook that reads `outputs` in `after_train_iter` waits for the step.
 
     Args:
+        runner, dataloader: Passed by the runner.
+        max_epochs: The number of passes over the training data.
         micro_batch_size: The most clouds in one pass. The gradients of a step's passes add up.
         max_skipped_steps: How many steps may be skipped as not finite, and never most of them.
         max_steps: Stop after this step. The schedules still span `max_epochs`.
@@ -42,7 +44,7 @@ class TrainLoop(EpochBasedTrainLoop):
         runner: Any,
         dataloader: Any,
         max_epochs: int,
-        micro_batch_size: int | None = None,  # which the loader's split has taken in
+        micro_batch_size: int | None = None,  # the loader applies it
         max_skipped_steps: int = 20,
         max_steps: int | None = None,
     ) -> None:
@@ -52,11 +54,11 @@ class TrainLoop(EpochBasedTrainLoop):
         self.max_skipped = min(max_skipped_steps, self.last_step // 2)
         # A hook sets this, on any rank, to have the state saved after the step or the epoch.
         self.should_save = False
-        self._unread: list[tuple[int, Outcome]] = []
+        self._unread: list[tuple[int, StepOutput]] = []
 
     def run(self) -> torch.nn.Module:
         runner = self.runner
-        # Not earlier, since MMEngine takes the schedulers' lengths from these.
+        # Shortened only now, since MMEngine took the schedulers' lengths from these.
         self._max_iters = self.last_step
         self._max_epochs = ceil(self.last_step / len(self.dataloader))
         with autocast(default_device(), next(iter(runner.optimizers.values())).dtype):
@@ -75,6 +77,8 @@ class TrainLoop(EpochBasedTrainLoop):
         for index, batch in enumerate(batches, done):
             self.run_iter(index, batch)
             self._save_or_stop()
+        if self.iter == self.last_step:
+            runner.finalize_weights()
         runner.call_hook("after_train_epoch")
         for history in runner.message_hub.log_scalars.values():  # or each grows to a million
             history.max_length = max(_LOGGED_STEPS, len(self.dataloader))
@@ -87,27 +91,28 @@ class TrainLoop(EpochBasedTrainLoop):
         runner.task.progress = self.iter / self.scheduled_steps
         self.stepper.split = self.dataloader.order.split_of(idx)
         runner.call_hook("before_train_iter", batch_idx=idx, data_batch=data_batch)
-        outcome = self.stepper.step(data_batch, Place(runner.stage.seed, self.epoch, self.iter))
-        self._unread.append((self.iter + 1, outcome))
+        output = self.stepper.step(data_batch, StepSeed(runner.stage.seed, self.epoch, self.iter))
+        runner.call_hook("after_update", output=output)
+        self._unread.append((self.iter + 1, output))
         ends_epoch = idx + 1 == len(self.dataloader) or self.iter + 1 == self.last_step
-        self._read_outcomes(leave=int(self.stepper.runs_ahead and not ends_epoch))
-        runner.call_hook("after_train_iter", batch_idx=idx, data_batch=data_batch, outputs=outcome)
+        self._read_outputs(leave=int(self.stepper.runs_ahead and not ends_epoch))
+        runner.call_hook("after_train_iter", batch_idx=idx, data_batch=data_batch, outputs=output)
         self._iter += 1
 
-    def _read_outcomes(self, leave: int = 0) -> None:
+    def _read_outputs(self, leave: int = 0) -> None:
         while len(self._unread) > leave:
-            step, outcome = self._unread.pop(0)
-            if (verdict := outcome.skipped) is not None:
-                self._count_skipped(step, verdict)
-            self.runner.call_hook("after_values", step=step, values=outcome)
+            step, output = self._unread.pop(0)
+            if (check := output.skipped) is not None:
+                self._count_skipped(step, check)
+            self.runner.call_hook("after_values", step=step, values=output)
 
-    def _count_skipped(self, step: int, verdict: Verdict) -> None:
+    def _count_skipped(self, step: int, check: StepCheck) -> None:
         runner = self.runner
         count = len(runner.history.get(SKIPPED, ())) + 1
         runner.record(SKIPPED, step, count)
         logger.warning(
-            f"Warning: step {step} of {runner.stage.title} is skipped, as a {verdict.fault} is "
-            f"not finite among the samples {', '.join(verdict.suspects())}"
+            f"Warning: step {step} of {runner.stage.title} is skipped, as a {check.fault} is "
+            f"not finite among the samples {', '.join(check.suspects())}"
         )
         if count > self.max_skipped:
             raise PcsslError(
@@ -119,10 +124,10 @@ class TrainLoop(EpochBasedTrainLoop):
 
     def _save_or_stop(self) -> None:
         """The ranks decide together, since a signal may reach only one, and their clocks differ."""
-        wishes = [self.should_save, *(number in self._signals for number in range(1, NSIG))]
-        save, *signals = on_any(wishes)
+        requests = [self.should_save, *(number in self._signals for number in range(1, NSIG))]
+        save, *signals = on_any(requests)
         if save or any(signals):
-            self._read_outcomes()
+            self._read_outputs()
             self.runner.save_resume_state()
             self.should_save = False
         for number, received in enumerate(signals, 1):

@@ -4,7 +4,8 @@ import logging
 import platform
 import sys
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 from uuid import uuid4
@@ -17,7 +18,7 @@ from mmengine.logging import MMLogger
 from mmengine.optim import OptimWrapper, OptimWrapperDict
 from torch import Tensor, nn
 
-from pcssl.checkpoint import load_strictly
+from pcssl.checkpoint import Checkpoint, load_strictly
 from pcssl.datasets import TrainingLoader
 from pcssl.errors import PcsslError
 from pcssl.models.tasks import Task
@@ -30,22 +31,29 @@ from ..config.tree import without_variables
 from ..optim.builder import build_optimizers
 from ..plan.stages import Stage
 from .ddp import distribute
-from .snapshots import stored_buffers
+from .snapshots import Snapshot, all_slots, slots_of, stored_buffers
 
 # MMEngine adds these unless they are None, and accepts None for no others.
 _STOCK_HOOKS = ("runtime_info", "timer", "sampler_seed", "logger", "param_scheduler", "checkpoint")
-# MMEngine would act on these too.
-_OUR_OWN = {"activation_checkpointing": None, "compile": None}
+# pcssl handles these settings, and MMEngine must not act on them as well.
+_HIDDEN_SETTINGS = {"activation_checkpointing": None, "compile": None}
 
 
 class Runner(mmengine.runner.Runner):
     """Trains one stage, from its resume state if it has one. Use it within `pcssl_scope`."""
 
-    def __init__(self, stage: Stage, task: Task, loader: TrainingLoader) -> None:
-        self.stage, self.task = stage, task
+    def __init__(
+        self,
+        stage: Stage,
+        task: Task,
+        loader: TrainingLoader,
+        make_checkpoint: Callable[[], Checkpoint],
+    ) -> None:
+        self.stage, self.task, self.make_checkpoint = stage, task, make_checkpoint
+        self._is_finalized = False
         self.history: dict[str, list[tuple[int, float]]] = {}
         # The runner prints its config three more times, and formatting outlasts a short stage.
-        config = Config(stage.config | _OUR_OWN, format_python_code=False)
+        config = Config(stage.config | _HIDDEN_SETTINGS, format_python_code=False)
         hooks = {"runtime_info": {"type": "RunInfoHook"}, **config.default_hooks}
         hooks["sampler_seed"] = None  # the loop sets the epoch
         super().__init__(
@@ -73,6 +81,37 @@ class Runner(mmengine.runner.Runner):
     def record(self, name: str, step: int, value: float) -> None:
         """Add a point to one of the report's curves."""
         self.history.setdefault(name, []).append((step, value))
+
+    def finalize_weights(self) -> None:
+        """After the last step, give the task the weights of `final.pth`."""
+        self.call_hook("load_averages")
+        self.call_hook("recompute_statistics", step=self.iter)
+        self._is_finalized = True
+
+    @contextmanager
+    def exported_weights(self, step: int, precise_bn: bool = True) -> Iterator[None]:
+        """Within it, the task holds what `final.pth` would, had training ended after `step`.
+
+        That is the EMA if there is one, precise batch statistics, and rank 0's buffers. Afterwards
+        the task is as it was. All ranks enter this together.
+        """
+        before = Snapshot(all_slots(self.task))
+        if not self._is_finalized:
+            self.call_hook("load_averages")
+            if precise_bn:
+                self.call_hook("recompute_statistics", step=step)
+        if world_size() > 1:
+            buffers = on_main(self._buffers_on_cpu)
+            for slot, value in zip(slots_of(self.task, buffers), buffers.values(), strict=True):
+                setattr(*slot, value.to(default_device()))
+        try:
+            yield
+        finally:
+            before.restore()
+            self.task.train()
+
+    def _buffers_on_cpu(self) -> dict[str, Tensor]:
+        return {name: buffer.cpu() for name, buffer in stored_buffers(self.task).items()}
 
     def setup_env(self, env_cfg: Any) -> None:
         barrier()  # one may still be downloading a teacher
@@ -112,8 +151,10 @@ class Runner(mmengine.runner.Runner):
         return distribute(self.task, self.stage.config)
 
     def build_optim_wrapper(self, optim_wrapper: Any) -> OptimWrapper:
-        clouds = self.train_dataloader.split.clouds
-        self.optimizers = build_optimizers(self.task, self.stage.config, clouds)
+        loader = self.train_dataloader
+        self.optimizers = build_optimizers(
+            self.task, self.stage.config, loader.split.clouds, dataset=loader.dataset
+        )
         first, *others = self.optimizers.values()
         return OptimWrapperDict(**self.optimizers) if others else first
 
@@ -122,9 +163,8 @@ class Runner(mmengine.runner.Runner):
         Config(without_variables(self.stage.config)).dump(Path(self.work_dir) / "config.py")
 
     def save_resume_state(self) -> None:
-        """Between two steps. MMEngine's own files are written in place, and hold pickles."""
-        buffers = {name: each.cpu() for name, each in stored_buffers(self.task).items()}
-        differing = all_gather_object(_unlike_rank_zeros(buffers))
+        """Call this between steps. MMEngine's own files are written in place, and hold pickles."""
+        differing = all_gather_object(_differing_from_rank_zero(self._buffers_on_cpu()))
 
         def write() -> None:
             state = {
@@ -133,10 +173,10 @@ class Runner(mmengine.runner.Runner):
                 "state_dict": self.task.state_dict(),
                 "rank_buffers": differing,
                 "sources": self._sources,
-                "optimizers": {name: each.state_dict() for name, each in self.optimizers.items()},
+                "optimizers": {name: optim.state_dict() for name, optim in self.optimizers.items()},
                 "schedulers": {
-                    name: [_without_methods(each.state_dict()) for each in own]
-                    for name, own in self._schedulers().items()
+                    name: [_without_methods(scheduler.state_dict()) for scheduler in schedulers]
+                    for name, schedulers in self._schedulers().items()
                 },
                 "history": self.history,
             }
@@ -162,17 +202,21 @@ class Runner(mmengine.runner.Runner):
             return
         self.call_hook("after_load_checkpoint", checkpoint=state)
         earlier = len(state["rank_buffers"])
-        own = state["rank_buffers"][rank()] if earlier == world_size() else {}
-        load_strictly(self.task, state["state_dict"] | own, str(self.stage.resume_files.newest))
+        local_buffers = state["rank_buffers"][rank()] if earlier == world_size() else {}
+        load_strictly(
+            self.task, state["state_dict"] | local_buffers, str(self.stage.resume_files.newest)
+        )
         for name, schedulers in self._schedulers().items():
             self.optimizers[name].load_state_dict(state["optimizers"][name])
             for scheduler, stored in zip(schedulers, state["schedulers"][name], strict=True):
                 scheduler.load_state_dict(stored)
         self.train_loop._epoch, self.train_loop._iter = state["epoch"], state["iter"]
         self.history = state["history"]
+        ranks = (
+            "" if earlier == world_size() else f", on {world_size()} ranks in place of {earlier}"
+        )
         logger.info(
-            f"{self.stage.title}: resuming after step {self.iter} of {self.max_iters}"
-            + f", on {world_size()} ranks in place of {earlier}" * (earlier != world_size())
+            f"{self.stage.title}: resuming after step {self.iter} of {self.max_iters}{ranks}"
         )
 
     def _schedulers(self) -> dict[str, list[Any]]:
@@ -180,10 +224,10 @@ class Runner(mmengine.runner.Runner):
         return built if isinstance(built, dict) else dict.fromkeys(self.optimizers, built)
 
 
-def _unlike_rank_zeros(buffers: Mapping[str, Tensor]) -> dict[str, Tensor]:
-    own = {name: fingerprint(each) for name, each in buffers.items()}
-    first = on_main(lambda: own)
-    return {name: each for name, each in buffers.items() if own[name] != first[name]}
+def _differing_from_rank_zero(buffers: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    digests = {name: fingerprint(buffer) for name, buffer in buffers.items()}
+    on_rank_zero = on_main(lambda: digests)
+    return {name: buffers[name] for name in buffers if digests[name] != on_rank_zero[name]}
 
 
 def _without_methods(state: Mapping[str, Any]) -> dict[str, Any]:

@@ -9,7 +9,7 @@ Slot = tuple[nn.Module, str]  # a tensor's owner and its name there, since it ma
 
 
 def stored_buffers(task: nn.Module) -> dict[str, Tensor]:
-    """The tensors of its checkpoint that are no weights: statistics, queues and the like."""
+    """The buffers that its state dict holds: running statistics, queues and the like."""
     stored = task.state_dict()
     return {name: buffer for name, buffer in task.named_buffers() if name in stored}
 
@@ -19,14 +19,17 @@ def slots_of(task: nn.Module, keys: Iterable[str]) -> list[Slot]:
     return [(task.get_submodule(owner), name) for owner, _, name in paths]
 
 
+def all_slots(task: nn.Module) -> list[Slot]:
+    return slots_of(task, dict((*task.named_parameters(), *task.named_buffers())))
+
+
 class Snapshot:
     """Tensors are restored in place, since modules may share them and CUDA graphs hold them."""
 
     def __init__(self, slots: Sequence[Slot]) -> None:
         tensors = [getattr(*slot) for slot in slots]
-        self._saved = [
-            (slot, each, each.detach().clone()) for slot, each in zip(slots, tensors, strict=True)
-        ]
+        copies = [tensor.detach().clone() for tensor in tensors]
+        self._saved = list(zip(slots, tensors, copies, strict=True))
 
     @torch.no_grad()
     def restore(self) -> None:
@@ -35,7 +38,7 @@ class Snapshot:
 
     @torch.no_grad()
     def restore_unless(self, keep: Tensor) -> None:
-        """The device decides, so that the host need not wait."""
+        """Restore if the scalar `keep` is false, without waiting for the device to compute it."""
         for slot, tensor, value in self._saved:
             present = getattr(*slot)
             if present.shape != value.shape or present.dtype != value.dtype:

@@ -1,7 +1,8 @@
-"""What a step came to. Its numbers stay on the device until they are asked for."""
+"""The results of a step. They stay on the device until they are read."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
+from itertools import chain
 from math import isfinite
 
 import torch
@@ -13,13 +14,13 @@ from pcssl.runtime.devices import fetch, send
 _CHECKED = ("loss", "normalisation statistic", "gradient")
 
 
-class Verdict:
-    """Of one optimiser's turn, and the same on every rank.
+class StepCheck:
+    """The all-reduced losses, gradient norm and finiteness of one optimiser's update.
 
     Args:
         values: This rank's share of each of the task's values.
-        losses: Of each of its passes.
-        samples: The ids in each of them.
+        losses: The loss of each of this rank's micro-batches.
+        samples: The sample ids in each of those micro-batches.
     """
 
     def __init__(
@@ -33,18 +34,18 @@ class Verdict:
         self._names, self._losses, self._samples = list(values), losses, samples
         numbers = (losses.sum(), largest_statistic, gradient_norm, *values.values())
         self._totals = all_reduce_sum(
-            torch.stack([send(each, losses.device).float() for each in numbers])
+            torch.stack([send(number, losses.device).float() for number in numbers])
         )
         self._read = fetch(self._totals)
 
     @property
     def finite(self) -> Tensor:
-        """On the device."""
+        """A boolean scalar on the device."""
         return self._totals[: len(_CHECKED)].isfinite().all()
 
     @property
     def fault(self) -> str:
-        """What is not finite."""
+        """The name of the first quantity that is not finite. Empty if all are."""
         totals = zip(_CHECKED, self._read(), strict=False)
         return next((name for name, total in totals if not isfinite(total)), "")
 
@@ -54,30 +55,34 @@ class Verdict:
 
     def suspects(self) -> list[str]:
         """The samples of the passes whose loss is not finite, or else all. All ranks call this."""
-        own = list(zip(self._samples, self._losses.isfinite().tolist(), strict=True))
-        found = [
-            (name, ok) for share in all_gather_object(own) for names, ok in share for name in names
-        ]
-        return [name for name, ok in found if not ok] or [name for name, _ in found]
+        passes = list(zip(self._samples, self._losses.isfinite().tolist(), strict=True))
+        passes = list(chain.from_iterable(all_gather_object(passes)))
+        failed = [name for names, finite in passes if not finite for name in names]
+        return failed or [name for names, _ in passes for name in names]
 
 
-class Outcome(Mapping[str, float]):
-    """The task's values as means over the whole batch, but for those of a skipped turn."""
+class StepOutput(Mapping[str, float]):
+    """The task's values as means over the whole batch, leaving out skipped updates."""
 
-    def __init__(self, verdicts: Mapping[str, Verdict]) -> None:
-        self._verdicts = verdicts
+    def __init__(self, checks: Mapping[str, StepCheck]) -> None:
+        self._checks = checks
 
     @property
-    def skipped(self) -> Verdict | None:
-        return next((each for each in self._verdicts.values() if each.fault), None)
+    def skipped(self) -> StepCheck | None:
+        return next((check for check in self._checks.values() if check.fault), None)
+
+    @property
+    def finite(self) -> Tensor:
+        """Whether no update was skipped, as a boolean scalar on the device."""
+        return torch.stack([check.finite for check in self._checks.values()]).all()
 
     @cached_property
     def _means(self) -> dict[str, float]:
-        turns = {name: each.means() for name, each in self._verdicts.items() if not each.fault}
-        if len(self._verdicts) == 1 or not turns:
-            return next(iter(turns.values()), {})
-        named = {f"{name}.{key}": own[key] for name, own in turns.items() for key in own}
-        return named | {"loss": sum(own["loss"] for own in turns.values())}
+        updates = {name: check.means() for name, check in self._checks.items() if not check.fault}
+        if len(self._checks) == 1 or not updates:
+            return next(iter(updates.values()), {})
+        named = {f"{name}.{key}": means[key] for name, means in updates.items() for key in means}
+        return named | {"loss": sum(means["loss"] for means in updates.values())}
 
     def __getitem__(self, name: str) -> float:
         return self._means[name]

@@ -20,18 +20,23 @@ from pcssl.runtime.randomness import BatchGenerator, derive_seed
 from pcssl.structures import PointBatch
 
 from ..optim.amp import MixedPrecisionOptimWrapper
-from .snapshots import Snapshot, slots_of, stored_buffers
-from .step_output import Outcome, Verdict
+from .snapshots import Snapshot, all_slots, slots_of, stored_buffers
+from .step_output import StepCheck, StepOutput
 
 
-class Place(NamedTuple):
+class StepSeed(NamedTuple):
+    """What a step's random draws are derived from."""
+
     seed: int
     epoch: int
     step: int
 
 
 class Stepper:
-    """If it `runs_ahead`, the device itself skips a step that is not finite, and no one waits.
+    """Runs training steps: forward and backward over the micro-batches, then the updates.
+
+    With `runs_ahead`, the device itself skips a step that is not finite, so the host can queue
+    the next step without waiting for this one's loss.
 
     Args:
         model: The task, or DDP around it.
@@ -49,117 +54,119 @@ class Stepper:
         self.model, self.task, self.optimizers, self.split = model, task, optimizers, split
         self.device = default_device()
         self.runs_ahead = runs_ahead(self.device) and all(
-            each.skips_on_device for each in optimizers.values()
+            optimizer.skips_on_device for optimizer in optimizers.values()
         )
         self._buffers = slots_of(task, stored_buffers(task))
-        self._tensors = slots_of(task, dict((*task.named_parameters(), *task.named_buffers())))
+        self._tensors = all_slots(task)
         self._gathers = False
         # DDP regroups the gradients after its first pass. Beyond two ranks that changes the order
         # of their sums, and a resumed run would round its first step unlike an unbroken one.
-        self._must_settle = split.ranks > 2
+        self._needs_warmup_pass = split.ranks > 2
 
-    def step(self, batch: PointBatch, place: Place) -> Outcome:
+    def step(self, batch: PointBatch, step_seed: StepSeed) -> StepOutput:
         """Learn from this rank's share of a batch."""
-        verdicts, most = {}, max(self.split.sizes)
+        checks, most = {}, max(self.split.sizes)
         with explained_memory(
             f"Set train_cfg.micro_batch_size below the {most} clouds of a pass, or "
             "activation_checkpointing=True, which both keep the batch. Else lower the count of "
             "points in preprocessing, or train_dataloader.batch_size"
         ):
             for name, optimizer in self.optimizers.items():
-                several = len(self.optimizers) > 1
-                own = place._replace(seed=derive_seed(place.seed, name)) if several else place
-                with self._turn_of(name):
-                    verdicts[name] = self._update(batch, own, optimizer)
-            outcome = Outcome(verdicts)
+                seed = step_seed.seed
+                if len(self.optimizers) > 1:
+                    seed = derive_seed(seed, name)
+                with self._activate_optimizer(name):
+                    checks[name] = self._update(batch, step_seed._replace(seed=seed), optimizer)
+            output = StepOutput(checks)
             if not self.runs_ahead:
-                if outcome.skipped is None:
+                if output.skipped is None:
                     self.task.after_step()
             elif type(self.task).after_step is not Task.after_step:
                 before = Snapshot(self._tensors)
                 self.task.after_step()
-                finite = torch.stack([each.finite for each in verdicts.values()])
-                before.restore_unless(finite.all())
-        return outcome
+                before.restore_unless(output.finite)
+        return output
 
-    def measure_statistics(self, batch: PointBatch, place: Place) -> None:
-        """Show the batch to the normalisation layers, unless that leaves them not finite."""
+    def measure_statistics(self, batch: PointBatch, step_seed: StepSeed) -> None:
+        """Update the running statistics with a batch, unless they would not stay finite."""
         before = Snapshot(self._buffers)
         with torch.compiler.set_stance("force_eager"):  # too few passes to repay compiling
-            self._rehearse(batch, place, torch.float32)
+            self._forward_without_grad(batch, step_seed, torch.float32)
         if not all_reduce_sum(self._largest_statistic().to(self.device)).isfinite():
             before.restore()
 
-    def _rehearse(self, batch: PointBatch, place: Place, dtype: torch.dtype) -> GradCache:
+    def _forward_without_grad(
+        self, batch: PointBatch, step_seed: StepSeed, dtype: torch.dtype
+    ) -> GradCache:
         """Run every pass without gradients."""
-        gathering = GradCache(self.split)
-        for _, clouds, generator in self._passes(batch, place):
-            with gathering.rehearsing(), autocast(self.device, dtype):
+        grad_cache = GradCache(self.split)
+        for _, clouds, generator in self._passes(batch, step_seed):
+            with grad_cache.no_grad_pass(), autocast(self.device, dtype):
                 self.task(clouds, generator)
-        return gathering
+        return grad_cache
 
     @contextmanager
-    def _turn_of(self, name: str) -> Iterator[None]:
-        """Meanwhile, the other optimisers' weights get no gradient."""
-        others = [each for other, each in self.optimizers.items() if other != name]
-        resting = [weight for each in others for weight in each.weights() if weight.requires_grad]
+    def _activate_optimizer(self, name: str) -> Iterator[None]:
+        """Within this context, the other optimisers' weights get no gradient."""
+        others = [wrapper for other, wrapper in self.optimizers.items() if other != name]
+        frozen = [weight for other in others for weight in other.weights() if weight.requires_grad]
         self.task.turn = name
-        for weight in resting:
+        for weight in frozen:
             weight.requires_grad_(False)
         try:
             yield
         finally:
-            for weight in resting:
+            for weight in frozen:
                 weight.requires_grad_(True)
 
     def _update(
-        self, batch: PointBatch, place: Place, optimizer: MixedPrecisionOptimWrapper
-    ) -> Verdict:
+        self, batch: PointBatch, step_seed: StepSeed, optimizer: MixedPrecisionOptimWrapper
+    ) -> StepCheck:
         before = Snapshot(self._buffers)
-        if self._must_settle:
-            self._must_settle = False
-            self._gradients(batch, place, optimizer, before)
+        if self._needs_warmup_pass:
+            self._needs_warmup_pass = False
+            self._gradients(batch, step_seed, optimizer, before)
             self._undo(before)
-        samples = [batch.ids[rows.start : rows.stop] for rows in self._own_rows().values()]
+        samples = [batch.ids[rows.start : rows.stop] for rows in self._local_rows().values()]
         scale = optimizer.scaler.get_scale()
         while True:
-            values, losses = self._gradients(batch, place, optimizer, before)
+            values, losses = self._gradients(batch, step_seed, optimizer, before)
             checked = self._largest_statistic(), optimizer.unscaled_norm()
-            verdict = Verdict(values, losses, *checked, samples)
+            check = StepCheck(values, losses, *checked, samples)
             if self.runs_ahead:
-                finite = verdict.finite
+                finite = check.finite
                 optimizer.step_if(finite)
                 before.restore_unless(finite)
-            elif not verdict.fault:
+            elif not check.fault:
                 optimizer.step()
             else:
                 self._undo(before)
-                if verdict.fault == "gradient" and optimizer.lower_scale():
+                if check.fault == "gradient" and optimizer.lower_scale():
                     continue
                 optimizer.step(skip=True, scale=scale)
             self.task.zero_grad()
-            return verdict
+            return check
 
     def _gradients(
         self,
         batch: PointBatch,
-        place: Place,
+        step_seed: StepSeed,
         optimizer: MixedPrecisionOptimWrapper,
         before: Snapshot,
     ) -> tuple[dict[str, Tensor], Tensor]:
         """This rank's share of each of the task's values, and the loss of each pass."""
-        split, gathering = self.split, GradCache(self.split)
+        split, grad_cache = self.split, GradCache(self.split)
         values: dict[str, Tensor] = {}
         losses = []
         try:
             if self._gathers:
-                gathering = self._rehearse(batch, place, optimizer.dtype)
+                grad_cache = self._forward_without_grad(batch, step_seed, optimizer.dtype)
                 before.restore()
-            for part, clouds, generator in self._passes(batch, place):
-                share, waits = len(clouds) / split.clouds, part != split.parts()[-1]
-                holding = getattr(self.model, "no_sync", nullcontext) if waits else nullcontext
-                with holding():
-                    with gathering.running(part), autocast(self.device, optimizer.dtype):
+            for part, clouds, generator in self._passes(batch, step_seed):
+                share, accumulates = len(clouds) / split.clouds, part != split.parts()[-1]
+                no_sync = getattr(self.model, "no_sync", nullcontext)
+                with no_sync() if accumulates else nullcontext():
+                    with grad_cache.running(part), autocast(self.device, optimizer.dtype):
                         loss, named = self.task.parse_losses(self.model(clouds, generator))
                     optimizer.backward(loss * (share * split.ranks))  # DDP takes the ranks' mean
                 losses.append(loss.detach())
@@ -168,7 +175,7 @@ class Stepper:
         except MissingRowsError:
             self._gathers = True
             self._undo(before)
-            return self._gradients(batch, place, optimizer, before)
+            return self._gradients(batch, step_seed, optimizer, before)
         except ValueError as error:
             if min(split.sizes) > 1 or "more than 1 value per channel" not in str(error):
                 raise
@@ -180,19 +187,19 @@ class Stepper:
         return values, torch.stack(losses)
 
     def _passes(
-        self, batch: PointBatch, place: Place
+        self, batch: PointBatch, step_seed: StepSeed
     ) -> Iterator[tuple[int, PointBatch, BatchGenerator]]:
         whole = batch if self.task.uses_labels else batch.without_labels()
-        for part, rows in self._own_rows().items():
+        for part, rows in self._local_rows().items():
             clouds = whole if self.split.passes == 1 else whole.select(rows)
             # Dropout and drop path draw from torch's own generators.
-            torch.manual_seed(derive_seed(place.seed, "torch", place.step, part))
+            torch.manual_seed(derive_seed(step_seed.seed, "torch", step_seed.step, part))
             generator = BatchGenerator(
-                place.seed, clouds.indices, place.epoch, place.step, self.device
+                step_seed.seed, clouds.indices, step_seed.epoch, step_seed.step, self.device
             )
             yield part, clouds.to(self.device), generator
 
-    def _own_rows(self) -> dict[int, range]:
+    def _local_rows(self) -> dict[int, range]:
         """For each of this rank's parts, its rows within the rank's share."""
         rows, first = {}, 0
         for part in self.split.parts():
@@ -200,7 +207,7 @@ class Stepper:
         return rows
 
     def _undo(self, before: Snapshot) -> None:
-        """All that passes leave behind."""
+        """Clear the gradients, and restore the buffers."""
         self.task.zero_grad()
         before.restore()
 

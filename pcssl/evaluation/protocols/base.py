@@ -54,4 +54,6 @@ class Protocol:
 
 def build_protocol(config: Mapping[str, Any], preprocessing: TransformConfigs) -> Protocol:
     """The protocol that a config's `evaluation` names, with its data read."""
+    # These two tell the training loop when and on which split to score.
+    config = {key: config[key] for key in config if key not in ("interval", "monitor_on")}
     return PROTOCOLS.build_as(Protocol, config, "evaluation", preprocessing=preprocessing)
