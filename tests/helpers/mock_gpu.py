@@ -18,7 +18,7 @@ def stand_in(monkeypatch):
     monkeypatch.setattr(torch, "autocast", lambda *args, **kwargs: nullcontext())
     adam = sys.modules[torch.optim.Adam.__module__]
     monkeypatch.setattr(adam, "_device_dtype_check_for_fused", lambda weight: None)
-    for module in ("stepping", "mixed_precision"):
+    for module in ("runner.train_step", "optim.amp", "hooks.ema"):
         monkeypatch.setattr(f"pcssl.engine.{module}.default_device", lambda: META)
 
 

@@ -55,7 +55,7 @@ def test_the_point_transformer_gets_timms_scales():
     backbone, scales = scales_by_name(SMALL_BACKBONES["transformer"] | {"class_token": True})
     model = nn.ModuleDict({"net": backbone, "head": nn.Linear(1, 1)})
     model.group_matcher = lambda coarse: dict(
-        stem=r"^net\.(?:patch_net|position|class_)",
+        stem=r"^net\.(?:patch_net|widen|position|class_)",
         blocks=[(r"^net\.blocks\.(\d+)", None), (r"^net\.norm", (99999,))],
     )
     expected = timms_scales(model)
@@ -109,7 +109,7 @@ def test_momentum_and_weight_decay_follow_their_schedules_and_resume(tmp_path, s
         "optim_wrapper.optimizer": optimizer | dict(lr=0.01, weight_decay=0.04),
         "optim_wrapper.paramwise_cfg": dict(bias_decay_mult=0.0),
         "param_scheduler": [
-            dict(type="CosineAnnealingMomentum", eta_min=0.5, **cosine),
+            dict(type="CosineAnnealingMomentum", eta_min=0.5, T_max=3, convert_to_iter_based=True),
             dict(
                 type="CosineAnnealingParamScheduler",
                 param_name="weight_decay",

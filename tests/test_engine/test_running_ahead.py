@@ -8,7 +8,7 @@ from step_recipes import recipe
 from support import PLAIN, SMALL_BACKBONES, TINY, assert_same_run, pairs, read
 
 from pcssl.apis import train
-from pcssl.engine import TrainLoop
+from pcssl.engine import EMAHook, TrainLoop
 from pcssl.engine.config.tree import default_config, merge
 from pcssl.engine.optim.builder import build_optimizers
 from pcssl.engine.runner.snapshots import Snapshot
@@ -39,9 +39,11 @@ def test_no_step_waits_for_a_mock_gpu(name, tmp_path, monkeypatch):
         optimizers = build_optimizers(task, loop.runner.stage.config, 8, quietly=True)
         stepper, batch = Stepper(task, optimizers, loader.split), next(loader.batches(0))
         assert stepper.runs_ahead
+        ema = EMAHook(ema_type="MomentumAnnealingEMA")
+        ema.before_train(loop.runner)
         with no_waiting():
             for step in range(4):  # of which some mix their clouds
-                stepper.step(batch, StepSeed(0, 0, step))
+                ema.after_update(loop.runner, stepper.step(batch, StepSeed(0, 0, step)))
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")

@@ -111,6 +111,9 @@ class EMAHook(Hook):
             for average, slot in zip(self.averages.values(), self._slots, strict=True):
                 getattr(*slot).copy_(average)
 
+    def after_train(self, runner: Any) -> None:
+        logger.info(f"{runner.stage.title}: final.pth holds the EMA of the weights")
+
     def before_save_checkpoint(self, runner: Any, checkpoint: dict[str, Any]) -> None:
         checkpoint["ema"] = {"averages": self.averages, "steps": self.steps}
 

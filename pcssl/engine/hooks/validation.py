@@ -133,10 +133,10 @@ def _check_held_out(
     if on_main(lambda: count_shared(dataset, test)) == len(dataset):
         return "The final scores use these clouds too, so do not tune by this curve."
     if not uses_labels:
-        return "Their labels are neither trained nor fitted on."
+        return "Its labels are neither trained nor fitted on."
     if shared := on_main(lambda: count_shared(dataset, trained_on)):
         return f"{shared} of them are also in the training data, which flatters these scores."
-    return "They are held out of training."
+    return "This split is held out of training."
 
 
 def _includes_val(stage: Stage, trained_on: PointDataset) -> bool:
