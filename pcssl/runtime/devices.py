@@ -76,8 +76,5 @@ def autocast(device: torch.device, dtype: torch.dtype) -> torch.autocast:
 
 def current_dtype(device: torch.device) -> torch.dtype:
     """The type that matrix products have at this moment."""
-    return (
-        torch.get_autocast_dtype(device.type)
-        if torch.is_autocast_enabled(device.type)
-        else torch.float32
-    )
+    is_enabled = torch.is_autocast_enabled(device.type)
+    return torch.get_autocast_dtype(device.type) if is_enabled else torch.float32

@@ -35,13 +35,10 @@ def atomic_write(
             path.replace(keep_as)
         partial.replace(path)
     except (OSError, RuntimeError) as error:
-        for cause in (error, error.__context__):  # torch's writer fails again as it closes
-            if (
-                isinstance(cause, OSError)
-                and cause.errno
-                and cause.filename in (None, str(partial))
-            ):
-                raise OSError(cause.errno, cause.strerror, str(path)) from error
+        # torch's writer fails again as it closes, which hides the first error.
+        cause = error if isinstance(error, OSError) and error.errno else error.__context__
+        if isinstance(cause, OSError) and cause.errno and cause.filename in (None, str(partial)):
+            raise OSError(cause.errno, cause.strerror, str(path)) from error
         raise
     finally:
         partial.unlink(missing_ok=True)

@@ -62,24 +62,22 @@ def process_group(launcher: str) -> Iterator[Job]:
 
 def slurm_variables() -> dict[str, str]:
     """torchrun's variables, for a task that srun started."""
-    environment = os.environ
-    if "SLURM_STEP_NODELIST" not in environment:
+    env = os.environ
+    if "SLURM_STEP_NODELIST" not in env:
         raise PcsslError(
             "--launcher slurm needs ranks. Start it with tools/slurm_train.sh or srun."
         )
-    hosts = ["scontrol", "show", "hostnames", environment["SLURM_STEP_NODELIST"]]
+    hosts = ["scontrol", "show", "hostnames", env["SLURM_STEP_NODELIST"]]
     # Jobs and steps that share a node must not share a port.
-    port = (
-        20000 + (int(environment["SLURM_JOB_ID"]) * 10 + int(environment["SLURM_STEP_ID"])) % 10000
-    )
+    port = 20000 + (int(env["SLURM_JOB_ID"]) * 10 + int(env["SLURM_STEP_ID"])) % 10000
     return {
-        "RANK": environment["SLURM_PROCID"],
-        "WORLD_SIZE": environment["SLURM_STEP_NUM_TASKS"],
+        "RANK": env["SLURM_PROCID"],
+        "WORLD_SIZE": env["SLURM_STEP_NUM_TASKS"],
         # With --gpus-per-task, a task sees its own GPU alone.
-        "LOCAL_RANK": environment["SLURM_LOCALID"] if torch.cuda.device_count() > 1 else "0",
-        "MASTER_ADDR": environment.get("MASTER_ADDR")
+        "LOCAL_RANK": env["SLURM_LOCALID"] if torch.cuda.device_count() > 1 else "0",
+        "MASTER_ADDR": env.get("MASTER_ADDR")
         or subprocess.check_output(hosts, text=True).split()[0],
-        "MASTER_PORT": environment.get("MASTER_PORT") or str(port),
+        "MASTER_PORT": env.get("MASTER_PORT") or str(port),
     }
 
 

@@ -33,7 +33,7 @@ def layer_scales(
     ends = {
         block: max(map(position, block.parameters())) for block in dict.fromkeys(block_of.values())
     }
-    scales = {}
+    scales: dict[Tensor, float] = {}
     for weight in backbone.parameters():
         place = ends[block_of[weight]] if weight in block_of else position(weight)
         later_blocks = sum(end > place for end in ends.values())

@@ -1,7 +1,6 @@
 """The files from which a stage's training resumes."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -24,23 +23,13 @@ _KEYS = (
 )
 
 
-@dataclass(frozen=True)
 class ResumeFiles:
     """The newest state in a stage's folder, and the one before it."""
 
-    folder: Path
-
-    @property
-    def newest(self) -> Path:
-        return self.folder / "resume.pth"
-
-    @property
-    def previous(self) -> Path:
-        return self.folder / "resume.previous.pth"
-
-    @property
-    def damaged(self) -> Path:
-        return self.folder / "resume.damaged.pth"
+    def __init__(self, folder: Path) -> None:
+        self.newest = folder / "resume.pth"
+        self.previous = folder / "resume.previous.pth"
+        self.damaged = folder / "resume.damaged.pth"
 
     def present(self) -> list[Path]:
         return [path for path in (self.newest, self.previous) if path.exists()]

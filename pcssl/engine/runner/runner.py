@@ -203,21 +203,18 @@ class Runner(mmengine.runner.Runner):
         self.call_hook("after_load_checkpoint", checkpoint=state)
         earlier = len(state["rank_buffers"])
         local_buffers = state["rank_buffers"][rank()] if earlier == world_size() else {}
-        load_strictly(
-            self.task, state["state_dict"] | local_buffers, str(self.stage.resume_files.newest)
-        )
+        tensors = state["state_dict"] | local_buffers
+        load_strictly(self.task, tensors, str(self.stage.resume_files.newest))
         for name, schedulers in self._schedulers().items():
             self.optimizers[name].load_state_dict(state["optimizers"][name])
             for scheduler, stored in zip(schedulers, state["schedulers"][name], strict=True):
                 scheduler.load_state_dict(stored)
         self.train_loop._epoch, self.train_loop._iter = state["epoch"], state["iter"]
         self.history = state["history"]
-        ranks = (
-            "" if earlier == world_size() else f", on {world_size()} ranks in place of {earlier}"
-        )
-        logger.info(
-            f"{self.stage.title}: resuming after step {self.iter} of {self.max_iters}{ranks}"
-        )
+        message = f"{self.stage.title}: resuming after step {self.iter} of {self.max_iters}"
+        if earlier != world_size():
+            message += f", on {world_size()} ranks in place of {earlier}"
+        logger.info(message)
 
     def _schedulers(self) -> dict[str, list[Any]]:
         built = self.param_schedulers or []

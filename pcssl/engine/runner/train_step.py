@@ -91,11 +91,11 @@ class Stepper:
         """Update the running statistics with a batch, unless they would not stay finite."""
         before = Snapshot(self._buffers)
         with torch.compiler.set_stance("force_eager"):  # too few passes to repay compiling
-            self._forward_without_grad(batch, step_seed, torch.float32)
+            self._no_grad_passes(batch, step_seed, torch.float32)
         if not all_reduce_sum(self._largest_statistic().to(self.device)).isfinite():
             before.restore()
 
-    def _forward_without_grad(
+    def _no_grad_passes(
         self, batch: PointBatch, step_seed: StepSeed, dtype: torch.dtype
     ) -> GradCache:
         """Run every pass without gradients."""
@@ -134,8 +134,7 @@ class Stepper:
             checked = self._largest_statistic(), optimizer.unscaled_norm()
             check = StepCheck(values, losses, *checked, samples)
             if self.runs_ahead:
-                finite = check.finite
-                optimizer.step_if(finite)
+                optimizer.step_if(finite := check.finite)
                 before.restore_unless(finite)
             elif not check.fault:
                 optimizer.step()
@@ -160,7 +159,7 @@ class Stepper:
         losses = []
         try:
             if self._gathers:
-                grad_cache = self._forward_without_grad(batch, step_seed, optimizer.dtype)
+                grad_cache = self._no_grad_passes(batch, step_seed, optimizer.dtype)
                 before.restore()
             for part, clouds, generator in self._passes(batch, step_seed):
                 share, accumulates = len(clouds) / split.clouds, part != split.parts()[-1]
@@ -189,14 +188,13 @@ class Stepper:
     def _passes(
         self, batch: PointBatch, step_seed: StepSeed
     ) -> Iterator[tuple[int, PointBatch, BatchGenerator]]:
+        seed, epoch, step = step_seed
         whole = batch if self.task.uses_labels else batch.without_labels()
         for part, rows in self._local_rows().items():
             clouds = whole if self.split.passes == 1 else whole.select(rows)
             # Dropout and drop path draw from torch's own generators.
-            torch.manual_seed(derive_seed(step_seed.seed, "torch", step_seed.step, part))
-            generator = BatchGenerator(
-                step_seed.seed, clouds.indices, step_seed.epoch, step_seed.step, self.device
-            )
+            torch.manual_seed(derive_seed(seed, "torch", step, part))
+            generator = BatchGenerator(seed, clouds.indices, epoch, step, self.device)
             yield part, clouds.to(self.device), generator
 
     def _local_rows(self) -> dict[int, range]:
