@@ -153,7 +153,7 @@ def test_a_full_disk_ends_the_run_clearly_with_its_last_state_intact(plain_run, 
         "train",
         PLAIN,
     ]
-    env = os.environ | {"PYTHONPATH": str(ROOT / "tests/helpers")}
+    env = os.environ | {"PYTHONPATH": f"{ROOT}{os.pathsep}{ROOT / 'tests/helpers'}"}
     code = subprocess.run(command, cwd=tmp_path, env=env, timeout=300).returncode
     if code == 99:
         pytest.skip("may not mount a small disk")
