@@ -42,6 +42,12 @@ def require_positive(**settings: float) -> None:
             )
 
 
+def require_at_least(minimum: int, **settings: float) -> None:
+    for name, value in settings.items():
+        if not value >= minimum:
+            raise PcsslError(f"{name} must be at least {minimum}, not {value!r}.")
+
+
 def require_share(**settings: float) -> None:
     for name, value in settings.items():
         if not 0 <= value < 1:

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from pcssl.datasets.transforms import ShufflePoints
-from pcssl.errors import require_positive
+from pcssl.errors import require_at_least, require_positive
 from pcssl.models.heads import LocalHead
 from pcssl.models.tasks import Task
 from pcssl.registry import MODELS
@@ -32,7 +32,8 @@ class Jigsaw3D(Task):
         self, head: Mapping[str, Any], cells: int = 3, points: int | None = None, **inherited: Any
     ) -> None:
         super().__init__(**inherited)
-        require_positive(cells=cells - 1, points=1 if points is None else points)
+        require_at_least(2, cells=cells)
+        require_positive(points=1 if points is None else points)
         self.cells, self.points = cells, points
         middles = (2 * torch.arange(cells) + 1) / cells - 1
         self.register_buffer("centers", torch.cartesian_prod(*[middles] * 3), persistent=False)

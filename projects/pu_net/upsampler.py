@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from pcssl import ops
-from pcssl.errors import require_positive
+from pcssl.errors import require_at_least, require_positive
 from pcssl.models.backbones import Backbone
 from pcssl.models.heads import Head
 from pcssl.models.heads.decoders import plain_mlp
@@ -53,7 +53,8 @@ class Upsampler(Head):
         init: str | None = None,
     ) -> None:
         super().__init__(loss or {"type": "EarthMoverLoss"})
-        require_positive(ratio=ratio - 1, widths=min(widths, default=0))
+        require_at_least(2, ratio=ratio)
+        require_positive(widths=min(widths, default=0))
         self.parts, self.ratio, self.residual = list(parts), ratio, residual
         self.levels = nn.ModuleList(nn.Linear(width, level_width) for width in parts)
         joined = len(parts) * level_width + 3

@@ -11,7 +11,7 @@ from torch.nn import functional
 
 from pcssl.datasets.transforms.augmentations import transformed
 from pcssl.datasets.transforms.frames import from_z_up, vectors_to_z_up
-from pcssl.errors import require_positive
+from pcssl.errors import require_at_least
 from pcssl.models.initialization import init_linear_layers
 from pcssl.models.tasks import Task
 from pcssl.registry import MODELS
@@ -60,7 +60,7 @@ class Rotation3D(Task):
         **inherited: Any,
     ) -> None:
         super().__init__(**inherited)
-        require_positive(directions=directions - 1)
+        require_at_least(2, directions=directions)
         self.register_buffer("rotations", rotations_to(up_directions(directions)), persistent=False)
         self.head = self.build_head(head, out_width=directions)
         init_linear_layers(self.head, head_init)
