@@ -7,16 +7,14 @@ import numpy as np
 
 from pcssl.runtime.jit import cpu_kernel
 
-# A probe coincides with a point if that is this many times as far as the second nearest.
-RATIOS = (0.01, 0.03, 0.1, 0.2, 0.35, 0.5)
 _LARGEST_JITTER = 0.05
 
 
 @cpu_kernel
 def _two_nearest(
     cloud: np.ndarray, x: float, y: float, z: float, reach: float
-) -> tuple[int, float, float]:
-    """The nearest row within reach or -1, its distance, and that of the second nearest."""
+) -> tuple[int, int, float, float]:
+    """The two nearest rows within reach, or -1, and their distances."""
     low, high = 0, len(cloud)
     while low < high:
         middle = (low + high) // 2
@@ -24,55 +22,42 @@ def _two_nearest(
             low = middle + 1
         else:
             high = middle
-    nearest, first, second = -1, reach * reach, reach * reach
+    nearest, runner_up, first, second = -1, -1, reach * reach, reach * reach
     for step in (1, -1):
         row = low if step == 1 else low - 1
         while 0 <= row < len(cloud) and (cloud[row, 0] - x) ** 2 < second:
             square = (cloud[row, 0] - x) ** 2 + (cloud[row, 1] - y) ** 2 + (cloud[row, 2] - z) ** 2
             if square < first:
-                nearest, first, second = row, square, first
+                nearest, runner_up, first, second = row, nearest, square, first
             elif square < second:
-                second = square
+                runner_up, second = row, square
             row += step
-    return nearest, np.sqrt(first), np.sqrt(second)
+    return nearest, runner_up, np.sqrt(first), np.sqrt(second)
 
 
 @cpu_kernel
-def surprise(hits: int, trials: int, chance: float) -> float:
-    """Minus the logarithm of Chernoff's bound on the probability of so many hits."""
-    if hits <= chance * trials:
-        return 0.0
-    rate = hits / trials
-    misses = (trials - hits) * np.log((1 - rate) / (1 - chance)) if hits < trials else 0.0
-    return hits * np.log(rate / chance) + misses
+def nearest_ratios(probes: np.ndarray, cloud: np.ndarray, misses: float) -> np.ndarray:
+    """`[2, K]`: the ratios of `coincidence.evidence`, for the probes and for their controls.
 
-
-@cpu_kernel
-def evidence(probes: np.ndarray, cloud: np.ndarray, kept: float, fitted: int) -> float:
-    """How unlikely it is that another sample of the surface comes as close to the cloud's points.
-
-    `kept` is the share of the probes that a copy would hold, and `fitted` is the number of them
-    that the alignment could have placed on points by itself.
+    No columns, as soon as more than `misses` probes are far from every point.
     """
-    ratios = np.ones(len(probes))
-    far = 0
+    ratios = np.ones((2, len(probes)))
     for row in range(len(probes)):
-        _, first, second = _two_nearest(cloud, probes[row, 0], probes[row, 1], probes[row, 2], 0.4)
-        if first < _LARGEST_JITTER:
-            ratios[row] = first / second
-        else:
-            far += 1
-            if far > (1 - 0.5 * kept) * len(probes):
-                return 0.0
-    best = 0.0
-    for ratio in RATIOS:
-        hits = 0
-        for value in ratios:
-            hits += value < ratio
-        if hits >= (0.75 * kept if kept > 0.8 else 0.5 * kept) * len(probes):
-            # The chance is ratio² on a surface, and more along a sensor's scan lines.
-            best = max(best, surprise(hits - fitted, len(probes) - fitted, ratio**1.7))
-    return best
+        x, y, z = probes[row, 0], probes[row, 1], probes[row, 2]
+        nearest, runner_up, first, second = _two_nearest(cloud, x, y, z, 0.4)
+        if first >= _LARGEST_JITTER:
+            misses -= 1
+            if misses < 0:
+                return np.ones((2, 0))
+            continue
+        ratios[0, row] = first / second
+        if runner_up >= 0:
+            x += cloud[nearest, 0] - cloud[runner_up, 0]
+            y += cloud[nearest, 1] - cloud[runner_up, 1]
+            z += cloud[nearest, 2] - cloud[runner_up, 2]
+            _, _, first, second = _two_nearest(cloud, x, y, z, 0.4)
+            ratios[1, row] = first / second
+    return ratios
 
 
 @cpu_kernel
@@ -135,7 +120,7 @@ def _place(
 ) -> int:
     """Put the probes in `frame`, and count those near a point; 0 as soon as too many are not."""
     hits, odds = 0, 0.0
-    gain, loss = np.log(0.9 * kept / (0.35 * kept)), np.log((1 - 0.9 * kept) / (1 - 0.35 * kept))
+    gain, loss = np.log(0.9 / 0.35), np.log((1 - 0.9 * kept) / (1 - 0.35 * kept))
     for row in range(len(local)):
         for k in range(3):
             placed[row, k] = frame[3, k]
@@ -219,7 +204,7 @@ def align(
                         most, best, placed = hits, placed, best
                         if hits >= 0.95 * count:
                             return best
-    return best if most >= 0.5 * kept * count else best[:0]
+    return best if most >= max(0.5 * kept * count, 5) else best[:0]
 
 
 @cpu_kernel

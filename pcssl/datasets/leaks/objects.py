@@ -2,17 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from .sketches import DIRECTIONS, OBJECT, Loader, Sketches, as_records
 
-if TYPE_CHECKING:
-    from .verification import Target
-
 _NEIGHBORS_IN_PLACE = 16
-_NEIGHBORS_MOVED = 8
+_NEIGHBORS_MOVED = 24
 
 # For each cloud to load, the sketches to look for in it, and whether they may have moved.
 Candidates = dict[int, list[tuple[int, bool]]]
@@ -68,19 +64,8 @@ def copy_pairs(
     others = records if stored is None else stored
     for index, candidates in sorted(find_candidates(records, stored).items()):
         target = Target(load(index), records[index])
-        for other in verified(target, candidates, others):
+        for other in target.copies_among(others, candidates):
             yield index, other
-
-
-def verified(target: "Target", candidates: list[tuple[int, bool]], others: np.ndarray) -> list[int]:
-    copies: list[int] = []
-    for other, moved in candidates:
-        matches = target.matches_moved if moved else target.matches_in_place
-        if other not in copies and (
-            _same_moments(target.sketch, others[other]) or matches(others[other])
-        ):
-            copies.append(other)
-    return copies
 
 
 def find_candidates(records: np.ndarray, stored: np.ndarray | None) -> Candidates:
@@ -128,14 +113,3 @@ def _nearest(keys: np.ndarray, among: np.ndarray, count: int) -> tuple[np.ndarra
     count = min(count, len(among))
     _, neighbors = KDTree(among).query(keys, count, eps=1.0)
     return np.repeat(np.arange(len(keys)), count), neighbors.ravel()
-
-
-def _same_moments(first: np.void, second: np.void) -> bool:
-    """Whether two dense clouds agree far better than two samples of one surface would.
-
-    This finds a denoised or jittered copy whose points moved further than they are spaced.
-    """
-    count = first["count"]
-    if count < 4096 or abs(count - second["count"]) > 0.01 * count:
-        return False
-    return bool(np.linalg.norm(first["descriptor"] - second["descriptor"]) < 0.15 / count**0.5)

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from .objects import find_candidates, verified
-from .sketches import SCAN, SCAN_PROBES, Loader, Sketches, as_records, distinct_points
+from .objects import find_candidates
+from .sketches import DIRECTIONS, SCAN, SCAN_PROBES, Loader, Sketches, as_records, distinct_points
 
 if TYPE_CHECKING:
     from scipy.spatial import KDTree
@@ -113,7 +113,7 @@ def _search(records: np.ndarray, load: Loader, stored: np.ndarray | None) -> Ite
             )
         candidates = [pair for pair in copies.get(index, []) if pair[0] not in sharing]
         if candidates:
-            for other in verified(Target(points, record["whole"]), candidates, others["whole"]):
+            for other in Target(points, record["whole"]).copies_among(others["whole"], candidates):
                 yield Overlap(index, other, 1.0, 1.0, moved=True)
 
 
@@ -148,7 +148,7 @@ def _probes_hit(tree: "KDTree", probe_tree: "KDTree") -> np.ndarray:
 
 def _shares_surface(tree: "KDTree", record: np.void, other: np.void) -> bool:
     """Whether the probes of `other` coincide with the scan's points, or lie on it on a map."""
-    from .alignment import RATIOS, surprise
+    from .coincidence import evidence
 
     probes = _probes(other)
     probes = probes[_inside(probes, record, 1e-4 * record["whole"]["radius"])]
@@ -156,19 +156,22 @@ def _shares_surface(tree: "KDTree", record: np.void, other: np.void) -> bool:
         return False
     distances, rows = tree.query(probes, 2)
     ratios = distances[:, 0] / distances[:, 1]
-    # On a grid or a scan line, points coincide without being copies. The control measures how
-    # often: it takes one step on from each probe, as far as the scan's points are apart there.
     steps = tree.data[rows[:, 0]] - tree.data[rows[:, 1]]
     distances, _ = tree.query(probes + steps, 2)
-    controls = distances[:, 0] / distances[:, 1]
-    for ratio in RATIOS:
-        chance = max(ratio**1.5, min(1.5 * (controls < ratio).mean(), 0.9))
-        if surprise(int((ratios < ratio).sum()), len(probes), chance) > _EVIDENCE:
-            return True
-    if not _is_georeferenced(record):
+    if evidence(ratios, distances[:, 0] / distances[:, 1]) > _EVIDENCE:
+        return True
+    if not _is_georeferenced(record) or len(probes) < 6 or tree.n < 16:
         return False
     # Map coordinates name one place, so two flight strips share surface without sharing points.
-    return len(probes) >= 8 and _on_surface(probes, tree).mean() > 0.85
+    probes = probes[_surrounded(probes[:, :2], tree.data[:, :2])]
+    return len(probes) >= 6 and _on_surface(probes, tree).mean() > 0.85
+
+
+def _surrounded(probes: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """In plan, whether each probe has points on all sides, as none beyond a scan's edge has."""
+    offsets = points[_tree(points).query(probes, 16)[1]] - probes[:, None]
+    angles = np.sort(np.arctan2(offsets[..., 1], offsets[..., 0]), axis=1)
+    return np.diff(angles, append=angles[:, :1] + 2 * np.pi).max(axis=1) < 0.8 * np.pi
 
 
 def _on_surface(points: np.ndarray, tree: "KDTree") -> np.ndarray:
@@ -190,8 +193,6 @@ def _on_surface(points: np.ndarray, tree: "KDTree") -> np.ndarray:
 
 def _within_sketch(points: np.ndarray, record: np.void) -> np.ndarray:
     """Whether each point is inside the sketched scan's box and outline."""
-    from .sketches import DIRECTIONS
-
     whole = record["whole"]
     mask = _inside(points, record, 2e-3 * whole["radius"])
     local = (points - whole["center"]) / whole["radius"]

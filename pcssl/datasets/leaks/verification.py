@@ -9,6 +9,7 @@ import math
 import numpy as np
 
 from . import alignment
+from .coincidence import evidence
 from .sketches import OBJECT_PROBES, PROBE_UNIT, distinct_points
 
 # Minus the logarithm of the probability of a coincidence. A search tries many poses.
@@ -39,14 +40,22 @@ class Target:
         self.cloud = points @ self.axes
         self.features = _invariant_features(points, sketch)
 
+    def copies_among(self, others: np.ndarray, candidates: list[tuple[int, bool]]) -> list[int]:
+        """The candidates that are copies. Each is a row of `others`, and whether it may have moved."""
+        copies: list[int] = []
+        for row, moved in candidates:
+            matches = self.matches_moved if moved else self.matches_in_place
+            if row not in copies and (
+                same_moments(self.sketch, others[row]) or matches(others[row])
+            ):
+                copies.append(row)
+        return copies
+
     def matches_in_place(self, other: np.void) -> bool:
         """Whether `other` sketches a copy in the same coordinates."""
         offset = other["center"] - self.sketch["center"]
         probes = (_probes(other) * other["radius"] + offset) / self.sketch["radius"] @ self.axes
-        kept = min(1.0, self.count / other["count"])
-        return alignment.evidence(probes, self.cloud, kept, 0) > min(
-            _EVIDENCE_IN_PLACE, 4.0 * other["count"]
-        )
+        return self._coincides(probes, other, 0, min(_EVIDENCE_IN_PLACE, 4.0 * len(probes)))
 
     def matches_moved(self, other: np.void) -> bool:
         """Whether `other` sketches a copy, after any rotation, shift and change of scale."""
@@ -57,32 +66,84 @@ class Target:
         thinning = max(count, self.count) / min(count, self.count)
         error = 2.5 * float(sampling_error(other["count"], self.sketch["count"])) + 0.01
         if thinning > 1.05:
-            error += 0.1  # Voxel and farthest sampling even out the density, which moves the means.
-        corners = _DISJOINT_TRIANGLES[:2] if kept > 0.9 else _TRIANGLES[:24]
+            error += (
+                0.15  # Voxel and farthest sampling even out the density, which moves the means.
+            )
+        corners = _DISJOINT_TRIANGLES[:2] if kept > 0.9 else _TRIANGLES[:40]
         corners = corners[corners.max(axis=1) < len(probes)]
-        candidates = int(min(24 * thinning, 128))
+        candidates = int(min(32 * thinning, 192))
         tolerance = min(0.05, 1.0 / math.sqrt(max(count, self.count)))
         features = _invariant_features(probes, other)
         placed = alignment.align(
             probes, features, self.cloud, self.features, corners, candidates, error, tolerance, kept
         )
-        if not len(placed):
+        if len(placed) == 0:
             return False
-        if alignment.evidence(placed, self.cloud, kept, 3) > _EVIDENCE_ALIGNED:
-            return True
-        placed = self._refined(placed, 1.5 * tolerance)
-        return alignment.evidence(placed, self.cloud, kept, 3) > _EVIDENCE_ALIGNED
+        return self._coincides(placed, other, 3, _EVIDENCE_ALIGNED) or self._coincides(
+            self._refined(placed, 1.5 * tolerance), other, 3, _EVIDENCE_ALIGNED
+        )
+
+    def _coincides(self, probes: np.ndarray, other: np.void, fitted: int, needed: float) -> bool:
+        kept = min(1.0, self.count / other["count"])
+        share = 0.75 * kept if kept > 0.8 else 0.5 * kept
+        ratios, controls = alignment.nearest_ratios(probes, self.cloud, (1 - share) * len(probes))
+        if not len(ratios):
+            return False
+        if evidence(ratios, controls, share, fitted) > needed:
+            return not self._is_stretched(probes[ratios < 0.5])
+        # On a grid a coincidence proves little, so every probe must have one, and the shapes agree.
+        gap = np.linalg.norm(self.sketch["descriptor"] - other["descriptor"])
+        return bool(
+            len(probes) == OBJECT_PROBES
+            and ratios.max() < 0.03
+            and gap < 1.5 * math.sqrt(abs(1 / other["count"] - 1 / self.count))
+        )
+
+    def _is_stretched(self, probes: np.ndarray) -> bool:
+        """Whether the points differ by a stretch, as those of two shapes from one template do."""
+        if len(probes) < 8:
+            return False
+        target = self.cloud[alignment.nearest_rows(probes, self.cloud, 0.4)]
+        source, target = probes - probes.mean(axis=0), target - target.mean(axis=0)
+        affine = np.linalg.lstsq(source, target - source, rcond=1e-3)[0] + np.eye(3)
+        if not 0.7 < abs(np.linalg.det(affine)) < 1.4:  # Denoising flattens a noisy plane.
+            return False
+        misfit = np.linalg.norm(source @ _similarity(source, target) - target)
+        rest = np.linalg.norm(source @ affine - target)
+        return bool(misfit > max(0.003 * math.sqrt(len(probes)), 3 * rest))
 
     def _refined(self, probes: np.ndarray, reach: float) -> np.ndarray:
-        """One step of ICP, with Umeyama's similarity transform."""
+        """One step of ICP."""
         rows = alignment.nearest_rows(probes, self.cloud, reach)
         source, target = probes[rows >= 0], self.cloud[rows[rows >= 0]]
-        if len(source) < 4:
-            return probes
         origin, destination = source.mean(axis=0), target.mean(axis=0)
-        left, values, right = np.linalg.svd((source - origin).T @ (target - destination))
-        scale = values.sum() / ((source - origin) ** 2).sum()
-        return scale * (probes - origin) @ left @ right + destination
+        return (probes - origin) @ _similarity(source - origin, target - destination) + destination
+
+
+def same_moments(first: np.void, second: np.void) -> bool:
+    """Whether two clouds' moments agree far better than those of two samples of a surface would.
+
+    This finds a denoised or jittered copy whose points moved as far as they are spaced.
+    """
+    count = first["count"]
+    if abs(count - second["count"]) > 0.01 * count:
+        return False
+    gaps = first["descriptor"] - second["descriptor"]
+    # As variances, because jitter adds much to the spread across a plane.
+    gaps[:3] *= first["descriptor"][:3] + second["descriptor"][:3]
+    gap = np.linalg.norm(gaps)
+    limit = min(max(0.1 / math.sqrt(count), 3e-4), 4e-3)
+    if gap < limit or gap > 2.5 * limit:
+        return bool(gap < limit)
+    # If the clouds face the same way, eight more numbers can agree.
+    facing = [np.linalg.norm(first[name] - second[name]) for name in ("covariance", "skew")]
+    return math.hypot(gap, *facing) < 2.5 * limit
+
+
+def _similarity(source: np.ndarray, target: np.ndarray) -> np.ndarray:
+    """The scaled orthogonal matrix that best takes centered points to others (Umeyama, 1991)."""
+    left, values, right = np.linalg.svd(source.T @ target)
+    return left @ right * values.sum() / max((source**2).sum(), 1e-12)
 
 
 def _probes(sketch: np.void) -> np.ndarray:
