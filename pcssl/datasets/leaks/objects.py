@@ -8,7 +8,7 @@ import numpy as np
 from .sketches import DIRECTIONS, OBJECT, Loader, Sketches, as_records
 
 _NEIGHBORS_IN_PLACE = 16
-_NEIGHBORS_MOVED = 24
+_NEIGHBORS_MOVED = 8
 
 # For each cloud to load, the sketches to look for in it, and whether they may have moved.
 Candidates = dict[int, list[tuple[int, bool]]]
@@ -95,7 +95,7 @@ def find_candidates(records: np.ndarray, stored: np.ndarray | None) -> Candidate
         gaps = np.linalg.norm(keys[first] - other_keys[second], axis=1)
         if moved:
             thinned = np.abs(np.log(counts / other_counts)) > 0.02
-            limits = 3 * sampling_error(counts, other_counts) + np.where(thinned, 0.25, 0.02)
+            limits = 2 * sampling_error(counts, other_counts) + np.where(thinned, 0.1, 0.02)
         else:
             limits = 4 * records["radius"][first]
         for index, other in zip(first[gaps < limits], second[gaps < limits], strict=True):

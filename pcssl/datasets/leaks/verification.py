@@ -60,7 +60,8 @@ class Target:
     def matches_moved(self, other: np.void) -> bool:
         """Whether `other` sketches a copy, after any rotation, shift and change of scale."""
         probes, count = _probes(other), int(other["count"])
-        if min(count, self.count) < 6:
+        # Points on one line span no triangle.
+        if min(count, self.count) < 6 or other["descriptor"][1] < 1e-3:
             return False
         kept = min(1.0, self.count / count)
         thinning = max(count, self.count) / min(count, self.count)
