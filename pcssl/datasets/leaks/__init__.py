@@ -2,7 +2,7 @@
 
 This package knows geometry only. A *sketch* is a `uint8` vector of fixed length that stands for
 one cloud, so sketches can be stacked, cached and stored. `load(i)` must return the `[N, 3]` points
-that sketch `i` was made from; it is called at most once a file in each search. Pass coordinates as
+that sketch `i` was made from; it is called at most once a file in a search. Pass coordinates as
 the file has them, in float64, and not centered or normalized.
 
     sketches = [sketch_object(load(i)) for i in range(count)]

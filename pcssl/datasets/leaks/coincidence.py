@@ -23,7 +23,7 @@ def evidence(
     if trials <= 0:
         return 0.0
     hits = (ratios[:, None] < _THRESHOLDS).sum(axis=0)
-    regular = 1.5 * (controls[:, None] < _THRESHOLDS).mean(axis=0)
+    regular = 2 * (controls[:, None] < _THRESHOLDS).mean(axis=0)
     chances = np.clip(regular, _THRESHOLDS**1.7, 0.95)
     rates = np.maximum((hits - fitted) / trials, chances)
     # Chernoff's bound on the tail of the binomial distribution.

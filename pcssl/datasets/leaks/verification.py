@@ -41,7 +41,7 @@ class Target:
         self.features = _invariant_features(points, sketch)
 
     def copies_among(self, others: np.ndarray, candidates: list[tuple[int, bool]]) -> list[int]:
-        """The candidates that are copies. Each is a row of `others`, and whether it may have moved."""
+        """The candidates that are copies. Each is a row of `others`, and whether it moved."""
         copies: list[int] = []
         for row, moved in candidates:
             matches = self.matches_moved if moved else self.matches_in_place
@@ -67,12 +67,11 @@ class Target:
         thinning = max(count, self.count) / min(count, self.count)
         error = 2.5 * float(sampling_error(other["count"], self.sketch["count"])) + 0.01
         if thinning > 1.05:
-            error += (
-                0.15  # Voxel and farthest sampling even out the density, which moves the means.
-            )
+            # Voxel and farthest sampling even out the density, which moves the means.
+            error += 0.12
         corners = _DISJOINT_TRIANGLES[:2] if kept > 0.9 else _TRIANGLES[:40]
         corners = corners[corners.max(axis=1) < len(probes)]
-        candidates = int(min(32 * thinning, 192))
+        candidates = int(min(24 * thinning, 128))
         tolerance = min(0.05, 1.0 / math.sqrt(max(count, self.count)))
         features = _invariant_features(probes, other)
         placed = alignment.align(
