@@ -144,6 +144,7 @@ def align(
     features: np.ndarray,
     corners: np.ndarray,
     candidates: int,
+    poses: int,
     error: float,
     tolerance: float,
     kept: float,
@@ -153,6 +154,7 @@ def align(
     Each row of `corners` is a triangle of probes. It is tried on the similar triangles among the
     `candidates` points whose invariant features are most like its corners'. `error` bounds how far
     the two clouds' features and scales can differ, and `tolerance` how far a point can have moved.
+    At most `poses` poses are checked for each triangle.
     """
     count = len(probes)
     source, frame = np.empty((4, 3)), np.empty((4, 3))
@@ -176,7 +178,7 @@ def align(
             for k in range(len(like_c)):
                 to_c[j, k] = _distance(cloud, like_b[j], like_c[k])
         from_a = np.empty(len(like_c))
-        budget = 8 * candidates
+        budget = poses
         for i in like_a:
             for k in range(len(like_c)):
                 from_a[k] = _distance(cloud, i, like_c[k])

@@ -15,13 +15,15 @@ from .sketches import OBJECT_PROBES, PROBE_UNIT, distinct_points
 # Minus the logarithm of the probability of a coincidence. A search tries many poses.
 _EVIDENCE_IN_PLACE = 16.0
 _EVIDENCE_ALIGNED = 25.0
+_DENSE = 4096
+_ROUNDING = 2e-3  # in radii
 _TRIANGLES = np.array(
     [(a, b, c) for c in range(2, 12) for b in range(1, c) for a in range(b) if (a + b + c) % 3 == 0]
 )
 _DISJOINT_TRIANGLES = np.arange(12).reshape(4, 3)
 
 
-def sampling_error(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+def sampling_error(first: np.ndarray | int, second: np.ndarray | int) -> np.ndarray:
     """How much a mean over a cloud changes by thinning from one count of points to the other."""
     return np.sqrt(1 / np.minimum(first, second) - 0.9 / np.maximum(first, second))
 
@@ -72,10 +74,23 @@ class Target:
         corners = _DISJOINT_TRIANGLES[:2] if kept > 0.9 else _TRIANGLES[:40]
         corners = corners[corners.max(axis=1) < len(probes)]
         candidates = int(min(24 * thinning, 128))
+        poses = 8 * candidates
+        gap = np.linalg.norm(self.sketch["descriptor"] - other["descriptor"])
+        if self.count > _DENSE and gap < 1.5 * sampling_error(count, self.count) + 0.003:
+            candidates, poses = 256, 30_000  # Many points look alike, and a copy is likely.
         tolerance = min(0.05, 1.0 / math.sqrt(max(count, self.count)))
         features = _invariant_features(probes, other)
         placed = alignment.align(
-            probes, features, self.cloud, self.features, corners, candidates, error, tolerance, kept
+            probes,
+            features,
+            self.cloud,
+            self.features,
+            corners,
+            candidates,
+            poses,
+            error,
+            tolerance,
+            kept,
         )
         if len(placed) == 0:
             return False
@@ -91,6 +106,15 @@ class Target:
             return False
         if evidence(ratios, controls, share, fitted) > needed:
             return not self._is_stretched(probes[ratios < 0.5])
+        # Rounding can move a dense cloud's points as far as they are spaced. Any two dense samples
+        # of a plane agree as well as that, so flat clouds are left out.
+        solid = len(probes) == OBJECT_PROBES and other["descriptor"][0] > 10 * _ROUNDING
+        if (
+            solid
+            and self.count > _DENSE
+            and alignment.nearest_rows(probes, self.cloud, _ROUNDING).min() >= 0
+        ):
+            return True
         # On a grid a coincidence proves little, so every probe must have one, and the shapes agree.
         gap = np.linalg.norm(self.sketch["descriptor"] - other["descriptor"])
         return bool(
@@ -132,12 +156,30 @@ def same_moments(first: np.void, second: np.void) -> bool:
     # As variances, because jitter adds much to the spread across a plane.
     gaps[:3] *= first["descriptor"][:3] + second["descriptor"][:3]
     gap = np.linalg.norm(gaps)
+    if _same_place(first, second) and gap < 0.03:
+        return True
     limit = min(max(0.1 / math.sqrt(count), 3e-4), 4e-3)
     if gap < limit or gap > 2.5 * limit:
         return bool(gap < limit)
     # If the clouds face the same way, eight more numbers can agree.
     facing = [np.linalg.norm(first[name] - second[name]) for name in ("covariance", "skew")]
     return math.hypot(gap, *facing) < 2.5 * limit
+
+
+def _same_place(first: np.void, second: np.void) -> bool:
+    """Whether the centers, and the moments that denoising leaves alone, agree in place.
+
+    Denoising takes the noise's variance off the covariance, but turns no axis.
+    """
+    shift = np.linalg.norm(first["center"] - second["center"]) / first["radius"]
+    a, b = first["covariance"], second["covariance"]
+    turn, stretch = np.linalg.norm(a @ b - b @ a), np.linalg.norm(a - b)
+    skew = np.linalg.norm(first["skew"] - second["skew"])
+    limit = 0.1 / math.sqrt(max(first["count"], 256))
+    # Clouds that were each centered agree in their centers, which then prove nothing.
+    if np.linalg.norm(first["center"]) < 2e-3 * first["radius"]:
+        limit *= 0.6
+    return bool(math.hypot(shift, turn, skew, stretch / 8) < limit)
 
 
 def _similarity(source: np.ndarray, target: np.ndarray) -> np.ndarray:
