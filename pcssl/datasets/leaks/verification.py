@@ -179,7 +179,7 @@ def _same_place(first: np.void, second: np.void) -> bool:
     # Clouds that were each centered agree in their centers, which then prove nothing.
     if np.linalg.norm(first["center"]) < 2e-3 * first["radius"]:
         limit *= 0.6
-    return bool(math.hypot(shift, turn, skew, stretch / 8) < limit)
+    return bool(math.hypot(shift, turn, skew, stretch / 2) < limit)
 
 
 def _similarity(source: np.ndarray, target: np.ndarray) -> np.ndarray:
