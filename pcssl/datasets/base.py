@@ -3,13 +3,14 @@
 import hashlib
 from collections.abc import Mapping, Sequence
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from torch.utils.data import Dataset
 
 from pcssl.errors import PcsslError, require_choice
+from pcssl.runtime.cache import fingerprint
 from pcssl.runtime.progress import track
 from pcssl.structures import PointCloud
 
@@ -26,16 +27,28 @@ class Sample(NamedTuple):
     id: str
     place: int
     label: int | None
+    target: np.ndarray | None = None
+    fields: Mapping[str, np.ndarray] = {}
 
 
 @dataclass(frozen=True, eq=False)
 class Listing:
-    """The contents of one stored split."""
+    """The contents of one stored split. Each array has one row for each cloud.
+
+    Args:
+        labels: Class numbers, which index `classes`.
+        held_out: True for the clouds of `val`, if the dataset chooses them itself.
+        targets: Real numbers to predict, `[clouds]` or `[clouds, ...]`. Like labels, they are
+            hidden from tasks that do not use labels.
+        fields: Other numbers of each cloud, by name. Every task sees them, in `PointBatch.fields`.
+    """
 
     ids: Sequence[str]
     labels: np.ndarray | None = None
     classes: Sequence[str] = ()
-    held_out: np.ndarray | None = None  # true for `val`, where the publishers chose one
+    held_out: np.ndarray | None = None
+    targets: np.ndarray | None = None
+    fields: Mapping[str, np.ndarray] = field(default_factory=dict)
 
 
 class PointDataset(Dataset[Sample]):
@@ -73,6 +86,8 @@ class PointDataset(Dataset[Sample]):
         self.split, self.rows = split, rows
         self.ids = [listing.ids[row] for row in rows.tolist()]
         self.labels = None if listing.labels is None else listing.labels[rows]
+        self.targets = None if listing.targets is None else np.asarray(listing.targets, float)[rows]
+        self.fields = {name: np.asarray(values)[rows] for name, values in listing.fields.items()}
         self.classes = [str(name) for name in listing.classes]
         self._digests: dict[int, tuple[bytes, str]] = {}
 
@@ -88,6 +103,8 @@ class PointDataset(Dataset[Sample]):
         part = copy(self)
         part.rows, part.ids = self.rows[indices], [self.ids[index] for index in indices.tolist()]
         part.labels = None if self.labels is None else self.labels[indices]
+        part.targets = None if self.targets is None else self.targets[indices]
+        part.fields = {name: values[indices] for name, values in self.fields.items()}
         return part
 
     def corrupted(self, corruption: Corruption) -> Self:
@@ -105,7 +122,7 @@ class PointDataset(Dataset[Sample]):
 
     @property
     def has_labels(self) -> bool:
-        return self.labels is not None
+        return self.labels is not None or self.targets is not None
 
     def class_names(self) -> np.ndarray:
         """Each sample's class by name, since two splits need not number their classes alike."""
@@ -117,7 +134,16 @@ class PointDataset(Dataset[Sample]):
 
     def checksums(self) -> list[str]:
         """For each sample, a checksum of all that is stored of it."""
-        return [own for _, own in self._read_all()]
+        checksums = [of_cloud for _, of_cloud in self._read_all()]
+        columns = [values for _, values in sorted(self.fields.items())]
+        if self.targets is not None:
+            columns.append(self.targets)
+        for column in columns:
+            checksums = [
+                fingerprint(repr((previous, value)))[:16]
+                for previous, value in zip(checksums, column.tolist(), strict=True)
+            ]
+        return checksums
 
     def _read_all(self) -> list[tuple[bytes, str]]:
         new = [row for row in self.rows.tolist() if row not in self._digests]
@@ -153,8 +179,14 @@ class PointDataset(Dataset[Sample]):
         cloud = cloud_to_z_up(self.read(int(self.rows[index])), self.up_axis)
         if self.corruption is not None:
             cloud = self.corruption(cloud, self.ids[index], self.preprocessing.count)
+        return self.make_sample(index, self.preprocessing(cloud, seed))
+
+    def make_sample(self, index: int, cloud: PointCloud) -> Sample:
+        """A preprocessed cloud with the id, label, target and fields of sample `index`."""
         label = None if self.labels is None else int(self.labels[index])
-        return Sample(self.preprocessing(cloud, seed), self.ids[index], index, label)
+        target = None if self.targets is None else self.targets[index]
+        fields = {name: values[index] for name, values in self.fields.items()}
+        return Sample(cloud, self.ids[index], index, label, target, fields)
 
 
 def points_digest(points: np.ndarray) -> bytes:

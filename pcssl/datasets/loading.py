@@ -19,9 +19,22 @@ from .base import PointDataset, Sample
 
 
 def collate(samples: Sequence[Sample]) -> PointBatch:
-    clouds, ids, places, labels = zip(*samples, strict=True)
-    batch = replace(PointBatch.from_clouds(clouds), ids=ids, indices=places)
-    return batch if None in labels else replace(batch, labels=torch.tensor(labels))
+    """Pack samples into one batch. It serves as the `collate_fn` of a `DataLoader`."""
+    clouds, ids, indices, labels, targets, fields = zip(*samples, strict=True)
+    return replace(
+        PointBatch.from_clouds(clouds),
+        ids=ids,
+        indices=indices,
+        labels=None if None in labels else torch.tensor(labels),
+        targets=None if any(target is None for target in targets) else _stack(targets),
+        fields={name: _stack([values[name] for values in fields]) for name in fields[0]},
+    )
+
+
+def _stack(rows: Sequence[np.ndarray]) -> torch.Tensor:
+    """Real numbers become float32. Whole numbers and booleans keep their type."""
+    stacked = torch.from_numpy(np.stack(rows))
+    return stacked.float() if stacked.is_floating_point() else stacked
 
 
 class GlobalBatchSampler(Sampler[list[tuple[int, int]]]):

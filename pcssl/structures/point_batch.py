@@ -31,6 +31,8 @@ class PointBatch:
     point_labels: Tensor | None = None  # [points]; in scenes, -1 is none
     instances: Tensor | None = None  # [points], numbered within each cloud
     boxes: tuple[Boxes, ...] = ()  # of each cloud, if all have them
+    targets: Tensor | None = None  # [B] or [B, ...] float32: real numbers to predict
+    fields: Mapping[str, Tensor] = field(default_factory=dict)  # a dataset's own, each [B, ...]
 
     @classmethod
     def from_dense(cls, values: Tensor, channels: Mapping[str, int] | None = None) -> "PointBatch":
@@ -114,23 +116,30 @@ class PointBatch:
 
     def select(self, places: Sequence[int]) -> "PointBatch":
         """Those of the clouds."""
-        labels = self.labels
+        points = self._map_points(lambda values: torch.cat(_pick(values.split(self.sizes), places)))
         return replace(
-            self._map_points(lambda values: torch.cat(_pick(values.split(self.sizes), places))),
+            points._map_clouds(lambda values: values[send(list(places), values.device)]),
             sizes=_pick(self.sizes, places),
             ids=self.ids and _pick(self.ids, places),
             indices=self.indices and _pick(self.indices, places),
             boxes=self.boxes and _pick(self.boxes, places),
-            labels=None if labels is None else labels[send(list(places), labels.device)],
         )
 
     def without_labels(self) -> "PointBatch":
-        return replace(self, labels=None, point_labels=None, instances=None, boxes=())
+        return replace(self, labels=None, point_labels=None, instances=None, boxes=(), targets=None)
 
     def to(self, device: torch.device | str) -> "PointBatch":
         moved = self._map_points(lambda values: send(values, device))
-        labels = None if self.labels is None else send(self.labels, device)
-        return replace(moved, labels=labels, boxes=tuple(each.to(device) for each in self.boxes))
+        moved = moved._map_clouds(lambda values: send(values, device))
+        return replace(moved, boxes=tuple(boxes.to(device) for boxes in self.boxes))
+
+    def _map_clouds(self, change: Callable[[Tensor], Tensor]) -> "PointBatch":
+        return replace(
+            self,
+            labels=None if self.labels is None else change(self.labels),
+            targets=None if self.targets is None else change(self.targets),
+            fields={name: change(values) for name, values in self.fields.items()},
+        )
 
     def _map_points(self, change: Callable[[Tensor], Tensor]) -> "PointBatch":
         return replace(

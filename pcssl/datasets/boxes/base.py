@@ -99,7 +99,7 @@ class BoxDataset(SceneDataset):
             return super().__getitem__(key)
         index, seed = key
         scene = self._bank.fill(self.scene(index), derive_rng("paste", seed))
-        return Sample(self.preprocessing(scene, seed), self.ids[index], index, None)
+        return self.make_sample(index, self.preprocessing(scene, seed))
 
     def with_point_fraction(self, share: float, seed: int) -> Any:
         raise PcsslError("point_fraction needs labels of points. For boxes, set label_fraction.")

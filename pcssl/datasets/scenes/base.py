@@ -63,7 +63,7 @@ class SceneDataset(PointDataset):
 
     def __getitem__(self, key: int | tuple[int, int]) -> Sample:
         index, seed = key if isinstance(key, tuple) else (key, None)
-        return Sample(self.preprocessing(self.scene(index), seed), self.ids[index], index, None)
+        return self.make_sample(index, self.preprocessing(self.scene(index), seed))
 
     def facts(self) -> Iterator[tuple[str, Facts]]:
         """Each scene's source and facts. The first call reads them all."""
