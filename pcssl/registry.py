@@ -118,6 +118,8 @@ TRANSFORMS = Registry(root.TRANSFORMS, "pcssl.datasets.transforms")
 MODELS = Registry(root.MODELS, "pcssl.models")
 PROBES = Registry("probe", "pcssl.evaluation")
 PROTOCOLS = Registry("evaluation protocol", "pcssl.evaluation")
+METRICS = Registry("metric", "pcssl.evaluation")
+INFERENCERS = Registry("inferencer", "pcssl.apis.inferencers")
 PANELS = Registry("report panel", "pcssl.visualization")
 IMPORTERS = Registry("checkpoint importer", "pcssl.checkpoint")
 

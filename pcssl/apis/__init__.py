@@ -9,8 +9,10 @@ from .inference.embed import Embeddings, embed
 from .inference.embed_points import PointEmbeddings
 from .inference.encoder import load_encoder
 from .inference.export import Export, export
-from .inference.predict import Prediction, Predictions, predict
+from .inference.predict import Predictions, predict
 from .inference.search import Match, search
+from .inferencers import Inferencer, SceneInferencer, TableInferencer
+from .inferencers.classification import Prediction
 from .inferencers.detection import DetectedScan
 from .inferencers.segmentation import LabelledScan
 from .runs.compare import compare
@@ -24,6 +26,7 @@ __all__ = [
     "DetectedScan",
     "Embeddings",
     "Export",
+    "Inferencer",
     "Inspection",
     "LabelledScan",
     "Match",
@@ -31,6 +34,8 @@ __all__ = [
     "Prediction",
     "Predictions",
     "Processed",
+    "SceneInferencer",
+    "TableInferencer",
     "compare",
     "convert",
     "embed",

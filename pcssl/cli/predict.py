@@ -3,6 +3,7 @@
 import argparse
 
 from .file_options import add_model_and_files, reading_options
+from .run_options import KeyValueAction
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -21,6 +22,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--calibration", metavar="PATH", help="for kitti; default: calib beside the scans' folder"
     )
     parser.add_argument("--min-score", type=float, metavar="S", help="leave out boxes below it")
+    parser.add_argument(
+        "--options",
+        nargs="+",
+        action=KeyValueAction,
+        metavar="KEY=VALUE",
+        help="for the inferencer of a task from another package",
+    )
 
 
 def run(args: argparse.Namespace) -> None:
@@ -28,4 +36,5 @@ def run(args: argparse.Namespace) -> None:
 
     names = ("voxel_size", "field", "format", "calibration", "min_score", "skip_bad")
     options = reading_options(args) | {name: getattr(args, name) for name in names}
+    options |= args.options or {}
     predict(args.checkpoint, args.paths, args.out, overwrite=args.overwrite, **options)

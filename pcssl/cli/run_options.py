@@ -13,7 +13,7 @@ _SHORTHANDS = {
 }
 
 
-class _Overrides(argparse.Action):
+class KeyValueAction(argparse.Action):
     """MMEngine's KEY=VALUE syntax, imported only when it is used. Repeated options add up."""
 
     def __call__(
@@ -29,13 +29,13 @@ class _Overrides(argparse.Action):
         overrides = dict(getattr(namespace, self.dest) or {})
         for pair in pairs:
             if "=" not in pair:
-                parser.error(f"--cfg-options takes KEY=VALUE, not {pair!r}")
+                parser.error(f"{option_string} takes KEY=VALUE, not {pair!r}")
             parsed = argparse.Namespace()
             DictAction(self.option_strings, self.dest)(parser, parsed, [pair])
             ((key, value),) = getattr(parsed, self.dest).items()
             if overrides.get(key, value) != value:
                 parser.error(
-                    f"--cfg-options sets {key} to {overrides[key]!r} and then to {value!r}. Leave "
+                    f"{option_string} sets {key} to {overrides[key]!r} and then to {value!r}. Leave "
                     "one out."
                 )
             overrides[key] = value
@@ -62,7 +62,7 @@ def add_run_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--cfg-options",
         nargs="+",
-        action=_Overrides,
+        action=KeyValueAction,
         metavar="KEY=VALUE",
         help="override config values, such as train_dataloader.batch_size=32",
     )

@@ -1,7 +1,7 @@
 """Layouts on disk, as samples. z is up in all of them."""
 
 from .arrays import ArrayDataset
-from .base import PointDataset
+from .base import Listing, PointDataset, Sample
 from .boxes import KITTI, ONCE, SUNRGBD, BoxDataset, BoxFolder, ScanNetBoxes
 from .building import build_dataset
 from .folder import FolderDataset
@@ -24,6 +24,7 @@ __all__ = [
     "BoxFolder",
     "CrossPointShapeNet",
     "FolderDataset",
+    "Listing",
     "ModelNet",
     "ModelNetFewShot",
     "PointDataset",
@@ -31,6 +32,7 @@ __all__ = [
     "ProceduralRooms",
     "ProceduralShapes",
     "ProceduralSweeps",
+    "Sample",
     "ScanNet",
     "ScanNetBoxes",
     "ScanObjectNN",

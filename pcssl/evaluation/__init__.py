@@ -1,9 +1,12 @@
 """Scores for frozen features and for trained heads."""
 
+from .metrics.base import Evaluator, Metric
+from .metrics.classification import TopKAccuracy
 from .metrics.collapse import FeatureHealth, feature_health
+from .metrics.direction import ScoreKind
 from .probes.classifiers import KNNProbe, LinearSVMProbe, Probe
 from .probes.few_shot import FewShotProbe
-from .protocols.base import Protocol, Scores, build_protocol
+from .protocols.base import Protocol, Scores, build_protocol, score_kinds
 from .protocols.classification import ClassificationProtocol
 from .protocols.detection import DetectionProtocol
 from .protocols.driving import KITTIProtocol, ONCEProtocol
@@ -11,11 +14,12 @@ from .protocols.part_segmentation import HeightBaseline, PartSegmentationProtoco
 from .protocols.point_probing import PointProbeProtocol
 from .protocols.probing import ProbeProtocol, extract_features
 from .protocols.segmentation import InstanceProtocol, SegmentationProtocol
-from .protocols.supervised import SupervisedProtocol
+from .protocols.supervised import SupervisedProtocol, predict_clouds
 
 __all__ = [
     "ClassificationProtocol",
     "DetectionProtocol",
+    "Evaluator",
     "FeatureHealth",
     "FewShotProbe",
     "HeightBaseline",
@@ -23,16 +27,21 @@ __all__ = [
     "KITTIProtocol",
     "KNNProbe",
     "LinearSVMProbe",
+    "Metric",
     "ONCEProtocol",
     "PartSegmentationProtocol",
     "PointProbeProtocol",
     "Probe",
     "ProbeProtocol",
     "Protocol",
+    "ScoreKind",
     "Scores",
     "SegmentationProtocol",
     "SupervisedProtocol",
+    "TopKAccuracy",
     "build_protocol",
     "extract_features",
     "feature_health",
+    "predict_clouds",
+    "score_kinds",
 ]

@@ -1,7 +1,6 @@
 """A trained backbone with the preprocessing that it expects."""
 
 from collections.abc import Iterable
-from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -9,16 +8,13 @@ import torch
 from torch import Tensor, nn
 
 from pcssl.checkpoint import Checkpoint, building_from, load_strictly
-from pcssl.datasets.objects import ObjectReader
-from pcssl.datasets.scenes.facts import Measures, require_channels, widths
-from pcssl.datasets.scenes.scans import ScanReader
-from pcssl.datasets.transforms import Preprocessing, SceneWindow
+from pcssl.datasets.transforms import Preprocessing
 from pcssl.datasets.transforms.frames import from_z_up
 from pcssl.runtime.randomness import torch_seed
 from pcssl.structures import PointBatch, PointCloud
 
 from .backbones import build_backbone
-from .tiling import mean_over_tiles
+from .input_pipeline import Source, build_pipeline
 
 Cloud = PointCloud | np.ndarray | Tensor | str | Path
 
@@ -40,10 +36,7 @@ class Encoder(nn.Module):
         checkpoint.check_channels(self.backbone.channels, source)
         if trained:
             load_strictly(self.backbone, checkpoint.part("backbone"), source)
-        origin = checkpoint.origin
-        self.reader = ObjectReader.before(
-            self.preprocessing, origin.get("up_axis"), origin.get("columns")
-        )
+        self.pipeline = build_pipeline(checkpoint, self.backbone.channels, source)
         self.up_axis = checkpoint.up_axis
         self.width = self.backbone.pooled_width
         self.eval()
@@ -59,43 +52,25 @@ class Encoder(nn.Module):
         vector is the mean over its tiles.
         """
         single = isinstance(clouds, PointCloud | str | Path) or getattr(clouds, "ndim", None) == 2
-        remaining = iter([clouds] if single else clouds)  # type: ignore[arg-type]
-        features, window = [torch.empty(0, self.width)], self.preprocessing.window
-        if window is not None:
-            return torch.cat([*features, *(self._embed_scene(each, window) for each in remaining)])
-        while chunk := [
-            self.preprocessing(self.reader(_as_source(each)))
-            for each in islice(remaining, batch_size)
-        ]:
-            features.append(self.embed_batch(PointBatch.from_clouds(chunk)))
-        return torch.cat(features)
-
-    def _embed_scene(self, cloud: object, window: SceneWindow) -> Tensor:
-        source, reader = _as_source(cloud), ScanReader(self.reader.up_axis, self.reader.columns)
-        name = "The cloud" if isinstance(source, PointCloud) else source
-        scene = reader.inputs(
-            source if isinstance(source, PointCloud) else reader.source(source), name
-        )
-        require_channels(self.backbone.channels, widths(scene), str(name))
-        Measures.of(scene.points).require_fit(window.voxel_size, str(name), None)
-        return mean_over_tiles(self.embed_batch, scene, window, next(self.parameters()).device)[
-            None
-        ]
+        sources = map(_as_source, [clouds] if single else clouds)  # type: ignore[arg-type]
+        model, device = self.backbone.frozen_features, next(self.parameters()).device
+        rows = list(self.pipeline.run(model, map(self.pipeline.load, sources), device, batch_size))
+        return torch.stack(rows) if rows else torch.empty(0, self.width)
 
     @torch.no_grad()
     def point_features(self, batch: PointBatch) -> Tensor:
-        """`[points, width]` of the finest level, on the encoder's device, for a batch like that."""
+        """`[points, width]` from the finest level, for a preprocessed batch with z up."""
         self.backbone.require(["point_map"], "A feature for each point")
         output = self.backbone(from_z_up(batch.to(next(self.parameters()).device), self.up_axis))
         return output.levels[0].features.index_select(0, output.point_map)
 
     def embed_batch(self, batch: PointBatch) -> Tensor:
-        """The same for a batch that is preprocessed already."""
+        """`[B, width]` on the CPU, for a preprocessed batch with z up."""
         device = next(self.parameters()).device
         return self.backbone.frozen_features(from_z_up(batch.to(device), self.up_axis)).cpu()
 
 
-def _as_source(cloud: object) -> PointCloud | str | Path:
+def _as_source(cloud: object) -> Source:
     if isinstance(cloud, PointCloud | str | Path):
         return cloud
     return PointCloud.from_array(

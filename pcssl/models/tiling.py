@@ -41,6 +41,6 @@ def at_points(
 def mean_over_tiles(
     model: Model, cloud: PointCloud, window: SceneWindow, device: torch.device
 ) -> Tensor:
-    """Of a model that gives a row for each cloud. A tile counts by its points."""
+    """The mean of a model's one row for each tile, weighted by the tiles' numbers of points."""
     tiles = over_tiles(model, cloud, window, device)
     return torch.stack([out[0] * (len(tile.rows) / len(cloud)) for tile, out in tiles]).sum(dim=0)

@@ -22,6 +22,8 @@ _SHOWN_SAMPLES = 1200
 
 
 class Panel(NamedTuple):
+    """One section of the report."""
+
     title: str
     caption: str
     figure: Figure
@@ -29,6 +31,8 @@ class Panel(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class StageView:
+    """One finished stage: its checkpoint, its curves and the details of its scores."""
+
     name: str
     final_file: Path
     history: Mapping[str, Sequence[Sequence[float]]]  # curve name to (step, value) pairs
@@ -57,6 +61,10 @@ class RunView:
     output: StageView
     dataset: PointDataset  # whose features are shown: the scored split, if there is one
     verdict: str = ""
+
+    @property
+    def has_scenes(self) -> bool:
+        return self.dataset.preprocessing.window is not None
 
     @cached_property
     def shown(self) -> list[int]:

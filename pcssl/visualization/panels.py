@@ -70,11 +70,11 @@ def training_curves(run: RunView, stage: StageView) -> Panel | None:
         return None
     figure = Figure(figsize=(10.4, 2.4 * len(run.stages)), layout="constrained")
     grid = figure.subplots(len(run.stages), len(curves), squeeze=False)
-    for row, each in zip(grid, run.stages, strict=True):
+    for row, view in zip(grid, run.stages, strict=True):
         for axes, (key, label) in zip(row, curves.items(), strict=True):
-            points = np.reshape(each.history.get(key, []), (-1, 2))
+            points = np.reshape(view.history.get(key, []), (-1, 2))
             axes.plot(*points.T, marker="." if len(points) < 50 else "", linewidth=1)
-            axes.set(title=f"{each.name}: {label}", xlabel="step")
+            axes.set(title=f"{view.name}: {label}", xlabel="step")
             axes.grid(alpha=0.3)
     caption = (
         "Spread and effective rank need no labels. If either falls to almost nothing, the "
@@ -88,7 +88,11 @@ def feature_map(run: RunView, stage: StageView) -> Panel | None:
     from sklearn.manifold import TSNE
 
     count, dataset = len(run.shown), run.dataset
-    if count < 10 or not all(features.any() for features in run.features.values()):
+    if (
+        run.has_scenes
+        or count < 10
+        or not all(features.any() for features in run.features.values())
+    ):
         return None
     labels = np.zeros(count, int) if dataset.labels is None else dataset.labels[run.shown]
     palette = [colormaps["tab20"](index) for index in (*range(0, 20, 2), *range(1, 20, 2))]
@@ -127,7 +131,9 @@ def feature_map(run: RunView, stage: StageView) -> Panel | None:
 
 
 @PANELS.register_module()
-def clouds_and_pictures(run: RunView, stage: StageView) -> Panel:
+def clouds_and_pictures(run: RunView, stage: StageView) -> Panel | None:
+    if run.has_scenes:
+        return None
     batch = stage.examples()
     rows, names = [draw_points(batch)], ["points"]
     if config := stage.checkpoint.model.get("pictures"):
@@ -148,9 +154,9 @@ def clouds_and_pictures(run: RunView, stage: StageView) -> Panel:
 def nearest_neighbors(run: RunView, stage: StageView) -> Panel | None:
     from sklearn.neighbors import NearestNeighbors
 
-    features = run.features["trained"]
-    if len(features) < 2:
+    if run.has_scenes or len(run.shown) < 2:
         return None
+    features = run.features["trained"]
     nearest = (
         NearestNeighbors(n_neighbors=min(7, len(features) - 1), metric="cosine")
         .fit(features)

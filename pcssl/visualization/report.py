@@ -1,50 +1,64 @@
 """`report.html`: one page that needs no other file."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from pcssl.datasets import SceneDataset
+from pcssl.evaluation.metrics.direction import PERCENT, ScoreKind, kind_of
 from pcssl.evaluation.statistics.repeats import score_rows
-from pcssl.models.tasks import Detection, SupervisedTask
 from pcssl.registry import MODELS, PANELS
 
 from .base import RunView, StageView
 from .figures import plain_text
 from .pages import as_base64, write_page
 
-_COMMON_PANELS = ("training_curves", "feature_map", "clouds_and_pictures", "nearest_neighbors")
-_SCORE_PANELS = ("robustness", "confusion_matrix", "category_scores", "class_scores")
+_COMMON_PANELS = ("robustness", "training_curves")
 
 
-def write_report(run: RunView, path: Path) -> None:
-    """Of a training."""
+def write_report(run: RunView, path: Path, kinds: Mapping[str, ScoreKind] | None = None) -> None:
+    """The report of a training, with the panels that each stage's task names.
+
+    Args:
+        kinds: The direction and unit of the scores that are not plain percentages.
+    """
     wanted = [
         (name, stage)
         for stage in run.stages
         if not stage.is_control
         for name in ("task_examples", *MODELS.resolve(stage.checkpoint.model).panels)
     ]
-    # A model with a head of its own is judged by that, not by its features.
-    task = MODELS.resolve(run.output.checkpoint.model)
-    supervised = issubclass(task, SupervisedTask)
-    common = _COMMON_PANELS[: 1 if supervised else None]
-    if isinstance(run.dataset, SceneDataset):
-        offered = MODELS.resolve(run.output.checkpoint.model["backbone"]).capabilities
-        features = {"voxels", "point_map"} <= offered and not issubclass(task, Detection)
-        common = ("class_scores",) * (not supervised) + ("point_features",) * features + common[:1]
-    _write(run, path, wanted + [(name, run.output) for name in ("robustness", *common)])
+    of_output = (*_COMMON_PANELS, *MODELS.resolve(run.output.checkpoint.model).feature_panels)
+    _write(run, path, wanted + [(name, run.output) for name in of_output], kinds or {})
 
 
-def write_test_report(run: RunView, path: Path) -> None:
-    """With the panels that need only the scores."""
-    _write(run, path, [(name, run.output) for name in _SCORE_PANELS])
+def write_test_report(
+    run: RunView,
+    path: Path,
+    kinds: Mapping[str, ScoreKind] | None = None,
+    panels: Sequence[str] = (),
+) -> None:
+    """The report of `pcssl test`, with the `panels` that its protocol names."""
+    _write(run, path, [(name, run.output) for name in ("robustness", *panels)], kinds or {})
 
 
-def _write(run: RunView, path: Path, wanted: Sequence[tuple[str, StageView]]) -> None:
+def _write(
+    run: RunView,
+    path: Path,
+    wanted: Sequence[tuple[str, StageView]],
+    kinds: Mapping[str, ScoreKind],
+) -> None:
     with plain_text():
         panels = [
             (panel.title, panel.caption, as_base64(panel.figure))
             for name, stage in wanted
             if (panel := PANELS.get(name)(run, stage))
         ]
-    write_page("report.html", path, run=run, scores=score_rows(run.metrics), panels=panels)
+    scores = score_rows(run.metrics, kinds)
+    row_kinds = {row.key: kind_of(row.key, kinds) for row in scores}
+    in_percent = set(row_kinds.values()) == {PERCENT}
+    notes = {} if in_percent else {key: _describe(kind) for key, kind in row_kinds.items()}
+    write_page("report.html", path, run=run, scores=scores, notes=notes, panels=panels)
+
+
+def _describe(kind: ScoreKind) -> str:
+    direction = f"{'higher' if kind.higher_is_better else 'lower'} is better"
+    return f"{kind.unit}, {direction}" if kind.unit else direction

@@ -24,8 +24,8 @@ def robustness(run: RunView, stage: StageView) -> Panel | None:
 def robustness_figure(metrics: Mapping[str, float]) -> Figure:
     curves: dict[str, dict[str, dict[float, float]]] = defaultdict(dict)
     for key, value in metrics.items():
-        if not is_statistic(key) and (found := at_strength(key)):
-            kind, strength, name = found
+        if not is_statistic(key) and (corruption := at_strength(key)):
+            kind, strength, name = corruption
             curves[kind].setdefault(name, {0: metrics[name]})[strength] = value
     names = list(dict.fromkeys(name for lines in curves.values() for name in lines))
     controlled = {control_key(name, names): name for name in names}

@@ -15,7 +15,7 @@ from pcssl.datasets.scenes.facts import Measures
 from pcssl.datasets.transforms.windows import usual_bounds
 from pcssl.models import Encoder
 from pcssl.models.tasks import SemanticSegmentation, load_task
-from pcssl.registry import PANELS
+from pcssl.registry import MODELS, PANELS
 from pcssl.runtime.devices import default_device
 from pcssl.structures import INSTANCES, POINT_LABELS, PointBatch, PointCloud
 
@@ -34,12 +34,12 @@ def _colors(numbers: np.ndarray) -> np.ndarray:
 def _input_colors(cloud: PointCloud) -> np.ndarray:
     if cloud.fields.get("color", cloud.points[:, 0]).shape[1:] == (3,):
         return cloud.fields["color"]
-    low, high = (each[2] for each in usual_bounds(cloud.points))
+    low, high = (bound[2] for bound in usual_bounds(cloud.points))
     return colormaps["viridis"]((cloud.points[:, 2] - low) / (high - low or 1))[:, :3]
 
 
 def _drawn(points: np.ndarray, colorings: list[np.ndarray], has_ceiling: bool) -> list[Tensor]:
-    """From above, in each colouring."""
+    """Render the points from above, once in each colouring."""
     low, high = usual_bounds(points)
     rows = np.flatnonzero(((points >= low) & (points <= high)).all(axis=1))
     if has_ceiling:
@@ -48,8 +48,8 @@ def _drawn(points: np.ndarray, colorings: list[np.ndarray], has_ceiling: bool) -
     shown = points[rows] - (low + high) / 2
     shown /= np.linalg.norm(shown, axis=1).max() or 1
     radius = float(np.clip(0.7 * Measures.of(shown).spacing, 0.003, 0.02))
-    given = torch.tensor(shown[None]), ops.Camera.orbit(20, 62), 400, radius, False
-    return [ops.render(*given, colors=torch.tensor(each[rows]))[0] for each in colorings]
+    view = torch.tensor(shown[None]), ops.Camera.orbit(20, 62), 400, radius, False
+    return [ops.render(*view, colors=torch.tensor(colors[rows]))[0] for colors in colorings]
 
 
 def _grid(rows: list[list[Tensor]], names: list[str], titles: list[str]) -> Figure:
@@ -65,12 +65,12 @@ def labelled_scenes(run: RunView, stage: StageView) -> Panel:
     names = list(dict.fromkeys([*classes, *dataset.classes]))
     places, rows = np.array([*map(names.index, dataset.classes), -1]), []
     for scene in map(dataset.scene, run.shown[:_SCENES]):
-        found = task.label(scene, dataset.window)
+        predicted = task.label(scene, dataset.window)
         truth = places[scene.fields.get(POINT_LABELS, np.full(len(scene), -1))]
-        numbers = [found.classes, truth]
-        if found.instances is not None:
+        numbers = [predicted.classes, truth]
+        if predicted.instances is not None:
             is_thing = (truth >= 0) & ~np.isin(truth, task.stuff)
-            numbers += [found.instances, np.where(is_thing, scene.fields[INSTANCES], -1)]
+            numbers += [predicted.instances, np.where(is_thing, scene.fields[INSTANCES], -1)]
         colorings = [_input_colors(scene), *map(_colors, numbers)]
         rows.append(_drawn(scene.points, colorings, "ceiling" in names))
     titles = ["input", "predicted", "true", "predicted instances", "true instances"][: len(rows[0])]
@@ -88,17 +88,22 @@ def class_scores(run: RunView, stage: StageView) -> Panel | None:
         return None
     ((measure, scores),) = stage.details["by_class"].items()
     others: dict[str, Any] = {
-        "from scratch": next((e.details.get("by_class") for e in run.stages if e.is_control), None),
+        "from scratch": next(
+            (view.details.get("by_class") for view in run.stages if view.is_control), None
+        ),
         "untrained": stage.details.get("untrained_by_class"),
         "height and size alone": stage.details.get("baseline_by_class"),
     }
-    bars = {"model": scores} | {name: own[measure] for name, own in others.items() if own}
+    bars = {"model": scores} | {name: other[measure] for name, other in others.items() if other}
     caption = f"The {measure} of each class that occurs in the scored scenes."
     return Panel("Scores by class", caption, bar_chart(bars, measure))
 
 
 @PANELS.register_module()
-def point_features(run: RunView, stage: StageView) -> Panel:
+def point_features(run: RunView, stage: StageView) -> Panel | None:
+    capabilities = MODELS.resolve(stage.checkpoint.model["backbone"]).capabilities
+    if not (run.has_scenes and {"voxels", "point_map"} <= capabilities):
+        return None
     indices = run.shown[:_SCENES]
     clouds = [run.dataset[index].cloud for index in indices]
     batch = PointBatch.from_clouds(clouds).without_labels()
@@ -109,7 +114,8 @@ def point_features(run: RunView, stage: StageView) -> Panel:
         columns.append(np.split(colors, batch.bounds[1:])[:-1])
     has_ceiling = "ceiling" in run.dataset.classes
     rows = [
-        _drawn(cloud.points, own, has_ceiling) for cloud, *own in zip(clouds, *columns, strict=True)
+        _drawn(cloud.points, colorings, has_ceiling)
+        for cloud, *colorings in zip(clouds, *columns, strict=True)
     ]
     names = [run.dataset.ids[index] for index in indices]
     caption = "Red, green and blue are the three principal components of the points' features."

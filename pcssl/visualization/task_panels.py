@@ -56,7 +56,7 @@ def predicted_parts(run: RunView, stage: StageView) -> Panel:
     batch = collate([dataset[run.shown[place]] for place in firsts[:16]])
     task = load_task(stage.checkpoint, stage.final_file, PartSegmentation).requires_grad_(False)
     assert batch.labels is not None and batch.point_labels is not None
-    lowest = batch.per_point(torch.tensor([min(own) for own in dataset.parts])[batch.labels])
+    lowest = batch.per_point(torch.tensor([min(parts) for parts in dataset.parts])[batch.labels])
 
     def drawn(parts: Tensor) -> tuple[Tensor, ...]:
         colors = torch.from_numpy(colormaps["tab10"](((parts - lowest) % 10).numpy())[:, :3])

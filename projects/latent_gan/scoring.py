@@ -1,6 +1,7 @@
 """How well generated clouds stand for real ones."""
 
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
@@ -12,7 +13,7 @@ from pcssl.datasets.loading import collate
 from pcssl.datasets.subsets import limited
 from pcssl.datasets.transforms.frames import from_z_up
 from pcssl.errors import require_positive
-from pcssl.evaluation import ProbeProtocol, Scores
+from pcssl.evaluation import ProbeProtocol, ScoreKind, Scores
 from pcssl.models.tasks import load_task
 from pcssl.registry import PROTOCOLS
 from pcssl.runtime.collectives import gather_shards, shard
@@ -47,6 +48,8 @@ class GenerationProtocol(ProbeProtocol):
     Args:
         clouds: So many scored clouds are compared, with `multiple` times as many drawn ones.
     """
+
+    kinds: ClassVar[Mapping[str, ScoreKind]] = {"MMD_x1000": ScoreKind(higher_is_better=False)}
 
     def __init__(self, clouds: int = 100, multiple: int = 3, **inherited: Any) -> None:
         super().__init__(**inherited)

@@ -151,7 +151,7 @@ def test_search_refuses_another_encoder_and_predict_a_bare_one(capsys, tiny_run)
         ("search x.npz new/rod/rod0.ply --checkpoint other.pth", "not made by"),
         ("search cloud.npz new/rod/rod0.ply --checkpoint m.pth", "pcssl embed"),
         ("search x.npz absent.ply --checkpoint m.pth", "absent.ply"),
-        (f"predict {tiny_run}/final.pth new --out x.csv", "not a Classification"),
+        (f"predict {tiny_run}/final.pth new --out x.csv", "which cannot predict for files"),
     ):
         assert message in refusal(capsys, *command.split())
 

@@ -9,7 +9,7 @@ from benchmark_data import WINDOW, kitti_metrics, once_metrics
 from boxes import write_once
 
 from pcssl.evaluation import build_protocol
-from pcssl.evaluation.metrics.boxes import Meeting, Nearest, indoor_scores, kitti_ap, once_ap
+from pcssl.evaluation.metrics.boxes import BestMatches, MatchTable, indoor_scores, kitti_ap, once_ap
 from pcssl.structures import Boxes
 
 # The camera sits at the LiDAR, with a focal length of 700 pixels.
@@ -20,11 +20,11 @@ Tr_velo_to_cam: 0 -1 0 0 0 0 -1 0 1 0 0 0
 
 
 def meeting(scores, ious):
-    return Meeting(scores, ious, *(np.ones(side, bool) for side in ious.shape))
+    return MatchTable(scores, ious, *(np.ones(side, bool) for side in ious.shape))
 
 
 def nearest(scores, ious):
-    return Nearest.of(np.array(scores), np.array_split(np.array(ious, float), 2))
+    return BestMatches.of(np.array(scores), np.array_split(np.array(ious, float), 2))
 
 
 def scores_of(kind, dataset, detect):

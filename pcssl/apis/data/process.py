@@ -15,12 +15,12 @@ from pcssl.errors import PcsslError, require_positive, some
 from pcssl.io.editing import Edit, OtherRows
 from pcssl.io.rewriting import rewrite
 from pcssl.registry import TRANSFORMS
-from pcssl.runtime.progress import logger, track
+from pcssl.runtime.progress import logger
 from pcssl.structures import PointCloud
 from pcssl.visualization.changes import Change, changes_figure
 from pcssl.visualization.figures import plain_text, write_png
 
-from ..files.inputs import Inputs, explains_memory, finish
+from ..files.inputs import Inputs, explains_memory, map_files, report_bad_files
 from ..files.outputs import Output, OutputGuard
 
 _MOST_DRAWN = 6
@@ -114,26 +114,29 @@ def process(
         logger.warning(f"Warning: lists of labels are not copied: {some(inputs.sheets)}.")
     drawn = guard.file(picture, ".png") if picture else None
 
-    result, changes = Processed([], {}), list[Change]()
-    for file in track(files, "files", len(files)):
-        try:
-            cloud = io.read(file, columns, if_unnamed=True)
-            check_coordinates(cloud, file)
-            before, after = _process_cloud(cloud, steps, up_axis, outputs[file])
-        except (PcsslError, OSError) as error:
-            result.bad[file] = str(error) if Path(file).name in str(error) else f"{file}: {error}"
-            continue
+    changes: list[Change] = []
+
+    def load(file: str) -> PointCloud:
+        cloud = io.read(file, columns, if_unnamed=True)
+        check_coordinates(cloud, file)
+        return cloud
+
+    def process_file(file: str, cloud: PointCloud) -> ProcessedFile:
+        before, after = _process_cloud(cloud, steps, up_axis, outputs[file])
         logger.info(f"Wrote {outputs[file].path}: {_describe(before, after)}")
         if denoise and not _moves(before, after).any():
             logger.info("No noise could be told from its shape. If it has some, give --noise.")
-        result.rows.append(ProcessedFile(file, outputs[file].path, len(before), len(after)))
         if drawn and len(changes) < _MOST_DRAWN:
             added = [name for step in steps for name in step.adds]
             changes.append(Change.of(Path(file).name, before, after, *added[-1:]))
+        return ProcessedFile(file, outputs[file].path, len(before), len(after))
+
+    bad: dict[str, str] = {}
+    result = Processed(list(map_files(load, process_file, files, bad)), bad)
     if drawn and changes:
         with plain_text(), drawn.writing():
             write_png(drawn.path, changes_figure(changes))
-    finish(result, len(result.rows), result.bad, None, skip_bad)
+    report_bad_files(result, len(result.rows), bad, skip_bad)
     return result
 
 

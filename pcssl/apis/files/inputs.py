@@ -1,16 +1,20 @@
 """The files that a command is given, and those of them that it cannot use."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from pcssl.errors import PcsslError
 from pcssl.io.finding import find_clouds
 from pcssl.runtime.faults import explained_memory
-from pcssl.runtime.progress import logger
+from pcssl.runtime.progress import logger, track
+from pcssl.runtime.workers import ordered_map
+from pcssl.structures import PointCloud
 
+T = TypeVar("T")
 Paths = str | Path | Iterable[str | Path]
 # A decorator for the commands that hold whole files in memory.
 explains_memory = explained_memory("Free some, or cut large scans into tiles", after="")
@@ -26,7 +30,7 @@ class BadFilesError(PcsslError):
 
 @dataclass(frozen=True)
 class Inputs:
-    """Each path starts as it was given."""
+    """The clouds, lists of labels and folders among a command's paths, spelled as typed."""
 
     clouds: list[str]
     sheets: list[str]
@@ -40,26 +44,62 @@ class Inputs:
                 clouds.append(path.as_posix())
                 continue
             folders.append(path)
-            found = find_clouds(path)
-            clouds += [(path / name).as_posix() for name in found.clouds]
-            sheets += [(path / name).as_posix() for name in found.sheets]
-            if not found.clouds:
-                empty.append((path, found))
-            elif found.others:
-                logger.info(f"Passed over in {path}, as no clouds: {found.describe_others()}")
-        for path, found in empty:
+            contents = find_clouds(path)
+            clouds += [(path / name).as_posix() for name in contents.clouds]
+            sheets += [(path / name).as_posix() for name in contents.sheets]
+            if not contents.clouds:
+                empty.append((path, contents))
+            elif contents.others:
+                logger.info(f"Passed over in {path}, as no clouds: {contents.describe_others()}")
+        for path, contents in empty:
             if not clouds:
-                found.require_clouds(path)
+                contents.require_clouds(path)
             logger.warning(f"Warning: {path} holds no cloud or mesh.")
         if not clouds:
             raise PcsslError("Name at least one file or folder.")
         return cls(list(dict.fromkeys(clouds)), sheets, folders)
 
 
-def finish(result: Any, good: int, bad: dict[str, str], out: Path | None, skip_bad: bool) -> None:
-    """Say what was written, and name every file that was left out."""
-    if out is not None and good:
-        logger.info(f"Wrote {good} row{'s' * (good != 1)} to {out}")
+def map_files(
+    load: Callable[[str], PointCloud],
+    use: Callable[[str, PointCloud], T],
+    paths: Sequence[str],
+    bad: dict[str, str],
+    parallel: bool = False,
+) -> Iterator[T]:
+    """`use(path, load(path))` for each file in turn. One that fails goes into `bad` instead.
+
+    Args:
+        parallel: Run `load` in worker processes, for which it must be picklable.
+    """
+    # A worker keeps the working folder in which it started.
+    sources = [os.path.abspath(path) for path in paths] if parallel else paths
+    clouds = ordered_map(partial(_attempt, load), sources, parallel)
+    for path, cloud in zip(paths, track(clouds, "files", len(paths)), strict=True):
+        result = cloud if isinstance(cloud, _Failure) else _attempt(use, path, cloud)
+        if not isinstance(result, _Failure):
+            yield result
+        else:
+            bad[path] = str(result) if Path(path).name in result else f"{path}: {result}"
+
+
+class _Failure(str):
+    """The message of an error, as a value that a worker can return."""
+
+
+def _attempt(function: Callable[..., T], *arguments: Any) -> T | _Failure:
+    try:
+        return function(*arguments)
+    except (PcsslError, OSError) as error:
+        return _Failure(error)
+
+
+def log_rows_written(count: int, out: Path) -> None:
+    logger.info(f"Wrote {count} {'row' if count == 1 else 'rows'} to {out}")
+
+
+def report_bad_files(result: Any, good: int, bad: dict[str, str], skip_bad: bool) -> None:
+    """Name every file that was left out: in a warning with `skip_bad`, and else in an error."""
     if bad:
         problems = "".join(f"\n  {problem}" for problem in bad.values())
         message = f"{len(bad)} of the {good + len(bad)} files could not be used:{problems}"

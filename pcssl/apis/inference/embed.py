@@ -15,13 +15,14 @@ from pcssl.errors import PcsslError
 from pcssl.io.arrays import read_npz, write_npz
 from pcssl.io.faults import reading
 from pcssl.models import Encoder
+from pcssl.models.input_pipeline import ScenePipeline, needs_scene_model
 from pcssl.runtime.devices import default_device
 from pcssl.runtime.progress import logger
+from pcssl.structures import PointCloud
 
-from ..files.inputs import Inputs, Paths, explains_memory, finish
+from ..files.inputs import Inputs, Paths, explains_memory, log_rows_written, report_bad_files
 from ..files.outputs import OutputGuard
-from ..inferencers.objects import stream_for
-from ..inferencers.scenes import ScanStream
+from ..files.streaming import map_clouds, open_pipeline, run_alone
 from .embed_points import PointEmbeddings, embed_points
 
 FORMAT_VERSION = 1
@@ -81,8 +82,8 @@ def embed(
     """Embed files and the files in folders, and write them to the archive `out`.
 
     Args:
-        voxel_size, per_point: For a model of scenes: its voxel size in the units of the scans, if
-            they are others; a feature for each point, and not one for each file.
+        voxel_size: For a model of scenes: its voxel size in the units of the scans, if they differ.
+        per_point: For a model of scenes: a feature for each point, and not one for each file.
         overwrite: Also replace a file that is not this command's own, unedited output.
 
     Raises:
@@ -94,32 +95,44 @@ def embed(
     output = (
         OutputGuard("embed", overwrite, [checkpoint, *files]).file(out, ".npz") if out else None
     )
-    reading_as = {"up_axis": up_axis, "columns": columns}
+    pipeline = open_pipeline(
+        stored,
+        encoder.backbone,
+        checkpoint,
+        up_axis=up_axis,
+        columns=columns,
+        voxel_size=voxel_size,
+    )
     if per_point:
-        scans = ScanStream.of(stored, checkpoint, voxel_size, **reading_as)
-        points = embed_points(encoder, scans, files)
+        if not isinstance(pipeline, ScenePipeline):
+            raise needs_scene_model(checkpoint)
+        points = embed_points(encoder, pipeline, files)
         if output is not None and points.ids:
             with output.writing() as mark:
                 points.save(output.path, mark)
             logger.info(f"Wrote the features of {points.offsets[-1]:,} points to {output.path}")
-        finish(points, len(points.ids), points.bad, None, skip_bad)
+        report_bad_files(points, len(points.ids), points.bad, skip_bad)
         return points
-    stream = stream_for(stored, checkpoint, voxel_size, **reading_as)
+
+    def embed_file(path: str, cloud: PointCloud) -> tuple[str, np.ndarray]:
+        return path, run_alone(pipeline, encoder.backbone.frozen_features, path, cloud).numpy()
+
     values = np.empty((len(files), encoder.width), np.float32)
     ids: list[str] = []
     bad: dict[str, str] = {}
-    for path, feature in stream.run(lambda batch: encoder.backbone(batch).pooled, files, bad):
-        values[len(ids)] = feature.numpy()
+    for path, features in map_clouds(pipeline, embed_file, files, bad):
+        values[len(ids)] = features
         ids.append(path)
     source = {
         "encoder": encoder_fingerprint(stored),
         "folder": str(Path.cwd()),
-        "up_axis": stream.reader.up_axis,
-        "columns": stream.reader.columns,
+        "up_axis": pipeline.reader.up_axis,
+        "columns": pipeline.reader.columns,
     } | ({"voxel_size": voxel_size} if voxel_size else {})
     result = Embeddings(values[: len(ids)], ids, source, bad)
     if output is not None and ids:
         with output.writing() as mark:
             result.save(output.path, mark)
-    finish(result, len(ids), bad, output.path if output else None, skip_bad)
+        log_rows_written(len(ids), output.path)
+    report_bad_files(result, len(ids), bad, skip_bad)
     return result

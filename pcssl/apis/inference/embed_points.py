@@ -10,15 +10,16 @@ import numpy as np
 
 from pcssl.io.arrays import write_npz
 from pcssl.models import Encoder
+from pcssl.models.input_pipeline import ScenePipeline
 from pcssl.models.tiling import over_tiles
 from pcssl.runtime.devices import default_device
 
-from ..inferencers.scenes import ScanStream
+from ..files.streaming import map_clouds
 
 
 @dataclass(frozen=True, eq=False)
 class PointEmbeddings:
-    """File `i` has the rows from `offsets[i]` to `offsets[i + 1]`. One without a place is NaN."""
+    """File `i` has the rows from `offsets[i]` to `offsets[i + 1]`. Dropped points are NaN."""
 
     embeddings: np.ndarray  # [points, width] float32, mapped from a temporary file
     ids: list[str]
@@ -30,18 +31,20 @@ class PointEmbeddings:
         write_npz(path, json.dumps({"mark": mark}), **arrays)
 
 
-def embed_points(encoder: Encoder, stream: ScanStream, files: Sequence[str]) -> PointEmbeddings:
-    """They may well be larger than the memory."""
+def embed_points(
+    encoder: Encoder, pipeline: ScenePipeline, files: Sequence[str]
+) -> PointEmbeddings:
+    """The features go into a temporary file, since they may not fit in memory."""
     width, ids, offsets, bad = encoder.backbone.level_widths[0], [], [0], dict[str, str]()
     with TemporaryFile() as file:
         values = np.empty((0, width), np.float32)
-        for path, cloud in stream.each(files, bad):
+        for path, cloud in map_clouds(pipeline, lambda *loaded: loaded, files, bad):
             end = offsets[-1] + len(cloud) + len(cloud.dropped_rows)
             values = np.memmap(file, np.float32, "r+", shape=(end, width))
             values[offsets[-1] + cloud.dropped_rows] = np.nan
             rows = np.delete(np.arange(offsets[-1], end), cloud.dropped_rows)
-            given = cloud, stream.window, default_device()
-            for tile, output in over_tiles(encoder.point_features, *given):
+            tiles = over_tiles(encoder.point_features, cloud, pipeline.window, default_device())
+            for tile, output in tiles:
                 values[rows[tile.rows]] = output.numpy()[tile.places]
             ids.append(path)
             offsets.append(end)

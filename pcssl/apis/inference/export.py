@@ -1,7 +1,7 @@
 """A model as ONNX, checked against PyTorch."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from pcssl import __version__
@@ -9,13 +9,13 @@ from pcssl.checkpoint import Checkpoint
 from pcssl.datasets.transforms import Preprocessing
 from pcssl.errors import PcsslError
 from pcssl.models import Encoder
-from pcssl.models.tasks import Classification, load_task
+from pcssl.models.tasks import Task, load_task
 from pcssl.registry import MODELS
 from pcssl.runtime.files import atomic_write
+from pcssl.runtime.progress import logger
 
 from ..files.outputs import OutputGuard
 from .onnx_graph import Graph, check_onnx, to_onnx
-from .predict import class_names
 
 _USUAL_POINTS = 1024
 _CHANNELS = {"color": "as RGB from 0 to 1", "normal": "turned like the points"}
@@ -33,6 +33,7 @@ class Export:
     classes: list[str]  # empty for an encoder
     width: int
     checked: dict[tuple[int, int], float]  # (batch, points) to the largest relative difference
+    outputs: dict[str, str] = field(default_factory=dict)  # each one's shape and meaning, by name
 
     def __str__(self) -> str:
         columns = ["x, y, z", *(f"{name} ({width})" for name, width in self.channels.items())]
@@ -49,11 +50,8 @@ class Export:
             f"Input points: float32 [batch, {points}, {width}], holding {', '.join(columns)}.",
             f"The batch size may vary, {varying}.",
         ]
-        if self.classes:
-            lines.append(
-                f"Output logits: [batch, {len(self.classes)}], for the metadata's classes."
-            )
-        lines += [f"Output embedding: [batch, {self.width}].", "Preprocess each cloud:"]
+        lines += [f"Output {name}: {description}." for name, description in self.outputs.items()]
+        lines.append("Preprocess each cloud:")
         lines += [f"  {number}. {step}" for number, step in enumerate(self.preprocessing, 1)]
         sizes = " and ".join(f"{batch} × {count}" for batch, count in self.checked)
         lines.append(
@@ -64,7 +62,7 @@ class Export:
 
 
 def export(checkpoint: str | Path, out: str | Path, *, overwrite: bool = False) -> Export:
-    """Write a classifier, or any other model's encoder, with its sampling and grouping.
+    """Write the encoder, with its sampling and grouping, and the outputs that the task exports.
 
     Nothing is written unless onnxruntime gives PyTorch's outputs.
     """
@@ -72,13 +70,9 @@ def export(checkpoint: str | Path, out: str | Path, *, overwrite: bool = False) 
 
     stored = Checkpoint.load(checkpoint)
     output = OutputGuard("export", overwrite, [checkpoint]).file(out, ".onnx")
-    kind = MODELS.own(str(stored.model.get("type")))
-    if kind is not None and issubclass(kind, Classification):
-        task = load_task(stored, checkpoint, Classification)
-        graph, classes = Graph(task.backbone, task.head), class_names(stored, task)
-    else:
-        graph, classes = Graph(Encoder(stored, str(checkpoint)).backbone, None), []
-    backbone, preprocessing = graph.eval().backbone, Preprocessing(stored.preprocessing)
+    task = _task_to_export(stored, checkpoint)
+    backbone = task.backbone if task else Encoder(stored, str(checkpoint)).backbone
+    graph, preprocessing = Graph(backbone, task).eval(), Preprocessing(stored.preprocessing)
     if "voxels" in backbone.capabilities:
         raise PcsslError(
             f"ONNX has no sparse convolution, which the {type(backbone).__name__} in {checkpoint} "
@@ -98,8 +92,14 @@ def export(checkpoint: str | Path, out: str | Path, *, overwrite: bool = False) 
     checked = check_onnx(graph, model.SerializeToString(), sizes)
     shared = stored.without_local_paths()
     steps = _steps(shared, Preprocessing(shared.preprocessing))
+    classes, meanings = (task.class_names(stored), task.exports) if task else ([], {})
+    outputs = {}
+    for name, shape in graph.output_shapes(points).items():
+        dimensions = f"[{', '.join(['batch', *map(str, shape)])}]"
+        outputs[name] = f"{dimensions}, {meanings[name]}" if name in meanings else dimensions
+    width = backbone.pooled_width
     result = Export(
-        output.path, stored.channels, points, least, steps, classes, backbone.pooled_width, checked
+        output.path, stored.channels, points, least, steps, classes, width, checked, outputs
     )
     model.doc_string = str(result)
     metadata = {"classes": classes, "preprocessing": steps, "transforms": shared.preprocessing}
@@ -110,6 +110,18 @@ def export(checkpoint: str | Path, out: str | Path, *, overwrite: bool = False) 
     return result
 
 
+def _task_to_export(checkpoint: Checkpoint, source: str | Path) -> Task | None:
+    """The stored task if it exports anything. Others are not built, as a teacher may be large."""
+    name = checkpoint.model.get("type")
+    task_class = MODELS.own(str(name))
+    if name and task_class is None:
+        logger.warning(
+            f"Warning: {name} is not registered, so only the encoder of {source} is exported. For "
+            "the task's own outputs, pass --import MODULE."
+        )
+    return load_task(checkpoint, source, Task) if getattr(task_class, "exports", None) else None
+
+
 def _steps(stored: Checkpoint, preprocessing: Preprocessing) -> list[str]:
     first = "Drop points that are not finite. Of a mesh, draw points by area."
     turn = (
@@ -117,10 +129,11 @@ def _steps(stored: Checkpoint, preprocessing: Preprocessing) -> list[str]:
         if stored.origin.get("up_axis") == "y"
         else "z must be up. If y is, turn (x, y, z) into (x, -z, y)."
     )
-    last = ["Turn (x, y, z) into (x, z, -y), as the network takes y to be up."]
-    own = filter(None, map(str, preprocessing.transforms))
+    steps = [first, turn, *filter(None, map(str, preprocessing.transforms))]
+    if stored.up_axis == "y":
+        steps.append("Turn (x, y, z) into (x, z, -y), as the network takes y to be up.")
     channels = [
         f"Append each point's {name}, {_CHANNELS.get(name, 'as stored')}."
         for name in stored.channels
     ]
-    return [first, turn, *own, *last * (stored.up_axis == "y"), *channels]
+    return steps + channels

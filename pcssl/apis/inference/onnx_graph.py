@@ -13,21 +13,33 @@ from torch import Tensor, nn
 from pcssl import ops
 from pcssl.errors import PcsslError, first_line
 from pcssl.models.backbones import Backbone
+from pcssl.models.tasks import Task
 from pcssl.structures import PointBatch
 
-# Of the largest output. Rounding stays far below the first; the second lets some clouds
-# swap two neighbours that are equally near, to rounding, in a graph of learned features.
+# Both are shares of the largest output. Rounding stays far below the first. The second lets some
+# clouds swap two neighbours that are equally near, to rounding, in a graph of learned features.
 _TOLERANCE, _TOLERANCE_OF_WORST = 1e-4, 5e-2
 
 
 class Graph(nn.Module):
-    def __init__(self, backbone: Backbone, head: nn.Module | None) -> None:
+    """`[B, N, C]` to the outputs of `task`, if there is one, and then the embedding."""
+
+    def __init__(self, backbone: Backbone, task: Task | None) -> None:
         super().__init__()
-        self.backbone, self.head = backbone, head
+        self.backbone, self.task = backbone, task
+        self.output_names = [*(task.exports if task else ()), "embedding"]
 
     def forward(self, points: Tensor) -> tuple[Tensor, ...]:
-        pooled = self.backbone(PointBatch.from_dense(points, self.backbone.channels)).pooled
-        return (pooled,) if self.head is None else (self.head(pooled), pooled)
+        output = self.backbone(PointBatch.from_dense(points, self.backbone.channels))
+        return *(self.task.export_outputs(output) if self.task else ()), output.pooled
+
+    @torch.no_grad()
+    def output_shapes(self, points: int) -> dict[str, list[int]]:
+        """Each output's shape after the batch dimension."""
+        outputs = zip(
+            self.output_names, self(_examples(2, points, self.backbone.in_width)), strict=True
+        )
+        return {name: list(values.shape[1:]) for name, values in outputs}
 
 
 def to_onnx(graph: Graph, points: int, least: int | None) -> Any:
@@ -44,7 +56,7 @@ def to_onnx(graph: Graph, points: int, least: int | None) -> Any:
                 graph,
                 (_examples(2, points, graph.backbone.in_width),),
                 input_names=["points"],
-                output_names=["embedding"] if graph.head is None else ["logits", "embedding"],
+                output_names=graph.output_names,
                 dynamic_shapes=(varying,),
                 opset_version=OPSET,
                 custom_translation_table=translations(),
@@ -93,8 +105,9 @@ def check_onnx(
         pairs = zip(session.run(None, {"points": clouds.numpy()}), graph(clouds), strict=True)
         gaps[size] = np.max(
             [
-                np.abs(theirs - own.numpy()).max(axis=1) / max(float(own.abs().max()), 1e-12)
-                for theirs, own in pairs
+                np.abs(actual - expected.numpy()).reshape(len(clouds), -1).max(axis=1)
+                / max(float(expected.abs().max()), 1e-12)
+                for actual, expected in pairs
             ],
             axis=0,
         )
@@ -104,4 +117,4 @@ def check_onnx(
             f"onnxruntime differs from PyTorch by {every.max():.1e} of the largest output, so "
             "nothing was written. Upgrade onnxruntime and onnxscript."
         )
-    return {size: float(own.max()) for size, own in gaps.items()}
+    return {size: float(of_clouds.max()) for size, of_clouds in gaps.items()}

@@ -1,41 +1,28 @@
-"""A class for each file or for each point of a scan, or a scan's boxes."""
+"""Running a trained task on files, through the inferencer that the task names."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from pcssl.checkpoint import Checkpoint
-from pcssl.datasets.transforms import Preprocessing
 from pcssl.errors import PcsslError
-from pcssl.io.label_csv import PREDICTION_COLUMNS
-from pcssl.io.tables import as_csv
-from pcssl.models.tasks import Classification, Detection, load_task
-from pcssl.registry import MODELS
+from pcssl.models.tasks import Task, load_task
+from pcssl.registry import INFERENCERS, MODELS
 from pcssl.runtime.devices import default_device
-from pcssl.runtime.files import write_text
+from pcssl.settings import settings_of
 
-from ..files.inputs import Inputs, Paths, explains_memory, finish
+from ..files.inputs import Inputs, Paths, explains_memory, report_bad_files
 from ..files.outputs import OutputGuard
-from ..inferencers.detection import BoxOptions, detect_scans
-from ..inferencers.objects import FileStream
-from ..inferencers.scenes import ScanStream
-from ..inferencers.segmentation import label_scans
-
-
-class Prediction(NamedTuple):
-    """A file's class, and its softmax probability, which is not calibrated."""
-
-    file: str
-    label: str
-    score: float
+from ..files.streaming import map_clouds, open_pipeline
+from ..inferencers import Inferencer
 
 
 @dataclass(frozen=True)
 class Predictions:
-    """What `predict` found, and in `bad` the problem of each other file."""
+    """The results of `predict`. `bad` maps each file that was left out to its problem."""
 
-    rows: list[Any]  # each a `Prediction`, a `LabelledScan` or a `DetectedScan`
+    rows: list[Any]  # one for each good file, such as a `Prediction` or a `LabelledScan`
     bad: dict[str, str]
 
 
@@ -49,62 +36,63 @@ def predict(
     columns: str | Sequence[str] | None = None,
     skip_bad: bool = False,
     voxel_size: float | None = None,
-    field: str | None = None,
-    format: str | None = None,
-    calibration: str | Path | None = None,
-    min_score: float | None = None,
     overwrite: bool = False,
+    **options: Any,
 ) -> Predictions:
-    """Classify files and the files in folders, and write them to the CSV `out`.
+    """Run the checkpoint's task on files and on the files in folders, and write `out`.
 
-    A model for scenes labels their points, and `out` is then a cloud, or a folder for several.
-    A detector's boxes go into one CSV or JSON file.
+    A classifier writes a CSV. A segmentation model labels the points of scans, and `out` is then a
+    cloud, or a folder for several. A detector's boxes go into one CSV or JSON file.
 
     Args:
-        voxel_size: The model's voxel size in the units of the scans, if they are others.
-        field: For a scan's labels. By default the one from which they were learned.
-        format: Of boxes, by default that of `out`. With `kitti`, that is a folder of results.
-        calibration: For `kitti`: a file, or a folder. By default `calib` beside the scans' folder.
-        min_score: Leave out the boxes below it.
+        voxel_size: For a model of scenes: its voxel size in the units of the scans, if they differ.
         overwrite: Also replace files that are not this command's own, unedited output.
+        options: The settings of the task's inferencer: `field` for segmentation, and `format`,
+            `calibration` and `min_score` for detection. None stands for the default.
 
     Raises:
         BadFilesError: After the good rows are written, unless `skip_bad`.
     """
     stored = Checkpoint.load(checkpoint)
-    options = BoxOptions(format, calibration, min_score)
-    detects = "type" in stored.model and issubclass(
-        MODELS.own(stored.model["type"]) or object, Detection
-    )
-    if field if detects else options != BoxOptions():
-        idle = "--field" if detects else "--format, --calibration and --min-score"
-        raise PcsslError(
-            f"{checkpoint} holds {'a' if detects else 'no'} detector. Leave out {idle}."
-        )
+    config = _inferencer_config(stored, checkpoint, options)
     inputs = Inputs.find(paths)
-    guard = OutputGuard("predict", overwrite, [checkpoint, *inputs.clouds, *inputs.sheets])
-    if Preprocessing(stored.preprocessing).window or voxel_size is not None or field:
-        scans = ScanStream.of(stored, checkpoint, voxel_size, up_axis=up_axis, columns=columns)
-        bad: dict[str, str] = {}
-        given = stored, checkpoint, scans, inputs, out, guard
-        found = detect_scans(*given, options, bad) if detects else label_scans(*given, field, bad)
-        finish(result := Predictions(found, bad), len(found), bad, None, skip_bad)
-        return result
-    task = load_task(stored, checkpoint, Classification).to(default_device())
-    output = guard.file(out, ".csv") if out else None
-    stream = FileStream.of(stored, checkpoint, up_axis=up_axis, columns=columns)
-    classes, rows = class_names(stored, task), list[Prediction]()
-    result = Predictions(rows, {})
-    for path, logits in stream.run(task.logits, inputs.clouds, result.bad):
-        score, place = logits.softmax(dim=0).max(dim=0)
-        rows.append(Prediction(path, classes[place], round(float(score), 4)))
-    if output is not None and rows:
-        with output.writing():
-            write_text(output.path, as_csv([PREDICTION_COLUMNS, *rows]))
-    finish(result, len(result.rows), result.bad, output.path if output else None, skip_bad)
+    task = load_task(stored, checkpoint, Task).to(default_device())
+    pipeline = open_pipeline(
+        stored, task.backbone, checkpoint, up_axis=up_axis, columns=columns, voxel_size=voxel_size
+    )
+    inferencer = INFERENCERS.build_as(
+        Inferencer, config, "inferencer", task=task, checkpoint=stored, pipeline=pipeline
+    )
+    if out:
+        guard = OutputGuard("predict", overwrite, [checkpoint, *inputs.clouds, *inputs.sheets])
+        inferencer.plan_outputs(out, inputs, guard)
+    bad: dict[str, str] = {}
+    rows = list(map_clouds(pipeline, inferencer.predict_file, inputs.clouds, bad))
+    if rows:
+        inferencer.finish(rows)
+    result = Predictions(rows, bad)
+    report_bad_files(result, len(rows), bad, skip_bad)
     return result
 
 
-def class_names(checkpoint: Checkpoint, task: Classification) -> list[str]:
-    """An imported classifier may know only their numbers."""
-    return checkpoint.classes or [str(number) for number in range(task.num_classes)]
+def _inferencer_config(
+    checkpoint: Checkpoint, source: str | Path, options: Mapping[str, Any]
+) -> dict[str, Any]:
+    """The inferencer that the stored task names, with the options that the user set."""
+    checkpoint.check_config(checkpoint.model, source)
+    task_name = checkpoint.model.get("type")
+    name = getattr(MODELS.own(task_name), "inferencer", None) if task_name else None
+    if name is None:
+        raise PcsslError(
+            f"{source} holds {f'a {task_name}' if task_name else 'an encoder alone'}, which cannot "
+            "predict for files. Pass the final.pth of a recipe such as classification/folder, or "
+            "use pcssl embed."
+        )
+    options = {key: value for key, value in options.items() if value is not None}
+    known = settings_of(INFERENCERS.resolve({"type": name})).keys() - settings_of(Inferencer).keys()
+    if unknown := sorted(options.keys() - known):
+        raise PcsslError(
+            f"{source} holds a {task_name}, whose options are: {', '.join(sorted(known)) or 'none'}. "
+            f"Leave out --{unknown[0].replace('_', '-')}."
+        )
+    return {"type": name, **options}

@@ -1,26 +1,28 @@
 """The embedded files that are most like a query."""
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-import torch
 
 from pcssl.checkpoint import Checkpoint
+from pcssl.datasets.objects import ObjectReader
 from pcssl.errors import PcsslError, require_positive
 from pcssl.models import Encoder
+from pcssl.models.input_pipeline import InputPipeline, build_pipeline
 from pcssl.runtime.devices import default_device
 from pcssl.runtime.progress import logger
 from pcssl.structures import PointCloud
-from pcssl.visualization.figures import contact_sheet, plain_text, write_png
+from pcssl.visualization.figures import FOR_DRAWING, contact_sheet, plain_text, write_png
 
 from ..files.inputs import explains_memory
 from ..files.outputs import OutputGuard
-from ..inferencers.objects import FileStream, stream_for
+from ..files.streaming import map_clouds, open_pipeline, run_alone
 from .embed import Embeddings, encoder_fingerprint
 
-_MOST_DRAWN = 48
+_MAX_DRAWN = 48
 
 
 class Match(NamedTuple):
@@ -49,41 +51,48 @@ def search(
     guard = OutputGuard("search", overwrite, [embeddings, query, checkpoint])
     output = guard.file(picture, ".png") if picture else None
     index, stored = Embeddings.load(embeddings), Checkpoint.load(checkpoint)
-    encoder, own = Encoder(stored, str(checkpoint)), encoder_fingerprint(stored)
-    if index.source.get("encoder", own) != own or index.embeddings.shape[1] != encoder.width:
+    encoder, fingerprint = Encoder(stored, str(checkpoint)), encoder_fingerprint(stored)
+    if (
+        index.source.get("encoder", fingerprint) != fingerprint
+        or index.embeddings.shape[1] != encoder.width
+    ):
         raise PcsslError(
             f"{embeddings} was not made by the encoder in {checkpoint}. Pass the checkpoint that "
             "made it, or run pcssl embed again."
         )
     if not len(index.ids) or not np.isfinite(index.embeddings).all():
         raise PcsslError(f"{embeddings} is empty or not finite. Run pcssl embed again.")
-    as_indexed = {key: index.source.get(key) for key in ("up_axis", "columns")}
-    given = {key: value for key, value in (("up_axis", up_axis), ("columns", columns)) if value}
-    stream = stream_for(stored, checkpoint, index.source.get("voxel_size"), **as_indexed | given)
-
-    backbone, bad = encoder.to(default_device()).backbone, dict[str, str]()
-    found = [row for _, row in stream.run(lambda batch: backbone(batch).pooled, [str(query)], bad)]
-    for problem in bad.values():
-        raise PcsslError(problem)
-    similarities = cosine_similarity(torch.stack(found).numpy(), index.embeddings)[0].clip(-1, 1)
+    as_indexed = {key: index.source.get(key) for key in ("up_axis", "columns", "voxel_size")}
+    reading = as_indexed | {
+        key: value for key, value in (("up_axis", up_axis), ("columns", columns)) if value
+    }
+    backbone = encoder.to(default_device()).backbone
+    pipeline, bad = open_pipeline(stored, backbone, checkpoint, **reading), dict[str, str]()
+    embed_file = partial(run_alone, pipeline, backbone.frozen_features)
+    features = [row.numpy() for row in map_clouds(pipeline, embed_file, [str(query)], bad)]
+    if bad:
+        raise PcsslError(bad[str(query)])
+    similarities = cosine_similarity(features, index.embeddings)[0].clip(-1, 1)
     nearest = np.argsort(-similarities, kind="stable")[:top]
     matches = [Match(index.ids[row], float(similarities[row])) for row in nearest]
 
     if output is not None:
-        drawn, folder = matches[: _MOST_DRAWN - 1], Path(index.source.get("folder", ""))
-        others = FileStream.of(stored, checkpoint, **as_indexed).for_drawing()
-        asked = FileStream.of(stored, checkpoint, **as_indexed | given).for_drawing()
-        clouds = [asked.load(query), *(_find(others, folder, m.id) for m in drawn)]
+        drawn, folder = matches[: _MAX_DRAWN - 1], Path(index.source.get("folder", ""))
+        of_index = build_pipeline(stored, backbone.channels, checkpoint, **as_indexed)
+        # The files may have moved along with the archive.
+        paths = [folder / match.id if (folder / match.id).exists() else match.id for match in drawn]
+        clouds = [_to_draw(pipeline, query), *(_to_draw(of_index, path) for path in paths)]
         titles = [f"{Path(query).name}\nquery"]
-        titles += [f"{Path(each.id).name}\n{each.similarity:.3f}" for each in drawn]
+        titles += [f"{Path(match.id).name}\n{match.similarity:.3f}" for match in drawn]
         with plain_text(), output.writing():
             write_png(output.path, contact_sheet(clouds, titles, columns=6))
     return matches
 
 
-def _find(stream: FileStream, folder: Path, name: str) -> PointCloud | None:
-    try:  # the files may have moved along with the archive
-        return stream.load(folder / name if (folder / name).exists() else name)
+def _to_draw(pipeline: InputPipeline, path: str | Path) -> PointCloud | None:
+    reader = ObjectReader(pipeline.reader.up_axis, pipeline.reader.columns)
+    try:
+        return PointCloud(FOR_DRAWING(reader(path)).points)
     except (PcsslError, OSError) as error:
         logger.warning(f"Warning: not drawn, since {error}")
         return None

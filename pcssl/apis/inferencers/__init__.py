@@ -1,1 +1,15 @@
-"""From files to a task's predictions."""
+"""From files to a task's predictions. A task names its inferencer, and `predict` runs it."""
+
+from .base import Inferencer, SceneInferencer, TableInferencer
+from .classification import ClassificationInferencer
+from .detection import DetectionInferencer
+from .segmentation import SegmentationInferencer
+
+__all__ = [
+    "ClassificationInferencer",
+    "DetectionInferencer",
+    "Inferencer",
+    "SceneInferencer",
+    "SegmentationInferencer",
+    "TableInferencer",
+]

@@ -19,7 +19,7 @@ from pcssl.engine.experiment.work_dir import Request, claimed_folder
 from pcssl.engine.plan.effects import idle_overrides, in_scoring
 from pcssl.engine.plan.stages import Stage, plan_stages
 from pcssl.errors import PcsslError
-from pcssl.evaluation import Protocol, SupervisedProtocol, build_protocol
+from pcssl.evaluation import Protocol, SupervisedProtocol, build_protocol, score_kinds
 from pcssl.runtime.collectives import on_main
 from pcssl.runtime.faults import explained_faults
 from pcssl.runtime.files import write_json
@@ -80,17 +80,17 @@ def test(
         if seen:
             logger.warning(f"Warning: {describe_seen(seen, protocol.test)}.")
         logger.info(f"Scoring on {protocol.test}{stage.trial.case and f', of {stage.trial.case}'}")
-        scores = protocol.score(stored, str(checkpoint))
+        scores, kinds = protocol.score(stored, str(checkpoint)), score_kinds(evaluation)
 
         def write() -> None:
             as_scored = _as_scored(merge(tree, {"evaluation": unlearned}), stage, stored)
             record_run(folder, as_scored | {TESTED: absolute(checkpoint), "work_dir": None})
             write_json(folder / "details.json", scores.details)
             write_json(folder / "metrics.json", scores.metrics)
-            report_test(folder, name, Path(checkpoint), scores, scored, seen)
+            report_test(folder, name, Path(checkpoint), scores, scored, seen, protocol, kinds)
 
         on_main(write)
-        log_scores(scores.metrics)
+        log_scores(scores.metrics, kinds)
         logger.info(f"Wrote metrics.json and report.html to {folder}")
         return scores.metrics
 

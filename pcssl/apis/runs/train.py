@@ -24,7 +24,7 @@ from pcssl.engine.experiment.run_record import (
 )
 from pcssl.engine.experiment.summary import log_scores
 from pcssl.engine.experiment.work_dir import Request, claimed_folder, run_holding
-from pcssl.engine.plan.stages import plan_stages
+from pcssl.engine.plan.stages import plan_stages, score_kinds_of
 from pcssl.errors import PcsslError
 from pcssl.runtime.cache import fingerprint
 from pcssl.runtime.collectives import on_main
@@ -101,7 +101,7 @@ def _train_in(
 
     kept = on_main(lambda: present_results(folder))
     metrics, verdict = run_jobs(tree, request.name, folder, jobs, record)
-    log_scores(metrics)
+    log_scores(metrics, score_kinds_of(job.stage for job in jobs))
     if kept:
         logger.info(
             f"Left as found in {folder}: {', '.join(kept)}. Delete one to have it written again."

@@ -1,6 +1,6 @@
 """Telling the user what a run found."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -8,30 +8,33 @@ import numpy as np
 
 from pcssl.datasets import PointDataset
 from pcssl.datasets.transforms import Preprocessing
-from pcssl.evaluation import Scores
+from pcssl.evaluation import Protocol, ScoreKind, Scores
+from pcssl.evaluation.metrics.direction import kind_of
 from pcssl.evaluation.statistics.repeats import CONTROL, score_rows
-from pcssl.evaluation.statistics.verdict import verdict as judge
+from pcssl.evaluation.statistics.verdict import verdict as verdict_on_shares
+from pcssl.evaluation.statistics.verdict import verdict_on_values
 from pcssl.runtime.devices import precision_name
 from pcssl.runtime.files import read_json
 from pcssl.runtime.progress import logger
 from pcssl.visualization import RunView, StageView, write_report, write_test_report
 
-from ..plan.stages import Stage
+from ..plan.stages import Stage, score_kinds_of
 from ..runner.loops import SKIPPED
 from .run_record import read_record
 
-_MOST_LINES = 24
+_MAX_LINES = 24
 
 
-def log_scores(metrics: Mapping[str, float]) -> None:
+def log_scores(metrics: Mapping[str, float], kinds: Mapping[str, ScoreKind]) -> None:
     if not metrics:
         logger.info("Nothing was scored: the data has no labels, or evaluation is off.")
-    rows = score_rows(metrics)
-    for row in rows[:_MOST_LINES]:
+    rows = score_rows(metrics, kinds)
+    for row in rows[:_MAX_LINES]:
         control = row.control and f", {row.control_name} {row.control} ({row.gain})"
-        logger.info(f"{row.key}: {row.value}{control}")
-    if rows[_MOST_LINES:]:
-        logger.info(f"and {len(rows) - _MOST_LINES} more in metrics.json")
+        direction = "" if kind_of(row.key, kinds).higher_is_better else "; lower is better"
+        logger.info(f"{row.key}: {row.value}{control}{direction}")
+    if rows[_MAX_LINES:]:
+        logger.info(f"and {len(rows) - _MAX_LINES} more in metrics.json")
 
 
 def describe_seen(count: int, scored: PointDataset | None) -> str:
@@ -42,19 +45,24 @@ def describe_seen(count: int, scored: PointDataset | None) -> str:
 
 def conclude(plan: Sequence[Stage]) -> str:
     """Whether pre-training helped in the first case, over all of its seeds."""
-
-    def answers(stages: Sequence[Stage], key: str) -> list[float]:
-        files = [stage.details_file for stage in stages if stage.details_file.exists()]
-        found = [details[key] for details in map(read_json, files) if key in details]
-        return np.mean(found, axis=0).tolist() if found else []
-
-    own = [stage for stage in plan if stage.trial.case == plan[0].trial.case]
-    outputs = [stage for stage in own if stage.is_output]
-    right = answers(outputs, "right")
-    if control := answers([stage for stage in own if stage.is_control], "right"):
-        return judge(right, control, "from scratch")
-    if control := answers(outputs, "untrained_right"):
-        return judge(right, control, "untrained, under the same probe")
+    case = [stage for stage in plan if stage.trial.case == plan[0].trial.case]
+    outputs = [stage for stage in case if stage.is_output]
+    of_model, of_control = _details(outputs), _details(stage for stage in case if stage.is_control)
+    right = _mean_over_seeds(of_model, "right")
+    if control := _mean_over_seeds(of_control, "right"):
+        return verdict_on_shares(right, control, "from scratch")
+    if control := _mean_over_seeds(of_model, "untrained_right"):
+        return verdict_on_shares(right, control, "untrained, under the same probe")
+    if of_control and "per_cloud" in of_control[0]:
+        key = next(iter(of_control[0]["per_cloud"]))
+        values, control = (
+            _mean_over_seeds([details["per_cloud"] for details in seeds], key)
+            for seeds in (of_model, of_control)
+        )
+        kind = kind_of(key, score_kinds_of(outputs))
+        return verdict_on_values(values, control, "from scratch", key, kind)
+    if of_control:
+        return "This protocol scores no single clouds. Judge by the gain's interval over --seeds."
     if outputs[0].name == CONTROL:
         return "Nothing was pre-trained. Pass --pretrained CHECKPOINT to see whether that helps."
     if outputs[0].config["pretrained"]:
@@ -65,6 +73,16 @@ def conclude(plan: Sequence[Stage]) -> str:
         "There are no labels to tell whether pre-training helped. To find out, run pcssl train "
         f"{recipe}/folder with labelled --data and this final.pth as --pretrained."
     )
+
+
+def _details(stages: Iterable[Stage]) -> list[dict[str, Any]]:
+    return [read_json(stage.details_file) for stage in stages if stage.details_file.exists()]
+
+
+def _mean_over_seeds(seeds: Sequence[Mapping[str, Any]], key: str) -> list[float]:
+    """For each cloud, the mean of its values under `key`. Empty if there are none."""
+    values = [details[key] for details in seeds if key in details]
+    return np.mean(values, axis=0).tolist() if values else []
 
 
 def report_run(
@@ -104,28 +122,35 @@ def report_run(
     if len(first.place.parts) > 1:
         facts["Pictures"] = f"Of {first.place.parent.as_posix()}"
     skipped = {view.name: len(view.history.get(SKIPPED, ())) for view in views.values()}
-    if told := [f"{count} in {name}" for name, count in skipped.items() if count]:
-        facts["Steps skipped as not finite"] = f"{', '.join(told)}; run.log names their samples"
+    if counts := [f"{count} in {name}" for name, count in skipped.items() if count]:
+        facts["Steps skipped as not finite"] = f"{', '.join(counts)}; run.log names their samples"
     facts["Seeds"] = ", ".join(map(str, record["seeds"]))
     facts |= _machine(record)
     run = RunView(
         name, metrics, facts, list(views.values()), output, scored or output.dataset, verdict
     )
-    write_report(run, folder / "report.html")
+    write_report(run, folder / "report.html", score_kinds_of(views))
 
 
 def report_test(
-    folder: Path, name: str, checkpoint: Path, scores: Scores, scored: PointDataset, seen: int
+    folder: Path,
+    name: str,
+    checkpoint: Path,
+    scores: Scores,
+    scored: PointDataset,
+    seen: int,
+    protocol: Protocol,
+    kinds: Mapping[str, ScoreKind],
 ) -> None:
     view = StageView("test", checkpoint, {}, scores.details, scored)
     facts = {"Checkpoint": _short_name(checkpoint), "Scored on": str(scored)}
     facts |= {"Shared clouds": describe_seen(seen, scored)} if seen else {}
     run = RunView(name, scores.metrics, facts | _machine(read_record(folder)), [view], view, scored)
-    write_test_report(run, folder / "report.html")
+    write_test_report(run, folder / "report.html", kinds, protocol.panels(view.checkpoint))
 
 
 def _short_name(checkpoint: Path) -> str:
-    """With its run's folder alone, since a report is passed on."""
+    """The file's name and its folder's. A report is passed on, so it shows no full path."""
     return Path(checkpoint.parent.name, checkpoint.name).as_posix()
 
 

@@ -1,13 +1,14 @@
 """A run as a sequence of stages, each an overlay on the config, in every case, seed and fold."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 
 from pcssl.errors import PcsslError, suggest
+from pcssl.evaluation import ScoreKind, score_kinds
 from pcssl.evaluation.statistics.repeats import CONTROL, summarize
 from pcssl.runtime.randomness import derive_seed
 
@@ -201,4 +202,10 @@ def combine_metrics(results: Mapping[Stage, Mapping[str, float]]) -> dict[str, f
                 continue  # it depends on the data alone
             path = filter(None, [stage.trial.case, "" if stage.is_output else stage.name, key])
             repeats.setdefault("/".join(path), []).append(value)
-    return summarize(repeats)
+    return summarize(repeats, score_kinds_of(results))
+
+
+def score_kinds_of(stages: Iterable[Stage]) -> dict[str, ScoreKind]:
+    """The direction and unit of the scores that the stages' protocols and metrics declare."""
+    declared = (score_kinds(stage.config["evaluation"]) for stage in stages)
+    return {name: kind for kinds in declared for name, kind in kinds.items()}

@@ -3,6 +3,14 @@
 from collections.abc import Sequence
 
 import numpy as np
+from torch import Tensor
+
+from pcssl.datasets.base import Sample
+from pcssl.errors import require_positive
+from pcssl.registry import METRICS
+
+from .base import Metric
+from .direction import PERCENT
 
 
 def confusion_counts(truth: np.ndarray, predicted: np.ndarray, classes: int) -> np.ndarray:
@@ -19,6 +27,27 @@ def accuracies(confusion: np.ndarray) -> dict[str, float]:
     }
 
 
+@METRICS.register_module()
+class TopKAccuracy(Metric):
+    """Reports `top<k>_accuracy`: how often the true class is among the `k` highest logits.
+
+    Args:
+        k: The number of guesses.
+    """
+
+    needs = "logits"
+
+    def __init__(self, k: int = 5) -> None:
+        require_positive(k=k)
+        self.k, self.kinds = k, {f"top{k}_accuracy": PERCENT}
+
+    def process(self, sample: Sample, output: Tensor) -> bool:
+        return sample.label in output.argsort(descending=True, stable=True)[: self.k].tolist()
+
+    def compute_metrics(self, results: list[bool]) -> dict[str, float]:
+        return dict.fromkeys(self.kinds, 100 * sum(results) / len(results))
+
+
 def shape_iou(truth: np.ndarray, predicted: np.ndarray, parts: Sequence[int]) -> float:
     """The mean IoU over a category's `parts`. One that neither side names counts as 100."""
     is_true, is_predicted = (labels[:, None] == np.asarray(parts) for labels in (truth, predicted))
@@ -27,7 +56,7 @@ def shape_iou(truth: np.ndarray, predicted: np.ndarray, parts: Sequence[int]) ->
 
 
 def category_means(ious: np.ndarray, categories: np.ndarray) -> dict[int, float]:
-    return {int(each): float(ious[categories == each].mean()) for each in np.unique(categories)}
+    return {int(label): float(ious[categories == label].mean()) for label in np.unique(categories)}
 
 
 def mean_ious(ious: np.ndarray, categories: np.ndarray) -> dict[str, float]:

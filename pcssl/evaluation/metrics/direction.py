@@ -1,10 +1,33 @@
-"""Whether a metric is better when it is higher or when it is lower."""
+"""Whether a score is better when it is higher or when it is lower, and its unit."""
 
 import re
+from collections.abc import Mapping
+from typing import NamedTuple
 
 # Words in the names of common metrics, in lower case.
 _HIGHER = re.compile(r"(accuracy|acc|iou|precision|recall|coverage|auc)$|^m?a[pr]$")
 _LOWER = re.compile(r"(loss|error|distance|chamfer)$|^(mae|r?mse|mape|mmd|emd)$")
+
+
+class ScoreKind(NamedTuple):
+    """How to read a score.
+
+    Args:
+        higher_is_better: False for an error or a distance.
+        unit: For the report, such as `%` or `m`. Empty for a plain number, or an unknown unit.
+    """
+
+    higher_is_better: bool
+    unit: str = ""
+
+
+PERCENT = ScoreKind(higher_is_better=True, unit="%")
+
+
+def kind_of(key: str, kinds: Mapping[str, ScoreKind]) -> ScoreKind:
+    """For a key such as `scratch/MAE` or `IoU/wall`. A score that `kinds` lacks is `PERCENT`."""
+    names = (part.removeprefix("untrained_") for part in reversed(key.split("/")))
+    return next((kinds[name] for name in names if name in kinds), PERCENT)
 
 
 def usual_direction(key: str) -> bool | None:

@@ -11,7 +11,7 @@ _THRESHOLDS = np.arange(50, 95, 5) / 100
 
 
 def class_ious(confusion: np.ndarray, classes: Sequence[str]) -> dict[str, float]:
-    """Of the classes that some point truly has."""
+    """The IoU of each class that occurs in the true labels."""
     sizes, right = confusion.sum(axis=1), confusion.diagonal()
     unions = sizes + confusion.sum(axis=0) - right
     return {classes[k]: 100 * float(right[k] / unions[k]) for k in np.flatnonzero(sizes).tolist()}
@@ -24,7 +24,7 @@ def semantic_scores(confusion: np.ndarray, classes: Sequence[str]) -> dict[str, 
 
 
 class Overlaps(NamedTuple):
-    """How one scene's predicted instances of one class meet its true ones."""
+    """The IoUs of one scene's predicted and true instances of one class."""
 
     scores: np.ndarray  # [predicted]
     ious: np.ndarray  # [predicted, true]
@@ -53,15 +53,15 @@ def instance_overlaps(
         _, members, true_sizes = np.unique(truth[rows], return_inverse=True, return_counts=True)
         shared = np.zeros((len(scores) + 1, len(true_sizes)))
         np.add.at(shared, (instances[rows], members), 1)
-        own = np.flatnonzero((predicted[:-1] == label) & (sizes >= least_points))
-        shared, large = shared[own], true_sizes >= least_points
-        ious = shared / (sizes[own, None] + true_sizes - shared)
-        excused = (on_void[own] + shared[:, ~large].sum(axis=1)) / sizes[own]
-        yield label, Overlaps(scores[own], ious, large, excused)
+        kept = np.flatnonzero((predicted[:-1] == label) & (sizes >= least_points))
+        shared, large = shared[kept], true_sizes >= least_points
+        ious = shared / (sizes[kept, None] + true_sizes - shared)
+        excused = (on_void[kept] + shared[:, ~large].sum(axis=1)) / sizes[kept]
+        yield label, Overlaps(scores[kept], ious, large, excused)
 
 
 def average_precision(scenes: Sequence[Overlaps], threshold: float) -> float:
-    """Of one class, by ScanNet's rules: trapezoids, with no monotone envelope."""
+    """The AP of one class, by ScanNet's rules: trapezoids, with no monotone envelope."""
     judged: list[tuple[float, bool]] = []
     for scores, ious, large, excused in scenes:
         meets, taken = ious > threshold, np.zeros(len(scores), bool)
@@ -75,14 +75,14 @@ def average_precision(scenes: Sequence[Overlaps], threshold: float) -> float:
         return 0.0
     scores, right = np.array(sorted(judged, reverse=True)).T
     ends = np.flatnonzero(np.diff(scores, append=-np.inf))  # of each distinct score
-    found = right.cumsum()[ends]
-    recall = np.r_[0, found / sum(each.large.sum() for each in scenes)]
-    precision = np.r_[1, found / (ends + 1)]
+    true_positives = right.cumsum()[ends]
+    recall = np.r_[0, true_positives / sum(scene.large.sum() for scene in scenes)]
+    precision = np.r_[1, true_positives / (ends + 1)]
     return 100 * float(np.diff(recall) @ (precision[1:] + precision[:-1]) / 2)
 
 
 def instance_scores(scenes: Sequence[Overlaps]) -> dict[str, float]:
-    """Of one class that has true instances."""
+    """AP50, AP25 and AP of one class that has true instances."""
     strict = [average_precision(scenes, threshold) for threshold in _THRESHOLDS]
     return {
         "AP50": strict[0],

@@ -10,12 +10,15 @@ from pcssl.registry import PROBES
 class Probe:
     """A simple classifier on frozen features."""
 
+    # True if it scores many small episodes, and so gives no single label for each cloud.
+    is_episodic = False
+
     def predict(self, train: np.ndarray, labels: np.ndarray, test: np.ndarray) -> np.ndarray:
         """Fit on `[N, D]` features and their labels, and label `[M, D]` others."""
         raise NotImplementedError
 
     def classes(self, labels: np.ndarray, truth: np.ndarray) -> list[str]:
-        """Those that it can be scored on, given both splits' names. It may refuse too few."""
+        """The classes that can be scored, from both splits' labels. It may refuse too few."""
         return np.intersect1d(labels, truth).tolist()
 
     def right(
@@ -29,7 +32,11 @@ class Probe:
 @PROBES.register_module()
 @dataclass
 class LinearSVMProbe(Probe):
-    """Standardised features, and a one-against-one SVM with a linear kernel."""
+    """Standardised features, and a one-against-one SVM with a linear kernel.
+
+    Args:
+        C: The inverse strength of the regularisation.
+    """
 
     C: float = 0.01
 
@@ -48,7 +55,11 @@ class LinearSVMProbe(Probe):
 @PROBES.register_module()
 @dataclass
 class KNNProbe(Probe):
-    """Standardised features; the `k` nearest by cosine distance vote with its inverse."""
+    """Standardised features. The nearest vote, weighted by the inverse of their cosine distance.
+
+    Args:
+        k: The number of neighbours that vote.
+    """
 
     k: int = 10
 

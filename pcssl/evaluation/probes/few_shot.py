@@ -14,10 +14,16 @@ from .classifiers import LinearSVMProbe
 @PROBES.register_module()
 @dataclass
 class FewShotProbe(LinearSVMProbe):
-    """That SVM, fitted on `shots` training clouds of each of `ways` classes.
+    """The linear SVM in seeded few-shot episodes.
 
-    The score is the mean over seeded `episodes`, each of up to `queries` scored clouds a class.
+    Args:
+        ways: The number of classes in an episode.
+        shots: The number of training clouds of each class.
+        queries: The largest number of scored clouds of each class.
+        episodes: The score is the mean over this many episodes.
     """
+
+    is_episodic = True
 
     ways: int = 10
     shots: int = 10
@@ -46,8 +52,10 @@ class FewShotProbe(LinearSVMProbe):
             rng = derive_rng("few-shot", episode)
             chosen = rng.choice(usable, self.ways, replace=False)
             shots, queries = (
-                np.concatenate([rng.permutation(np.flatnonzero(own == e))[:count] for e in chosen])
-                for own, count in ((labels, self.shots), (truth, self.queries))
+                np.concatenate(
+                    [rng.permutation(np.flatnonzero(names == name))[:count] for name in chosen]
+                )
+                for names, count in ((labels, self.shots), (truth, self.queries))
             )
             asked = test[..., queries, :], truth[queries]
             answers.append(super().right(train[shots], labels[shots], *asked))

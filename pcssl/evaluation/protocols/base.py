@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, ClassVar
 
 from pcssl.checkpoint import Checkpoint
 from pcssl.datasets import PointDataset
@@ -11,21 +11,44 @@ from pcssl.datasets.transforms import TransformConfigs
 from pcssl.registry import PROTOCOLS
 from pcssl.runtime.collectives import on_main
 
+from ..metrics.base import Evaluator
+from ..metrics.direction import ScoreKind
+
 
 @dataclass(frozen=True)
 class Scores:
-    """What goes into `metrics.json` and `details.json`."""
+    """What goes into `metrics.json` and `details.json`.
 
-    metrics: dict[str, float] = field(default_factory=dict)  # in percent
-    details: dict[str, Any] = field(default_factory=dict)  # by class, for the report
+    Args:
+        metrics: The scores by name.
+        details: Plain data for panels. The verdict reads `right`, each cloud's share of right
+            answers, or else `per_cloud`, which maps one score's name to each cloud's value.
+    """
+
+    metrics: dict[str, float] = field(default_factory=dict)
+    details: dict[str, Any] = field(default_factory=dict)
 
 
 class Protocol:
     """A way of scoring a checkpoint on some data."""
 
+    # The direction and unit of each score that is not a percentage for which higher is better.
+    kinds: ClassVar[Mapping[str, ScoreKind]] = {}
+    # The outputs that it offers to the metrics of `evaluation.metrics`.
+    outputs: ClassVar[tuple[str, ...]] = ()
+
     test: PointDataset | None  # None if the data has nothing to score
     fitted_on: Sequence[PointDataset] = ()  # what the protocol itself learns from
     pools_folds = False  # whether `pooled` takes the place of the mean over folds
+
+    @classmethod
+    def declared_kinds(cls) -> dict[str, ScoreKind]:
+        """`kinds`, with whatever else the class says about its scores."""
+        return dict(cls.kinds)
+
+    def panels(self, checkpoint: Checkpoint) -> Sequence[str]:
+        """The registered panels for the report of `pcssl test`."""
+        return ()
 
     def check(self, model: Mapping[str, Any], trained_on: PointDataset) -> None:
         """Refuse, before it is trained, a model that could not be scored."""
@@ -55,3 +78,11 @@ class Protocol:
 def build_protocol(config: Mapping[str, Any], preprocessing: TransformConfigs) -> Protocol:
     """The protocol that a config's `evaluation` names, with its data read."""
     return PROTOCOLS.build_as(Protocol, config, "evaluation", preprocessing=preprocessing)
+
+
+def score_kinds(config: Mapping[str, Any] | None) -> dict[str, ScoreKind]:
+    """The directions and units that a config's `evaluation` declares. Reads no data."""
+    if not config:
+        return {}
+    protocol = PROTOCOLS.resolve(config)
+    return protocol.declared_kinds() | Evaluator(config.get("metrics", ()), protocol.outputs).kinds

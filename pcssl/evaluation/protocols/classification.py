@@ -9,11 +9,9 @@ from torch import Tensor
 
 from pcssl.datasets import PointDataset, ordered_batches
 from pcssl.datasets.loading import collate
-from pcssl.datasets.transforms.frames import from_z_up
-from pcssl.errors import PcsslError
+from pcssl.errors import PcsslError, some
 from pcssl.models.tasks import Classification
 from pcssl.registry import PROTOCOLS
-from pcssl.runtime.collectives import gather_shards
 from pcssl.runtime.devices import default_device
 from pcssl.runtime.progress import track
 from pcssl.runtime.randomness import BatchGenerator, derive_seed
@@ -21,7 +19,7 @@ from pcssl.runtime.randomness import BatchGenerator, derive_seed
 from ..metrics.classification import accuracies, confusion_counts
 from ..statistics.robustness import Robustness, corruptions_of, robustness_metrics
 from .base import Scores
-from .supervised import SupervisedProtocol
+from .supervised import SupervisedProtocol, gather_outputs, predict_clouds
 
 
 @PROTOCOLS.register_module()
@@ -35,6 +33,7 @@ class ClassificationProtocol(SupervisedProtocol):
 
     task_kind = Classification
     main_key = "accuracy"
+    outputs = ("label", "logits")
 
     def __init__(self, votes: int = 0, robustness: Robustness = False, **inherited: Any) -> None:
         if not isinstance(votes, int) or votes < 0:
@@ -42,6 +41,9 @@ class ClassificationProtocol(SupervisedProtocol):
         self.corruptions = corruptions_of(robustness)
         super().__init__(**inherited)
         self.votes = votes
+
+    def require_known_classes(self, classes: Sequence[str], dataset: PointDataset) -> None:
+        class_numbers(classes, dataset)
 
     def count_passed(self, epochs: int) -> int:
         return super().count_passed(epochs) + (self.votes + len(self.corruptions)) * len(self.test)
@@ -56,24 +58,23 @@ class ClassificationProtocol(SupervisedProtocol):
                 )
         scores = self.measure(task, classes, self.test)
         if self.votes:
-            voted = _scores(self._voted_logits(task), self.labels_in(classes, self.test), classes)
+            logits = gather_outputs(self._voted_logits(task))
+            voted = _scores(logits, class_numbers(classes, self.test), classes)
             scores.metrics.update({f"voting/{key}": value for key, value in voted.metrics.items()})
         corrupted = {}
         for corruption in track(self.corruptions, "corruptions", len(self.corruptions)):
-            own = self.measure(task, classes, self.test.corrupted(corruption))
-            corrupted[corruption] = {self.main_key: own.metrics[self.main_key]}
+            metrics = self.measure(task, classes, self.test.corrupted(corruption)).metrics
+            corrupted[corruption] = {self.main_key: metrics[self.main_key]}
         scores.metrics.update(robustness_metrics(corrupted))
         return scores
 
     def measure(
         self, task: Classification, classes: Sequence[str], dataset: PointDataset
     ) -> Scores:
-        truth = self.labels_in(classes, dataset)
-        logits = (
-            task.logits(from_z_up(batch.without_labels().to(default_device()), task.up_axis))
-            for batch in ordered_batches(dataset, "scoring")
-        )
-        return _scores(logits, truth, classes)
+        truth, logits = class_numbers(classes, dataset), predict_clouds(task, dataset)
+        scores, labels = _scores(logits, truth, classes), logits.argmax(dim=1).tolist()
+        scores.metrics.update(self.evaluator.score(dataset, classes, label=labels, logits=logits))
+        return scores
 
     def _voted_logits(self, task: Classification) -> Iterator[Tensor]:
         device = default_device()
@@ -89,10 +90,19 @@ class ClassificationProtocol(SupervisedProtocol):
             yield torch.stack(votes).mean(dim=0)
 
 
-def _scores(own_logits: Iterator[Tensor], truth: np.ndarray, classes: Sequence[str]) -> Scores:
-    logits = torch.cat(gather_shards([each.cpu() for each in own_logits]))
-    if not logits.isfinite().all():
-        raise PcsslError("The model's outputs are not finite. Train with a lower learning rate.")
+def class_numbers(classes: Sequence[str], dataset: PointDataset) -> np.ndarray:
+    """The dataset's labels, renumbered to index the model's `classes`."""
+    numbers = {name: number for number, name in enumerate(classes)}
+    names = dataset.class_names().tolist()
+    if unknown := sorted(set(names) - numbers.keys()):
+        raise PcsslError(
+            f"The {dataset.split} split has classes that the model's {len(classes)} do not "
+            f"include: {some([repr(name) for name in unknown])}. Check --data and dataset.type."
+        )
+    return np.array([numbers[name] for name in names])
+
+
+def _scores(logits: Tensor, truth: np.ndarray, classes: Sequence[str]) -> Scores:
     predicted = logits.argmax(dim=1).numpy()
     confusion = confusion_counts(truth, predicted, len(classes))
     details = {"classes": list(classes), "confusion": confusion.tolist()}

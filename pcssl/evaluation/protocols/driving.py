@@ -19,8 +19,8 @@ from pcssl.io.kitti import has_area, upright
 from pcssl.registry import PROTOCOLS
 from pcssl.structures import Boxes
 
-from ..metrics.boxes import Meeting, kitti_ap, once_ap
-from .detection import DetectionProtocol, Meetings
+from ..metrics.boxes import MatchTable, kitti_ap, once_ap
+from .detection import DetectionProtocol, MatchTables
 
 _KITTI_IOUS = {"Car": 0.7, "Pedestrian": 0.5, "Cyclist": 0.5}
 _ALIKE = {"Car": "Van", "Pedestrian": "Person_sitting"}
@@ -33,13 +33,13 @@ _RANGES = {"": (0, np.inf), "0-30m": (0, 30), "30-50m": (30, 50), "50m+": (50, n
 
 
 def _with_means(
-    meetings: Meetings,
+    tables: MatchTables,
     thresholds: dict[str, float],
-    average_precision: Callable[[Sequence[Meeting], float], float],
+    average_precision: Callable[[Sequence[MatchTable], float], float],
 ) -> dict[str, float]:
     """For keys of a measure, a class and a part: each score, and the means over the classes."""
     scores = defaultdict(list)
-    for (measure, name, part), scenes in meetings.items():
+    for (measure, name, part), scenes in tables.items():
         score = average_precision(scenes, thresholds[name])
         for key in (f"m{measure}/{part}", f"{measure}/{name}/{part}"):
             scores[key.removesuffix("/")].append(score)
@@ -62,13 +62,13 @@ class KITTIProtocol(DetectionProtocol):
         super().require_labels(dataset)
 
     def benchmark_meetings(
-        self, found: Boxes, truth: Boxes, classes: Sequence[str], dataset: Any, row: int
-    ) -> Iterator[tuple[Hashable, Meeting]]:
-        assert found.scores is not None
+        self, predicted: Boxes, truth: Boxes, classes: Sequence[str], dataset: Any, row: int
+    ) -> Iterator[tuple[Hashable, MatchTable]]:
+        assert predicted.scores is not None
         labels = dataset.labels_of(row)
-        in_camera, in_image = dataset.calibration(row).from_lidar(found.values.numpy())
+        in_camera, in_image = dataset.calibration(row).from_lidar(predicted.values.numpy())
         visible = has_area(in_image)  # the others are not written to a result file
-        names, scores = np.array(classes)[found.labels.numpy()], found.scores.numpy()
+        names, scores = np.array(classes)[predicted.labels.numpy()], predicted.scores.numpy()
         heights, true_heights = (box[:, 3] - box[:, 1] for box in (in_image, labels.in_image))
         boxes = upright(in_camera).values, upright(labels.in_camera).values
         ious = {"AP3D": ops.box_iou(*boxes).numpy(), "APBEV": ops.box_iou(*boxes, True).numpy()}
@@ -78,14 +78,14 @@ class KITTIProtocol(DetectionProtocol):
             # A prediction that is too small can take a true box, whatever its class.
             rows = visible & ((names == name) | too_small)
             columns = np.isin(labels.types, [name, _ALIKE.get(name, name)])
-            wanted = np.isin(labels.types, [name]) & (true_heights > min_height)
-            wanted &= (labels.occlusion <= max_occlusion) & (labels.truncation <= max_truncation)
+            valid_gt = np.isin(labels.types, [name]) & (true_heights > min_height)
+            valid_gt &= (labels.occlusion <= max_occlusion) & (labels.truncation <= max_truncation)
             overlaps = ious[measure][np.ix_(rows, columns)]
-            meeting = Meeting(scores[rows], overlaps, ~too_small[rows], wanted[columns])
-            yield (measure, name, level), meeting.pruned(_KITTI_IOUS[name])
+            table = MatchTable(scores[rows], overlaps, ~too_small[rows], valid_gt[columns])
+            yield (measure, name, level), table.pruned(_KITTI_IOUS[name])
 
-    def benchmark_metrics(self, meetings: Meetings) -> dict[str, float]:
-        return _with_means(meetings, _KITTI_IOUS, kitti_ap)
+    def benchmark_metrics(self, tables: MatchTables) -> dict[str, float]:
+        return _with_means(tables, _KITTI_IOUS, kitti_ap)
 
 
 @PROTOCOLS.register_module()
@@ -105,23 +105,27 @@ class ONCEProtocol(DetectionProtocol):
             )
 
     def benchmark_meetings(
-        self, found: Boxes, truth: Boxes, classes: Sequence[str], dataset: Any, row: int
-    ) -> Iterator[tuple[Hashable, Meeting]]:
-        assert found.scores is not None
-        merged, scores, ious = _merged(classes), found.scores.numpy(), _once_ious(found, truth)
-        names, true_names = merged[found.labels.numpy()], merged[truth.labels.numpy()]
-        distances = [boxes.centers.norm(dim=1).numpy() for boxes in (found, truth)]
+        self, predicted: Boxes, truth: Boxes, classes: Sequence[str], dataset: Any, row: int
+    ) -> Iterator[tuple[Hashable, MatchTable]]:
+        assert predicted.scores is not None
+        merged, scores, ious = (
+            _merged(classes),
+            predicted.scores.numpy(),
+            _once_ious(predicted, truth),
+        )
+        names, true_names = merged[predicted.labels.numpy()], merged[truth.labels.numpy()]
+        distances = [boxes.centers.norm(dim=1).numpy() for boxes in (predicted, truth)]
         for name, part in product((name for name in _ONCE_IOUS if name in merged), _RANGES):
             near, far = _RANGES[part]
-            counted, wanted = ((distance >= near) & (distance < far) for distance in distances)
+            counted, valid_gt = ((distance >= near) & (distance < far) for distance in distances)
             # A box outside the range can take one inside it, whatever its class.
-            rows, columns = (names == name) | ~counted, (true_names == name) | ~wanted
+            rows, columns = (names == name) | ~counted, (true_names == name) | ~valid_gt
             overlaps = ious[np.ix_(rows, columns)]
-            meeting = Meeting(scores[rows], overlaps, counted[rows], wanted[columns])
-            yield ("AP", name, part), meeting.pruned(_ONCE_IOUS[name])
+            table = MatchTable(scores[rows], overlaps, counted[rows], valid_gt[columns])
+            yield ("AP", name, part), table.pruned(_ONCE_IOUS[name])
 
-    def benchmark_metrics(self, meetings: Meetings) -> dict[str, float]:
-        return _with_means(meetings, _ONCE_IOUS, once_ap)
+    def benchmark_metrics(self, tables: MatchTables) -> dict[str, float]:
+        return _with_means(tables, _ONCE_IOUS, once_ap)
 
 
 def _once_ious(predicted: Boxes, truth: Boxes) -> np.ndarray:

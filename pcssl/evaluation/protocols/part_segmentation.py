@@ -17,8 +17,10 @@ from pcssl.runtime.collectives import gather_shards
 from pcssl.runtime.devices import default_device
 from pcssl.structures import PointBatch
 
+from ..metrics.base import Evaluator
 from ..metrics.classification import category_means, mean_ious, shape_iou
 from .base import Scores
+from .classification import class_numbers
 from .supervised import SupervisedProtocol
 
 _HEIGHT_BINS = 40
@@ -31,7 +33,7 @@ class HeightBaseline:
     """
 
     def __init__(self, train: PointDataset) -> None:
-        parts = 1 + max(max(own) for own in train.parts)
+        parts = 1 + max(map(max, train.parts))
         counts = torch.zeros(len(train.parts) * _HEIGHT_BINS, parts, dtype=torch.long)
         for batch in ordered_batches(train, "height baseline"):
             assert batch.point_labels is not None
@@ -65,6 +67,7 @@ class PartSegmentationProtocol(SupervisedProtocol):
 
     task_kind = PartSegmentation
     main_key = "instance_mIoU"
+    outputs = ("point_labels",)
 
     def __init__(
         self,
@@ -77,10 +80,13 @@ class PartSegmentationProtocol(SupervisedProtocol):
         for dataset in (self.test, *self.fitted_on):
             dataset.require_parts()
 
+    def require_known_classes(self, classes: Sequence[str], dataset: PointDataset) -> None:
+        class_numbers(classes, dataset)
+
     def final_scores(self, task: PartSegmentation, classes: Sequence[str]) -> Scores:
         scores = self.measure(task, classes, self.test)
         for train in self.fitted_on:
-            baseline = _scores(HeightBaseline(train), self.test)
+            baseline = _scores(HeightBaseline(train), self.test, self.evaluator)
             scores.metrics.update({f"baseline/{key}": v for key, v in baseline.metrics.items()})
             scores.details["baseline_category_mIoU"] = baseline.details["category_mIoU"]
         return scores
@@ -88,33 +94,37 @@ class PartSegmentationProtocol(SupervisedProtocol):
     def measure(
         self, task: PartSegmentation, classes: Sequence[str], dataset: PointDataset
     ) -> Scores:
-        if list(classes) != dataset.classes or task.parts != [list(own) for own in dataset.parts]:
+        if list(classes) != dataset.classes or task.parts != list(map(list, dataset.parts)):
             raise PcsslError(
                 f"The model's {len(classes)} categories and their parts (model.parts) are not the "
                 f"{len(dataset.classes)} of {type(dataset).__name__}. Check --data."
             )
         device = default_device()
         return _scores(
-            lambda batch: task.predict(from_z_up(batch.to(device), task.up_axis)), dataset
+            lambda batch: task.predict(from_z_up(batch.to(device), task.up_axis)),
+            dataset,
+            self.evaluator,
         )
 
 
-def _scores(predict: Callable[[PointBatch], Tensor], dataset: PointDataset) -> Scores:
-    own = []
+def _scores(
+    predict: Callable[[PointBatch], Tensor], dataset: PointDataset, evaluator: Evaluator
+) -> Scores:
+    batches = []
     for batch in ordered_batches(dataset, "scoring"):
         assert batch.labels is not None and batch.point_labels is not None
         truths, predictions = (
-            batch.point_labels.split(batch.sizes),
-            predict(batch).cpu().split(batch.sizes),
+            np.split(labels.cpu().numpy(), batch.bounds[1:-1])
+            for labels in (batch.point_labels, predict(batch))
         )
-        own.append(
-            [
-                shape_iou(truth.numpy(), predicted.numpy(), dataset.parts[category])
-                for truth, predicted, category in zip(
-                    truths, predictions, batch.labels.tolist(), strict=True
-                )
-            ]
-        )
-    ious, categories = np.concatenate(gather_shards(own)), np.asarray(dataset.labels)
-    means = {dataset.classes[each]: mean for each, mean in category_means(ious, categories).items()}
-    return Scores(mean_ious(ious, categories), {"category_mIoU": means})
+        parts = [dataset.parts[category] for category in batch.labels.tolist()]
+        # The predictions of a whole split are large, so they are kept only for added metrics.
+        kept = predictions if evaluator.metrics else []
+        batches.append((list(map(shape_iou, truths, predictions, parts)), kept))
+    batches = gather_shards(batches)
+    ious, categories = np.concatenate([ious for ious, _ in batches]), np.asarray(dataset.labels)
+    point_labels = [labels for _, kept in batches for labels in kept]
+    added = evaluator.score(dataset, dataset.classes, point_labels=point_labels)
+    means = category_means(ious, categories)
+    by_name = {dataset.classes[category]: mean for category, mean in means.items()}
+    return Scores(mean_ious(ious, categories) | added, {"category_mIoU": by_name})

@@ -1,6 +1,7 @@
-"""Scoring a scene encoder by a linear probe on its points, beside its untrained self."""
+"""Scoring a scene encoder by a linear probe on its points, beside the same encoder untrained."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -23,8 +24,10 @@ from pcssl.runtime.devices import default_device
 from pcssl.runtime.randomness import derive_rng
 from pcssl.structures import PointBatch, PointCloud
 
+from ..metrics.base import Evaluator, MetricConfigs
+from ..statistics.repeats import untrained_key
 from .base import Protocol, Scores
-from .segmentation import confusion_of, judge_scenes, semantic_results
+from .segmentation import confusion_of, score_scenes, semantic_results
 
 _NEEDS = ("voxels", "point_map")
 
@@ -34,9 +37,14 @@ class PointProbeProtocol(Protocol):
     """Logistic regression on the standardised features of the finest level.
 
     Args:
+        train, test: The configs of the datasets to fit on and to score.
+        preprocessing: The model's preprocessing. The run supplies it.
         windows, points: It is fitted on one window each of at most so many training samples, and
             on at most so many of their labelled points in all.
+        metrics: Configs of registered metrics to report besides mIoU and accuracy.
     """
+
+    outputs = ("point_labels",)
 
     def __init__(
         self,
@@ -45,7 +53,9 @@ class PointProbeProtocol(Protocol):
         preprocessing: TransformConfigs,
         windows: int = 200,
         points: int = 50_000,
+        metrics: MetricConfigs = (),
     ) -> None:
+        self.evaluator = Evaluator(metrics, self.outputs)
         require_positive(windows=windows, points=points)
         user = type(self).__name__
         self.train = limited(require_scenes(build_dataset(train, preprocessing), user), windows)
@@ -58,6 +68,9 @@ class PointProbeProtocol(Protocol):
                     "--cfg-options evaluation=None."
                 )
 
+    def panels(self, checkpoint: Checkpoint) -> Sequence[str]:
+        return ("class_scores",)
+
     def check(self, model: Mapping[str, Any], trained_on: PointDataset) -> None:
         if self.test is not None:
             build_backbone(model["backbone"]).require(_NEEDS, type(self).__name__)
@@ -69,14 +82,13 @@ class PointProbeProtocol(Protocol):
         if self.test is None:
             return Scores()
         trained, untrained = (
-            self._probe(Encoder(checkpoint, source, each).to(default_device()), source)
-            for each in (True, False)
+            self._probe(Encoder(checkpoint, source, is_trained).to(default_device()), source)
+            for is_trained in (True, False)
         )
-        metrics = {
-            f"linear/{prefix}{key}": scores.metrics[key]
-            for key in ("mIoU", "accuracy")
-            for prefix, scores in (("", trained), ("untrained_", untrained))
-        }
+        metrics = {}
+        for key, value in trained.metrics.items():
+            metrics[f"linear/{key}"] = value
+            metrics[untrained_key(f"linear/{key}")] = untrained.metrics[key]
         control = {f"untrained_{key}": untrained.details[key] for key in ("by_class", "right")}
         return Scores(metrics, trained.details | control)
 
@@ -92,7 +104,7 @@ class PointProbeProtocol(Protocol):
             )
         device = default_device()
         weight, bias, known = (
-            torch.tensor(each, device=device) for each in on_main(lambda: _fit(features, labels))
+            torch.tensor(part, device=device) for part in on_main(lambda: _fit(features, labels))
         )
 
         def best(batch: PointBatch) -> Tensor:
@@ -101,18 +113,24 @@ class PointProbeProtocol(Protocol):
         def label(scene: PointCloud) -> Labelling:
             return Labelling(at_points(best, scene, self.scenes.window, device))
 
-        names, confusions = judge_scenes(label, self.train.classes, self.scenes, confusion_of)
-        return semantic_results(confusions, names)
+        names, confusions, added = score_scenes(
+            label, self.train.classes, self.scenes, confusion_of, self.evaluator
+        )
+        scores = semantic_results(confusions, names)
+        reported = {key: scores.metrics[key] for key in ("mIoU", "accuracy")}
+        return replace(scores, metrics=reported | added)
 
     def _examples(self, encoder: Encoder) -> tuple[np.ndarray, np.ndarray]:
-        own = []
+        batches = []
         for batch in ordered_batches(self.train, "features"):
             labels = batch.point_labels
             labels = torch.full((len(batch.coords),), -1) if labels is None else labels
             order = derive_rng("probe", *batch.ids).permutation(np.flatnonzero(labels >= 0))
             rows = order[: self.points * len(batch) // len(self.train)]
-            own.append((encoder.point_features(batch).cpu()[rows].numpy(), labels[rows].numpy()))
-        features, classes = map(np.concatenate, zip(*gather_shards(own), strict=True))
+            batches.append(
+                (encoder.point_features(batch).cpu()[rows].numpy(), labels[rows].numpy())
+            )
+        features, classes = map(np.concatenate, zip(*gather_shards(batches), strict=True))
         return features, classes
 
 

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, ClassVar, TypeVar
 
 import numpy as np
@@ -16,6 +17,7 @@ from pcssl.runtime.collectives import gather_shards, shard
 from pcssl.runtime.progress import track
 from pcssl.structures import INSTANCES, POINT_LABELS, PointCloud
 
+from ..metrics.base import Evaluator
 from ..metrics.classification import confusion_counts
 from ..metrics.scenes import class_ious, instance_overlaps, instance_scores, semantic_scores
 from .base import Scores
@@ -26,16 +28,21 @@ T = TypeVar("T")
 Labeller = Callable[[PointCloud], Labelling]
 
 
-def judge_scenes(
+def score_scenes(
     label: Labeller,
     classes: Sequence[str],
     dataset: SceneDataset,
-    judge: Callable[[PointCloud, np.ndarray, Labelling, int], T],
-) -> tuple[list[str], list[T]]:
-    """The model's `classes` followed by any that only the data has, and each scene's result.
+    score: Callable[[PointCloud, np.ndarray, Labelling, int], T],
+    evaluator: Evaluator,
+) -> tuple[list[str], list[T], dict[str, float]]:
+    """Label every scene, and compare that with its true labels.
 
-    `judge` gets the scene, its true classes as places in that list, the prediction, and the length
-    of the list.
+    Args:
+        score: Gets the scene, its true class numbers, the prediction and the number of classes.
+
+    Returns:
+        The class names: the model's `classes`, then any that only the data has. Each scene's
+        result of `score`. The scores of the evaluator's metrics.
     """
     if not set(classes) & set(dataset.classes):
         raise PcsslError(
@@ -43,23 +50,32 @@ def judge_scenes(
             f"{some(dataset.classes)}. Check --data and dataset.type."
         )
     names = list(dict.fromkeys([*classes, *dataset.classes]))
-    places, own = np.array([*map(names.index, dataset.classes), -1], np.int16), []
+    numbers, results = np.array([*map(names.index, dataset.classes), -1], np.int16), []
     indices = shard(range(len(dataset)))
-    for scene in map(dataset.scene, track(indices, "scoring", len(indices))):
-        truth = places[scene.fields.get(POINT_LABELS, np.full(len(scene), -1))]
-        own.append(judge(scene, truth, label(scene), len(names)))
-    return names, gather_shards(own)
+    for index in track(indices, "scoring", len(indices)):
+        scene = dataset.scene(index)
+        truth = numbers[scene.fields.get(POINT_LABELS, np.full(len(scene), -1))]
+        predicted = label(scene)
+        sample = dataset.make_sample(index, scene.with_fields(**{POINT_LABELS: truth}))
+        added = evaluator.process(
+            sample, names, point_labels=predicted.classes, labelling=predicted
+        )
+        results.append((score(scene, truth, predicted, len(names)), added))
+    scenes, of_metrics = zip(*gather_shards(results), strict=True)
+    return names, list(scenes), evaluator.compute(of_metrics, names)
 
 
-def confusion_of(scene: PointCloud, truth: np.ndarray, found: Labelling, count: int) -> np.ndarray:
-    return confusion_counts(truth[truth >= 0].astype(int), found.classes[truth >= 0], count)
+def confusion_of(
+    scene: PointCloud, truth: np.ndarray, predicted: Labelling, count: int
+) -> np.ndarray:
+    return confusion_counts(truth[truth >= 0].astype(int), predicted.classes[truth >= 0], count)
 
 
 def semantic_results(confusions: Sequence[Any], classes: Sequence[str]) -> Scores:
     total = np.sum(confusions, axis=0)
     ious = class_ious(total, classes)
     details = {"classes": list(classes), "confusion": total.tolist(), "by_class": {"IoU": ious}}
-    right = [float(np.trace(own) / np.sum(own)) for own in confusions if np.any(own)]
+    right = [float(np.trace(counts) / np.sum(counts)) for counts in confusions if np.any(counts)]
     metrics = semantic_scores(total, classes) | {f"IoU/{name}": ious[name] for name in ious}
     return Scores(metrics, details | {"right": right})
 
@@ -68,6 +84,8 @@ def semantic_results(confusions: Sequence[Any], classes: Sequence[str]) -> Score
 class SegmentationProtocol(SupervisedProtocol):
     """mIoU from the counts of all scenes together, over the classes that occur in them.
 
+    Points of a class that the model does not know count as wrong.
+
     Args:
         train: The data for the `SizeBaseline`, which is reported as `baseline/…`.
         pool_folds: Score the counts of all folds together, as S3DIS's six-fold protocol does.
@@ -75,6 +93,7 @@ class SegmentationProtocol(SupervisedProtocol):
 
     task_kind: ClassVar[type[SupervisedTask]] = SemanticSegmentation
     main_key = "mIoU"
+    outputs: ClassVar[tuple[str, ...]] = ("point_labels",)
     test: SceneDataset
 
     def __init__(
@@ -89,20 +108,19 @@ class SegmentationProtocol(SupervisedProtocol):
         self.fitted_on = [] if train is None else [build_dataset(train, preprocessing)]
         for dataset in (*self.fitted_on, self.test) if train else ():
             require_scenes(dataset, "The baseline").require_instances()
+        if pool_folds and self.evaluator.metrics:
+            raise PcsslError(
+                "evaluation.metrics cannot be pooled over folds. Set evaluation.pool_folds=False."
+            )
         self.pools_folds = pool_folds
-
-    @staticmethod
-    def labels_in(classes: Sequence[str], dataset: PointDataset) -> np.ndarray:
-        """Points of a class that the model lacks are simply wrong."""
-        return np.empty(0)
 
     def final_scores(self, task: Any, classes: Sequence[str]) -> Scores:
         scores = self.measure(task, classes, self.test)
         for train in self.fitted_on:
             baseline = SizeBaseline(require_scenes(train, "The baseline"))
-            own = self.scores_of(baseline, train.classes, self.test)
-            scores.metrics[f"baseline/{self.main_key}"] = own.metrics[self.main_key]
-            scores.details["baseline_by_class"] = own.details["by_class"]
+            of_baseline = self.scores_of(baseline, train.classes, self.test)
+            scores.metrics[f"baseline/{self.main_key}"] = of_baseline.metrics[self.main_key]
+            scores.details["baseline_by_class"] = of_baseline.details["by_class"]
         return scores
 
     def measure(self, task: Any, classes: Sequence[str], dataset: PointDataset) -> Scores:
@@ -111,14 +129,17 @@ class SegmentationProtocol(SupervisedProtocol):
         return self.scores_of(lambda scene: task.label(scene, scenes.window), classes, scenes)
 
     def scores_of(self, label: Labeller, classes: Sequence[str], dataset: SceneDataset) -> Scores:
-        names, confusions = judge_scenes(label, classes, dataset, confusion_of)
-        return semantic_results(confusions, names)
+        names, confusions, added = score_scenes(
+            label, classes, dataset, confusion_of, self.evaluator
+        )
+        scores = semantic_results(confusions, names)
+        return replace(scores, metrics=scores.metrics | added)
 
     def pooled(self, details: Sequence[Mapping[str, Any]]) -> dict[str, float]:
         classes = details[0]["classes"]
-        if any(each["classes"] != classes for each in details):
+        if any(fold["classes"] != classes for fold in details):
             raise PcsslError("The folds have different classes. Set evaluation.pool_folds=False.")
-        return semantic_results([each["confusion"] for each in details], classes).metrics
+        return semantic_results([fold["confusion"] for fold in details], classes).metrics
 
 
 @PROTOCOLS.register_module()
@@ -131,6 +152,7 @@ class InstanceProtocol(SegmentationProtocol):
 
     task_kind = PointGroup
     main_key = "AP50"
+    outputs = ("point_labels", "labelling")
 
     def __init__(self, least_points: int = 100, **inherited: Any) -> None:
         super().__init__(**inherited)
@@ -143,22 +165,28 @@ class InstanceProtocol(SegmentationProtocol):
         known = list(dict.fromkeys([*classes, *dataset.classes]))
         stuff = [place for place, name in enumerate(known) if name in dataset.stuff]
 
-        def judge(scene: PointCloud, truth: np.ndarray, found: Labelling, count: int) -> Any:
-            assert found.instances is not None and found.scores is not None
+        def score(scene: PointCloud, truth: np.ndarray, predicted: Labelling, count: int) -> Any:
+            assert predicted.instances is not None and predicted.scores is not None
             labels, ids = np.where(np.isin(truth, stuff), -1, truth), scene.fields[INSTANCES]
             overlaps = instance_overlaps(
-                labels, ids, found.classes, found.instances, found.scores, self.least_points
+                labels,
+                ids,
+                predicted.classes,
+                predicted.instances,
+                predicted.scores,
+                self.least_points,
             )
-            return confusion_of(scene, truth, found, count), list(overlaps)
+            return confusion_of(scene, truth, predicted, count), list(overlaps)
 
-        names, scenes = judge_scenes(label, classes, dataset, judge)
+        names, scenes, added = score_scenes(label, classes, dataset, score, self.evaluator)
         by_class = defaultdict(list)
-        for place, overlaps in sorted((p for _, own in scenes for p in own), key=lambda p: p[0]):
-            by_class[names[place]].append(overlaps)
+        pairs = (pair for _, of_scene in scenes for pair in of_scene)
+        for number, overlaps in sorted(pairs, key=lambda pair: pair[0]):
+            by_class[names[number]].append(overlaps)
         scores = {
-            name: instance_scores(own)
-            for name, own in by_class.items()
-            if any(each.large.any() for each in own)
+            name: instance_scores(of_class)
+            for name, of_class in by_class.items()
+            if any(overlaps.large.any() for overlaps in of_class)
         }
         if not scores:
             raise PcsslError(
@@ -166,9 +194,9 @@ class InstanceProtocol(SegmentationProtocol):
                 "evaluation.least_points."
             )
         keys = next(iter(scores.values()))
-        metrics = {key: float(np.mean([own[key] for own in scores.values()])) for key in keys}
+        metrics = {key: float(np.mean([scores[name][key] for name in scores])) for key in keys}
         semantic = semantic_results([confusion for confusion, _ in scenes], names)
-        details = {"by_class": {"AP50": {name: own["AP50"] for name, own in scores.items()}}}
+        details = {"by_class": {"AP50": {name: scores[name]["AP50"] for name in scores}}}
         metrics["mIoU"] = semantic.metrics["mIoU"]
         metrics |= {f"{key}/{name}": scores[name][key] for key in keys for name in scores}
-        return Scores(metrics, details)
+        return Scores(metrics | added, details)

@@ -21,17 +21,17 @@ class SizeBaseline:
 
         few, sizes, labels = limited(train, _MOST_SCENES), [], []
         for scene in map(few.scene, range(len(few))):
-            own, firsts, _ = _measured(scene)
+            measures, firsts, _ = _measured(scene)
             known = scene.fields[POINT_LABELS][firsts]
-            sizes += list(own[known >= 0])
+            sizes += list(measures[known >= 0])
             labels += list(known[known >= 0])
         self.forest = RandomForestClassifier(min_samples_leaf=3, random_state=0).fit(sizes, labels)
 
     def __call__(self, scene: PointCloud) -> Labelling:
         sizes, _, members = _measured(scene)
-        chances = self.forest.predict_proba(sizes)
-        classes = self.forest.classes_[chances.argmax(axis=1)]
-        return Labelling(classes[members], members, chances.max(axis=1))
+        probabilities = self.forest.predict_proba(sizes)
+        classes = self.forest.classes_[probabilities.argmax(axis=1)]
+        return Labelling(classes[members], members, probabilities.max(axis=1))
 
 
 def _measured(scene: PointCloud) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

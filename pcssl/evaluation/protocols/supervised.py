@@ -1,38 +1,44 @@
 """What the protocols that score a model's own predictions share."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, ClassVar
 
-import numpy as np
 import torch
+from torch import Tensor
 
 from pcssl.checkpoint import Checkpoint
-from pcssl.datasets import PointDataset, build_dataset
+from pcssl.datasets import PointDataset, build_dataset, ordered_batches
 from pcssl.datasets.subsets import count_shared
 from pcssl.datasets.transforms import TransformConfigs
+from pcssl.datasets.transforms.frames import from_z_up
 from pcssl.errors import PcsslError
 from pcssl.models.tasks import SupervisedTask, load_task
 from pcssl.registry import MODELS
+from pcssl.runtime.collectives import gather_shards
 from pcssl.runtime.devices import default_device
 
-from ..metrics.direction import usual_direction
+from ..metrics.base import Evaluator, MetricConfigs
+from ..metrics.direction import PERCENT, ScoreKind, usual_direction
 from .base import Protocol, Scores
 
 
 class SupervisedProtocol(Protocol):
-    """Scores a model's own predictions.
+    """Scores a model's own predictions. A subclass writes `measure`.
 
     Args:
+        test: The config of the dataset to score.
+        preprocessing: The model's preprocessing. The run supplies it.
         select_on: A split, `val`, whose best epoch is kept in place of the last.
         select_fraction: The share of that split's labels to use.
         best_on_test: Also score the test split after every epoch, and report the best as
             `best_epoch_on_test/…`, as papers do. That never decides which weights are kept.
+        metrics: Configs of registered metrics to report besides the protocol's own.
     """
 
     task_kind: ClassVar[type[SupervisedTask]]
     main_key: ClassVar[str]  # the metric by which epochs are compared
-    # That metric's direction. None takes it from a common name, such as accuracy, mIoU or RMSE.
+    # Its direction, unless `kinds` has it. None takes it from a common name, such as mIoU or RMSE.
     higher_is_better: ClassVar[bool | None] = None
     test: PointDataset
 
@@ -43,7 +49,9 @@ class SupervisedProtocol(Protocol):
         select_on: str | None = None,
         select_fraction: float | None = None,
         best_on_test: bool = False,
+        metrics: MetricConfigs = (),
     ) -> None:
+        self.evaluator = Evaluator(metrics, self.outputs)
         self.test = build_dataset(test, preprocessing)
         self.require_labels(self.test)
         if select_on not in (None, "val"):
@@ -69,32 +77,46 @@ class SupervisedProtocol(Protocol):
         if select_on or best_on_test:
             self.merit(0.0)  # refuses an unknown direction before training starts
 
+    @classmethod
+    def declared_kinds(cls) -> dict[str, ScoreKind]:
+        higher_is_better = cls.higher_is_better
+        if higher_is_better is None:
+            higher_is_better = usual_direction(cls.main_key)
+        if higher_is_better is None:
+            return dict(cls.kinds)
+        return {cls.main_key: PERCENT if higher_is_better else ScoreKind(False), **cls.kinds}
+
     def merit(self, score: float) -> float:
         """A key that sorts scores of `main_key` from the worst, NaN, to the best."""
-        higher_is_better = self.higher_is_better
-        if higher_is_better is None:
-            higher_is_better = usual_direction(self.main_key)
-        if higher_is_better is None:
+        kind = self.declared_kinds().get(self.main_key)
+        if kind is None:
             raise PcsslError(
                 f"{type(self).__name__} does not say whether a higher {self.main_key} is better, "
                 "so no epoch is the best. Set higher_is_better to True or False in that class."
             )
         if math.isnan(score):
             return -math.inf
-        return score if higher_is_better else -score
+        return score if kind.higher_is_better else -score
+
+    def panels(self, checkpoint: Checkpoint) -> Sequence[str]:
+        return MODELS.resolve(checkpoint.model).panels
 
     def require_labels(self, dataset: PointDataset) -> None:
+        """Refuse a dataset that lacks the labels or targets to score against."""
         if not dataset.has_labels:
             raise PcsslError(
                 f"The {dataset.split} split has no labels. Label it, or train without scores by "
                 "--cfg-options evaluation=None."
             )
 
+    def require_known_classes(self, classes: Sequence[str], dataset: PointDataset) -> None:
+        """Refuse a dataset that cannot be scored by a model that knows only `classes`."""
+
     def check(self, model: Mapping[str, Any], trained_on: PointDataset) -> None:
         MODELS.require(self.task_kind, model, f"With evaluation.type={type(self).__name__}, model")
-        self.labels_in(trained_on.classes, self.test)
+        self.require_known_classes(trained_on.classes, self.test)
         if self.selection is not None:
-            self.labels_in(trained_on.classes, self.selection)
+            self.require_known_classes(trained_on.classes, self.selection)
             if trained_on.split != "fit":
                 raise PcsslError(
                     "evaluation.select_on names clouds that are trained on. Hold them out by "
@@ -114,21 +136,25 @@ class SupervisedProtocol(Protocol):
             return self.final_scores(task, checkpoint.classes)
 
     def final_scores(self, task: Any, classes: Sequence[str]) -> Scores:
+        """`measure` on the test split, with any scores that are too slow for every epoch."""
         return self.measure(task, classes, self.test)
 
     def measure(self, task: Any, classes: Sequence[str], dataset: PointDataset) -> Scores:
         """Score a task in eval mode, whose outputs stand for `classes`."""
         raise NotImplementedError
 
-    @staticmethod
-    def labels_in(classes: Sequence[str], dataset: PointDataset) -> np.ndarray:
-        """The dataset's labels as places in the model's `classes`."""
-        places = {name: place for place, name in enumerate(classes)}
-        names = dataset.class_names().tolist()
-        if unknown := sorted(set(names) - places.keys()):
-            raise PcsslError(
-                f"The {dataset.split} split has classes that the model's {len(classes)} do not "
-                f"include: {', '.join(map(repr, unknown[:5]))}{', …' * (len(unknown) > 5)}. Check "
-                "--data and dataset.type."
-            )
-        return np.array([places[name] for name in names])
+
+def predict_clouds(task: SupervisedTask, dataset: PointDataset) -> Tensor:
+    """`task.predict` for every cloud, `[len(dataset), ...]` on the CPU. The ranks share the work."""
+    return gather_outputs(
+        task.predict(from_z_up(batch.without_labels().to(default_device()), task.up_axis))
+        for batch in ordered_batches(dataset, "scoring")
+    )
+
+
+def gather_outputs(batches: Iterable[Tensor]) -> Tensor:
+    """Join the outputs of every rank's `ordered_batches`, and refuse any that are not finite."""
+    outputs = torch.cat(gather_shards([batch.cpu() for batch in batches]))
+    if not outputs.isfinite().all():
+        raise PcsslError("The model's outputs are not finite. Train with a lower learning rate.")
+    return outputs

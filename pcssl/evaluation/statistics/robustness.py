@@ -17,23 +17,24 @@ _AT_STRENGTH = re.compile(rf"(.*?)robustness/({'|'.join(KINDS)})/(\d[\d.e-]*)/(.
 
 def corruptions_of(setting: Robustness) -> list[Corruption]:
     kinds = setting if isinstance(setting, Mapping) else dict.fromkeys(KINDS, setting)
-    found = []
-    for kind, own in kinds.items():
+    corruptions = []
+    for kind, strengths in kinds.items():
         require_choice("A kind in evaluation.robustness", kind, KINDS)
-        strengths = KINDS[kind].strengths * own if isinstance(own, bool) else own
+        if isinstance(strengths, bool):
+            strengths = KINDS[kind].strengths if strengths else ()
         if not fits(strengths, Sequence[float]):
             raise PcsslError(
-                f"evaluation.robustness.{kind} must be True or a list of numbers, not {own!r}."
+                f"evaluation.robustness.{kind} must be True or a list of numbers, not {strengths!r}."
             )
-        found += [Corruption(kind, strength) for strength in sorted(set(strengths))]
-    return found
+        corruptions += [Corruption(kind, strength) for strength in sorted(set(strengths))]
+    return corruptions
 
 
 def robustness_metrics(scores: Mapping[Corruption, Mapping[str, float]]) -> dict[str, float]:
     """The mean over the kinds, each kind's over its strengths, and then every score."""
     by_kind, overall, single = defaultdict(list), defaultdict(list), {}
-    for corruption, own in scores.items():
-        for key, value in own.items():
+    for corruption, metrics in scores.items():
+        for key, value in metrics.items():
             by_kind[corruption.kind, key].append(value)
             single[f"robustness/{corruption.kind}/{corruption.strength:g}/{key}"] = value
     for (_, key), values in by_kind.items():
@@ -47,5 +48,5 @@ def robustness_metrics(scores: Mapping[Corruption, Mapping[str, float]]) -> dict
 
 def at_strength(key: str) -> tuple[str, float, str] | None:
     """For the key of a single corruption: its kind, its strength, and the key without it."""
-    found = _AT_STRENGTH.fullmatch(key)
-    return (found[2], float(found[3]), found[1] + found[4]) if found else None
+    match = _AT_STRENGTH.fullmatch(key)
+    return (match[2], float(match[3]), match[1] + match[4]) if match else None

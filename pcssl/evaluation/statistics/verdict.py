@@ -4,29 +4,70 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ..metrics.direction import ScoreKind
+from .repeats import format_score
+
 _LEVEL = 0.05
 # An interval wider than this many points either way cannot rule out a useful gain.
 _PRECISION = 5
+# The same for a score that is not a share, as a fraction of the control's score.
+_RELATIVE_PRECISION = 0.1
+# With fewer clouds, the signed-rank test cannot find a difference of any size.
+_MIN_CLOUDS = 6
 
 
 def verdict(pretrained: Sequence[float], control: Sequence[float], control_name: str) -> str:
-    """From each held-out cloud's share of right answers, by a sign test on those that differ.
+    """Compare each held-out cloud's share of right answers, by a sign test on those that differ.
 
     With one answer for each, that is McNemar's exact test.
     """
     from scipy.stats import binomtest
 
-    own, other = np.asarray(pretrained, float), np.asarray(control, float)
-    better, worse, count = int((own > other).sum()), int((own < other).sum()), len(own)
+    gains = np.subtract(pretrained, control, dtype=float)
+    better, worse, count = int((gains > 0).sum()), int((gains < 0).sum()), len(gains)
     scores = (
-        f"{100 * own.mean():.1f}% against {100 * other.mean():.1f}% {control_name}, on {count} "
-        f"held-out cloud{'s' * (count != 1)}"
+        f"{100 * np.mean(pretrained):.1f}% against {100 * np.mean(control):.1f}% {control_name}, "
+        f"{_on_clouds(count)}"
     )
     is_clear = better + worse and binomtest(better, better + worse).pvalue < _LEVEL
-    if is_clear and (better - worse) * (own - other).sum() > 0:
+    if is_clear and (better - worse) * gains.sum() > 0:
         return f"Pre-training {'helped' if better > worse else 'did harm'}: {scores}."
     # Agresti and Min's interval for paired shares, which holds where the two never differ.
     margin = 196 * (better + worse + 1 - (better - worse) ** 2 / (count + 2)) ** 0.5 / (count + 2)
     if margin < _PRECISION:
         return f"Pre-training made no clear difference: {scores}, give or take {margin:.1f} points."
     return f"There are too few labels to tell whether pre-training helped: {scores}."
+
+
+def verdict_on_values(
+    pretrained: Sequence[float],
+    control: Sequence[float],
+    control_name: str,
+    key: str,
+    kind: ScoreKind,
+) -> str:
+    """Compare each held-out cloud's value of the score `key`, such as its absolute error.
+
+    A difference is clear if Wilcoxon's signed-rank test finds it, and the means agree with it.
+    """
+    from scipy.stats import sem, t, wilcoxon
+
+    gains = np.subtract(pretrained, control, dtype=float) * (1 if kind.higher_is_better else -1)
+    mean, control_mean = float(np.mean(pretrained)), float(np.mean(control))
+    scores = (
+        f"{key} {format_score(mean)} against {format_score(control_mean)} {control_name}, "
+        f"{_on_clouds(len(gains))}"
+    )
+    outcome, side = ("helped", "greater") if gains.sum() > 0 else ("did harm", "less")
+    if gains.sum() and wilcoxon(gains, alternative=side).pvalue < _LEVEL / 2:
+        return f"Pre-training {outcome}: {scores}."
+    if len(gains) >= _MIN_CLOUDS:
+        margin = float(t.ppf(1 - _LEVEL / 2, len(gains) - 1) * sem(gains))
+        if margin <= _RELATIVE_PRECISION * abs(control_mean):
+            spread = format_score(margin, control_mean)
+            return f"Pre-training made no clear difference: {scores}, give or take {spread}."
+    return f"There are too few labels to tell whether pre-training helped: {scores}."
+
+
+def _on_clouds(count: int) -> str:
+    return f"on {count} held-out {'cloud' if count == 1 else 'clouds'}"

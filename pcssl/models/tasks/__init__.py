@@ -2,11 +2,12 @@
 
 from .autoencoding import PatchFilling
 from .base import Task, load_task
+from .classification import Classification, PartSegmentation
 from .detection import Detection
 from .masking import MaskingTask
 from .scenes import SceneTask
 from .segmentation import Labelling, PointGroup, SemanticSegmentation
-from .supervised import Classification, PartSegmentation, SupervisedTask
+from .supervised import SupervisedTask
 
 __all__ = [
     "Classification",

@@ -9,9 +9,9 @@ import torch
 from mmengine.model import BaseModel
 from torch import Tensor
 
-from pcssl.checkpoint import Checkpoint, building_from, damaged, load_strictly
+from pcssl.checkpoint import Checkpoint, building_from, load_strictly
 from pcssl.datasets import PointDataset
-from pcssl.datasets.transforms import Augmentation, Preprocessing, TransformConfigs
+from pcssl.datasets.transforms import Augmentation, TransformConfigs
 from pcssl.datasets.transforms.frames import check_up_axis, from_z_up
 from pcssl.errors import PcsslError
 from pcssl.models.backbones import build_backbone
@@ -38,6 +38,18 @@ class Task(BaseModel):
     uses_labels: ClassVar[bool] = False
     # Registered report panels, for what `illustrate` cannot show.
     panels: ClassVar[tuple[str, ...]] = ()
+    # The panels that show the encoder's features, if this task's stage is the run's output.
+    feature_panels: ClassVar[tuple[str, ...]] = (
+        "class_scores",
+        "point_features",
+        "feature_map",
+        "clouds_and_pictures",
+        "nearest_neighbors",
+    )
+    # The registered inferencer through which `pcssl predict` runs the task.
+    inferencer: ClassVar[str | None] = None
+    # The ONNX outputs that `export_outputs` gives, in order, each with a few words about it.
+    exports: ClassVar[Mapping[str, str]] = {}
     # For several optimisers: each one's name, and its parts of the task. In every step they take
     # turns, each with a call of `loss` of its own.
     optimizers: ClassVar[Mapping[str, tuple[str, ...]]] = {}
@@ -88,10 +100,10 @@ class Task(BaseModel):
 
     def sources(self, dataset: PointDataset) -> dict[str, str]:
         """Digests of what the task reads besides its clouds. Resuming refuses a change in any."""
-        frozen = {path: each for path, each in self.named_modules() if isinstance(each, Frozen)}
-        pictures = {name: each for name, each in vars(self).items() if isinstance(each, Pictures)}
-        return {path: each.fingerprint for path, each in frozen.items()} | {
-            name: each.fingerprint(dataset.ids) for name, each in pictures.items()
+        frozen = {path: part for path, part in self.named_modules() if isinstance(part, Frozen)}
+        pictures = {name: part for name, part in vars(self).items() if isinstance(part, Pictures)}
+        return {path: part.fingerprint for path, part in frozen.items()} | {
+            name: part.fingerprint(dataset.ids) for name, part in pictures.items()
         }
 
     def prepare(self, dataset: PointDataset) -> None:
@@ -105,6 +117,17 @@ class Task(BaseModel):
         """For the report: the trained model at work on a few clouds, in the backbone's frame."""
         return None
 
+    def export_outputs(self, output: BackboneOutput) -> tuple[Tensor, ...]:
+        """The tensors that `exports` names, each `[B, ...]`, from the backbone's output."""
+        return ()
+
+    def check_checkpoint(self, checkpoint: Checkpoint, source: str | Path) -> None:
+        """Refuse a checkpoint whose other entries do not fit the task that was built from it."""
+
+    def class_names(self, checkpoint: Checkpoint) -> list[str]:
+        """The names of the classes that the stored task predicts."""
+        return checkpoint.classes
+
     def after_step(self) -> None:
         """Runs after each step, for momentum updates and queues.
 
@@ -116,15 +139,15 @@ class Task(BaseModel):
         self, batch: PointBatch, generator: BatchGenerator, mode: str = "loss"
     ) -> dict[str, Tensor]:
         """The task's losses, and the mean of each that the backbone gave on the way."""
-        given: defaultdict[str, list[Tensor]] = defaultdict(list)
+        of_backbone: defaultdict[str, list[Tensor]] = defaultdict(list)
 
         def collect(backbone: Any, inputs: Any, output: BackboneOutput) -> None:
             for name, value in output.losses.items():
-                given[name].append(value)
+                of_backbone[name].append(value)
 
         with self.backbone.register_forward_hook(collect):
             losses = self.loss(batch, generator)
-        return losses | {name: torch.stack(values).mean() for name, values in given.items()}
+        return losses | {name: torch.stack(values).mean() for name, values in of_backbone.items()}
 
     def init_weights(self) -> None:
         """Parts are ready once built. MMEngine's pass would re-randomise pretrained timm models."""
@@ -141,19 +164,7 @@ def load_task(checkpoint: Checkpoint, source: str | Path, kind: type[T]) -> T:
         )
     with building_from(source), torch_seed(checkpoint.init_seed):
         task = MODELS.build({**checkpoint.model, "up_axis": checkpoint.up_axis})
-        is_for_scenes = Preprocessing(checkpoint.preprocessing).window is not None
     load_strictly(task, checkpoint.state_dict, str(source))
     checkpoint.check_channels(task.backbone.channels, source)
-    if task.uses_labels and (checkpoint.classes or is_for_scenes):  # an imported one may name none
-        _check_classes(checkpoint, source, is_for_scenes)
+    task.check_checkpoint(checkpoint, source)
     return task.eval()
-
-
-def _check_classes(checkpoint: Checkpoint, source: str | Path, is_for_scenes: bool) -> None:
-    """Predictions are named by `classes`, and those of points are written as `origin.codes`."""
-    model, named = checkpoint.model, len(checkpoint.classes)
-    predicted = model.get("num_classes") or len(model.get("sizes", ()))  # a detector's
-    if predicted and named != predicted:
-        raise damaged(source, f"it names {named} classes, and its model predicts {predicted}")
-    if is_for_scenes and "num_classes" in model and "codes" not in checkpoint.origin:
-        raise damaged(source, "it lacks origin.codes")

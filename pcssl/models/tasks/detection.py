@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ import torch
 from torch import Tensor
 
 from pcssl import ops
+from pcssl.checkpoint import Checkpoint
 from pcssl.datasets import BoxDataset, PointDataset
 from pcssl.datasets.boxes.base import require_boxes
 from pcssl.datasets.transforms import RandomResample, RandomRotate, SceneWindow
@@ -25,9 +27,9 @@ from pcssl.runtime.randomness import BatchGenerator
 from pcssl.structures import Boxes, PointBatch, PointCloud
 
 from .scenes import mean_of
-from .supervised import SupervisedTask
+from .supervised import SupervisedTask, require_class_count
 
-_MOST_DEGREES_IF_ALIGNED = 5.0
+_MAX_DEGREES_IF_ALIGNED = 5.0
 
 
 @MODELS.register_module()
@@ -35,12 +37,14 @@ class Detection(SupervisedTask):
     """Any backbone under a `BoxHead`.
 
     Args:
+        head: The config of a `BoxHead`.
         sizes: Each class's mean size. By default it follows from the data, as `aligned` does.
         aligned: All boxes have a yaw of 0. Turning loosens them, so it is limited to 5 degrees.
         points: Draw so many of a window's points. Backbones on voxels need no such draw.
     """
 
     panels = ("detected_boxes", "class_scores")
+    inferencer = "DetectionInferencer"
     head: BoxHead
 
     def __init__(
@@ -60,11 +64,11 @@ class Detection(SupervisedTask):
         require_positive(points=1 if points is None else points)
         if not sizes or any(len(size) != 3 or min(size) <= 0 for size in sizes):
             raise PcsslError("model.sizes needs a length, width and height above 0 for each class.")
-        self.points, self.aligned = points, aligned
+        self.points, self.aligned, self.num_classes = points, aligned, len(sizes)
         self.head = self.build_head(head, BoxHead, sizes=sizes, aligned=aligned)
-        for each in self.augmentations if aligned else ():
-            if isinstance(each, RandomRotate):
-                each.degrees = min(each.degrees, _MOST_DEGREES_IF_ALIGNED)
+        for augmentation in self.augmentations:
+            if aligned and isinstance(augmentation, RandomRotate):
+                augmentation.degrees = min(augmentation.degrees, _MAX_DEGREES_IF_ALIGNED)
 
     @classmethod
     def complete_config(cls, config: Mapping[str, Any], dataset: PointDataset) -> dict[str, Any]:
@@ -83,25 +87,33 @@ class Detection(SupervisedTask):
         scenes.require_points_in_boxes()
         scenes.require_voxel_size(getattr(self.backbone, "voxel_size", scenes.window.voxel_size))
 
+    def check_checkpoint(self, checkpoint: Checkpoint, source: str | Path) -> None:
+        require_class_count(checkpoint, source, self.num_classes)
+
     def prepare(self, dataset: PointDataset) -> None:
         assert isinstance(dataset, BoxDataset)
         dataset.collect_objects()
 
-    def _answers(self, view: PointBatch, generator: BatchGenerator) -> tuple[Sequence[Any], Tensor]:
-        """The head's for each scene, and the backbone's pooled vectors."""
+    def _head_outputs(
+        self, view: PointBatch, generator: BatchGenerator
+    ) -> tuple[Sequence[Any], Tensor]:
+        """The head's raw predictions for each scene, and the backbone's pooled vectors."""
         view = view.without_labels()
         if self.points is not None:  # which also shuffles them, as a ball holds its first points
             view = RandomResample(self.points)(view, generator)
         output = self.backbone(from_z_up(view, self.up_axis))
-        levels = [e._replace(coords=vectors_to_z_up(e.coords, self.up_axis)) for e in output.levels]
+        levels = [
+            level._replace(coords=vectors_to_z_up(level.coords, self.up_axis))
+            for level in output.levels
+        ]
         return self.head(view, replace(output, levels=levels)), output.pooled
 
     def loss(self, batch: PointBatch, generator: BatchGenerator) -> dict[str, Tensor]:
         view = self.augment_upright(batch, generator)
-        answers, pooled = self._answers(view, generator)
-        truths = [each.hulls() if self.aligned else each for each in view.boxes]
-        scenes = [self.head.losses(*pair) for pair in zip(answers, truths, strict=True)]
-        losses = {name: mean_of(each[name] for each in scenes) for name in scenes[0]}
+        predictions, pooled = self._head_outputs(view, generator)
+        gt_boxes = [boxes.hulls() if self.aligned else boxes for boxes in view.boxes]
+        scenes = [self.head.losses(*pair) for pair in zip(predictions, gt_boxes, strict=True)]
+        losses = {name: mean_of(scene[name] for scene in scenes) for name in scenes[0]}
         if not (self.backbone.pools_levels or isinstance(self.backbone, VoxelBackbone)):
             # DDP waits for a gradient of every weight, and the head may leave the last ones idle.
             losses["label_loss"] = losses["label_loss"] + 0 * pooled.float().mean()
@@ -113,31 +125,31 @@ class Detection(SupervisedTask):
         Args:
             every_class: Give each box once for every class that it may have, as scoring does.
         """
-        found = []
+        candidates = []
         for tile, rows in over_tiles(
             self._candidates, scene, window, next(self.parameters()).device
         ):
-            own = rows[_belongs(rows[:, :7], tile)].double()
-            own[:, :3] += torch.from_numpy(tile.origin)
-            found.append(own)
-        values, scores, chances = torch.cat(found).tensor_split([7, 8], dim=1)
+            inside = rows[_belongs(rows[:, :7], tile)].double()
+            inside[:, :3] += torch.from_numpy(tile.origin)
+            candidates.append(inside)
+        values, scores, class_scores = torch.cat(candidates).tensor_split([7, 8], dim=1)
         values[:, 6] = (values[:, 6] + math.pi) % (2 * math.pi) - math.pi
-        kept = self.head.suppress(Boxes(values, chances.argmax(dim=1), scores[:, 0]))
-        values, chances = values[kept], chances[kept]
+        kept = self.head.suppress(Boxes(values, class_scores.argmax(dim=1), scores[:, 0]))
+        values, class_scores = values[kept], class_scores[kept]
         if every_class:
-            rows, labels = chances.nonzero().T
-            boxes = Boxes(values[rows], labels, chances[rows, labels])
+            rows, labels = class_scores.nonzero().T
+            boxes = Boxes(values[rows], labels, class_scores[rows, labels])
         else:
-            boxes = Boxes(values, chances.argmax(dim=1), chances.amax(dim=1))
+            boxes = Boxes(values, class_scores.argmax(dim=1), class_scores.amax(dim=1))
         assert boxes.scores is not None
         return boxes[boxes.scores.argsort(descending=True, stable=True)]
 
     def _candidates(self, tile: PointBatch) -> Tensor:
-        """A row for each box that stays: its values, its score and its chances."""
-        (answers,), _ = self._answers(tile, BatchGenerator(0, [0]))
-        boxes, chances = self.head.decode(answers)
+        """A row for each box that stays: its values, its score and its class_scores."""
+        (predictions,), _ = self._head_outputs(tile, BatchGenerator(0, [0]))
+        boxes, class_scores = self.head.decode(predictions)
         assert boxes.scores is not None
-        rows = torch.cat([boxes.values, boxes.scores[:, None], chances], dim=1)
+        rows = torch.cat([boxes.values, boxes.scores[:, None], class_scores], dim=1)
         if not rows.isfinite().all():
             raise PcsslError("The model's output is not finite. Check the scene's channels.")
         kept = (boxes.scores > self.head.least_score).nonzero()[:, 0]
@@ -147,14 +159,16 @@ class Detection(SupervisedTask):
 
 
 def _belongs(boxes: Tensor, tile: Tile) -> Tensor:
-    """`[K]`: whether a centre lies by the points that the tile answers for, and not in its margin.
+    """`[K]`: whether each box's centre lies in the tile's core, and not in its margin.
 
     The slack keeps an object on the border in both tiles, rather than in neither.
     """
-    own = np.unique(tile.places)
-    if len(own) == len(tile.cloud) or not len(boxes):
+    core = np.unique(tile.places)
+    if len(core) == len(tile.cloud) or not len(boxes):
         return torch.ones(len(boxes), dtype=torch.bool)
     plan = torch.tensor([1.0, 1.0, 0.0])
     centers, points = boxes[:, :3] * plan, torch.from_numpy(tile.cloud.points).float() * plan
-    to_own, to_any = (ops.knn(centers[None], e[None], 1)[0][0, :, 0] for e in (points[own], points))
-    return to_own <= to_any + boxes[:, 3:5].norm(dim=1) / 4
+    to_core, to_any = (
+        ops.knn(centers[None], part[None], 1)[0][0, :, 0] for part in (points[core], points)
+    )
+    return to_core <= to_any + boxes[:, 3:5].norm(dim=1) / 4

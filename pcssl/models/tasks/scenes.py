@@ -77,7 +77,7 @@ def matches(
     `among` nearest that lay within `radius` before augmentation.
     """
     scenes = [
-        zip(*(each.split(view.batch.sizes) for each in parts), strict=True)
+        zip(*(values.split(view.batch.sizes) for values in parts), strict=True)
         for view in (first, second)
         for parts in [(view.batch.channels[ORIGIN], view.point_map)]
     ]
@@ -89,12 +89,10 @@ def matches(
         is_first = sorted_voxels.diff(prepend=voxels.new_full((1,), -1)) > 0
         # Not all can be matched, since the views only overlap.
         asked = order[places[is_first].sort().values[: 8 * most]]
-        distances, nearest = (
-            each[0] for each in ops.knn(origins[asked][None], others[None], among)
-        )
-        found = (distances <= radius).sum(dim=1)
-        choice = (send(rng.random(len(asked)), found.device) * found).long()
-        rows = found.nonzero()[:most, 0]
+        (distances,), (nearest,) = ops.knn(origins[asked][None], others[None], among)
+        in_reach = (distances <= radius).sum(dim=1)
+        choice = (send(rng.random(len(asked)), in_reach.device) * in_reach).long()
+        rows = in_reach.nonzero()[:most, 0]
         partners = other_voxels[nearest[rows, choice[rows]]]
         yield (
             first.features.index_select(0, voxels[asked[rows]]),

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from pcssl import ops
+from pcssl.checkpoint import Checkpoint, damaged
 from pcssl.datasets import PointDataset
 from pcssl.datasets.scenes.base import require_scenes
 from pcssl.datasets.transforms import SceneWindow
@@ -22,11 +24,11 @@ from pcssl.runtime.randomness import BatchGenerator
 from pcssl.structures import BackboneOutput, PointBatch, PointCloud
 
 from .scenes import SceneTask, mean_of
-from .supervised import SupervisedTask, with_data
+from .supervised import SupervisedTask, require_class_count, with_data
 
 
 class Labelling(NamedTuple):
-    """Of a whole scene."""
+    """The predictions for every point of a scene."""
 
     classes: np.ndarray  # [points]
     instances: np.ndarray | None = None  # [points], from 0; -1 is none
@@ -35,20 +37,24 @@ class Labelling(NamedTuple):
 
 @MODELS.register_module()
 class SemanticSegmentation(SupervisedTask, SceneTask):
-    """One class for each point of a scene. `num_classes` follows from the data.
+    """One class for each point of a scene.
 
     Args:
+        head: The config of a `PointHead`.
+        num_classes: The number of classes. It follows from the data.
         turns: In scoring and labelling, the probabilities are summed over so many turns about z.
     """
 
     panels = ("labelled_scenes", "class_scores")
+    feature_panels = ("point_features",)
+    inferencer = "SegmentationInferencer"
 
     def __init__(
         self, head: Mapping[str, Any], num_classes: int, turns: int = 1, **inherited: Any
     ) -> None:
         super().__init__(**inherited)
         require_positive(turns=turns)
-        self.turns = turns
+        self.num_classes, self.turns = num_classes, turns
         config = {"loss": {"type": "SegmentationLoss"}, **head}
         self.head = self.build_head(config, PointHead, out_width=num_classes)
 
@@ -62,7 +68,13 @@ class SemanticSegmentation(SupervisedTask, SceneTask):
             )
         return with_data(config, "num_classes", count, f"{count} classes")
 
+    def check_checkpoint(self, checkpoint: Checkpoint, source: str | Path) -> None:
+        require_class_count(checkpoint, source, self.num_classes)
+        if "codes" not in checkpoint.origin:  # the numbers that `predict` writes for the classes
+            raise damaged(source, "it lacks origin.codes")
+
     def logits(self, view: PointBatch) -> Tensor:
+        """`[points, classes]`."""
         return self._logits(self.backbone(view))
 
     def _logits(self, output: BackboneOutput) -> Tensor:
@@ -85,8 +97,8 @@ class SemanticSegmentation(SupervisedTask, SceneTask):
 
         def best(view: PointBatch) -> Tensor:
             views = (turned(view, 2 * math.pi * n / self.turns) for n in range(self.turns))
-            chances = torch.stack([self.logits(each).softmax(dim=1) for each in views]).sum(dim=0)
-            return _finite(chances).argmax(dim=1).short()
+            scores = torch.stack([self.logits(turn).softmax(dim=1) for turn in views]).sum(dim=0)
+            return _finite(scores).argmax(dim=1).short()
 
         return Labelling(at_points(best, scene, window, next(self.parameters()).device))
 
@@ -105,9 +117,9 @@ class PointGroup(SemanticSegmentation):
 
     Args:
         stuff: The classes that have no instances. This follows from the data.
-        unit: Of the votes and their loss, in voxels.
+        unit: The length, in voxels, in which the votes and their loss are measured.
         radius: Votes of one class that are this many voxels apart still touch.
-        least_points: Smaller instances are dropped.
+        least_points: Instances of at most this many points are dropped.
     """
 
     def __init__(
@@ -143,9 +155,9 @@ class PointGroup(SemanticSegmentation):
         losses = super().losses(view, output)
         assert view.instances is not None and view.point_labels is not None
         is_stuff = torch.isin(view.point_labels, view.point_labels.new_tensor([-1, *self.stuff]))
-        given = view.coords, self._centers(output), view.instances.masked_fill(is_stuff, -1)
+        packed = view.coords, self._centers(output), view.instances.masked_fill(is_stuff, -1)
         lengths, directions = zip(
-            *map(self._vote_losses, *(each.split(view.sizes) for each in given)), strict=True
+            *map(self._vote_losses, *(values.split(view.sizes) for values in packed)), strict=True
         )
         return losses | {"vote_loss": mean_of(lengths), "direction_loss": mean_of(directions)}
 
@@ -159,17 +171,17 @@ class PointGroup(SemanticSegmentation):
         return (shifts - wanted).abs().sum() / count, (1 - cosines).sum() / count
 
     def label(self, scene: PointCloud, window: SceneWindow) -> Labelling:
-        def answers(view: PointBatch) -> Tensor:
+        def predictions(view: PointBatch) -> Tensor:
             output = self.backbone(view)
-            surest, best = _finite(self._logits(output)).softmax(dim=1).max(dim=1, keepdim=True)
-            return torch.cat([best.float(), surest, self._centers(output)], dim=1)
+            top_score, best = _finite(self._logits(output)).softmax(dim=1).max(dim=1, keepdim=True)
+            return torch.cat([best.float(), top_score, self._centers(output)], dim=1)
 
-        classes, sureness = np.empty(len(scene), np.int16), np.empty(len(scene), np.float32)
+        classes, confidence = np.empty(len(scene), np.int16), np.empty(len(scene), np.float32)
         votes = np.empty((len(scene), 3))
-        for tile, output in over_tiles(answers, scene, window, next(self.parameters()).device):
-            own = output.numpy()[tile.places]
-            classes[tile.rows], sureness[tile.rows] = own[:, 0], own[:, 1]
-            votes[tile.rows] = own[:, 2:] + tile.origin
+        for tile, output in over_tiles(predictions, scene, window, next(self.parameters()).device):
+            values = output.numpy()[tile.places]
+            classes[tile.rows], confidence[tile.rows] = values[:, 0], values[:, 1]
+            votes[tile.rows] = values[:, 2:] + tile.origin
         instances, count = np.full(len(scene), -1, np.int32), 0
         for label in np.setdiff1d(classes, self.stuff):
             rows = np.flatnonzero(classes == label)
@@ -177,5 +189,5 @@ class PointGroup(SemanticSegmentation):
             is_kept = np.bincount(groups) > self.least_points
             instances[rows] = np.where(is_kept, count + is_kept.cumsum() - 1, -1)[groups]
             count += int(is_kept.sum())
-        totals, sizes = (np.bincount(instances + 1, each)[1:] for each in (sureness, None))
+        totals, sizes = np.bincount(instances + 1, confidence)[1:], np.bincount(instances + 1)[1:]
         return Labelling(classes, instances, totals / sizes)
