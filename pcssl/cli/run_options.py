@@ -35,8 +35,8 @@ class KeyValueAction(argparse.Action):
             ((key, value),) = getattr(parsed, self.dest).items()
             if overrides.get(key, value) != value:
                 parser.error(
-                    f"{option_string} sets {key} to {overrides[key]!r} and then to {value!r}. Leave "
-                    "one out."
+                    f"{option_string} sets {key} to {overrides[key]!r} and then to {value!r}. "
+                    "Leave one out."
                 )
             overrides[key] = value
         setattr(namespace, self.dest, overrides)

@@ -37,10 +37,10 @@ class Boxes:
 
     @classmethod
     def join(cls, parts: Sequence["Boxes"]) -> "Boxes":
-        scores = [each.scores for each in parts if each.scores is not None]
+        scores = [part.scores for part in parts if part.scores is not None]
         return cls(
-            torch.cat([each.values for each in parts]),
-            torch.cat([each.labels for each in parts]),
+            torch.cat([part.values for part in parts]),
+            torch.cat([part.labels for part in parts]),
             torch.cat(scores) if len(scores) == len(parts) else None,
         )
 

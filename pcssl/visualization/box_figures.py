@@ -39,17 +39,17 @@ def draw_boxes(
         ahead = np.stack([corners[:, 1::2].mean(axis=1), corners[:, 5::2].mean(axis=1)], axis=1)
         lines = [*corners[:, _EDGES].reshape(-1, 2, 2), *ahead]
         axes.add_collection(LineCollection(lines, colors=color, linewidths=0.8))
-        for own, caption in zip(corners[:_MOST_NAMED], captions, strict=False):
-            y, side = (own[:, 1].min(), "top") if number else (own[:, 1].max(), "bottom")
+        for box, caption in zip(corners[:_MOST_NAMED], captions, strict=False):
+            y, side = (box[:, 1].min(), "top") if number else (box[:, 1].max(), "bottom")
             style = {"color": color, "fontsize": 7, "ha": "center", "va": side, "clip_on": True}
-            axes.text(own[:, 0].mean(), y, encoded(caption).decode(), **style)
+            axes.text(box[:, 0].mean(), y, encoded(caption).decode(), **style)
     axes.autoscale()
     axes.set_aspect("equal", adjustable="datalim")
     axes.set(xticks=[], yticks=[])
 
 
 def scene_figure(count: int) -> Figure:
-    """With a row for each scene, for `draw_scene`."""
+    """An empty figure with one row for each scene, which `draw_scene` fills."""
     figure = Figure(figsize=(10.4, 4.6 * count + 0.3), layout="constrained")
     figure.subplots(count, 2, squeeze=False)
     return figure
@@ -62,7 +62,7 @@ def draw_scene(
     points: np.ndarray,
     groups: Sequence[tuple[Boxes, str, Sequence[str]]],
 ) -> None:
-    """From above and at a slant. Of a large scan, only the part around the first box."""
+    """Draw a scene from above and at a slant. A large one is cut to the area of its first box."""
     every = Boxes.join([boxes for boxes, _, _ in groups])
     low, high = usual_bounds(points)
     center, reach = (low + high) / 2, float((high - low)[:2].max()) * 0.6

@@ -30,7 +30,7 @@ def detected_boxes(run: RunView, stage: StageView) -> Panel:
         draw_scene(figure, row, dataset.ids[index], scene.points, groups)
     caption = (
         "Scenes drawn at random, from above and at a slant. True boxes are green. Orange ones are "
-        f"predicted: all from a score of {_MIN_SCORE}, and at least as many as there are true ones. A "
-        "line on top points ahead."
+        f"predicted: all from a score of {_MIN_SCORE}, and at least as many as there are true "
+        "ones. A line on top points ahead."
     )
     return Panel("Boxes", caption, figure)

@@ -38,7 +38,7 @@ class Change(NamedTuple):
         reach = np.quantile(abs(clouds[0][:, 1] - middle), min(0.1, _IN_SLICE / len(before)))
         slices = [points[abs(points[:, 1] - middle) <= reach][:, ::2] for points in clouds]
         titles = [f"{encoded(name).decode()[-30:]}\n{len(before):,} points"]
-        titles.append(f"after\n{len(after):,} points" + f", by {field}" * bool(field))
+        titles.append(f"after\n{len(after):,} points" + (f", by {field}" if field else ""))
         return cls(titles, pictures, slices)
 
 

@@ -58,7 +58,7 @@ def test_sampled_ap_of_a_worked_case():
     assert kitti_ap([scene], 0.7) == pytest.approx(100 * (20 + 10 * 60 / 80) / 40)
     excused = scene._replace(counted=ious.any(axis=1))
     assert kitti_ap([excused], 0.7) == pytest.approx(75)
-    assert once_ap([scene._replace(wanted=np.arange(80) < 40)], 0.7) == 100
+    assert once_ap([scene._replace(valid_gt=np.arange(80) < 40)], 0.7) == 100
     assert kitti_ap([scene], 1.0) == 0
 
 

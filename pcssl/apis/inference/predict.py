@@ -91,8 +91,9 @@ def _inferencer_config(
     options = {key: value for key, value in options.items() if value is not None}
     known = settings_of(INFERENCERS.resolve({"type": name})).keys() - settings_of(Inferencer).keys()
     if unknown := sorted(options.keys() - known):
+        offered = f"only the options {', '.join(sorted(known))}" if known else "no options"
         raise PcsslError(
-            f"{source} holds a {task_name}, whose options are: {', '.join(sorted(known)) or 'none'}. "
+            f"{source} holds a {task_name}, which takes {offered}. "
             f"Leave out --{unknown[0].replace('_', '-')}."
         )
     return {"type": name, **options}

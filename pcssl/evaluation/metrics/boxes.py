@@ -24,7 +24,7 @@ class MatchTable(NamedTuple):
 
 
 class BestMatches(NamedTuple):
-    """All that the indoor scores need of a `MatchTable`, which in a large scan would be gigabytes."""
+    """What the indoor scores need of a `MatchTable`, which in a large scan would be gigabytes."""
 
     scores: np.ndarray  # [predicted]
     ious: np.ndarray  # [predicted], with the true box that it overlaps most
@@ -91,7 +91,7 @@ def _envelope(precision: np.ndarray) -> np.ndarray:
 
 
 def _matched_scores(scene: MatchTable, threshold: float) -> np.ndarray:
-    """The scores of the true positives, when each true box in turn takes its highest-scoring free match."""
+    """The true positives' scores. Each true box in turn takes its highest-scoring free match."""
     free, scores = np.ones(len(scene.scores), bool), []
     for ious, is_valid in zip(scene.ious.T, scene.valid_gt, strict=True):
         if len(rivals := np.flatnonzero(free & (ious > threshold))):

@@ -25,9 +25,16 @@ PERCENT = ScoreKind(higher_is_better=True, unit="%")
 
 
 def kind_of(key: str, kinds: Mapping[str, ScoreKind]) -> ScoreKind:
-    """For a key such as `scratch/MAE` or `IoU/wall`. A score that `kinds` lacks is `PERCENT`."""
-    names = (part.removeprefix("untrained_") for part in reversed(key.split("/")))
-    return next((kinds[name] for name in names if name in kinds), PERCENT)
+    """The kind of a key such as `scratch/MAE` or `IoU/wall`.
+
+    A score that `kinds` lacks is `PERCENT`, unless it has the name of a common error.
+    """
+    names = [part.removeprefix("untrained_") for part in reversed(key.split("/"))]
+    if declared := [kinds[name] for name in names if name in kinds]:
+        return declared[0]
+    # After a score's name comes a class, and that may be called anything, such as "loss".
+    is_error = usual_direction(names[0]) is False and not any(map(usual_direction, names[1:]))
+    return ScoreKind(higher_is_better=False) if is_error else PERCENT
 
 
 def usual_direction(key: str) -> bool | None:

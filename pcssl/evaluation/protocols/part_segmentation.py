@@ -62,6 +62,7 @@ class PartSegmentationProtocol(SupervisedProtocol):
     """Instance and class mIoU over the preprocessed points, as on ShapeNetPart.
 
     Args:
+        preprocessing: The model's preprocessing. The run supplies it.
         train: The data for the `HeightBaseline`, which is reported as `baseline/…`.
     """
 

@@ -87,6 +87,7 @@ class SegmentationProtocol(SupervisedProtocol):
     Points of a class that the model does not know count as wrong.
 
     Args:
+        preprocessing: The model's preprocessing. The run supplies it.
         train: The data for the `SizeBaseline`, which is reported as `baseline/…`.
         pool_folds: Score the counts of all folds together, as S3DIS's six-fold protocol does.
     """

@@ -145,7 +145,7 @@ class SupervisedProtocol(Protocol):
 
 
 def predict_clouds(task: SupervisedTask, dataset: PointDataset) -> Tensor:
-    """`task.predict` for every cloud, `[len(dataset), ...]` on the CPU. The ranks share the work."""
+    """`task.predict` for every cloud, `[len(dataset), ...]` on the CPU. Ranks share the work."""
     return gather_outputs(
         task.predict(from_z_up(batch.without_labels().to(default_device()), task.up_axis))
         for batch in ordered_batches(dataset, "scoring")

@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from statistics import fmean, stdev
 from typing import NamedTuple
 
-from ..metrics.direction import ScoreKind, kind_of
+from ..metrics.direction import ScoreKind, kind_of, usual_direction
 from .robustness import at_strength
 
 # The stage of this name is the control: the output stage's model, without pre-trained weights.
@@ -77,8 +77,8 @@ def score_keys(metrics: Collection[str]) -> list[str]:
     return [key for key in metrics if not (is_statistic(key) or at_strength(key))]
 
 
-def format_score(value: float, score: float | None = None, sign: str = "") -> str:
-    """A score with three significant digits and at least one decimal: 91.2, 0.0123.
+def format_score(value: float, score: float | None = None, sign: str = "", digits: int = 3) -> str:
+    """A score with `digits` significant digits and at least one decimal: 91.2, 0.0123.
 
     Args:
         score: If `value` is a deviation or a gain: the score that it belongs to. It then has the
@@ -86,8 +86,8 @@ def format_score(value: float, score: float | None = None, sign: str = "") -> st
         sign: `+` to show the sign of positive values too.
     """
     if score is None:
-        return f"{value:{sign}.{_decimals(value, 3)}f}"
-    decimals = _decimals(score, 3)
+        return f"{value:{sign}.{_decimals(value, digits)}f}"
+    decimals = _decimals(score, digits)
     if round(value, decimals) == 0 and abs(value) > 1e-6 * abs(score):  # not rounding noise
         decimals = _decimals(value, 1)
     return f"{value:{sign}.{decimals}f}"
@@ -99,9 +99,16 @@ def _decimals(value: float, digits: int) -> int:
     return max(1, digits - 1 - math.floor(math.log10(abs(value))))
 
 
+def _digits(key: str) -> int:
+    """Two for accuracy and its like, so that 8.3 percent has as many decimals as 91.2."""
+    return 2 if any(map(usual_direction, key.split("/"))) else 3
+
+
 def mean_and_deviation(metrics: Mapping[str, float], key: str) -> str:
-    mean, deviation = metrics[key], metrics.get(f"{key}/std")
-    return format_score(mean) + ("" if deviation is None else f" ± {format_score(deviation, mean)}")
+    text = format_score(metrics[key], digits=_digits(key))
+    if f"{key}/std" in metrics:
+        text += f" ± {format_score(metrics[f'{key}/std'], metrics[key], digits=_digits(key))}"
+    return text
 
 
 class ScoreRow(NamedTuple):
@@ -124,10 +131,10 @@ def score_rows(
         if control is not None:
             gain = gain_over(metrics[control], metrics[key], kind_of(key, kinds or {}))
             larger = max(abs(metrics[key]), abs(metrics[control]))
-            text = format_score(gain, larger, "+")
+            text = format_score(gain, larger, "+", _digits(key))
             if f"{key}/gain" in metrics:
                 low, high = (
-                    format_score(metrics[f"{key}/gain/{end}"], larger, "+")
+                    format_score(metrics[f"{key}/gain/{end}"], larger, "+", _digits(key))
                     for end in ("low", "high")
                 )
                 text += f"; {_CONFIDENCE:.0%} interval {low} to {high}"

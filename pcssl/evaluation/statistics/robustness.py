@@ -24,7 +24,8 @@ def corruptions_of(setting: Robustness) -> list[Corruption]:
             strengths = KINDS[kind].strengths if strengths else ()
         if not fits(strengths, Sequence[float]):
             raise PcsslError(
-                f"evaluation.robustness.{kind} must be True or a list of numbers, not {strengths!r}."
+                f"evaluation.robustness.{kind} must be True or a list of numbers, "
+                f"not {strengths!r}."
             )
         corruptions += [Corruption(kind, strength) for strength in sorted(set(strengths))]
     return corruptions
