@@ -155,6 +155,9 @@ class PointDataset(Dataset[Sample]):
     def require_channels(self, channels: Mapping[str, int]) -> None:
         """Refuse, if that can be known beforehand, clouds that lack a backbone's channels."""
 
+    def require_voxel_size(self, size: float) -> None:
+        """Refuse, if that can be known beforehand, a voxel size that does not suit the clouds."""
+
     def records(self) -> dict[str, str]:
         """Texts by file name, which a run keeps to show what data it had."""
         return {}

@@ -207,7 +207,7 @@ def test_each_object_is_found_once_across_tiles_on_a_map():
         )
         return Candidates(boxes, torch.eye(8)[boxes.labels])
 
-    task._answers, task.head.decode = lambda tile, _: ([tile], None), knowing
+    task._head_outputs, task.head.decode = lambda tile, _: ([tile], None), knowing
     found = task.detect(
         PointCloud(scene.points + ON_MAP, scene.fields), SceneWindow(0.02, side=150)
     )

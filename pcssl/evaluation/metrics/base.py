@@ -80,7 +80,7 @@ class Evaluator:
         self, results: Sequence[Mapping[int, Any]], classes: Sequence[str]
     ) -> dict[str, float]:
         """The scores, from what `process` returned on all ranks."""
-        scores = {}
+        scores: dict[str, float] = {}
         for position in results[0]:
             metric = self.metrics[position]
             metric.classes = classes

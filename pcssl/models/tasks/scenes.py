@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from pcssl import ops
-from pcssl.datasets import PointDataset, SceneDataset
+from pcssl.datasets import PointDataset
 from pcssl.errors import PcsslError
 from pcssl.models.backbones import VoxelBackbone
 from pcssl.runtime.devices import send
@@ -41,8 +41,7 @@ class SceneTask(Task):
         self.merging, self.together = merging, 2 if merging else 1
 
     def check_data(self, dataset: PointDataset) -> None:
-        if isinstance(dataset, SceneDataset):
-            dataset.require_voxel_size(self.backbone.voxel_size)
+        dataset.require_voxel_size(self.backbone.voxel_size)
 
     def merged(self, view: PointBatch, generator: BatchGenerator) -> PointBatch:
         """For the backbone. The points keep their order."""
