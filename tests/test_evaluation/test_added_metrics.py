@@ -2,9 +2,10 @@
 
 import numpy as np
 import pytest
+from processes import on_ranks
 from scipy import stats
 from sklearn.metrics import jaccard_score
-from support import CLASSIFY, ROOT
+from support import CLASSIFY, ROOT, read
 
 from pcssl import apis
 from pcssl.datasets import ProceduralRoomBoxes, ProceduralShapes
@@ -92,6 +93,17 @@ def test_a_classifiers_added_metrics_agree_with_its_accuracy(tmp_path):
     assert (scores["top1_accuracy"], scores["top12_accuracy"]) == pytest.approx(
         (scores["accuracy"], 100)
     )
+
+
+def test_two_ranks_share_the_samples_of_an_added_metric(tmp_path):
+    config = tmp_path / "config.py"
+    config.write_text(
+        f"_base_ = {str(CLASSIFY)!r}\ndataset = dict(test_size=71)\n"
+        "evaluation = dict(metrics=[dict(type='TopKAccuracy', k=1)])\n"
+    )
+    on_ranks(2, "train", config, "--launcher", "pytorch", "--work-dir", "run", cwd=tmp_path)
+    scores = read(tmp_path / "run/metrics.json")
+    assert scores["top1_accuracy"] == pytest.approx(scores["accuracy"]) and scores["accuracy"] > 0
 
 
 def test_probes_offer_their_labels_and_the_features_with_a_control(tmp_path, tiny_run):
