@@ -9,7 +9,7 @@ from benchmark_data import WINDOW, kitti_metrics, once_metrics
 from boxes import write_once
 
 from pcssl.evaluation import build_protocol
-from pcssl.evaluation.metrics.boxes import Meeting, Nearest, indoor_scores, kitti_ap, once_ap
+from pcssl.evaluation.metrics.boxes import BestMatches, MatchTable, indoor_scores, kitti_ap, once_ap
 from pcssl.structures import Boxes
 
 # The camera sits at the LiDAR, with a focal length of 700 pixels.
@@ -20,11 +20,11 @@ Tr_velo_to_cam: 0 -1 0 0 0 0 -1 0 1 0 0 0
 
 
 def meeting(scores, ious):
-    return Meeting(scores, ious, *(np.ones(side, bool) for side in ious.shape))
+    return MatchTable(scores, ious, *(np.ones(side, bool) for side in ious.shape))
 
 
 def nearest(scores, ious):
-    return Nearest.of(np.array(scores), np.array_split(np.array(ious, float), 2))
+    return BestMatches.of(np.array(scores), np.array_split(np.array(ious, float), 2))
 
 
 def scores_of(kind, dataset, detect):
@@ -58,7 +58,7 @@ def test_sampled_ap_of_a_worked_case():
     assert kitti_ap([scene], 0.7) == pytest.approx(100 * (20 + 10 * 60 / 80) / 40)
     excused = scene._replace(counted=ious.any(axis=1))
     assert kitti_ap([excused], 0.7) == pytest.approx(75)
-    assert once_ap([scene._replace(wanted=np.arange(80) < 40)], 0.7) == 100
+    assert once_ap([scene._replace(valid_gt=np.arange(80) < 40)], 0.7) == 100
     assert kitti_ap([scene], 1.0) == 0
 
 
