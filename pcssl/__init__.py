@@ -1,5 +1,6 @@
 """Self-supervised learning on point clouds."""
 
+import os
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,8 @@ if not (_home / "projects").is_dir():
     __path__.append(str(_home))
 PROJECTS_DIR = _home / "projects"
 CONFIGS_DIR = _home / "configs"
+# A config anywhere inherits a shipped one through "{{$PCSSL_CONFIGS:}}", whoever loads it.
+os.environ.setdefault("PCSSL_CONFIGS", CONFIGS_DIR.as_posix())
 
 _SUBPACKAGES = ("apis", "datasets", "evaluation", "io", "models", "ops", "structures")
 
@@ -20,6 +23,8 @@ _SUBPACKAGES = ("apis", "datasets", "evaluation", "io", "models", "ops", "struct
 def __getattr__(name: str) -> Any:
     if name == "load_encoder":
         return import_module("pcssl.apis.inference.encoder").load_encoder
+    if name == "load_config":
+        return import_module("pcssl.apis.runs.config").load_config
     if name in _SUBPACKAGES:
         return import_module(f"pcssl.{name}")
     raise AttributeError(f"module 'pcssl' has no attribute {name!r}")

@@ -1,16 +1,18 @@
 """The MMEngine registries of scope "pcssl"."""
 
-import re
-from collections.abc import Mapping
+import ast
+from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager
+from functools import cache
 from importlib import import_module
-from typing import Any, TypeVar
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
 
 from mmengine import registry as root
 
 from pcssl import PROJECTS_DIR
 from pcssl.errors import PcsslError, suggest
-from pcssl.settings import check_kinds, settings_of
+from pcssl.settings import STOCK_TYPES, check_keys, check_kinds, settings_of
 
 T = TypeVar("T")
 
@@ -26,15 +28,43 @@ def shipped_projects() -> list[str]:
     return sorted(path.parent.name for path in PROJECTS_DIR.glob("*/__init__.py"))
 
 
-def _project_classes() -> dict[str, list[str]]:
-    """Each registered class's projects, from the source: a broken one harms no other."""
-    pattern = re.compile(r"register_module\(\)\n(?:@.*\n)*(?:class|def) (\w+)")
-    owners: dict[str, list[str]] = {}
+class Declaration(NamedTuple):
+    """A class or function that a project's source registers."""
+
+    name: str
+    project: str
+    node: ast.ClassDef | ast.FunctionDef
+
+
+def project_declarations() -> Iterator[Declaration]:
+    """What the shipped projects register, read from their source without importing them."""
     for project in shipped_projects():
-        sources = (e.read_text(encoding="utf-8") for e in (PROJECTS_DIR / project).rglob("*.py"))
-        for name in set(pattern.findall("".join(sources))):
-            owners.setdefault(name, []).append(project)
-    return owners
+        for path in sorted((PROJECTS_DIR / project).rglob("*.py")):
+            for name, node in _registered_in(path, path.read_bytes()):
+                yield Declaration(name, project, node)
+
+
+@cache
+def _registered_in(path: Path, source: bytes) -> list[tuple[str, Any]]:
+    """Each name that a `register_module` call in the file gives, with its definition."""
+    try:
+        nodes = list(ast.walk(ast.parse(source, path))) if b"register_module" in source else []
+    except SyntaxError:  # a broken project must not stop the others
+        return []
+    definitions = [node for node in nodes if isinstance(node, ast.ClassDef | ast.FunctionDef)]
+    decorated = {call: node for node in definitions for call in node.decorator_list}
+    by_name, registered = {node.name: node for node in definitions}, []
+    for call in nodes:
+        if isinstance(call, ast.Call) and getattr(call.func, "attr", "") == "register_module":
+            arguments = dict(zip(("name", "force", "module"), call.args, strict=False))
+            arguments |= {str(keyword.arg): keyword.value for keyword in call.keywords}
+            node = decorated.get(call) or by_name.get(getattr(arguments.get("module"), "id", ""))
+            if node is not None:
+                name = arguments.get("name")
+                literals = [getattr(item, "value", None) for item in getattr(name, "elts", [name])]
+                names = [literal for literal in literals if isinstance(literal, str)]
+                registered += [(name, node) for name in names or [node.name]]
+    return registered
 
 
 class Registry(root.Registry):
@@ -49,68 +79,75 @@ class Registry(root.Registry):
     def own(self, name: str) -> Any:
         """The class that pcssl or a project registered as `name`. Never imports a dotted name."""
         self.import_from_location()
-        if name not in self.module_dict and (projects := _project_classes().get(name)):
+        if name not in self.module_dict:
+            projects = sorted({d.project for d in project_declarations() if d.name == name})
             if len(projects) > 1:
                 raise PcsslError(
                     f"The projects {' and '.join(projects)} each register a {name}. Rename yours, "
                     "also in its __init__.py and its configs."
                 )
-            import_module(f"pcssl.projects.{projects[0]}")
+            if projects:
+                import_module(f"pcssl.projects.{projects[0]}")
         return self.module_dict.get(name)
 
     def get(self, key: str) -> Any:
         return self.own(key) or super().get(key)
 
     def resolve(self, cfg: Mapping[str, Any]) -> Any:
-        """The class that `cfg` names, once its settings are known to fit it."""
+        """The class that `cfg` names, after checking its keys and the types of their values."""
         if not isinstance(cfg, Mapping) or "type" not in cfg:
             raise PcsslError(f"A {self.name} is configured as dict(type=...), not as {cfg!r}.")
         name = cfg["type"]
-        cls = self.get(name) if isinstance(name, str) else name
-        if cls is None:
+        cls = self.get(name) if name and isinstance(name, str) else name
+        if not callable(cls):
             known = {*self.module_dict, *(self.parent.module_dict if self.parent else ())}
             if self is MODELS:
-                known |= set(_project_classes())
+                known |= {declaration.name for declaration in project_declarations()}
             raise PcsslError(
                 f"No {self.name} is registered as {name!r}. For a class of your own, list its "
-                f"module in the config's custom_imports. {suggest(name, known)}"
+                f"module in the config's custom_imports. {suggest(str(name), known)}"
             )
         parameters = settings_of(cls)
-        if not any(each.kind is each.VAR_KEYWORD for each in parameters.values()):
-            for key in (key for key in cfg if key not in {"type", "_scope_", *parameters}):
-                raise PcsslError(f"{name} has no setting {key!r}. {suggest(key, parameters)}")
-        if cls.__module__.startswith("pcssl."):
-            check_kinds(cls, cfg)
+        if not any(setting.kind is setting.VAR_KEYWORD for setting in parameters.values()):
+            check_keys(str(name), cfg, {"type", "_scope_", *parameters})
+        check_kinds(cls, cfg, parameters)
         return cls
 
     def build(self, cfg: Mapping[str, Any], *args: Any, **kwargs: Any) -> Any:
         cls = self.resolve(cfg)
         settings = {**(kwargs.get("default_args") or {}), **cfg}
-        if self in (DATASETS, MODELS, PROTOCOLS, TRANSFORMS):
-            for name, each in settings_of(cls).items():
-                named = each.kind in (each.POSITIONAL_OR_KEYWORD, each.KEYWORD_ONLY)
-                if named and each.default is each.empty and name not in settings:
-                    raise PcsslError(
-                        f"{cls.__name__} needs the setting {name!r}. Add it to its config."
-                    )
+        if self in (DATASETS, MODELS, PROBES, PROTOCOLS, TRANSFORMS):
+            required = [
+                name
+                for name, setting in settings_of(cls).items()
+                if setting.default is setting.empty
+                and setting.kind in (setting.POSITIONAL_OR_KEYWORD, setting.KEYWORD_ONLY)
+            ]
+            check_keys(cls.__name__, settings, settings, required)
         with pcssl_scope():
             return super().build(cfg, *args, **kwargs)
 
     def require(self, kind: type, cfg: Mapping[str, Any], key: str) -> None:
-        """Refuse the part at config `key` unless it is a `kind`."""
-        if not issubclass(self.resolve(cfg), kind):
-            fitting = [name for name, cls in self.module_dict.items() if issubclass(cls, kind)]
-            raise PcsslError(
-                f"{key} must be a {kind.__name__}, which {cfg['type']} is not. "
-                f"Choose from: {', '.join(sorted(fitting))}."
-            )
+        """Refuse the part at config `key` unless its class is a `kind`."""
+        if not _is_subclass(self.resolve(cfg), kind):
+            fitting = [name for name, cls in self.module_dict.items() if _is_subclass(cls, kind)]
+            hint = STOCK_TYPES.get(cfg["type"], f"Choose from: {', '.join(sorted(fitting))}.")
+            raise PcsslError(f"{key} must be a {kind.__name__}, which {cfg['type']} is not. {hint}")
 
-    def build_as(self, kind: type[T], cfg: Mapping[str, Any], key: str, **given: Any) -> T:
-        """Build the part at config `key`, which must be a `kind`. `given` comes from its owner."""
+    def build_as(self, kind: type[T], cfg: Mapping[str, Any], key: str, **derived: Any) -> T:
+        """Build the part at config `key`, which must be a `kind`.
+
+        Args:
+            derived: Settings that the caller supplies, and that the config must not set.
+        """
         self.require(kind, cfg, key)
-        for name in given.keys() & cfg.keys():
-            raise PcsslError(f"{key}.{name} follows from the rest of the config. Remove it.")
-        return self.build({**cfg, **given})
+        if clashes := sorted(derived.keys() & cfg.keys()):
+            raise PcsslError(f"{key}.{clashes[0]} follows from the rest of the config. Remove it.")
+        return self.build({**cfg, **derived})
+
+
+def _is_subclass(registered: Any, kind: type) -> bool:
+    return isinstance(registered, type) and issubclass(registered, kind)
 
 
 DATASETS = Registry(root.DATASETS, "pcssl.datasets")

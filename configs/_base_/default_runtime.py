@@ -36,6 +36,7 @@ default_hooks = dict(
 )
 custom_hooks = []
 custom_imports = None
+log_level = "INFO"  # of the console and the log files
 log_processor = dict(window_size=50)
 visualizer = dict(type="Visualizer", vis_backends=[dict(type="TensorboardVisBackend")])
 env_cfg = dict(cudnn_benchmark=False)

@@ -13,7 +13,10 @@ from .inference.predict import Prediction, Predictions, predict
 from .inference.search import Match, search
 from .inferencers.detection import DetectedScan
 from .inferencers.segmentation import LabelledScan
+from .runs.browse import browse
 from .runs.compare import compare
+from .runs.config import config_text, load_config
+from .runs.flops import Complexity, count_flops, flops
 from .runs.listing import shipped
 from .runs.test import test
 from .runs.train import train
@@ -21,6 +24,7 @@ from .runs.train import train
 __all__ = [
     "BadFilesError",
     "BoxInspection",
+    "Complexity",
     "DetectedScan",
     "Embeddings",
     "Export",
@@ -31,11 +35,16 @@ __all__ = [
     "Prediction",
     "Predictions",
     "Processed",
+    "browse",
     "compare",
+    "config_text",
     "convert",
+    "count_flops",
     "embed",
     "export",
+    "flops",
     "inspect",
+    "load_config",
     "load_encoder",
     "predict",
     "process",

@@ -24,6 +24,8 @@ _COMMANDS = (
     "export",
     "convert",
     "compare",
+    "browse",
+    "flops",
     "list",
 )
 
@@ -60,7 +62,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(f"pcssl: error: {error}", file=sys.stderr)
         return 1
     except KeyboardInterrupt as interrupt:
-        hint = " A training continues with --resume." * hasattr(args, "resume")
+        hint = " A training continues with --resume." if hasattr(args, "resume") else ""
         print(f"pcssl: {str(interrupt) or 'interrupted'}.{hint}", file=sys.stderr)
         return 128 + getattr(interrupt, "number", SIGINT)
     return 0

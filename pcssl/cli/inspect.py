@@ -19,9 +19,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from pcssl.apis import inspect
 
-    found = inspect(args.data, args.out, overwrite=args.overwrite, **reading_options(args))
-    print(found, f"\nWrote {args.out}, with pictures.", sep="\n", flush=True)
-    if found.bad:
+    inspection = inspect(args.data, args.out, overwrite=args.overwrite, **reading_options(args))
+    print(inspection, f"\nWrote {args.out}, with pictures.", sep="\n", flush=True)
+    if inspection.bad:
         raise PcsslError(
-            f"{len(found.bad)} of the files cannot be read. Mend them, or train with --skip-bad."
+            f"{len(inspection.bad)} of the files cannot be read. Mend them, or train with "
+            "--skip-bad."
         )

@@ -5,7 +5,7 @@ from typing import Any
 
 
 class Parser(argparse.ArgumentParser):
-    """Its options store by `StoreOnce`, unless they name another action."""
+    """A parser whose default action is `StoreOnce`."""
 
     def __init__(self, **settings: Any) -> None:
         super().__init__(**settings)

@@ -1,7 +1,9 @@
-"""The arguments that `train` and `test` share."""
+"""The arguments of the commands that take a config."""
 
 import argparse
+import sys
 from collections.abc import Sequence
+from contextlib import redirect_stdout
 from typing import Any
 
 from .file_options import add_reading_arguments, add_skip_bad
@@ -42,23 +44,14 @@ class _Overrides(argparse.Action):
         setattr(namespace, self.dest, overrides)
 
 
-def add_run_arguments(parser: argparse.ArgumentParser) -> None:
+def _add_config_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "config", help="a config file, or a shipped name such as pointsd/quickstart"
-    )
-    parser.add_argument(
-        "--work-dir", metavar="DIR", help="where results go; default: a new folder in work_dirs/"
     )
     parser.add_argument("--data", metavar="PATH", help="the data root")
     add_reading_arguments(parser)
     add_skip_bad(parser)
-    parser.add_argument(
-        "--robustness",
-        action="store_true",
-        help="also score a classifier or probe under noise, outliers, dropout, occlusion and "
-        "rotation",
-    )
-    parser.set_defaults(skip_bad=None, robustness=None)  # which leaves them to the config
+    parser.set_defaults(skip_bad=None)  # which leaves it to the config
     parser.add_argument(
         "--cfg-options",
         nargs="+",
@@ -66,17 +59,69 @@ def add_run_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="KEY=VALUE",
         help="override config values, such as train_dataloader.batch_size=32",
     )
+
+
+def add_run_arguments(parser: argparse.ArgumentParser) -> None:
+    """For `train` and `test`."""
+    _add_config_arguments(parser)
+    parser.add_argument(
+        "--work-dir", metavar="DIR", help="where results go; default: a new folder in work_dirs/"
+    )
+    parser.add_argument(
+        "--robustness",
+        action="store_true",
+        default=None,
+        help="also score a classifier or probe under noise, outliers, dropout, occlusion and "
+        "rotation",
+    )
     parser.add_argument(
         "--launcher",
         choices=["none", "pytorch", "slurm"],
         default="none",
         help="pytorch: started by torchrun, which is also detected; slurm: by srun",
     )
+    parser.add_argument(
+        "--print-config",
+        action="store_true",
+        help="print the config with its bases and these options applied, and run nothing",
+    )
+
+
+def add_stage_arguments(parser: argparse.ArgumentParser) -> None:
+    """For the commands that look at one stage of a config."""
+    _add_config_arguments(parser)
+    parser.add_argument(
+        "--stage", metavar="NAME", help="a stage, or CASE/STAGE; default: the first"
+    )
 
 
 def run_options(args: argparse.Namespace) -> dict[str, Any]:
+    options = {name: getattr(args, name) for name in ("work_dir", "data", "launcher")}
+    return options | {"cfg_options": _overrides(args)}
+
+
+def stage_options(args: argparse.Namespace) -> dict[str, Any]:
+    return {"data": args.data, "stage": args.stage, "cfg_options": _overrides(args)}
+
+
+def print_config(args: argparse.Namespace, for_training: bool) -> None:
+    """Standard output gets the config alone, so that it can be redirected to a file."""
+    with redirect_stdout(sys.stderr):
+        from pcssl.apis import config_text
+
+        text = config_text(
+            args.config,
+            cfg_options=_overrides(args, "pretrained", "seeds", "amp"),
+            data=args.data,
+            work_dir=args.work_dir,
+            for_training=for_training,
+        )
+    print(text, end="")
+
+
+def _overrides(args: argparse.Namespace, *top_level_keys: str) -> dict[str, Any]:
+    """--cfg-options, and the options that stand for a config key."""
     from pcssl.apis.runs.options import with_flags
 
-    flags = {key: vars(args).get(name) for name, key in _SHORTHANDS.items()}
-    options = {name: getattr(args, name) for name in ("work_dir", "data", "launcher")}
-    return options | {"cfg_options": with_flags(args.cfg_options, flags)}
+    keys = _SHORTHANDS | {key: key for key in top_level_keys}
+    return with_flags(args.cfg_options, {key: vars(args).get(name) for name, key in keys.items()})

@@ -2,7 +2,7 @@
 
 import argparse
 
-from .run_options import add_run_arguments, run_options
+from .run_options import add_run_arguments, print_config, run_options
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -11,6 +11,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    if args.print_config:
+        print_config(args, for_training=False)
+        return
     from pcssl.apis import test
 
     test(args.config, args.checkpoint, **run_options(args))

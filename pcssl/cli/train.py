@@ -3,7 +3,7 @@
 import argparse
 
 from .parser import Switch
-from .run_options import add_run_arguments, run_options
+from .run_options import add_run_arguments, print_config, run_options
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -54,6 +54,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    if args.print_config:
+        print_config(args, for_training=True)
+        return
     from pcssl.apis import train
 
     train(

@@ -5,10 +5,11 @@ from .base import PointDataset
 from .boxes import KITTI, ONCE, SUNRGBD, BoxDataset, BoxFolder, ScanNetBoxes
 from .building import build_dataset
 from .folder import FolderDataset
-from .loading import TrainingLoader, ordered_batches
+from .loading import TrainingLoader, collate, ordered_batches
 from .modelnet import ModelNet, ModelNetFewShot
 from .procedural import ProceduralRoomBoxes, ProceduralRooms, ProceduralShapes, ProceduralSweeps
 from .reuse import reusing_datasets
+from .sampler import SeededSampler
 from .scanobjectnn import ScanObjectNN
 from .scenes import S3DIS, ScanNet, SceneDataset, SceneFolder
 from .shapenet import CrossPointShapeNet, ShapeNet55
@@ -36,10 +37,12 @@ __all__ = [
     "ScanObjectNN",
     "SceneDataset",
     "SceneFolder",
+    "SeededSampler",
     "ShapeNet55",
     "ShapeNetPart",
     "TrainingLoader",
     "build_dataset",
+    "collate",
     "ordered_batches",
     "reusing_datasets",
 ]

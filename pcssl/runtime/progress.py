@@ -36,6 +36,17 @@ logger.propagate = False
 
 
 @contextmanager
+def log_level(level: str) -> Iterator[None]:
+    """Within the block, drop the lines below this level, such as "WARNING"."""
+    previous = logger.level
+    logger.setLevel(level)
+    try:
+        yield
+    finally:
+        logger.setLevel(previous)
+
+
+@contextmanager
 def log_to_file(path: Path) -> Iterator[None]:
     """Append rank 0's lines to `path` as well."""
     handler = (

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import groupby
 from os.path import commonpath
 from pathlib import Path
 from typing import Any
@@ -36,7 +37,13 @@ _UNSET = "(not set)"
 
 @dataclass(frozen=True)
 class Comparison:
-    """`protocol` and `recipe` map each setting that differs to its value in every run."""
+    """The rows of a comparison: one for each run, or for each case of a run that has cases.
+
+    Args:
+        names: The run's folder, followed by `/case` if it has cases.
+        metrics: Each row's scores.
+        protocol, recipe: Each setting that differs between the rows, with its value in every row.
+    """
 
     names: list[str]
     metrics: list[dict[str, float]]
@@ -44,7 +51,7 @@ class Comparison:
     recipe: dict[str, list[Any]]
 
     def table(self, form: str = "markdown") -> str:
-        """A row for each run. CSV has every key in full precision; the others mean ± deviation."""
+        """The scores. CSV has every key in full precision; the others show mean ± deviation."""
         require_choice("format", form, FORMATS)
         keys = list(dict.fromkeys(key for metrics in self.metrics for key in metrics))
         runs = list(zip(self.names, self.metrics, strict=True))
@@ -67,22 +74,22 @@ class Comparison:
     def differences(self, form: str = "markdown") -> list[str]:
         """Lines of text. Scores compare only as far as the protocols agree."""
         lines: list[str] = []
-        for kind, found in (("protocols", self.protocol), ("recipes", self.recipe)):
+        for kind, settings in (("protocols", self.protocol), ("recipes", self.recipe)):
             warning = ", so the scores may not be comparable" if kind == "protocols" else ""
-            lines += [""] * bool(lines)
-            lines.append(f"The {kind} differ{warning}:" if found else f"The {kind} are the same.")
-            for key, values in found.items():
+            verdict = f"differ{warning}:" if settings else "are the same."
+            lines += ["", f"The {kind} {verdict}"]
+            for key, values in settings.items():
                 by_value: dict[str, list[str]] = {}
                 for name, value in zip(self.names, values, strict=True):
                     by_value.setdefault(str(value), []).append(name)
-                told = "; ".join(
+                listed = "; ".join(
                     f"{value} in {', '.join(runs)}" for value, runs in by_value.items()
                 )
-                line = " ".join(f"- {key}: {told}".splitlines())
+                line = " ".join(f"- {key}: {listed}".splitlines())
                 lines.append(_for_markdown(line) if form == "markdown" else line)
         if form == "latex":
             lines = [f"% {line}".rstrip() for line in lines]
-        return lines if len(self.names) > 1 else []
+        return lines[1:] if len(self.names) > 1 else []
 
 
 def compare(*runs: str | Path) -> Comparison:
@@ -90,13 +97,18 @@ def compare(*runs: str | Path) -> Comparison:
     folders = list(dict.fromkeys(Path(run).expanduser().resolve() for run in runs))
     if not folders:
         raise PcsslError("Name at least one run folder.")
-    metrics, protocols, recipes = zip(*map(_read_run, folders), strict=True)
-    shared = commonpath([folder.parent for folder in folders])
-    names = [folder.relative_to(shared).as_posix() for folder in folders]
-    return Comparison(names, list(metrics), dict(_differing(protocols)), dict(_differing(recipes)))
+    parent = commonpath([folder.parent for folder in folders])
+    rows = [
+        ((folder / case).relative_to(parent).as_posix(), *row)
+        for folder in folders
+        for case, row in _read_cases(folder).items()
+    ]
+    names, metrics, protocols, recipes = map(list, zip(*rows, strict=True))
+    return Comparison(names, metrics, dict(_differing(protocols)), dict(_differing(recipes)))
 
 
-def _read_run(folder: Path) -> tuple[dict[str, float], dict[str, Any], dict[str, Any]]:
+def _read_cases(folder: Path) -> dict[str, tuple[dict[str, float], Tree, Tree]]:
+    """Each case's scores, protocol and recipe. A run without cases has one, named ""."""
     if not (folder / RECORD).is_file():
         raise PcsslError(f"{folder} is not a run folder. Pass folders that hold {RECORD}.")
     if not (folder / "metrics.json").is_file():
@@ -105,20 +117,19 @@ def _read_run(folder: Path) -> tuple[dict[str, float], dict[str, Any], dict[str,
     with reading(folder, "a run folder", "Copy it again."):
         metrics = {key: float(value) for key, value in read_json(folder / "metrics.json").items()}
         plan = plan_stages(merge(default_config(), record["config"]), Path("/"))
-    if holds_request_only(record) and TESTED not in record["config"]:
-        plan = [_with_stored_backbone(stage, folder) for stage in first_trials(plan)]
-    trials = {stage.trial.case: stage.trial for stage in reversed(plan)}
-    first, *others = (
-        _settings([stage for stage in plan if stage.trial == trial], record)
-        for trial in reversed(trials.values())
-    )
-    # Further cases are told by what sets them apart from the first.
-    for case, other in zip(list(reversed(trials))[1:], others, strict=True):
-        for own, theirs in zip(first, other, strict=True):
-            usual = {key: value for key, value in own.items() if key != "cases"}
-            apart = {key: values[1] for key, values in _differing([usual, theirs])}
-            own.setdefault("cases", {})[case] = apart
-    return metrics, *first
+    plan, is_test = first_trials(plan), TESTED in record["config"]
+    if holds_request_only(record) and not is_test:
+        plan = [_with_stored_backbone(stage, folder) for stage in plan]
+    rows = {}
+    for case, stages in groupby(plan, lambda stage: stage.trial.case):
+        prefix = f"{case}/" if case and not is_test else ""  # `pcssl test` scores one case
+        scores = {
+            key.removeprefix(prefix): metrics[key] for key in metrics if key.startswith(prefix)
+        }
+        rows[case] = (scores, *_settings(list(stages), record))
+        if is_test:
+            break
+    return rows
 
 
 def _with_stored_backbone(stage: Stage, folder: Path) -> Stage:
@@ -143,7 +154,6 @@ def _settings(trial: Sequence[Stage], record: Mapping[str, Any]) -> tuple[Tree, 
     evaluation = dict(output["evaluation"] or {})
     evaluation.pop("select_fraction", None)  # which repeats label_fraction
     protocol = {
-        "case": trial[0].trial.case or None,
         "data": _data(evaluation.pop("test", {})),
         "evaluation": evaluation,
         "preprocessing": output["preprocessing"],
@@ -172,7 +182,7 @@ def _recipe(config: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _differing(values: Sequence[Any], key: str = "") -> Iterator[tuple[str, list[Any]]]:
-    """The deepest settings that differ. Parts of different types are not looked into."""
+    """The innermost settings that differ. Parts of different types are reported by type alone."""
     if all(value == values[0] for value in values):
         return
     if all(isinstance(value, list) and len(value) == len(values[0]) for value in values) and all(

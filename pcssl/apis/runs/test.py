@@ -24,7 +24,7 @@ from pcssl.runtime.collectives import on_main
 from pcssl.runtime.faults import explained_faults
 from pcssl.runtime.files import write_json
 from pcssl.runtime.launching import process_group
-from pcssl.runtime.progress import logger
+from pcssl.runtime.progress import log_level, logger
 
 from .options import absolute, configure
 
@@ -45,6 +45,7 @@ def test(
     """
     with explained_faults(), process_group(launcher), reusing_datasets(), ExitStack() as stack:
         tree, name = configure(config, cfg_options or {}, data, work_dir)
+        stack.enter_context(log_level(tree["log_level"]))
         if idle := idle_overrides(find_config(config), cfg_options or {}, in_scoring):
             logger.warning(
                 f"Warning: {', '.join(idle)} can have no effect on these scores, which take the "

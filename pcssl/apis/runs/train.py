@@ -1,6 +1,7 @@
 """A whole run: every stage of every trial, then the results."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -31,7 +32,7 @@ from pcssl.runtime.collectives import on_main
 from pcssl.runtime.faults import explained_faults
 from pcssl.runtime.launching import process_group
 from pcssl.runtime.memory import keep_freed_memory
-from pcssl.runtime.progress import logger
+from pcssl.runtime.progress import log_level, logger
 
 from . import dry_run as dry
 from .options import configure, with_flags
@@ -57,10 +58,16 @@ def train(
     keep_freed_memory()
     if dry_run and resume:
         raise PcsslError("--dry-run starts afresh and keeps nothing. Leave out --resume.")
-    with explained_faults(), process_group(launcher) as job, reusing_datasets():
+    with (
+        explained_faults(),
+        process_group(launcher) as job,
+        reusing_datasets(),
+        ExitStack() as stack,
+    ):
         flags = {"pretrained": pretrained, "seeds": seeds and list(seeds), "amp": amp}
         overrides = with_flags(cfg_options, flags)
         tree, name = configure(config, overrides, data, work_dir)
+        stack.enter_context(log_level(tree["log_level"]))
         chosen = chosen_keys(find_config(config), overrides)
         if dry_run:
             return dry.dry_run(_as_it_runs(adapt(tree, chosen), chosen), name)
@@ -87,7 +94,8 @@ def _train_in(
     else:
         started_with = earlier["config"] if earlier else None
         comparable = tree = _as_it_runs(adapt(configured, chosen), chosen, started_with)
-    # Changed data also changes what follows from it, and is then the cause to name.
+    # Settings derived from the data, such as the voxel size, are compared after the data itself,
+    # so that the error names the changed file. All others are compared before any file is read.
     derived = differences(configured, comparable)
     on_main(lambda: check_resumable(folder, comparable, ignored=derived))
     jobs, data = prepare_jobs(plan_stages(tree, folder))

@@ -16,6 +16,7 @@ from .augmentations import (
 )
 from .cleaning import Denoise, Downsample, EstimateNormals, HighPass, LowPass, RemoveOutliers
 from .colors import RandomAutoContrast, RandomColors
+from .compose import Compose
 from .crops import (
     RandomBall,
     RandomCuboid,
@@ -41,6 +42,7 @@ __all__ = [
     "AlignAxes",
     "Augmentation",
     "CloudTransform",
+    "Compose",
     "Denoise",
     "Downsample",
     "ElasticDistortion",

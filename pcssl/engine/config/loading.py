@@ -10,15 +10,18 @@ from typing import Any
 from mmengine.utils import import_modules_from_strings
 
 from pcssl import CONFIGS_DIR
-from pcssl.errors import PcsslError, first_line, suggest
+from pcssl.errors import PcsslError, first_line, require_choice, suggest
 from pcssl.runtime.devices import default_device
+from pcssl.settings import hint_for_key
 
 from .overrides import apply_overrides
+from .schema import check_overlays, check_schema, drop_harmless_keys
 from .tree import (
     REQUIRED,
     Tree,
     default_config,
     flatten,
+    layers,
     merge,
     read_config,
     resolve,
@@ -39,20 +42,10 @@ _WHOLE_RUN = (
     "scenes",
     "budget",
     "explain",
+    "log_level",
 )
+_LOG_LEVELS = ("DEBUG", "INFO", "WARNING", "ERROR", "CRITICAL")
 _WHOLE_TRIAL = ("stages", "output_stage")
-# What other OpenMMLab projects call a setting, and what takes its place.
-_INSTEAD = {
-    "load_from": "Use pretrained.",
-    "resume": "Pass --resume.",
-    "launcher": "Pass --launcher.",
-    "sync_bn": "Use sync_batch_norm.",
-    **{
-        f"{split}_{part}": "Use evaluation."
-        for split in ("val", "test")
-        for part in ("cfg", "dataloader", "evaluator")
-    },
-}
 
 
 def find_config(name: str | Path) -> Path:
@@ -72,24 +65,30 @@ def load_config(path: Path, overrides: Mapping[str, Any], quietly: bool = False)
 
 
 def complete_config(
-    path: Path, own: Tree, source: str, overrides: Mapping[str, Any], quietly: bool = False
+    path: Path, written: Tree, source: str, overrides: Mapping[str, Any], quietly: bool = False
 ) -> Tree:
-    """The same from what `read_config` gave, which is slow."""
-    config = merge(default_config(), deepcopy(own))
+    """`load_config` for a file that is read already: `written, source = read_config(path)`."""
+    config = merge(default_config(), deepcopy(written))
+    check_overlays(config)
     apply_overrides(config, overrides, quietly)
+    drop_harmless_keys(config)
     for group, fixed in (("cases", _WHOLE_RUN), ("stages", _WHOLE_RUN + _WHOLE_TRIAL)):
         for name, overlay in (config[group] or {}).items():
-            given = {*(overlay or ()), *dict(flatten(overlay))}
-            for key in sorted(given & {*fixed, "randomness.seed"}):
+            keys = {*(overlay or ()), *dict(flatten(overlay))}
+            if misplaced := sorted(keys & {*fixed, "randomness.seed"}):
                 raise PcsslError(
-                    f"{group}.{name}.{key} concerns the whole run. Set it at the top level."
+                    f"{group}.{name}.{misplaced[0]} concerns the whole run. Set it at the top "
+                    "level."
                 )
+    for prefix, layer in layers(config).items():
+        check_schema(layer, prefix)
     _check_keys(config, source, path)
     if config["custom_imports"]:
-        _import_own_modules(config["custom_imports"])
+        _import_custom_modules(config["custom_imports"])
     if config["by_device"] is not None:
         values = {"device": config["by_device"].get(default_device().type)}
         config = resolve(config | {"by_device": None}, values, "device.")
+    require_choice("log_level", config["log_level"], _LOG_LEVELS)
     for view in views(config):
         if missing := [key for key in REQUIRED if view.get(key) is None]:
             raise PcsslError(f"{path} does not set {missing[0]}. Add it, or a _base_ that has it.")
@@ -106,10 +105,11 @@ def _check_keys(config: Tree, source: str, path: Path) -> None:
     def check_parts(name: str, node: Any, shown: str) -> None:
         if name in references or not isinstance(node, Mapping):
             return
-        known = {each.split(".")[1] for each in references if each.startswith(f"{name}.")}
-        for key in node.keys() - known:
+        known = {key.split(".")[1] for key in references if key.startswith(f"{name}.")}
+        if unread := [key for key in node if key not in known]:
             raise PcsslError(
-                f"{path} sets {shown}.{key}, which nothing reads. {suggest(key, known)}"
+                f"{path} sets {shown}.{unread[0]}, which nothing reads. "
+                f"{hint_for_key(unread[0], known)}"
             )
 
     overlays = {
@@ -122,12 +122,12 @@ def _check_keys(config: Tree, source: str, path: Path) -> None:
             if key in variables:
                 check_parts(key, overlay[key], prefix + key)
             elif prefix or not (key in used or key.startswith("_")):
-                hint = _INSTEAD.get(key) or suggest(key, settings() | variables & config.keys())
+                hint = hint_for_key(key, settings() | variables & config.keys())
                 raise PcsslError(f"{path} sets {prefix}{key}, which nothing reads. {hint}")
-    for device, own in (config["by_device"] or {}).items():
+    for device, device_values in (config["by_device"] or {}).items():
         if device not in ("cpu", "cuda"):
             raise PcsslError(f"by_device has no device {device!r}. Choose from: cpu, cuda.")
-        check_parts("device", own, f"by_device.{device}")
+        check_parts("device", device_values, f"by_device.{device}")
 
 
 def source_files(source: str) -> list[tuple[Path, str]]:
@@ -153,17 +153,17 @@ def _names_read(source: str) -> set[str]:
             continue
         nodes = list(ast.walk(parse_config(text)))
         names = [node for node in nodes if isinstance(node, ast.Name)]
-        used |= {"".join(each) for each in re.findall(r"""_base_(?:\.(\w+)|\[["'](\w+))""", text)}
+        used |= {"".join(name) for name in re.findall(r"""_base_(?:\.(\w+)|\[["'](\w+))""", text)}
         used -= {name.id for name in names if isinstance(name.ctx, ast.Store)}
         used |= {name.id for name in names if isinstance(name.ctx, ast.Load)}
     return used
 
 
-def _import_own_modules(settings: Any) -> None:
-    """MMEngine has done so already, but before the overrides."""
+def _import_custom_modules(settings: Any) -> None:
+    """MMEngine imports these as it reads the file, but an override may have added more."""
     try:
         import_modules_from_strings(**settings)
-    except (ImportError, TypeError) as error:
+    except (ImportError, TypeError, ValueError) as error:
         raise PcsslError(
             f"custom_imports={settings!r} failed ({first_line(error)}). Set it to "
             "dict(imports=[...]), with modules that are installed or on PYTHONPATH."

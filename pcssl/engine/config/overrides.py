@@ -1,67 +1,37 @@
 """Applying dotted overrides to a config, and refusing those that reach nothing."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from copy import deepcopy
 from typing import Any
 
-from mmengine.runner import LogProcessor
-
-from pcssl.errors import PcsslError, suggest
+from pcssl.errors import PcsslError
 from pcssl.evaluation.statistics.repeats import CONTROL
 from pcssl.runtime.devices import default_device
 from pcssl.runtime.progress import logger
-from pcssl.settings import settings_of
+from pcssl.settings import hint_for_key
+from pcssl.settings.stock import HARMLESS
 
-from .tree import Tree, children, merge, overlays, present, refers_to, settings, views
+from .schema import PLAIN_PARTS, check_overlays
+from .tree import Tree, children, flatten, merge, overlays, present, refers_to, settings, views
 
 _NEW_BACKBONE = "model.backbone.type"
-# Settings that hold a dict, and that a config need not spell out before it can be overridden.
-_OPEN_SETTINGS = {"channels", "episode", "clip_grad", "paramwise_cfg", "imports"}
-_OPEN_SETTINGS |= {"weights", "costs", "paste", "robustness"}
-# True, False, or a dict whose keys can be overridden one by one.
-_SWITCHES = ("compile", "evaluation.robustness")
-
-_USES_OF_DATA = (("train_dataloader", "dataset"), ("evaluation", "train"), ("evaluation", "test"))
-# The parts of a config that no class of pcssl's checks, and their settings.
-PLAIN_PARTS = {
-    "train_dataloader": [
-        *("dataset", "batch_size", "balance", "drop_last"),
-        *("num_workers", "persistent_workers", "prefetch_factor"),
-    ],
-    "randomness": ["seed", "deterministic"],
-    "auto_scale_lr": ["base_batch_size", "rule"],
-    "env_cfg": ["cudnn_benchmark", "mp_cfg", "resource_limit"],
-    "log_processor": ["type", *settings_of(LogProcessor)],
-}
+# These dicts are merged into a class's config later, and that class checks their keys.
+_OVERLAYS_ON_CLASSES = ("optimizers", "train_dataloader.dataset")
 
 
 def apply_overrides(config: Tree, overrides: Mapping[str, Any], quietly: bool) -> None:
-    # This one decides which stages run, and so what the other overrides reach.
+    """Set each dotted key in place. `quietly` logs nothing about stages that it does not reach."""
+    # This key decides which stages run, and so what the other overrides reach.
     config["pretrained"] = overrides.get("pretrained", config["pretrained"])
-    # A whole part comes before its settings, or it would undo them.
+    # A whole dict is set before single keys in it, or it would undo them.
     for key in sorted(overrides, key=lambda key: (key.count("."), key != _NEW_BACKBONE)):
-        for switch in _SWITCHES:
-            if key.startswith(f"{switch}.") and not isinstance(_value(config, switch), Mapping):
-                _assign(config, switch, {})
-        _check_used(config, key)
-        _check_override(config, key, quietly)
-        if key == _NEW_BACKBONE and config["model"]["backbone"].get("type") != overrides[key]:
-            config["model"]["backbone"] = {}  # another network's sizes mean nothing to this one
+        if overrides[key] not in HARMLESS.get(key, ()):
+            _check_used(config, key)
+            _check_override(config, key, quietly)
+        if key == _NEW_BACKBONE and dict(flatten(config)).get(key) != overrides[key]:
+            _assign(config, "model.backbone", {})  # drop the old network's sizes
         _assign(config, key, overrides[key])
-        for group in ("cases", "stages"):
-            members = config[group] or {}
-            if not isinstance(members, Mapping) or not all(
-                isinstance(each, Mapping | None) for each in members.values()
-            ):
-                raise PcsslError(f"{group} must be a dict of overlays by name, not {members!r}.")
-
-
-def _value(config: Tree, key: str) -> Any:
-    node: Any = config
-    for name in key.split("."):
-        node = children(node).get(name)
-    return node
+        check_overlays(config)
 
 
 def _check_used(config: Tree, key: str) -> None:
@@ -94,10 +64,10 @@ def _check_override(config: Tree, key: str, quietly: bool) -> None:
     for group, members in groups.items():
         shadowing = [name for name, overlay in members.items() if _shadows(overlay, path)]
         if shadowing and len(shadowing) == len(members):
-            own_keys = " or ".join(f"{group}.{name}.{key}" for name in shadowing)
+            usable_keys = " or ".join(f"{group}.{name}.{key}" for name in shadowing)
             raise PcsslError(
                 f"{key} would have no effect, since every {group[:-1]} sets its own. "
-                f"Override {own_keys}."
+                f"Override {usable_keys}."
             )
         if shadowing and not quietly:
             reached = ", ".join(name for name in members if name not in shadowing)
@@ -105,27 +75,24 @@ def _check_override(config: Tree, key: str, quietly: bool) -> None:
 
 
 def _check_known(nodes: list[Any], path: Sequence[str], key: str) -> None:
-    if path[0] in ("optimizers", "compile"):  # which are checked once they are merged
-        return
+    """Refuse a path that none of the `nodes` has, unless a class will check it when it is built."""
+    within_class = False
     for depth, name in enumerate(path):
-        # A registered class checks its own settings, also those that the config leaves unset.
-        is_class = any(isinstance(node, Mapping) and "type" in node for node in nodes)
-        levels = [children(node) for node in nodes]
-        nodes = [level[name] for level in levels if name in level]
-        # So does a dataset, whose type may come from the top level.
-        is_class |= tuple(path[:depth]) in _USES_OF_DATA
-        if is_class and (depth == len(path) - 1 or name in _OPEN_SETTINGS):
-            return
-        unset = PLAIN_PARTS.get(path[0], ()) if depth == 1 else ()
-        if name in unset and not nodes:
-            return
-        if not nodes:
-            known = {*unset, *(name for level in levels for name in level)}
-            hint = suggest(name, known) if known else f"Set {key.rpartition('.')[0]} as a whole."
+        parent = ".".join(path[:depth])
+        within_class |= parent in _OVERLAYS_ON_CLASSES or any(
+            isinstance(node, Mapping) and "type" in node for node in nodes
+        )
+        can_add_key = all(isinstance(node, Mapping | bool | None) for node in nodes)
+        known = {child for node in nodes for child in children(node)}
+        known |= PLAIN_PARTS.get(parent, {}).keys()
+        if name not in known and not (within_class and can_add_key):
+            hint = hint_for_key(name, known) if known else f"Set {parent} as a whole."
             raise PcsslError(f"The config has no key {key}. {hint}")
+        nodes = [children(node)[name] for node in nodes if name in children(node)]
 
 
 def _shadows(overlay: Any, path: Sequence[str]) -> bool:
+    """Whether merging the overlay replaces the value at `path`."""
     for name in path:
         if not isinstance(overlay, Mapping) or overlay.get("_delete_"):
             return True
@@ -136,18 +103,18 @@ def _shadows(overlay: Any, path: Sequence[str]) -> bool:
 
 
 def _assign(config: Tree, key: str, value: Any) -> None:
-    *parents, last = key.split(".")
-    node: Any = config
-    with suppress(IndexError, TypeError, ValueError):
-        for name, following in zip(parents, [*parents[1:], last], strict=False):
-            if isinstance(node, list):
-                node = node[int(name)]
-            elif name in node or not following.isdigit():
-                node = node.setdefault(name, {})
-            else:
-                raise IndexError
-        node[int(last) if isinstance(node, list) else last] = deepcopy(value)
-        return
-    raise PcsslError(
-        f"{key} cannot be set alone. Set the list or the part that holds it as a whole."
-    )
+    def updated(node: Any, path: Sequence[str]) -> Any:
+        if not path:
+            return deepcopy(value)
+        name, *rest = path
+        if isinstance(node, list | tuple) and name in children(node):
+            return [updated(item, rest) if i == int(name) else item for i, item in enumerate(node)]
+        if isinstance(node, dict) and (name in node or not name.isdigit()):
+            return node | {name: updated(node.get(name), rest)}
+        if isinstance(node, bool | None) and not name.isdigit():  # as in compile.mode=...
+            return {name: updated(None, rest)}
+        raise PcsslError(
+            f"{key} cannot be set alone. Set the list or the part that holds it as a whole."
+        )
+
+    config.update(updated(config, key.split(".")))

@@ -1,4 +1,4 @@
-"""Replacing `amp="auto"` by the precision that it stands for, so that records name that."""
+"""Replacing `amp="auto"` by the actual precision, so that the run records it."""
 
 from copy import deepcopy
 
@@ -9,7 +9,7 @@ from .tree import Tree, layers
 
 
 def with_real_precision(config: Tree, started_with: Tree | None = None) -> Tree:
-    """`auto` becomes what rank 0's hardware has.
+    """The config with each `amp="auto"` set to the fastest precision of rank 0's hardware.
 
     Args:
         started_with: The config of the run that is resumed, which keeps its precision.

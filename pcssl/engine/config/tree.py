@@ -1,6 +1,5 @@
 """A config as a plain tree: its overlays, its references and how they merge."""
 
-import os
 import re
 from collections.abc import Iterator, Mapping
 from copy import deepcopy
@@ -35,7 +34,7 @@ def settings() -> set[str]:
 
 
 def cases(config: Tree) -> dict[str, Tree]:
-    """The whole config in each case. One set to None is left out; without any, one is unnamed."""
+    """The merged config of each case, by name. A config without cases has one, named ""."""
     named = {name: merge(config, case) for name, case in present(config["cases"]).items()}
     if config["cases"] and not named:
         raise PcsslError("Every one of the config's cases is set to None. Leave one in.")
@@ -43,17 +42,18 @@ def cases(config: Tree) -> dict[str, Tree]:
 
 
 def overlays(config: Mapping[str, Any]) -> dict[str, Tree]:
-    """The stages in order. One set to None is left out; a config without any has one, `main`.
+    """Each stage's overlay, in running order. A config without stages has one, `main`.
 
-    With nothing pre-trained to compare it to, the control is the only stage.
+    If nothing is pre-trained, the from-scratch control is the only stage.
     """
     stages = present(config["stages"])
-    if CONTROL in stages and not any(each.get("pretrained") for each in (config, *stages.values())):
+    if CONTROL in stages and not any(part.get("pretrained") for part in (config, *stages.values())):
         return {CONTROL: stages[CONTROL]}
     return stages or {"main": {}}
 
 
 def present(group: Mapping[str, Tree | None] | None) -> dict[str, Tree]:
+    """The cases or stages that are not switched off by None."""
     return {name: overlay for name, overlay in (group or {}).items() if overlay is not None}
 
 
@@ -74,6 +74,10 @@ def views(config: Tree) -> list[Tree]:
     ]
 
 
+def is_reference(value: Any) -> bool:
+    return isinstance(value, str) and _REFERENCE.fullmatch(value) is not None
+
+
 def refers_to(config: Tree, name: str) -> bool:
     """Whether some value is "${name}" or "${name.part}"."""
     starts = (f"${{{name}}}", f"${{{name}.")
@@ -81,13 +85,13 @@ def refers_to(config: Tree, name: str) -> bool:
 
 
 def without_variables(config: Tree) -> Tree:
-    """The config less the top-level keys that are no settings, and to which nothing refers."""
+    """The config without the top-level variables to which nothing refers."""
     known = settings()
     return {key: value for key, value in config.items() if key in known or refers_to(config, key)}
 
 
 def without_unread_parts(config: Tree) -> Tree:
-    """Also less its variables' parts that nothing refers to, for which a file would be refused."""
+    """Also drop the unused keys of dict variables, so that the result loads as a config file."""
     pruned, values = without_variables(config), [value for _, value in flatten(config)]
     for name in pruned.keys() - settings():
         if isinstance(parts := pruned[name], Mapping) and f"${{{name}}}" not in values:
@@ -143,8 +147,7 @@ def flatten(tree: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
 
 
 def read_config(path: Path) -> tuple[Tree, str]:
-    """One file over its bases, and the text of all of them."""
-    os.environ.setdefault("PCSSL_CONFIGS", CONFIGS_DIR.as_posix())
+    """The file merged over its bases, and the source text of all those files."""
     try:
         config = Config.fromfile(path, lazy_import=False)
     except Exception as error:  # a config is a program, and can fail in any way

@@ -11,10 +11,11 @@ from pcssl.datasets.transforms import NormalizeKeepingSize, Preprocessing
 from pcssl.errors import PcsslError
 from pcssl.evaluation.statistics.repeats import CONTROL
 from pcssl.runtime.progress import logger
+from pcssl.settings import check_keys
 
 from ..config.tree import Tree, merge
 from ..plan.stages import plan_stages
-from .preflight import check_part, check_stage
+from .preflight import check_stage
 from .pretrained import around_pretrained, chosen_settings, load_pretrained
 from .trainer import stage_dataset
 
@@ -33,7 +34,7 @@ def adapt(config: Tree, chosen: Collection[str]) -> Tree:
     if config["scenes"] is not None:
         config = _for_scenes(config)
     if config["budget"] is not None and config["train_cfg"].get("max_epochs") is None:
-        check_part("budget", budget := config["budget"], _BUDGET, _BUDGET)
+        check_keys("budget", budget := config["budget"], _BUDGET, _BUDGET)
         epochs = round(budget["clouds"] / len(_training_data(config)))
         epochs = min(max(epochs, budget["least_epochs"]), budget["most_epochs"])
         config = merge(config, {"train_cfg": {"max_epochs": epochs}})
@@ -59,7 +60,7 @@ def reading_as(
 
 
 def _for_scans(config: Tree, chosen: Collection[str]) -> Tree:
-    check_part("scans", config["scans"], _SCANS)
+    check_keys("scans", config["scans"], _SCANS)
     stated = {key: value for key, value in config["scans"].items() if value is not None}
     if not isinstance(stated.get("keep_size", False), bool):
         raise PcsslError(f"scans.keep_size must be True or False, not {stated['keep_size']!r}.")
@@ -83,7 +84,7 @@ def _for_scans(config: Tree, chosen: Collection[str]) -> Tree:
 
 
 def _for_scenes(config: Tree) -> Tree:
-    check_part("scenes", config["scenes"], ["voxels_high"], ["voxels_high"])
+    check_keys("scenes", config["scenes"], ["voxels_high"], ["voxels_high"])
     config, size = _unscored_if_all_is_learned(merge(config, {})), config.get("voxel_size")
     if source := config["pretrained"]:
         pretrained = load_pretrained(source)

@@ -20,11 +20,11 @@ from ..config.tree import Tree, flatten, layers
 from ..plan.stages import Stage, first_trials, plan_stages
 
 # The parts of a model's config that a checkpoint brings.
-_BROUGHT = ("backbone", "up_axis")
+_FROM_CHECKPOINT = ("backbone", "up_axis")
 
 
 def with_pretrained_backbones(config: Tree, chosen: Collection[str]) -> Tree:
-    """The config with the backbone and frame that each stage really runs.
+    """The config with the backbone and up axis that each stage really runs.
 
     Args:
         chosen: The dotted keys that the user set. One that a checkpoint contradicts is refused.
@@ -32,7 +32,7 @@ def with_pretrained_backbones(config: Tree, chosen: Collection[str]) -> Tree:
     plan = first_trials(plan_stages(config, Path()))
     if not any(stage.config["pretrained"] for stage in plan):
         return config
-    # By path. Those that stages have yet to write are stood in for, without weights.
+    # By path. A checkpoint that an earlier stage has yet to write is a placeholder without weights.
     checkpoints: dict[str, Checkpoint] = {}
     parts: dict[Stage, Tree] = {}
     for stage in plan:
@@ -42,14 +42,14 @@ def with_pretrained_backbones(config: Tree, chosen: Collection[str]) -> Tree:
                 checkpoints[source] = load_pretrained(source)
             model = around_pretrained(model, checkpoints[source], source, _chosen_in(stage, chosen))
             _announce_replaced(stage, model["backbone"])
-        parts[stage] = {key: model[key] for key in _BROUGHT if key in model}
-        stand_in = Checkpoint(model, {}, [], model.get("up_axis", "z"))
-        checkpoints[str(stage.final_file.resolve())] = stand_in
+        parts[stage] = {key: model[key] for key in _FROM_CHECKPOINT if key in model}
+        placeholder = Checkpoint(model, {}, [], model.get("up_axis", "z"))
+        checkpoints[str(stage.final_file.resolve())] = placeholder
     return _with_model_parts(config, parts)
 
 
 def load_pretrained(source: str) -> Checkpoint:
-    """The checkpoint, once its backbone is known to build. Later faults are then the recipe's."""
+    """Load the checkpoint and build its backbone once, so that a fault in it names the file."""
     checkpoint = Checkpoint.load(source)
     with building_from(source), torch_seed(checkpoint.init_seed):
         build_backbone(checkpoint.model["backbone"])
@@ -59,7 +59,9 @@ def load_pretrained(source: str) -> Checkpoint:
 def around_pretrained(
     config: Mapping[str, Any], pretrained: Checkpoint, source: str, chosen: Collection[str] = ()
 ) -> dict[str, Any]:
-    """The model's config with the checkpoint's backbone and frame, and the recipe's free settings.
+    """The model's config with the checkpoint's backbone and up axis.
+
+    The recipe keeps the backbone's `free_settings`, which do not affect its weights.
 
     Args:
         chosen: The dotted keys that the user set, from `model` on. They are never replaced.
@@ -75,13 +77,13 @@ def around_pretrained(
                 "--pretrained."
             )
 
-    insisted = chosen_settings(recipe, chosen)
-    require("backbone.type", insisted.get("type"), stored["type"])
+    user_settings = chosen_settings(recipe, chosen)
+    require("backbone.type", user_settings.get("type"), stored["type"])
     kind, recipe_kind = MODELS.resolve(stored), MODELS.resolve(recipe)
     free = [key for key in kind.free_settings if key in recipe_kind.free_settings]
     backbone = {**stored, **{key: recipe[key] for key in free if recipe.get(key) is not None}}
     defaults = {name: setting.default for name, setting in settings_of(kind).items()}
-    for key, value in insisted.items():
+    for key, value in user_settings.items():
         require(f"backbone.{key}", value, backbone.get(key, defaults.get(key)))
     if "model.up_axis" in chosen:
         require("up_axis", config.get("up_axis"), pretrained.up_axis)
@@ -122,7 +124,7 @@ def _with_model_parts(config: Tree, parts: Mapping[Stage, Tree]) -> Tree:
     config = deepcopy(config)
     models = [layer["model"] for layer in layers(config).values() if layer.get("model")]
     for model in models:
-        for key in _BROUGHT:
+        for key in _FROM_CHECKPOINT:
             model.pop(key, None)
     first = next(iter(parts.values()))
     is_shared = all(part == first for part in parts.values())
@@ -141,15 +143,15 @@ def load_backbone(task: Task, pretrained: Checkpoint, source: str) -> str:
     """Load the weights, and say how much of the backbone they are."""
     backbone, stored = task.backbone, pretrained.part("backbone")
     load_strictly(backbone, stored, source, backbone.optional_tensors)
-    own = dict(backbone.named_parameters())
-    new = [name for name in own if name not in stored]
-    if new and not own[new[0]].requires_grad:
+    weights = dict(backbone.named_parameters())
+    new = [name for name in weights if name not in stored]
+    if new and not weights[new[0]].requires_grad:
         raise PcsslError(
             f"{source} has no {new[0]}, which a frozen backbone could never learn. Set "
             f"model.backbone.{new[0]}=None."
         )
-    total = sum(weight.numel() for weight in own.values())
-    loaded = total - sum(own[name].numel() for name in new)
+    total = sum(weight.numel() for weight in weights.values())
+    loaded = total - sum(weights[name].numel() for name in new)
     text = (
         f"loaded {math.floor(1e4 * loaded / total) / 100:g}% of the backbone ({loaded:,} of "
         f"{total:,} weights) from {source}"

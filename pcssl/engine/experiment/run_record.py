@@ -46,18 +46,18 @@ _LIBRARIES = (
 )
 _OVERLAYS = r"((cases|stages)\.\w+\.)*"
 # Data may move, since its contents are compared instead.
-_PLACES = re.compile(
+_DATA_PATHS = re.compile(
     _OVERLAYS + r"(data_root|pretrained|model\.pictures\.(folder|root)"
     r"|(\w+\.)?(dataset|train|test)\.(root|learned_by))"
 )
-_OF_THE_MACHINE = re.compile(
+_MACHINE_SETTINGS = re.compile(
     _OVERLAYS + r"(work_dir|train_dataloader\.(num_workers|persistent_workers|prefetch_factor))"
 )
-# What one changes after running out of memory or disk, or to see more.
+# These may change on resuming: they affect memory, disk use and logging, but not the result.
 _FREE_ON_RESUME = re.compile(
     _OVERLAYS + r"(train_cfg\.(micro_batch_size|max_skipped_steps)|activation_checkpointing"
     r"|compile|find_unused_parameters"
-    r"|default_hooks\.(checkpoint|logger|progress)|log_processor|visualizer|explain)(\..*)?"
+    r"|default_hooks\.(checkpoint|logger|progress)|log_level|log_processor|visualizer|explain)(\..*)?"
 )
 
 
@@ -81,11 +81,13 @@ def record_run(folder: Path, config: Tree, job: Mapping[str, Any] | None = None)
         }
         write_json(folder / RECORD, record)
     if not (folder / "config.py").is_file():
-        write_text(folder / "config.py", _as_python(without_unread_parts(config)))
+        write_text(folder / "config.py", as_python(config))
 
 
-def _as_python(config: Tree) -> str:
-    """MMEngine sorts every dict, but stages and cases run in the order in which they stand."""
+def as_python(config: Tree) -> str:
+    """The text of a config file that loads to this config."""
+    config = without_unread_parts(config)
+    # MMEngine would sort these too, but they run in the order in which they are written.
     ordered = {group: config[group] for group in ("cases", "stages") if config[group]}
     rest = Config({key: value for key, value in config.items() if key not in ordered})
     lines = [
@@ -109,7 +111,7 @@ def read_record(folder: Path) -> dict[str, Any]:
 
 
 def holds_request_only(record: Mapping[str, Any]) -> bool:
-    """Whether the record is of the early kind that may not say what ran.
+    """Whether the record has the early format, with the config as requested and not as it ran.
 
     Its config keeps `amp="auto"`, and the recipe's backbone in place of that of `--pretrained`.
     """
@@ -132,10 +134,11 @@ def check_resumable(folder: Path, config: Tree, ignored: Collection[str] = ()) -
 
 
 def check_ranks_agree(config: Tree) -> None:
-    """Each node reads its own config file, and has its own command line."""
+    """Refuse ranks with different configs. Each node reads its own file and command line."""
     first, *others = all_gather_object(config)
     for rank, other in enumerate(others, 1):
-        for key, (ours, theirs) in differences(first, other).items():
+        if changed := differences(first, other):
+            key, (ours, theirs) = next(iter(changed.items()))
             raise PcsslError(
                 f"{key} is {ours!r} on rank 0, but {theirs!r} on rank {rank}. Give every node the "
                 "same config and options."
@@ -143,16 +146,16 @@ def check_ranks_agree(config: Tree) -> None:
 
 
 def differences(first: Tree, second: Tree) -> dict[str, tuple[Any, Any]]:
-    """The settings in which two configs differ, but for places and loader workers."""
-    whole = (without_unread_parts(merge(default_config(), each)) for each in (first, second))
-    one, other = (dict(flatten(to_plain(each))) for each in whole)
+    """The settings in which two configs differ, apart from data paths and loader workers."""
+    full = (without_unread_parts(merge(default_config(), config)) for config in (first, second))
+    one, other = (dict(flatten(to_plain(config))) for config in full)
     pairs = {key: (one.get(key), other.get(key)) for key in sorted(one.keys() | other.keys())}
     return {
         key: pair
         for key, pair in pairs.items()
         if pair[0] != pair[1]
-        and not _OF_THE_MACHINE.fullmatch(key)
-        and not (_PLACES.fullmatch(key) and all(map(_is_path, pair)))
+        and not _MACHINE_SETTINGS.fullmatch(key)
+        and not (_DATA_PATHS.fullmatch(key) and all(map(_is_path, pair)))
     }
 
 

@@ -23,10 +23,11 @@ _DEFAULT_PARENT = Path("work_dirs")
 
 @dataclass(frozen=True)
 class Request:
-    """
+    """Which folder a run asks for.
+
     Args:
         name: For a folder in work_dirs/, if none is given.
-        digest: Of the config. It tells apart several trainings of one job.
+        digest: A hash of the config, which tells apart several trainings of one scheduler job.
     """
 
     work_dir: str | Path | None
@@ -36,7 +37,7 @@ class Request:
     digest: str = ""
 
     def started(self, folder: Path) -> bool:
-        """Whether the folder is that of an earlier attempt of this very job."""
+        """Whether the folder belongs to an earlier attempt of this restarted job."""
         if not self.job.restarted or not (folder / RECORD).is_file():
             return False
         job = read_record(folder).get("job", {})
@@ -46,18 +47,19 @@ class Request:
 
 @contextmanager
 def claimed_folder(request: Request) -> Iterator[Path]:
-    """A free folder, or the one of the run to continue. Rank 0 locks it until it ends or dies."""
+    """A free folder, or that of the run to resume. Rank 0 holds its lock until the block ends."""
     with ExitStack() as stack:
         folder = on_main(lambda: _claim(request, stack))
         if request.resume or request.job.restarted:
-            _check_found(folder, request)
+            _check_run_is_visible(folder, request)
         yield folder
 
 
 def run_holding(path: Path, work_dir: str | Path | None) -> Path:
     """The run folder that is, or holds, `path`. It must be `work_dir` if that is given."""
     path = path.expanduser().resolve()
-    folder = next((each for each in (path, *path.parents) if (each / RECORD).is_file()), None)
+    folders = (path, *path.parents)
+    folder = next((folder for folder in folders if (folder / RECORD).is_file()), None)
     if folder is None:
         raise PcsslError(
             f"{path} is not part of a run folder. Pass --resume the folder that holds {RECORD}, "
@@ -83,7 +85,7 @@ def _claim(request: Request, stack: ExitStack) -> Path:
                 f"Another run is writing to {folder}. Stop it, or choose another --work-dir."
             ) from None
     for number in count(1):
-        folder = _DEFAULT_PARENT / (request.name + f"_{number}" * (number > 1))
+        folder = _DEFAULT_PARENT / (f"{request.name}_{number}" if number > 1 else request.name)
         if not _is_taken(folder):
             with suppress(Timeout):
                 return stack.enter_context(_locked(folder, resume=False))
@@ -93,18 +95,18 @@ def _claim(request: Request, stack: ExitStack) -> Path:
 def _earlier_runs(name: str) -> list[Path]:
     """The default folders of that name, the newest last."""
     numbered = {
-        int(found[1] or 1): record.parent
+        int(match[1] or 1): record.parent
         for record in _DEFAULT_PARENT.glob(f"*/{RECORD}")
-        if (found := re.fullmatch(rf"{re.escape(name)}(?:_(\d+))?", record.parent.name))
+        if (match := re.fullmatch(rf"{re.escape(name)}(?:_(\d+))?", record.parent.name))
     }
     return [numbered[number] for number in sorted(numbered)]
 
 
 @contextmanager
 def _locked(folder: Path, resume: bool) -> Iterator[Path]:
-    if not _is_lock(folder / _LOCK):  # none must be left in somebody else's folder
+    if not _is_lock(folder / _LOCK):  # check first, to leave no lock in a foreign folder
         _require_free(folder, resume)
-    new = [each for each in (folder, *folder.parents) if not each.exists()]
+    new = [path for path in (folder, *folder.parents) if not path.exists()]
     folder.mkdir(parents=True, exist_ok=True)
     with FileLock(folder / _LOCK, timeout=0):
         _require_free(folder, resume)
@@ -116,8 +118,8 @@ def _locked(folder: Path, resume: bool) -> Iterator[Path]:
             if not _is_taken(folder):  # a run that could not start leaves nothing behind
                 with suppress(OSError):
                     (folder / _LOCK).unlink()
-                    for each in new:
-                        each.rmdir()
+                    for path in new:
+                        path.rmdir()
 
 
 def _require_free(folder: Path, resume: bool) -> None:
@@ -125,9 +127,10 @@ def _require_free(folder: Path, resume: bool) -> None:
     if resume and is_run:
         read_record(folder)  # which refuses another program's file of that name
     elif _is_taken(folder):
+        resume_hint = ", or continue its training with --resume" if is_run else ""
         raise PcsslError(
             f"{folder} already exists, and is never overwritten. Choose another "
-            f"--work-dir{', or continue its training with --resume' * is_run}."
+            f"--work-dir{resume_hint}."
         )
 
 
@@ -147,16 +150,16 @@ def _is_lock(path: Path) -> bool:
     return is_file and path.stat().st_size == 0
 
 
-def _check_found(folder: Path, request: Request) -> None:
-    found = all_gather_object(
+def _check_run_is_visible(folder: Path, request: Request) -> None:
+    sees_run = all_gather_object(
         (folder / RECORD).is_file() if request.resume else request.started(folder)
     )
-    if found[0]:
+    if sees_run[0]:
         return
-    if any(found):
+    if any(sees_run):
         raise PcsslError(
-            f"Rank {found.index(True)} sees a run in {folder}, but rank 0 does not, so the nodes "
-            "share no disk there. Make that node the first, or copy the folder to the first."
+            f"Rank {sees_run.index(True)} sees a run in {folder}, but rank 0 does not, so the "
+            "nodes share no disk there. Make that node the first, or copy the folder to the first."
         )
     logger.warning(
         f"{folder} holds no run to resume, so training starts from the beginning. A run that moves "

@@ -14,7 +14,11 @@ View = Callable[[Sequence[Stage]], Any]
 
 
 def idle_overrides(path: Path, overrides: Mapping[str, Any], view: View) -> list[str]:
-    """The keys without which `view` would see the same plan. Restating a value does not count."""
+    """The overrides that have no effect: `view` of the plan is the same without each of them.
+
+    An override that repeats the config's own value is allowed. An example of an idle one is
+    `randomness.seed` beside `seeds`.
+    """
     if not overrides:
         return []
     read = read_config(path)
@@ -36,7 +40,7 @@ def _plan(config: Tree) -> list[Stage]:
 
 
 def in_training(plan: Sequence[Stage]) -> Any:
-    """All that a training reads. `dataset` and variables count only where they have arrived."""
+    """The values that training reads. `dataset` and variables count only where they are used."""
     unread = {"dataset"}
     if plan[0].config["train_cfg"].get("max_epochs") is not None:
         unread.add("budget")
@@ -45,7 +49,7 @@ def in_training(plan: Sequence[Stage]) -> Any:
 
 
 def in_scoring(plan: Sequence[Stage]) -> Any:
-    """All that `pcssl test` reads."""
+    """The values that `pcssl test` reads."""
     config = next(stage for stage in plan if stage.is_output).config
-    read = ("evaluation", "work_dir", "scans", "custom_imports")
+    read = ("evaluation", "work_dir", "scans", "custom_imports", "log_level")
     return config["train_dataloader"].get("dataset"), [config[key] for key in read]

@@ -15,9 +15,17 @@ from ..config.tree import Tree, cases, flatten, merge, overlays, resolve
 from .resume_state import ResumeFiles
 
 # What a control must share with the stage that it controls.
-_FAIR = ("train_dataloader", "preprocessing", "train_cfg", "evaluation", "pretrained", "model")
+_SHARED_WITH_CONTROL = (
+    "train_dataloader",
+    "preprocessing",
+    "train_cfg",
+    "evaluation",
+    "pretrained",
+    "model",
+)
 
-_OF_ONE_USE = {
+# Keys that the shared `dataset` must not have, and what to set in their place.
+_PER_USE_KEYS = {
     "split": "splits.train or splits.test",
     "seed": "randomness.seed, or pass --seeds",
     "fraction": "label_fraction, or in pre-training train_dataloader.dataset.fraction",
@@ -34,7 +42,7 @@ class Trial(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Stage:
-    """One training."""
+    """One training, with its resolved config and its files."""
 
     name: str
     trial: Trial
@@ -108,9 +116,12 @@ def plan_stages(config: Tree, work_dir: Path) -> list[Stage]:
     plan = []
     folds: list[int | None] = [None] if count is None else list(range(count))
     for (case, tree), seed, fold in product(cases(config).items(), seeds, folds):
-        place = Path(case, f"seed{seed}" * (len(seeds) > 1), f"fold{fold}" * (fold is not None))
+        seed_folder = f"seed{seed}" if len(seeds) > 1 else ""
+        place = Path(case, seed_folder, "" if fold is None else f"fold{fold}")
         plan += _plan_trial(tree, Trial(case, seed, fold), place, work_dir)
-    backbones = {repr(stage.config["model"].get("backbone", {}).get("type")) for stage in plan}
+    backbones = {
+        repr(dict(flatten(s.config)).get("model.backbone.type")) for s in first_trials(plan)
+    }
     if config["pretrained"] and config["cases"] and len(backbones) > 1:
         raise PcsslError(
             "The config's cases compare backbones, and --pretrained would put the checkpoint's in "
@@ -147,22 +158,26 @@ def _plan_trial(config: Tree, trial: Trial, place: Path, work_dir: Path) -> list
 
 
 def _check_fair(control: Stage, output: Stage) -> None:
-    own, other = (
-        dict(flatten({key: each.config[key] for key in _FAIR})) for each in (control, output)
+    """Refuse a control that differs from the output stage in its data, model or schedule length."""
+    in_control, in_output = (
+        dict(flatten({key: stage.config[key] for key in _SHARED_WITH_CONTROL}))
+        for stage in (control, output)
     )
-    for key in sorted(own.keys() | other.keys()):
-        if own.get(key) != other.get(key):
+    for key in sorted(in_control.keys() | in_output.keys()):
+        if in_control.get(key) != in_output.get(key):
             raise PcsslError(
-                f"{key} is {other.get(key)!r} in {output.name}, but {own.get(key)!r} in its "
-                f"control. Set it at the top level, or drop the control by stages.{CONTROL}=None."
+                f"{key} is {in_output.get(key)!r} in {output.name}, but {in_control.get(key)!r} in "
+                f"its control. Set it at the top level, or drop the control by "
+                f"stages.{CONTROL}=None."
             )
 
 
 def _share_dataset(config: Tree) -> None:
-    """Put the top-level `dataset` under each use of it that names no type of its own."""
-    for key in _OF_ONE_USE.keys() & (config["dataset"] or {}).keys():
+    """Merge the top-level `dataset` into each use of it that names no type of its own."""
+    if misplaced := [key for key in _PER_USE_KEYS if key in (config["dataset"] or {})]:
         raise PcsslError(
-            f"dataset.{key} would reach the scored data too, or nothing. Set {_OF_ONE_USE[key]}."
+            f"dataset.{misplaced[0]} would apply to the scored data too, or have no effect. "
+            f"Set {_PER_USE_KEYS[misplaced[0]]}."
         )
     evaluation = config["evaluation"] or {}
     for owner, key in (
@@ -193,7 +208,7 @@ def shorten(plan: list[Stage], steps: int = 3) -> list[Stage]:
 
 
 def combine_metrics(results: Mapping[Stage, Mapping[str, float]]) -> dict[str, float]:
-    """Over seeds and folds. A key starts with its case, then any stage but the output."""
+    """Summarise over seeds and folds. Keys get the case and a non-output stage as prefixes."""
     repeats: dict[str, list[float]] = {}
     for stage, metrics in results.items():
         for key, value in metrics.items():

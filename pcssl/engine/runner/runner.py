@@ -62,6 +62,7 @@ class Runner(mmengine.runner.Runner):
             launcher="pytorch" if is_distributed() else "none",
             env_cfg=config.env_cfg,
             log_processor=config.log_processor,
+            log_level=config.log_level,
             visualizer=config.visualizer,
             default_scope=None,  # MMEngine would make it the whole process's, for good
             randomness={**config.randomness, "seed": stage.seed % 2**32},

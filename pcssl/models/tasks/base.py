@@ -11,7 +11,7 @@ from torch import Tensor
 
 from pcssl.checkpoint import Checkpoint, building_from, damaged, load_strictly
 from pcssl.datasets import PointDataset
-from pcssl.datasets.transforms import Augmentation, Preprocessing, TransformConfigs
+from pcssl.datasets.transforms import Augmentation, Compose, Preprocessing, TransformConfigs
 from pcssl.datasets.transforms.frames import check_up_axis, from_z_up
 from pcssl.errors import PcsslError
 from pcssl.models.backbones import build_backbone
@@ -64,9 +64,11 @@ class Task(BaseModel):
         self.backbone.require(head.needs, head.__name__)
         return MODELS.build_as(kind, config, "model.head", **head.sizes_for(self.backbone), **sizes)
 
-    def augment(self, batch: PointBatch, generator: BatchGenerator) -> PointBatch:
-        """A new random view of the batch, in the backbone's frame."""
-        return from_z_up(self.augment_upright(batch, generator), self.up_axis)
+    def augment(
+        self, batch: PointBatch, generator: BatchGenerator, pipeline: Compose | None = None
+    ) -> PointBatch:
+        """A new random view in the backbone's frame, by `pipeline` or else by `augmentations`."""
+        return from_z_up((pipeline or self.augment_upright)(batch, generator), self.up_axis)
 
     def augment_upright(self, batch: PointBatch, generator: BatchGenerator) -> PointBatch:
         """The same with z still up, for a task that goes on to use that."""
