@@ -6,12 +6,13 @@ from contextlib import AbstractContextManager
 from functools import cache
 from importlib import import_module
 from pathlib import Path
+from traceback import extract_tb
 from typing import Any, NamedTuple, TypeVar
 
 from mmengine import registry as root
 
 from pcssl import PROJECTS_DIR
-from pcssl.errors import PcsslError, suggest
+from pcssl.errors import PcsslError, first_line, suggest
 from pcssl.settings import STOCK_TYPES, check_keys, check_kinds, settings_of
 
 T = TypeVar("T")
@@ -124,8 +125,18 @@ class Registry(root.Registry):
                 and setting.kind in (setting.POSITIONAL_OR_KEYWORD, setting.KEYWORD_ONLY)
             ]
             check_keys(cls.__name__, settings, settings, required)
-        with pcssl_scope():
-            return super().build(cfg, *args, **kwargs)
+        try:
+            with pcssl_scope():
+                return super().build(cfg, *args, **kwargs)
+        except (ArithmeticError, AssertionError, LookupError, TypeError, ValueError) as error:
+            # Annotations do not tell a list's length or a number's range; the constructor does.
+            if self not in (MODELS, TRANSFORMS) or not cls.__module__.startswith("pcssl."):
+                raise
+            frame = extract_tb(error.__traceback__)[-1]
+            raise PcsslError(
+                f"{cls.__name__} cannot be built ({type(error).__name__} at {frame.filename}:"
+                f"{frame.lineno}: {first_line(error)}). Check its settings: {dict(cfg)}."
+            ) from error
 
     def require(self, kind: type, cfg: Mapping[str, Any], key: str) -> None:
         """Refuse the part at config `key` unless its class is a `kind`."""

@@ -51,6 +51,45 @@ def test_a_name_that_two_projects_register_is_refused(checkout, monkeypatch):
         registry.MODELS.get("CutDirection")
 
 
+def test_classes_are_found_however_their_registration_is_written(checkout, monkeypatch):
+    from pcssl import apis, registry
+
+    add_project(
+        checkout,
+        """
+@MODELS.register_module(name="Renamed")
+class Heir(Parent):
+    'An heir.'
+
+@registry.MODELS.register_module(force=True)  # a comment
+
+@dataclass(
+    eq=False,
+)
+class Parent(Mixin, backbones.PointNet): ...
+
+@MODELS.register_module(["First", "Second"])
+def factory(): ...
+
+class Late: ...
+MODELS.register_module(module=Late)
+
+# @MODELS.register_module()
+class Commented: ...
+TEXT = '''
+@MODELS.register_module()
+class Quoted: ...
+'''
+""",
+    )
+    (checkout / "projects/other/broken.py").write_text("@MODELS.register_module(\n")
+    monkeypatch.setattr(registry, "PROJECTS_DIR", checkout / "projects")
+    names = {item.name for item in registry.project_declarations() if item.project == "other"}
+    assert names == {"Renamed", "Parent", "First", "Second", "Late"}
+    backbones = apis.shipped("backbones")["backbones"]
+    assert backbones["Renamed"] == "An heir." and names & backbones.keys() == {"Renamed", "Parent"}
+
+
 def test_the_import_linter_sees_projects(checkout):
     add_project(checkout, "from pcssl.projects.pointsd import mixing")
     (checkout / "pcssl" / "ops" / "planted.py").write_text("import pcssl.projects.pointsd")

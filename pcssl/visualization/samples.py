@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from pcssl.runtime.files import encoded
 from pcssl.structures import PointBatch
 
-from .box_figures import TRUE, draw_boxes
+from .box_figures import draw_boxes
 
 _MAX_POINTS = 20_000
 _ELEVATION = 35.0  # of the camera, in degrees above -y
@@ -51,5 +51,5 @@ def _draw_sample(axes: Any, sample: PointBatch) -> None:
     size = float(np.clip(4000 / max(1, len(rows)), 0.6, 5))
     upward = points @ [0, np.sin(angle), np.cos(angle)]
     axes.scatter(points[rows, 0], upward[rows], size, colors[rows], linewidths=0)
-    draw_boxes(axes, points[:0], [(boxes, TRUE, ()) for boxes in sample.boxes], _ELEVATION)
+    draw_boxes(axes, points[:0], [(boxes, "red", ()) for boxes in sample.boxes], _ELEVATION)
     axes.set_aspect("equal", adjustable="box")

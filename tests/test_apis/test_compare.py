@@ -73,12 +73,21 @@ def test_other_kinds_of_run_compare_too(runs, tiny_run, tmp_path):
     assert "checkpoint" in apis.compare(tmp_path / "copy", tmp_path / "scored").recipe
 
 
-def test_a_difference_in_a_later_case_is_found(tmp_path, no_report):
+def test_each_case_gets_a_row(tmp_path, no_report):
     for name, fraction in (("one", 0.5), ("two", 1.0)):
         cases = dict(a={}, b=dict(label_fraction=fraction))
         apis.train(CLASSIFY, work_dir=tmp_path / name, cfg_options={"cases": cases})
-    found = apis.compare(tmp_path / "one", tmp_path / "two")
-    assert (found.protocol, found.recipe) == ({"cases.b.label_fraction": [0.5, 1.0]}, {})
+    sweep, metrics = apis.compare(tmp_path / "one"), read(tmp_path / "one/metrics.json")
+    assert sweep.names == ["one/a", "one/b"]
+    assert [row["accuracy"] for row in sweep.metrics] == [metrics[f"{c}/accuracy"] for c in "ab"]
+    assert sweep.table("csv").splitlines()[0].startswith("run,accuracy,")
+    both = apis.compare(tmp_path / "one", tmp_path / "two")
+    assert both.protocol == {"label_fraction": ["(not set)", 0.5, "(not set)", 1.0]}
+    assert both.recipe == {}
+    options = {"cases": cases}
+    apis.test(CLASSIFY, tmp_path / "two/final.pth", work_dir=tmp_path / "t", cfg_options=options)
+    scored = apis.compare(tmp_path / "t")
+    assert (scored.names, scored.metrics) == (["t/a"], [read(tmp_path / "t/metrics.json")])
 
 
 def test_a_folder_without_results_is_refused(runs, capsys, tmp_path):

@@ -6,6 +6,7 @@ from math import prod
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from tabulate import tabulate
 from torch import nn
@@ -15,7 +16,7 @@ from torch.utils.flop_counter import FlopCounterMode
 from pcssl.datasets import SeededSampler, collate
 from pcssl.datasets.transforms.frames import from_z_up
 from pcssl.engine.experiment.trainer import StageTraining
-from pcssl.errors import PcsslError, require_positive
+from pcssl.errors import require_positive
 from pcssl.models.backbones import build_backbone
 from pcssl.runtime.randomness import BatchGenerator, torch_seed
 from pcssl.structures import PointBatch
@@ -78,16 +79,10 @@ def flops(
     planned = load_stage(config, cfg_options, data, stage)
     if points is not None:
         return _backbone_alone(planned.config["model"].get("backbone"), points)
-    source = planned.config["pretrained"]
-    if source is not None and not Path(source).is_file():
-        raise PcsslError(
-            f"{planned.name} starts from {source}, which does not exist yet. Set work_dir to a "
-            "run of this config, or pass --points to count the backbone alone."
-        )
     dataset = training_data(planned, config)
     task = StageTraining(planned, dataset).task
     keys = list(SeededSampler(dataset))[: _SAMPLES * task.together]
-    few = dataset.subset(torch.tensor([index for index, _ in keys]).numpy())
+    few = dataset.subset(np.array([index for index, _ in keys]))
     batch = collate([few[place, seed] for place, (_, seed) in enumerate(keys)])
     backbone_flops = count_flops(task.backbone.eval(), from_z_up(batch, task.up_axis))
     task.train().prepare(few)

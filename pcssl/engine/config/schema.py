@@ -53,6 +53,7 @@ _KINDS: dict[str, Any] = {
     "param_scheduler": Mapping | Sequence[Mapping] | None,
     "activation_checkpointing": bool | str | Sequence[str] | None,
     "compile": bool | Mapping,
+    "visualizer.vis_backends": Sequence[Mapping] | None,
     "log_level": str,
     **{f"{part}.{key}": kind for part, keys in PLAIN_PARTS.items() for key, kind in keys.items()},
 }

@@ -4,10 +4,11 @@ import re
 from collections.abc import Iterator, Mapping
 from copy import deepcopy
 from functools import cache
+from logging import LogRecord
 from pathlib import Path
 from typing import Any
 
-from mmengine import Config
+from mmengine import Config, MMLogger
 
 from pcssl import CONFIGS_DIR
 from pcssl.errors import PcsslError, first_line
@@ -148,6 +149,8 @@ def flatten(tree: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
 
 def read_config(path: Path) -> tuple[Tree, str]:
     """The file merged over its bases, and the source text of all those files."""
+    stock_logger = MMLogger.get_current_instance()
+    stock_logger.addFilter(_is_not_about_our_variable)
     try:
         config = Config.fromfile(path, lazy_import=False)
     except Exception as error:  # a config is a program, and can fail in any way
@@ -155,7 +158,14 @@ def read_config(path: Path) -> tuple[Tree, str]:
         raise PcsslError(
             f"The config {path} cannot be loaded: {type(cause).__name__}: {first_line(cause)}."
         ) from error
+    finally:
+        stock_logger.removeFilter(_is_not_about_our_variable)
     return config.to_dict(), config.text
+
+
+def _is_not_about_our_variable(record: LogRecord) -> bool:
+    """MMEngine announces each use of an environment variable, and pcssl sets this one itself."""
+    return "`PCSSL_CONFIGS`" not in record.getMessage()
 
 
 def children(node: Any) -> dict[str, Any]:

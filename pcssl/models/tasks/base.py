@@ -11,7 +11,7 @@ from torch import Tensor
 
 from pcssl.checkpoint import Checkpoint, building_from, damaged, load_strictly
 from pcssl.datasets import PointDataset
-from pcssl.datasets.transforms import Augmentation, Compose, Preprocessing, TransformConfigs
+from pcssl.datasets.transforms import Augmentation, Preprocessing, TransformConfigs
 from pcssl.datasets.transforms.frames import check_up_axis, from_z_up
 from pcssl.errors import PcsslError
 from pcssl.models.backbones import build_backbone
@@ -65,7 +65,7 @@ class Task(BaseModel):
         return MODELS.build_as(kind, config, "model.head", **head.sizes_for(self.backbone), **sizes)
 
     def augment(
-        self, batch: PointBatch, generator: BatchGenerator, pipeline: Compose | None = None
+        self, batch: PointBatch, generator: BatchGenerator, pipeline: Augmentation | None = None
     ) -> PointBatch:
         """A new random view in the backbone's frame, by `pipeline` or else by `augmentations`."""
         return from_z_up((pipeline or self.augment_upright)(batch, generator), self.up_axis)
