@@ -104,10 +104,11 @@ class Registry(root.Registry):
             known = {*self.module_dict, *(self.parent.module_dict if self.parent else ())}
             if self is MODELS:
                 known |= {declaration.name for declaration in project_declarations()}
-            raise PcsslError(
-                f"No {self.name} is registered as {name!r}. For a class of your own, list its "
-                f"module in the config's custom_imports. {suggest(str(name), known)}"
+            hint = STOCK_TYPES.get(str(name)) or (
+                "For a class of your own, list its module in the config's custom_imports. "
+                f"{suggest(str(name), known)}"
             )
+            raise PcsslError(f"No {self.name} is registered as {name!r}. {hint}")
         parameters = settings_of(cls)
         if not any(setting.kind is setting.VAR_KEYWORD for setting in parameters.values()):
             check_keys(str(name), cfg, {"type", "_scope_", *parameters})

@@ -7,9 +7,9 @@ from pcssl.errors import suggest
 
 _VALIDATION = (
     "Use evaluation: its type chooses the metrics, evaluation.test is the data, and "
-    "evaluation.interval=N scores every N epochs."
+    "evaluation.interval=N scores the val split every N epochs."
 )
-_KEPT_CHECKPOINTS = "To keep checkpoints, add dict(type='CheckpointHook', ...) to custom_hooks."
+_CHECKPOINTS = "To keep checkpoints, set default_hooks.checkpoint=dict(type='CheckpointHook', ...)."
 _STEPS = "Training runs by epochs. Set train_cfg.max_epochs, and train_cfg.max_steps to stop early."
 _PIPELINE = "Use preprocessing for steps on one cloud, and model.augmentations for random changes."
 
@@ -37,11 +37,16 @@ STOCK_KEYS = _by_name(
         "joins the ranks.",
         "diff_rank_seed": "Remove it. Each sample's draws follow from randomness.seed.",
         "enable": "Remove it. Rates are scaled whenever auto_scale_lr.base_batch_size is set.",
-        "by_epoch max_iters": _STEPS,
+        "max_iters": _STEPS,
+        "by_epoch": f"{_STEPS} {_CHECKPOINTS}",
         "accumulative_counts": "Set train_dataloader.batch_size for a step, and "
         "train_cfg.micro_batch_size for a pass.",
-        "max_keep_ckpts save_last save_begin save_optimizer save_param_scheduler filename_tmpl "
-        "published_keys out_dir": _KEPT_CHECKPOINTS,
+        "max_keep_ckpts save_last": _CHECKPOINTS,
+        "save_begin": "Use CheckpointHook's at=[...], which lists the epochs to keep.",
+        "save_optimizer save_param_scheduler filename_tmpl published_keys out_dir strict_load": (
+            "Remove it. A kept checkpoint is like final.pth, and lies in its stage's folder; the "
+            "optimiser's state is in resume.pth."
+        ),
         "save_best": "Use evaluation.select_on='val', which keeps the best epoch as final.pth.",
         "sampler batch_sampler shuffle": "Remove it. pcssl shuffles every epoch and shares batches "
         "among ranks; train_dataloader.balance=True draws rare classes more often.",
@@ -64,8 +69,13 @@ STOCK_TYPES = _by_name(
         "OptimWrapper AmpOptimWrapper ApexOptimWrapper": "Leave the type out, and set the "
         "top-level amp or pass --amp.",
         "EarlyStoppingHook": "Use evaluation.select_on='val', which keeps the best epoch.",
-        "CheckpointHook": "Use ResumeStateHook.",
-        "EMAHook": "Average the weights in the task's after_step.",
+        "CheckpointHook EMAHook": "Use pcssl's hook of that name, without a scope.",
+        "LearningRateDecayOptimWrapperConstructor LayerDecayOptimizerConstructor": "Remove the "
+        "constructor, and set optim_wrapper.paramwise_cfg.layer_decay_rate.",
+        "VisualizationHook Det3DVisualizationHook": "Remove it. See report.html, or pcssl browse.",
+        "UniversalVisualizer Det3DLocalVisualizer": "Use type='Visualizer'.",
+        "RepeatDataset": "Raise train_cfg.max_epochs.",
+        "ClassBalancedDataset CBGSDataset": "Set train_dataloader.balance=True.",
     }
 )
 # With these values a stock key asks for what pcssl does anyway, so it is accepted and dropped.

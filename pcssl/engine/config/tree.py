@@ -14,6 +14,8 @@ from pcssl import CONFIGS_DIR
 from pcssl.errors import PcsslError, first_line
 from pcssl.evaluation.statistics.repeats import CONTROL
 
+from .renamed import with_current_names
+
 Tree = dict[str, Any]
 
 _REFERENCE = re.compile(r"\$\{([\w.]+)\}")
@@ -160,7 +162,7 @@ def read_config(path: Path) -> tuple[Tree, str]:
         ) from error
     finally:
         stock_logger.removeFilter(_is_not_about_our_variable)
-    return config.to_dict(), config.text
+    return with_current_names(config.to_dict()), config.text
 
 
 def _is_not_about_our_variable(record: LogRecord) -> bool:

@@ -39,7 +39,7 @@ _CLIPPING = {"norm": ["max_norm", "norm_type"], "value": ["clip_value"]}
 _PARAMWISE: dict[str, Any] = {
     "custom_keys": Mapping[str, Mapping],
     "bypass_duplicate": bool,
-    "bias_lr_mult": float | None,
+    **dict.fromkeys(("bias_lr_mult", "layer_decay_rate"), float | None),
     **{f"{kind}_decay_mult": float | None for kind in ("bias", "norm", "dwconv", "flat")},
 }
 
@@ -110,7 +110,7 @@ def _check_hooks(config: Mapping[str, Any]) -> None:
             if parent.__module__.startswith("mmengine.") and parent.__name__ in STOCK_TYPES:
                 hint = STOCK_TYPES[parent.__name__]
                 raise PcsslError(f"MMEngine's {parent.__name__} does not work in pcssl. {hint}")
-        if cls.__module__.startswith("mmengine."):
+        if cls.__module__.startswith(("mmengine.", "pcssl.engine.")):
             _try_building(cls, _without(hook, "type", "_scope_", "priority"))
 
 
@@ -127,14 +127,25 @@ def _check_schedulers(schedulers: Any) -> None:
             for name, parameter in inspect.signature(parent.__init__).parameters.items()
             if name not in ("self", "args", "kwargs", "optimizer")
         }
-        if "param_name" not in inspect.signature(cls).parameters:  # as in LinearLR, which fixes it
-            parameters.pop("param_name", None)
         check_keys(cls.__name__, settings, {"type", "_scope_", *parameters})
         check_kinds(cls, settings, parameters)
         converts = scheduler.get("convert_to_iter_based", False)
         check_kind(f"{cls.__name__}'s convert_to_iter_based", converts, bool)
         if converts and not settings.get("by_epoch", True):
             raise PcsslError(f"{cls.__name__}'s convert_to_iter_based needs by_epoch=True.")
+        if cls.__module__.startswith("mmengine."):
+            _try_scheduler(cls, _without(settings, "type", "_scope_"))
+
+
+def _try_scheduler(cls: type, settings: Mapping[str, Any]) -> None:
+    """On a dummy optimiser. `optim/schedulers.py` checks `param_name` against the real one."""
+    optimizer = torch.optim.SGD([torch.zeros(1)], lr=1, momentum=0.9)
+    trial = {"end": 10**6, **settings, "optimizer": optimizer}  # the runner supplies `end` too
+    if "param_name" in inspect.signature(cls).parameters:
+        trial["param_name"] = "lr"
+    else:
+        trial.pop("param_name", None)
+    _try_building(cls, trial)
 
 
 def _check_optimizer(config: Mapping[str, Any]) -> None:
@@ -204,7 +215,7 @@ def _registry_of_part(name: Any) -> Registry:
 
 
 def _try_building(cls: Callable[..., Any], settings: Mapping[str, Any]) -> None:
-    """Have a class of torch or MMEngine validate its settings now, and not inside the runner."""
+    """Have a class validate its settings now, and not inside the runner."""
     try:
         cls(**settings)
     except (
@@ -215,10 +226,7 @@ def _try_building(cls: Callable[..., Any], settings: Mapping[str, Any]) -> None:
         TypeError,
         ValueError,
     ) as error:
-        shown = _without(settings, "params")
-        raise PcsslError(
-            f"{cls.__name__} refuses the settings {shown}: {first_line(error)}."
-        ) from error
+        raise PcsslError(f"{cls.__name__} refuses its settings: {first_line(error)}.") from error
 
 
 def _require_count(key: str, value: Any, minimum: int = 1) -> None:
