@@ -19,7 +19,6 @@ from .base import PointDataset, Sample
 
 
 def collate(samples: Sequence[Sample]) -> PointBatch:
-    """Pack samples into a batch. This is the `collate_fn` for a `DataLoader`."""
     clouds, ids, places, labels = zip(*samples, strict=True)
     batch = replace(PointBatch.from_clouds(clouds), ids=ids, indices=places)
     return batch if None in labels else replace(batch, labels=torch.tensor(labels))
