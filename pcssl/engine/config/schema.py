@@ -54,6 +54,7 @@ _KINDS: dict[str, Any] = {
     "activation_checkpointing": bool | str | Sequence[str] | None,
     "compile": bool | Mapping,
     "visualizer.vis_backends": Sequence[Mapping] | None,
+    "visualizer.name": str,
     "log_level": str,
     **{f"{part}.{key}": kind for part, keys in PLAIN_PARTS.items() for key, kind in keys.items()},
 }
