@@ -34,7 +34,7 @@ def dry_run(tree: Tree, name: str) -> dict[str, float]:
         measured, costs = first_trials(plan), {}
         for job in (job for job in jobs if job.stage in measured):
             logger.info(f"{job.stage.title}: timing a few steps")
-            costs[_cost_key(job)] = measure_costs(job.stage, job.dataset, cold=True)
+            costs[_key(job)] = measure_costs(job.stage, job.dataset, cold=True)
             gc.collect()
     logger.info(
         "The dry run passed: all data can be read, and every stage and its evaluation run. Nothing "
@@ -45,7 +45,7 @@ def dry_run(tree: Tree, name: str) -> dict[str, float]:
     return on_main(lambda: estimates | _disk(jobs, costs, tree))
 
 
-def _cost_key(job: StageJob) -> tuple[str, str]:
+def _key(job: StageJob) -> tuple[str, str]:
     """The case and stage. Its seeds and folds all cost the same."""
     return job.stage.trial.case, job.stage.name
 
@@ -53,7 +53,7 @@ def _cost_key(job: StageJob) -> tuple[str, str]:
 def _time(jobs: Sequence[StageJob], costs: Mapping[tuple[str, str], Costs]) -> dict[str, float]:
     total = 0.0
     for kind, cost in costs.items():
-        alike = [job for job in jobs if _cost_key(job) == kind]
+        alike = [job for job in jobs if _key(job) == kind]
         seconds = sum(cost.seconds(job.stage, len(job.dataset), _scored(job)) for job in alike)
         steps = sum(count_steps(job.stage, len(job.dataset)) for job in alike)
         title = "/".join(filter(None, kind))
@@ -74,7 +74,7 @@ def _scored(job: StageJob) -> int:
 
 def _memory(jobs: Sequence[StageJob], costs: Mapping[tuple[str, str], Costs]) -> dict[str, float]:
     # Joining the prepared pieces takes as much again, for a moment.
-    held = max(2 * costs[_cost_key(job)].held_bytes * len(job.dataset) for job in jobs)
+    held = max(2 * costs[_key(job)].held_bytes * len(job.dataset) for job in jobs)
     needed, total = max(all_gather_object(peak_memory())) + held, psutil.virtual_memory().total
     logger.info(
         f"  Memory: {_size(needed)} for each rank, of {_size(total)}, besides loader workers"
@@ -95,17 +95,11 @@ def _disk(
     jobs: Sequence[StageJob], costs: Mapping[tuple[str, str], Costs], tree: Tree
 ) -> dict[str, float]:
     first = [job for job in jobs if job.stage.trial == jobs[0].stage.trial]
-    models = [
-        costs[_cost_key(job)].model_bytes for job in (jobs if tree["keep_repeats"] else first * 2)
-    ]
-    states = [
-        costs[_cost_key(job)].model_bytes + costs[_cost_key(job)].optimizer_bytes for job in first
-    ]
+    models = [costs[_key(job)].model_bytes for job in (jobs if tree["keep_repeats"] else first * 2)]
+    states = [costs[_key(job)].model_bytes + costs[_key(job)].optimizer_bytes for job in first]
     # Each stage keeps two resume states, and a third is written before the oldest goes.
     run = sum(models) + max(models) + 2 * sum(states) + max(states)
-    cache = sum(
-        {_cost_key(j): costs[_cost_key(j)].cache_bytes * len(j.dataset) for j in jobs}.values()
-    )
+    cache = sum({_key(j): costs[_key(j)].cache_bytes * len(j.dataset) for j in jobs}.values())
     places = {"run folder": (run, tree["work_dir"] or "."), "cache": (cache, cache_dir())}
     for title, (needed, place) in places.items():
         path = Path(str(place)).expanduser().absolute()

@@ -1,7 +1,6 @@
 """A whole run: every stage of every trial, then the results."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -58,24 +57,18 @@ def train(
     keep_freed_memory()
     if dry_run and resume:
         raise PcsslError("--dry-run starts afresh and keeps nothing. Leave out --resume.")
-    with (
-        explained_faults(),
-        process_group(launcher) as job,
-        reusing_datasets(),
-        ExitStack() as stack,
-    ):
+    with explained_faults(), process_group(launcher) as job, reusing_datasets():
         flags = {"pretrained": pretrained, "seeds": seeds and list(seeds), "amp": amp}
         overrides = with_flags(cfg_options, flags)
         tree, name = configure(config, overrides, data, work_dir)
-        stack.enter_context(log_level(tree["log_level"]))
         chosen = chosen_keys(find_config(config), overrides)
-        if dry_run:
+        if dry_run:  # whose log lines are its result, whatever log_level is
             return dry.dry_run(_as_it_runs(adapt(tree, chosen), chosen), name)
         wanted = tree["work_dir"]
         if not isinstance(resume, bool) and resume != "auto":
             wanted = on_main(lambda: run_holding(Path(resume), tree["work_dir"]))
         request = Request(wanted, name, bool(resume), job, fingerprint(repr(tree))[:16])
-        with claimed_folder(request) as folder:
+        with log_level(tree["log_level"]), claimed_folder(request) as folder:
             return _train_in(folder, tree, request, chosen, set(overrides))
 
 

@@ -26,7 +26,7 @@ from pcssl.registry import (
     Registry,
 )
 from pcssl.runtime.devices import default_device, training_dtype
-from pcssl.settings import STOCK_TYPES, check_keys, check_kind, check_kinds, settings_of
+from pcssl.settings import STOCK_TYPES, check_keys, check_kind, check_kinds, fits, settings_of
 
 from ..config.schema import PLAIN_PARTS, check_schema
 from ..config.tree import children
@@ -157,8 +157,7 @@ def _check_optimizer(config: Mapping[str, Any]) -> None:
         )
     optimizer = wrapper.get("optimizer", {})
     cls = OPTIMIZERS.resolve(optimizer)
-    rate = optimizer.get("lr", 0)
-    if isinstance(rate, bool) or not isinstance(rate, int | float) or rate < 0:
+    if not fits(rate := optimizer.get("lr", 0), float) or rate < 0:
         raise PcsslError(f"{cls.__name__}'s lr must be a number from 0, not {rate!r}.")
     if cls.__module__.startswith("torch.optim."):
         weights = [torch.zeros(2, 2, requires_grad=True, device=default_device())]
@@ -218,19 +217,12 @@ def _try_building(cls: Callable[..., Any], settings: Mapping[str, Any]) -> None:
     """Have a class validate its settings now, and not inside the runner."""
     try:
         cls(**settings)
-    except (
-        AssertionError,
-        AttributeError,
-        LookupError,
-        RuntimeError,
-        TypeError,
-        ValueError,
-    ) as error:
+    except Exception as error:  # constructors raise most kinds of error on bad settings
         raise PcsslError(f"{cls.__name__} refuses its settings: {first_line(error)}.") from error
 
 
 def _require_count(key: str, value: Any, minimum: int = 1) -> None:
-    if isinstance(value, bool) or not isinstance(value, int) or value < minimum:
+    if not fits(value, int) or value < minimum:
         raise PcsslError(f"{key} must be a whole number from {minimum}, not {value!r}.")
 
 

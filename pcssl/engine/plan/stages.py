@@ -10,19 +10,13 @@ from typing import NamedTuple
 from pcssl.errors import PcsslError, suggest
 from pcssl.evaluation.statistics.repeats import CONTROL, summarize
 from pcssl.runtime.randomness import derive_seed
+from pcssl.settings import fits
 
 from ..config.tree import Tree, cases, flatten, merge, overlays, resolve
 from .resume_state import ResumeFiles
 
 # What a control must share with the stage that it controls.
-_SHARED_WITH_CONTROL = (
-    "train_dataloader",
-    "preprocessing",
-    "train_cfg",
-    "evaluation",
-    "pretrained",
-    "model",
-)
+_MATCHED = ("train_dataloader", "preprocessing", "train_cfg", "evaluation", "pretrained", "model")
 
 # Keys that the shared `dataset` must not have, and what to set in their place.
 _PER_USE_KEYS = {
@@ -103,11 +97,7 @@ class Stage:
 def plan_stages(config: Tree, work_dir: Path) -> list[Stage]:
     """Every stage of every trial, in the order in which they run."""
     seeds = config["seeds"] or [config["randomness"]["seed"]]
-    if (
-        not isinstance(seeds, list | tuple)
-        or not all(isinstance(seed, int) for seed in seeds)
-        or len(set(seeds)) < len(seeds)
-    ):
+    if not fits(seeds, Sequence[int]) or len(set(seeds)) < len(seeds):
         raise PcsslError(f"Seeds must be a list of different whole numbers, not {seeds!r}.")
     count = config["folds"]
     if count is not None and (not isinstance(count, int) or count < 1):
@@ -119,9 +109,7 @@ def plan_stages(config: Tree, work_dir: Path) -> list[Stage]:
         seed_folder = f"seed{seed}" if len(seeds) > 1 else ""
         place = Path(case, seed_folder, "" if fold is None else f"fold{fold}")
         plan += _plan_trial(tree, Trial(case, seed, fold), place, work_dir)
-    backbones = {
-        repr(dict(flatten(s.config)).get("model.backbone.type")) for s in first_trials(plan)
-    }
+    backbones = {repr((stage.config["model"].get("backbone") or {}).get("type")) for stage in plan}
     if config["pretrained"] and config["cases"] and len(backbones) > 1:
         raise PcsslError(
             "The config's cases compare backbones, and --pretrained would put the checkpoint's in "
@@ -159,16 +147,14 @@ def _plan_trial(config: Tree, trial: Trial, place: Path, work_dir: Path) -> list
 
 def _check_fair(control: Stage, output: Stage) -> None:
     """Refuse a control that differs from the output stage in its data, model or schedule length."""
-    in_control, in_output = (
-        dict(flatten({key: stage.config[key] for key in _SHARED_WITH_CONTROL}))
-        for stage in (control, output)
+    scratch, main = (
+        dict(flatten({key: stage.config[key] for key in _MATCHED})) for stage in (control, output)
     )
-    for key in sorted(in_control.keys() | in_output.keys()):
-        if in_control.get(key) != in_output.get(key):
+    for key in sorted(scratch.keys() | main.keys()):
+        if scratch.get(key) != main.get(key):
             raise PcsslError(
-                f"{key} is {in_output.get(key)!r} in {output.name}, but {in_control.get(key)!r} in "
-                f"its control. Set it at the top level, or drop the control by "
-                f"stages.{CONTROL}=None."
+                f"{key} is {main.get(key)!r} in {output.name}, but {scratch.get(key)!r} in its "
+                f"control. Set it at the top level, or drop the control by stages.{CONTROL}=None."
             )
 
 
@@ -179,12 +165,8 @@ def _share_dataset(config: Tree) -> None:
             f"dataset.{misplaced[0]} would apply to the scored data too, or have no effect. "
             f"Set {_PER_USE_KEYS[misplaced[0]]}."
         )
-    evaluation = config["evaluation"] or {}
-    for owner, key in (
-        (config["train_dataloader"], "dataset"),
-        (evaluation, "train"),
-        (evaluation, "test"),
-    ):
+    loader, evaluation = config["train_dataloader"], config["evaluation"] or {}
+    for owner, key in ((loader, "dataset"), (evaluation, "train"), (evaluation, "test")):
         if owner.get(key) is not None and "type" not in owner[key]:
             owner[key] = merge(config["dataset"], owner[key])
 
