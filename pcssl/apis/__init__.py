@@ -15,7 +15,10 @@ from .inferencers import Inferencer, SceneInferencer, TableInferencer
 from .inferencers.classification import Prediction
 from .inferencers.detection import DetectedScan
 from .inferencers.segmentation import LabelledScan
+from .runs.browse import browse
 from .runs.compare import compare
+from .runs.config import config_text, load_config
+from .runs.flops import Complexity, count_flops, flops
 from .runs.listing import shipped
 from .runs.test import test
 from .runs.train import train
@@ -23,6 +26,7 @@ from .runs.train import train
 __all__ = [
     "BadFilesError",
     "BoxInspection",
+    "Complexity",
     "DetectedScan",
     "Embeddings",
     "Export",
@@ -36,11 +40,16 @@ __all__ = [
     "Processed",
     "SceneInferencer",
     "TableInferencer",
+    "browse",
     "compare",
+    "config_text",
     "convert",
+    "count_flops",
     "embed",
     "export",
+    "flops",
     "inspect",
+    "load_config",
     "load_encoder",
     "predict",
     "process",

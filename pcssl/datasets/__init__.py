@@ -4,9 +4,10 @@ from .base import Listing, PointDataset, Sample
 from .boxes import KITTI, ONCE, SUNRGBD, BoxDataset, BoxFolder, ScanNetBoxes
 from .building import build_dataset
 from .folder import FolderDataset
-from .loading import TrainingLoader, ordered_batches
+from .loading import TrainingLoader, collate, ordered_batches
 from .procedural import ProceduralRoomBoxes, ProceduralRooms, ProceduralShapes, ProceduralSweeps
 from .reuse import reusing_datasets
+from .sampler import SeededSampler
 from .scenes import S3DIS, ScanNet, SceneDataset, SceneFolder
 from .standard.arrays import ArrayDataset
 from .standard.modelnet import ModelNet, ModelNetFewShot
@@ -38,10 +39,12 @@ __all__ = [
     "ScanObjectNN",
     "SceneDataset",
     "SceneFolder",
+    "SeededSampler",
     "ShapeNet55",
     "ShapeNetPart",
     "TrainingLoader",
     "build_dataset",
+    "collate",
     "ordered_batches",
     "reusing_datasets",
 ]

@@ -31,7 +31,7 @@ from pcssl.runtime.collectives import on_main
 from pcssl.runtime.faults import explained_faults
 from pcssl.runtime.launching import process_group
 from pcssl.runtime.memory import keep_freed_memory
-from pcssl.runtime.progress import logger
+from pcssl.runtime.progress import log_level, logger
 
 from . import dry_run as dry
 from .options import configure, with_flags
@@ -62,13 +62,13 @@ def train(
         overrides = with_flags(cfg_options, flags)
         tree, name = configure(config, overrides, data, work_dir)
         chosen = chosen_keys(find_config(config), overrides)
-        if dry_run:
+        if dry_run:  # whose log lines are its result, whatever log_level is
             return dry.dry_run(_as_it_runs(adapt(tree, chosen), chosen), name)
         wanted = tree["work_dir"]
         if not isinstance(resume, bool) and resume != "auto":
             wanted = on_main(lambda: run_holding(Path(resume), tree["work_dir"]))
         request = Request(wanted, name, bool(resume), job, fingerprint(repr(tree))[:16])
-        with claimed_folder(request) as folder:
+        with log_level(tree["log_level"]), claimed_folder(request) as folder:
             return _train_in(folder, tree, request, chosen, set(overrides))
 
 
@@ -87,7 +87,8 @@ def _train_in(
     else:
         started_with = earlier["config"] if earlier else None
         comparable = tree = _as_it_runs(adapt(configured, chosen), chosen, started_with)
-    # Changed data also changes what follows from it, and is then the cause to name.
+    # Settings derived from the data, such as the voxel size, are compared after the data itself,
+    # so that the error names the changed file. All others are compared before any file is read.
     derived = differences(configured, comparable)
     on_main(lambda: check_resumable(folder, comparable, ignored=derived))
     jobs, data = prepare_jobs(plan_stages(tree, folder))

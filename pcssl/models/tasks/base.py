@@ -76,9 +76,11 @@ class Task(BaseModel):
         self.backbone.require(head.needs, head.__name__)
         return MODELS.build_as(kind, config, "model.head", **head.sizes_for(self.backbone), **sizes)
 
-    def augment(self, batch: PointBatch, generator: BatchGenerator) -> PointBatch:
-        """A new random view of the batch, in the backbone's frame."""
-        return from_z_up(self.augment_upright(batch, generator), self.up_axis)
+    def augment(
+        self, batch: PointBatch, generator: BatchGenerator, pipeline: Augmentation | None = None
+    ) -> PointBatch:
+        """A new random view in the backbone's frame, by `pipeline` or else by `augmentations`."""
+        return from_z_up((pipeline or self.augment_upright)(batch, generator), self.up_axis)
 
     def augment_upright(self, batch: PointBatch, generator: BatchGenerator) -> PointBatch:
         """The same with z still up, for a task that goes on to use that."""
