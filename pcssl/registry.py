@@ -77,7 +77,7 @@ class Registry(root.Registry):
         else:
             super().__init__(parent.name, parent=parent, scope="pcssl", locations=list(locations))
 
-    def own(self, name: str) -> Any:
+    def lookup(self, name: str) -> Any:
         """The class that pcssl or a project registered as `name`. Never imports a dotted name."""
         self.import_from_location()
         if name not in self.module_dict:
@@ -92,7 +92,7 @@ class Registry(root.Registry):
         return self.module_dict.get(name)
 
     def get(self, key: str) -> Any:
-        return self.own(key) or super().get(key)
+        return self.lookup(key) or super().get(key)
 
     def resolve(self, cfg: Mapping[str, Any]) -> Any:
         """The class that `cfg` names, after checking its keys and the types of their values."""

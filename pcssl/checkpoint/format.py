@@ -104,7 +104,7 @@ class Checkpoint:
                 )
             name = config.get("type")
             if "type" in config and not (
-                isinstance(name, str) and (MODELS.own(name) or TRANSFORMS.own(name))
+                isinstance(name, str) and (MODELS.lookup(name) or TRANSFORMS.own(name))
             ):
                 modules = " ".join(f"--import {module}" for module in self.imports or ["MODULE"])
                 raise PcsslError(

@@ -113,7 +113,7 @@ def export(checkpoint: str | Path, out: str | Path, *, overwrite: bool = False) 
 def _task_to_export(checkpoint: Checkpoint, source: str | Path) -> Task | None:
     """The stored task if it exports anything. Others are not built, as a teacher may be large."""
     name = checkpoint.model.get("type")
-    task_class = MODELS.own(str(name))
+    task_class = MODELS.lookup(str(name))
     if name and task_class is None:
         logger.warning(
             f"Warning: {name} is not registered, so only the encoder of {source} is exported. For "

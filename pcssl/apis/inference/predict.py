@@ -81,7 +81,7 @@ def _inferencer_config(
     """The inferencer that the stored task names, with the options that the user set."""
     checkpoint.check_config(checkpoint.model, source)
     task_name = checkpoint.model.get("type")
-    name = getattr(MODELS.own(task_name), "inferencer", None) if task_name else None
+    name = getattr(MODELS.lookup(task_name), "inferencer", None) if task_name else None
     if name is None:
         raise PcsslError(
             f"{source} holds {f'a {task_name}' if task_name else 'an encoder alone'}, which cannot "

@@ -62,7 +62,7 @@ def configure(
 
 def _check_robustness(path: Path, overrides: Mapping[str, Any]) -> None:
     scoring = overrides.get("evaluation", load_config(path, {})["evaluation"])
-    kind = scoring and PROTOCOLS.own(scoring.get("type", ""))
+    kind = scoring and PROTOCOLS.lookup(scoring.get("type", ""))
     if not scoring or (kind and "robustness" not in settings_of(kind)):
         raise PcsslError(
             "--robustness is for the scores of classifiers and probes of objects, which this run "

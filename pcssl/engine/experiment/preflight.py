@@ -206,7 +206,7 @@ def _check_model_parts(node: Any) -> None:
 def _registry_of_part(name: Any) -> Registry:
     """TRANSFORMS if `name` is a transform's, or looks more like one than like a module's."""
     if isinstance(name, str) and name and not MODELS.get(name):
-        TRANSFORMS.own(name)  # which imports the project that may register it
+        TRANSFORMS.lookup(name)  # which imports the project that may register it
         nearest = get_close_matches(name, [*TRANSFORMS.module_dict, *MODELS.module_dict], n=1)
         if TRANSFORMS.get(nearest[0] if nearest else name):
             return TRANSFORMS

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from pcssl.datasets import PointDataset, ordered_batches
 from pcssl.datasets.loading import collate
-from pcssl.errors import PcsslError, some
+from pcssl.errors import PcsslError
 from pcssl.models.tasks import Classification
 from pcssl.registry import PROTOCOLS
 from pcssl.runtime.devices import default_device
@@ -42,9 +42,6 @@ class ClassificationProtocol(SupervisedProtocol):
         super().__init__(**inherited)
         self.votes = votes
 
-    def require_known_classes(self, classes: Sequence[str], dataset: PointDataset) -> None:
-        class_numbers(classes, dataset)
-
     def count_passed(self, epochs: int) -> int:
         return super().count_passed(epochs) + (self.votes + len(self.corruptions)) * len(self.test)
 
@@ -59,7 +56,7 @@ class ClassificationProtocol(SupervisedProtocol):
         scores = self.measure(task, classes, self.test)
         if self.votes:
             logits = gather_outputs(self._voted_logits(task))
-            voted = _scores(logits, class_numbers(classes, self.test), classes)
+            voted = _scores(logits, self.labels_in(classes, self.test), classes)
             scores.metrics.update({f"voting/{key}": value for key, value in voted.metrics.items()})
         corrupted = {}
         for corruption in track(self.corruptions, "corruptions", len(self.corruptions)):
@@ -71,7 +68,7 @@ class ClassificationProtocol(SupervisedProtocol):
     def measure(
         self, task: Classification, classes: Sequence[str], dataset: PointDataset
     ) -> Scores:
-        truth, logits = class_numbers(classes, dataset), predict_clouds(task, dataset)
+        truth, logits = self.labels_in(classes, dataset), predict_clouds(task, dataset)
         scores, labels = _scores(logits, truth, classes), logits.argmax(dim=1).tolist()
         scores.metrics.update(self.evaluator.score(dataset, classes, label=labels, logits=logits))
         return scores
@@ -88,18 +85,6 @@ class ClassificationProtocol(SupervisedProtocol):
                 view = task.augment(collate(drawn).without_labels().to(device), generator)
                 votes.append(task.logits(view))
             yield torch.stack(votes).mean(dim=0)
-
-
-def class_numbers(classes: Sequence[str], dataset: PointDataset) -> np.ndarray:
-    """The dataset's labels, renumbered to index the model's `classes`."""
-    numbers = {name: number for number, name in enumerate(classes)}
-    names = dataset.class_names().tolist()
-    if unknown := sorted(set(names) - numbers.keys()):
-        raise PcsslError(
-            f"The {dataset.split} split has classes that the model's {len(classes)} do not "
-            f"include: {some([repr(name) for name in unknown])}. Check --data and dataset.type."
-        )
-    return np.array([numbers[name] for name in names])
 
 
 def _scores(logits: Tensor, truth: np.ndarray, classes: Sequence[str]) -> Scores:

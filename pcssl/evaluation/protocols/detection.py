@@ -45,9 +45,6 @@ class DetectionProtocol(SupervisedProtocol):
         if not scenes.all_boxes():
             logger.warning(f"Warning: there is no object in the {scenes}, so its scores will be 0.")
 
-    def require_known_classes(self, classes: Sequence[str], dataset: PointDataset) -> None:
-        self.labels_in(classes, dataset)
-
     @staticmethod
     def labels_in(classes: Sequence[str], dataset: PointDataset) -> np.ndarray:
         """For each of the dataset's classes, its number in the model's `classes`."""

@@ -20,7 +20,6 @@ from pcssl.structures import PointBatch
 from ..metrics.base import Evaluator
 from ..metrics.classification import category_means, mean_ious, shape_iou
 from .base import Scores
-from .classification import class_numbers
 from .supervised import SupervisedProtocol
 
 _HEIGHT_BINS = 40
@@ -80,9 +79,6 @@ class PartSegmentationProtocol(SupervisedProtocol):
         self.fitted_on = [] if train is None else [build_dataset(train, preprocessing)]
         for dataset in (self.test, *self.fitted_on):
             dataset.require_parts()
-
-    def require_known_classes(self, classes: Sequence[str], dataset: PointDataset) -> None:
-        class_numbers(classes, dataset)
 
     def final_scores(self, task: PartSegmentation, classes: Sequence[str]) -> Scores:
         scores = self.measure(task, classes, self.test)

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, ClassVar
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -12,7 +13,7 @@ from pcssl.datasets import PointDataset, build_dataset, ordered_batches
 from pcssl.datasets.subsets import count_shared
 from pcssl.datasets.transforms import TransformConfigs
 from pcssl.datasets.transforms.frames import from_z_up
-from pcssl.errors import PcsslError
+from pcssl.errors import PcsslError, some
 from pcssl.models.tasks import SupervisedTask, load_task
 from pcssl.registry import MODELS
 from pcssl.runtime.collectives import gather_shards
@@ -109,14 +110,23 @@ class SupervisedProtocol(Protocol):
                 "--cfg-options evaluation=None."
             )
 
-    def require_known_classes(self, classes: Sequence[str], dataset: PointDataset) -> None:
-        """Refuse a dataset that cannot be scored by a model that knows only `classes`."""
+    @staticmethod
+    def labels_in(classes: Sequence[str], dataset: PointDataset) -> np.ndarray:
+        """The dataset's labels, renumbered to index the model's `classes`. Refuses others."""
+        numbers = {name: number for number, name in enumerate(classes)}
+        names = dataset.class_names().tolist()
+        if unknown := sorted(set(names) - numbers.keys()):
+            raise PcsslError(
+                f"The {dataset.split} split has classes that the model's {len(classes)} do not "
+                f"include: {some(list(map(repr, unknown)))}. Check --data and dataset.type."
+            )
+        return np.array([numbers[name] for name in names])
 
     def check(self, model: Mapping[str, Any], trained_on: PointDataset) -> None:
         MODELS.require(self.task_kind, model, f"With evaluation.type={type(self).__name__}, model")
-        self.require_known_classes(trained_on.classes, self.test)
+        self.labels_in(trained_on.classes, self.test)
         if self.selection is not None:
-            self.require_known_classes(trained_on.classes, self.selection)
+            self.labels_in(trained_on.classes, self.selection)
             if trained_on.split != "fit":
                 raise PcsslError(
                     "evaluation.select_on names clouds that are trained on. Hold them out by "

@@ -56,16 +56,9 @@ class Classification(SupervisedTask):
         count = len(dataset.classes)
         return with_data(config, "num_classes", count, f"{count} classes")
 
-    def logits(self, view: PointBatch) -> Tensor:
-        """`[B, classes]`, for a batch in the backbone's frame."""
-        return self.head(self.backbone(view).pooled)
-
     def loss(self, batch: PointBatch, generator: BatchGenerator) -> dict[str, Tensor]:
         view = self.augment(batch, generator)
         return _loss_and_accuracy(self.head, self.logits(view), view.labels)
-
-    def predict(self, view: PointBatch) -> Tensor:
-        return self.logits(view)
 
     def export_outputs(self, output: BackboneOutput) -> tuple[Tensor, ...]:
         return (self.head(output.pooled),)

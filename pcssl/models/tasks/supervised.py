@@ -33,9 +33,13 @@ class SupervisedTask(Task):
         self.backbone.train(mode and not self.frozen)
         return self
 
+    def logits(self, view: PointBatch) -> Tensor:
+        """The head's raw outputs, for a batch in the backbone's frame."""
+        return self.head(self.backbone(view).pooled)
+
     def predict(self, view: PointBatch) -> Tensor:
-        """The outputs for a batch in the backbone's frame. A task on objects writes this."""
-        raise NotImplementedError
+        """What scoring and `pcssl predict` use of a task on objects. By default `logits`."""
+        return self.logits(view)
 
 
 def with_data(config: Mapping[str, Any], key: str, value: Any, meaning: str) -> dict[str, Any]:
