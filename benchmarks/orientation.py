@@ -23,7 +23,7 @@ def write_turned(draw: Path, folder: Path, freely: bool) -> None:
 
 
 def accuracy(folder: Path, orientation: str) -> float:
-    run, options = folder / orientation, {"scans.orientation": orientation}
+    run, options = folder / orientation, {"auto.orientation": orientation}
     apis.train("classification/folder", data=folder / "labelled", work_dir=run, cfg_options=options)
     rows = apis.predict(run / "final.pth", folder / "new").rows
     return 100 * fmean(Path(row.file).parent.name == row.label for row in rows)

@@ -15,8 +15,7 @@ evaluation = None
 
 by_device = None  # dict(cpu=dict(x=…), cuda=dict(x=…)), for "${device.x}"
 budget = None  # sets train_cfg.max_epochs by the amount of data, if that is None
-scans = None  # sets the preprocessing of a user's own files
-scenes = None  # sets the variable voxel_size by a user's own scans, if that is None
+auto = None  # options by which the dataset chooses its own preprocessing or voxel size
 explain = False  # say how long training will take, and whether pre-training helped
 
 train_cfg = dict(type="TrainLoop", micro_batch_size=None, max_skipped_steps=20)

@@ -1,5 +1,6 @@
 """Stored models: the file format, strict loading, and importing published files."""
 
+from .data_info import DataInfo
 from .format import Checkpoint
 from .published import Importer, import_published
 from .tensor_files import DamagedError, read_own, read_tensors, write_tensors
@@ -9,6 +10,7 @@ from .weights import load_strictly, weights_fingerprint
 __all__ = [
     "Checkpoint",
     "DamagedError",
+    "DataInfo",
     "Importer",
     "building_from",
     "damaged",

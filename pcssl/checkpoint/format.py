@@ -12,6 +12,7 @@ from pcssl import __version__
 from pcssl.errors import PcsslError
 from pcssl.registry import MODELS, TRANSFORMS
 
+from .data_info import DataInfo
 from .local_paths import refuse_placeholder, restore_paths, split_paths, write_paths
 from .tensor_files import read_own, write_tensors
 from .validation import building_from, check_contents, damaged
@@ -32,9 +33,7 @@ class Checkpoint:
         up_axis: Of the backbone's input. Clouds are turned to it last.
         channels: The backbone's inputs besides xyz, name to width.
         classes: The names of the classes that the model predicts, if any.
-        origin: Of a model trained on a user's files: the `up_axis` and `columns` by which they
-            were read, and in `learned` numbers by which to recognise each labelled one. Of
-            a model for scenes: `codes`, `label_field` and `learned_scans` in place of that.
+        origin: What the training dataset recorded about its files. Read it by `data_info`.
         init_seed: The seed from which the backbone's untrained weights follow.
         imports: The outside modules that registered parts of the model.
     """
@@ -49,6 +48,10 @@ class Checkpoint:
     init_seed: int = 0
     imports: list[str] = field(default_factory=list)
     pcssl_version: str = __version__
+
+    @property
+    def data_info(self) -> DataInfo:
+        return DataInfo.of(self.origin)
 
     def save(self, path: Path, run_folder: Path | None = None) -> None:
         """Absolute paths in the config go into `<name>.paths.json`, and not into the checkpoint.
@@ -98,9 +101,10 @@ class Checkpoint:
                     "file; do not use it."
                 )
             # A run writes its config out as Python, and MMEngine does not escape keys there.
-            for key in (key for key in config if not re.fullmatch(r"[\w .-]+", str(key))):
+            if unsafe := [key for key in config if not re.fullmatch(r"[\w .-]+", str(key))]:
                 raise PcsslError(
-                    f"{source} has the setting {key!r}. pcssl writes no such file; do not use it."
+                    f"{source} has the setting {unsafe[0]!r}. pcssl writes no such file; do not "
+                    "use it."
                 )
             name = config.get("type")
             if "type" in config and not (

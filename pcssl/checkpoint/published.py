@@ -70,7 +70,7 @@ def rename(state: Mapping[str, Tensor], rules: Mapping[str, str]) -> dict[str, T
     """
     renamed = {}
     for key, tensor in state.items():
-        pattern = next((each for each in rules if re.match(each, key)), None)
+        pattern = next((rule for rule in rules if re.match(rule, key)), None)
         name = key if pattern is None else re.sub(pattern, rules[pattern], key, count=1)
         renamed[name] = tensor.flatten(1) if key.endswith(".weight") and tensor.ndim > 2 else tensor
     return renamed

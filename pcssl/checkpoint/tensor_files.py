@@ -52,12 +52,12 @@ def read_own(path: Path, kind: str, version: int) -> dict[str, Any] | None:
     return contents
 
 
-def require_version(path: str | Path, found: object, known: int) -> None:
-    if not isinstance(found, int):
+def require_version(path: str | Path, version: object, known: int) -> None:
+    if not isinstance(version, int):
         raise PcsslError(f"{path} was edited or damaged: it has no format version. Copy it again.")
-    if found != known:
+    if version != known:
         raise PcsslError(
-            f"{path} has format version {found}, but this pcssl reads version {known}. Upgrade "
+            f"{path} has format version {version}, but this pcssl reads version {known}. Upgrade "
             "pcssl."
         )
 

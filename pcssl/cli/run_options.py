@@ -8,7 +8,7 @@ from .file_options import add_reading_arguments, add_skip_bad
 
 _SHORTHANDS = {
     **{name: f"dataset.{name}" for name in ("up_axis", "columns", "skip_bad")},
-    **{name: f"scans.{name}" for name in ("orientation", "keep_size")},
+    **{name: f"auto.{name}" for name in ("orientation", "keep_size")},
     "robustness": "evaluation.robustness",
 }
 
@@ -49,7 +49,12 @@ def add_run_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--work-dir", metavar="DIR", help="where results go; default: a new folder in work_dirs/"
     )
-    parser.add_argument("--data", metavar="PATH", help="the data root")
+    parser.add_argument(
+        "--data",
+        action="append",
+        metavar="PATH",
+        help="the data root; repeat it to use several folders of your own files together",
+    )
     add_reading_arguments(parser)
     add_skip_bad(parser)
     parser.add_argument(

@@ -9,14 +9,17 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from torch.utils.data import Dataset
 
+from pcssl.checkpoint import Checkpoint
 from pcssl.errors import PcsslError, require_choice
 from pcssl.runtime.cache import fingerprint
 from pcssl.runtime.progress import track
 from pcssl.structures import PointCloud
 
+from .auto import ConfigRequest, resolve_epochs, resolve_object_preprocessing
 from .transforms import Preprocessing, TransformConfigs
 from .transforms.corruptions import Corruption
 from .transforms.frames import check_up_axis, cloud_to_z_up
+from .transforms.preprocessing import center_and_radius
 
 _SPLITS = ("train", "test", "fit", "val")
 VALIDATION_SHARE = 0.2
@@ -65,6 +68,10 @@ class PointDataset(Dataset[Sample]):
     # So many samples at a time pass a network outside training.
     pass_size = 64
     corruption: Corruption | None = None
+    # What a message calls one sample.
+    sample_name = "cloud"
+    # Whether the held-out splits leave out what a checkpoint has learned.
+    excludes_learned = False
 
     def __init__(
         self,
@@ -90,6 +97,22 @@ class PointDataset(Dataset[Sample]):
         self.fields = {name: np.asarray(values)[rows] for name, values in listing.fields.items()}
         self.classes = [str(name) for name in listing.classes]
         self._digests: dict[int, tuple[bytes, str]] = {}
+
+    @classmethod
+    def resolve_config(cls, request: ConfigRequest) -> None:
+        """Fill in the settings that depend on the data or on a checkpoint, before a run starts.
+
+        `train` and `test` both call this. A subclass makes its own changes, then calls `super()`.
+        """
+        if request.is_training:
+            if request.config["auto"] is not None:
+                cls.resolve_preprocessing(request)
+            resolve_epochs(request)
+
+    @classmethod
+    def resolve_preprocessing(cls, request: ConfigRequest) -> None:
+        """The step of `resolve_config` that reads the config's `auto`."""
+        resolve_object_preprocessing(request)
 
     def list_split(self, split: str) -> Listing:
         raise NotImplementedError
@@ -151,6 +174,14 @@ class PointDataset(Dataset[Sample]):
             cloud = self.read(row)
             self._digests[row] = points_digest(cloud.points), checksum(cloud)
         return [self._digests[row] for row in self.rows.tolist()]
+
+    def radii(self) -> list[float]:
+        """For each sample, the distance from its mean to its farthest stored point."""
+        return [center_and_radius(self.read(row).points)[1] for row in self.rows.tolist()]
+
+    def count_pretrained_on(self, checkpoint: Checkpoint) -> int:
+        """How many of the samples the checkpoint was pre-trained on, as far as that is recorded."""
+        return 0
 
     def require_channels(self, channels: Mapping[str, int]) -> None:
         """Refuse, if that can be known beforehand, clouds that lack a backbone's channels."""

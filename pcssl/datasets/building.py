@@ -6,6 +6,7 @@ from typing import Any
 
 from pcssl.errors import PcsslError, suggest
 from pcssl.registry import DATASETS
+from pcssl.settings import fits, settings_of
 
 from .base import PointDataset
 from .reuse import reused
@@ -14,18 +15,25 @@ from .subsets import Episode, limited, stratified_fraction
 from .transforms import TransformConfigs
 
 
+def dataset_class(config: Mapping[str, Any]) -> type[PointDataset]:
+    is_typed = isinstance(config, Mapping) and "type" in config
+    named = {"type": config["type"]} if is_typed else config
+    DATASETS.require(PointDataset, named, "dataset")
+    return DATASETS.resolve(named)
+
+
 def build_dataset(config: Mapping[str, Any], preprocessing: TransformConfigs) -> PointDataset:
     """Besides its type's settings, a config may give `episode`, `fraction`, `limit` and `seed`.
 
     For scenes, it may give `point_fraction` too.
     """
-    own = dict(config)
-    episode, fraction, limit = (own.pop(key, None) for key in ("episode", "fraction", "limit"))
-    seed, point_fraction = own.pop("seed", 0), own.pop("point_fraction", None)
-    dataset = _whole(own, preprocessing)
+    settings = dict(config)
+    episode, fraction, limit = (settings.pop(key, None) for key in ("episode", "fraction", "limit"))
+    seed, point_fraction = settings.pop("seed", 0), settings.pop("point_fraction", None)
+    dataset = _whole(settings, preprocessing)
     if episode is not None:
         splits = ("fit", "val") if dataset.split in ("fit", "val") else ("train", "test")
-        support, query = (_whole({**own, "split": split}, preprocessing) for split in splits)
+        support, query = (_whole({**settings, "split": split}, preprocessing) for split in splits)
         dataset = _episode(episode).draw(support, query, seed)[splits.index(dataset.split)]
     if fraction is not None:
         dataset = stratified_fraction(dataset, fraction, seed)
@@ -37,6 +45,13 @@ def build_dataset(config: Mapping[str, Any], preprocessing: TransformConfigs) ->
 
 
 def _whole(config: Mapping[str, Any], preprocessing: TransformConfigs) -> PointDataset:
+    if isinstance(config.get("root"), list | tuple):
+        root = settings_of(dataset_class(config)).get("root")
+        if root is not None and not fits(config["root"], root.annotation):
+            raise PcsslError(
+                f"{config['type']} reads one folder. Pass --data once, or list several datasets "
+                "in the config."
+            )
     return reused(
         (sorted(config.items()), preprocessing),
         lambda: DATASETS.build_as(PointDataset, config, "dataset", preprocessing=preprocessing),
@@ -46,9 +61,11 @@ def _whole(config: Mapping[str, Any], preprocessing: TransformConfigs) -> PointD
 def _episode(config: Mapping[str, Any]) -> Episode:
     if not isinstance(config, Mapping):
         raise PcsslError(f"dataset.episode must be dict(ways=..., shots=...), not {config!r}.")
-    known = [each.name for each in fields(Episode)]
-    for key in config.keys() - known:
-        raise PcsslError(f"dataset.episode has no setting {key!r}. {suggest(key, known)}")
-    for key in {"ways", "shots"} - config.keys():
-        raise PcsslError(f"dataset.episode needs the setting {key!r}. Add it to the config.")
+    known = [field.name for field in fields(Episode)]
+    if unknown := sorted(config.keys() - known):
+        raise PcsslError(
+            f"dataset.episode has no setting {unknown[0]!r}. {suggest(unknown[0], known)}"
+        )
+    if missing := sorted({"ways", "shots"} - config.keys()):
+        raise PcsslError(f"dataset.episode needs the setting {missing[0]!r}. Add it to the config.")
     return Episode(**config)

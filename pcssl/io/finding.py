@@ -27,8 +27,8 @@ _PROSE = re.compile(r"(read_?me|licen[cs]e)\b.*\.txt$", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
-class Found:
-    """Paths are relative to the folder, and in order."""
+class FolderContents:
+    """A folder's files by kind. Paths are sorted, and relative to the folder."""
 
     clouds: list[str] = field(default_factory=list)
     sheets: list[str] = field(default_factory=list)  # lists of files and labels
@@ -46,22 +46,22 @@ class Found:
             )
 
 
-def find_clouds(folder: Path) -> Found:
+def find_clouds(folder: Path) -> FolderContents:
     """Hidden and system files are passed over, and so are pcssl's own results."""
-    found = Found()
+    contents = FolderContents()
     for name in _walk(folder):
         base, suffix = name.rpartition("/")[2], os.path.splitext(name)[1].lower()
         if NAMED.search(base) or (suffix == ".json" and is_box_file(folder / name)):
-            found.boxes.append(name)
+            contents.boxes.append(name)
         elif suffix not in READABLE or _PROSE.match(base):
-            found.others[suffix or "without a suffix"] += 1
+            contents.others[suffix or "without a suffix"] += 1
         elif base.lower() == LABELS:
-            found.sheets.append(name)
+            contents.sheets.append(name)
         elif suffix not in (".csv", ".npz", ".bin"):
-            found.clouds.append(name)
+            contents.clouds.append(name)
         elif kind := _kind(folder / name):
-            {"cloud": found.clouds, "sheet": found.sheets, "boxes": found.boxes}[kind].append(name)
-    return found
+            getattr(contents, kind).append(name)
+    return contents
 
 
 def scans_of(box_file: str) -> list[str]:
@@ -88,6 +88,7 @@ def is_box_file(path: Path) -> bool:
 
 
 def _kind(path: Path) -> str | None:
+    """The list of `FolderContents` that the file belongs in, or None if it is passed over."""
     suffix = path.suffix.lower()
     with suppress(Exception):  # of any kind, on damaged bytes; reading the file will name it
         if suffix == ".json" and path.is_file() and is_tool_file(path):
@@ -97,12 +98,12 @@ def _kind(path: Path) -> str | None:
         if suffix == ".csv" and path.is_file() and (columns := box_columns(path)):
             return None if "file" in columns else "boxes"
         if suffix == ".csv" and path.is_file() and is_sheet(path):
-            return None if is_predictions(path) else "sheet"
+            return None if is_predictions(path) else "sheets"
         if suffix == ".npz" and path.is_file():
             with ZipFile(path) as archive:
                 if "embeddings.npy" in archive.namelist():
                     return None
-    return "cloud"
+    return "clouds"
 
 
 def _walk(root: Path) -> list[str]:

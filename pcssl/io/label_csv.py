@@ -22,6 +22,8 @@ SPLITS = {
 }
 PREDICTION_COLUMNS = ("file", "label", "score")
 SKIPPED_COLUMNS = ("file", "problem")
+# A header names the column `file` and at least one of these.
+_DETAILS = ("label", "value", "split", "group")
 _FILE = ("file", "filename", "filepath", "path", "scan", "name")
 _LABEL = ("label", "class", "category", "classname", "labels")
 _FILE_NAME = re.compile(r"\.[A-Za-z]\w*$")
@@ -35,7 +37,9 @@ class Row(NamedTuple):
     line: int
     file: str
     label: str
+    value: str
     split: str
+    group: str
 
 
 def is_sheet(path: Path) -> bool:
@@ -47,6 +51,17 @@ def is_sheet(path: Path) -> bool:
     return not any(tables.find_header(line, has_xyz) for line in later)
 
 
+def lists_files(path: Path) -> bool:
+    """Whether a file that was passed by name is a list of labels, with or without a header."""
+    if path.suffix.lower() not in (".csv", ".tsv", ".txt"):
+        return False
+    with reading(path, "a CSV in UTF-8", "Save it as CSV UTF-8."):
+        head = tables.read_head(path)
+    # The rows of a cloud have numbers, and no names of files.
+    cells = re.split(r'[\s,;"]+', " ".join(line.text for line in head[-3:]))
+    return is_sheet(path) or any(map(_FILE_NAME.search, cells))
+
+
 def is_predictions(path: Path) -> bool:
     return _starts_with(tables.read_head(path), PREDICTION_COLUMNS)
 
@@ -56,7 +71,7 @@ def _starts_with(head: Sequence[Line], columns: Sequence[str]) -> bool:
 
 
 def read_labels(path: Path) -> list[Row]:
-    """The columns `file`, `label` and perhaps `split`; or without a header, just the first two."""
+    """The rows of a CSV of labels. Without a header, its columns are the file and the label."""
     check_file(path)
     with reading(path, "a CSV in UTF-8", "Save it as CSV UTF-8."):
         lines = StringIO(path.read_text(encoding="utf-8-sig")).readlines()
@@ -67,7 +82,7 @@ def read_labels(path: Path) -> list[Row]:
             for number, cells in tables.split_records(lines[start:], delimiter)
         ]
     names = _meanings(header.names) if header else ["file", "label"]
-    for name in ("file", "label", "split"):
+    for name in ("file", *_DETAILS):
         if names.count(name) > 1:
             raise PcsslError(f"{path} has several columns for the {name}. Keep one.")
     table: list[tuple[int, dict[str, str]]] = []
@@ -82,7 +97,7 @@ def read_labels(path: Path) -> list[Row]:
                 f"Line {number} of {path} has {', '.join(cells)}, which is neither a file and its "
                 "label nor a header that names them. Call the columns file and label."
             )
-        if any(cells[len(names) :]) or (not file and row.get("label")):
+        if any(cells[len(names) :]) or (not file and (row.get("label") or row.get("value"))):
             raise PcsslError(
                 f"Line {number} of {path} does not fit the columns {', '.join(names)}. "
                 "Start with a header that names file and label, and put names that hold "
@@ -92,7 +107,11 @@ def read_labels(path: Path) -> list[Row]:
             table.append((number, row))
     split = _split_column(names, [row for _, row in table])
     rows = [
-        Row(number, row["file"], _NO_LABEL.sub("", row.get("label", "")), row.get(split, ""))
+        Row(
+            number,
+            row["file"],
+            *(_NO_LABEL.sub("", row.get(name, "")) for name in ("label", "value", split, "group")),
+        )
         for number, row in table
     ]
     if all(_WHOLE.fullmatch(row.label or "0") for row in rows):
@@ -131,7 +150,8 @@ def _meanings(names: Sequence[str]) -> list[str]:
 
 
 def _is_header(names: Sequence[str]) -> bool:
-    return {"file", "label"} <= set(_meanings(names))
+    meanings = _meanings(names)
+    return "file" in meanings and any(name in meanings for name in _DETAILS)
 
 
 def _row_fit(cells: Sequence[str], delimiter: str) -> int:
@@ -144,6 +164,6 @@ def _split_column(names: Sequence[str], table: Sequence[Mapping[str, str]]) -> s
     """`split`, or a column of any other name that holds nothing but splits."""
     for name in () if "split" in names else names:
         values = {row.get(name, "").lower() for row in table} - {""}
-        if name != "label" and values and values <= SPLITS.keys():
+        if name not in _DETAILS and values and values <= SPLITS.keys():
             return name
     return "split"

@@ -1,7 +1,8 @@
 """Telling a command's own, unedited output from a user's file.
 
 A format with room for a comment carries a mark, which ends in the digest of the file itself.
-For any other file the same words are kept in the cache, under the file's path.
+For any other file the same words are kept in the cache, under the file's path. The cache also
+lists predictions by their digest, so that they are recognised after being copied or renamed.
 """
 
 import hashlib
@@ -17,7 +18,9 @@ from pcssl.runtime.files import write_text
 
 _DIGITS = 32
 _UNSEALED = "0" * _DIGITS
-_MARK = rf"pcssl (\w+) output(?: from ([0-9a-f]{{{_DIGITS}}}))?, sha256 ([0-9a-f]{{{_DIGITS}}})"
+_DIGEST = f"([0-9a-f]{{{_DIGITS}}})"
+_OF_PREDICTIONS = " of predictions"
+_MARK = rf"pcssl (\w+) output({_OF_PREDICTIONS})?(?: from {_DIGEST})?, sha256 {_DIGEST}"
 
 
 class Origin(NamedTuple):
@@ -25,18 +28,23 @@ class Origin(NamedTuple):
 
     command: str
     source: str = ""
+    source_is_prediction: bool = False
+
+    @property
+    def is_prediction(self) -> bool:
+        return self.command == "predict" or self.source_is_prediction
 
     @classmethod
     def of(cls, command: str, source: Path | None = None) -> "Origin":
         if source is None:
             return cls(command)
-        with source.open("rb") as stream:
-            return cls(command, hashlib.file_digest(stream, "sha256").hexdigest()[:_DIGITS])
+        return cls(command, _digest(source, None), is_prediction(source))
 
     def mark(self, digest: str = _UNSEALED) -> str:
         """The words for a writer to put in a comment. `seal` then fills in the digest."""
+        kind = _OF_PREDICTIONS if self.source_is_prediction else ""
         source = f" from {self.source}" if self.source else ""
-        return f"pcssl {self.command} output{source}, sha256 {digest}"
+        return f"pcssl {self.command} output{kind}{source}, sha256 {digest}"
 
 
 class Provenance(NamedTuple):
@@ -58,6 +66,16 @@ def seal(path: Path, origin: Origin) -> None:
             return
     with suppress(OSError):  # without a record, replacing the file will need --overwrite
         write_text(_record_path(path), origin.mark(digest))
+        if origin.is_prediction and path.stat().st_size:  # any empty file has the same digest
+            write_text(_prediction_record(digest), "")
+
+
+def is_prediction(path: Path) -> bool:
+    """Whether the file holds labels that `pcssl predict` wrote and that nobody has edited."""
+    record = provenance(path)
+    if record is not None and not record.is_edited:
+        return record.origin.is_prediction
+    return _prediction_record(_digest(path, None)).exists()
 
 
 def provenance(path: Path) -> Provenance | None:
@@ -68,7 +86,9 @@ def provenance(path: Path) -> Provenance | None:
     if place := _find(path, _MARK):
         candidates.append((place.text, place.end - _DIGITS))
     results = [
-        Provenance(Origin(match[1], match[2] or ""), _digest(path, digest_at) != match[3])
+        Provenance(
+            Origin(match[1], match[3] or "", bool(match[2])), _digest(path, digest_at) != match[4]
+        )
         for text, digest_at in candidates
         if (match := re.fullmatch(_MARK, text))
     ]
@@ -89,13 +109,17 @@ def _find(path: Path, pattern: str) -> _Place | None:
 
 
 def _digest(path: Path, digest_at: int | None) -> str:
-    """As it was before the mark's own digest, at that offset, was filled in."""
+    """The file's digest, with the digest inside its mark (at offset `digest_at`) read as zeros."""
     with path.open("rb") as stream:
         digest = hashlib.sha256()
         if digest_at is not None:
             digest.update(stream.read(digest_at) + _UNSEALED.encode())
             stream.seek(_DIGITS, os.SEEK_CUR)
         return hashlib.file_digest(stream, lambda: digest).hexdigest()[:_DIGITS]
+
+
+def _prediction_record(digest: str) -> Path:
+    return cache_dir() / "predictions" / digest
 
 
 def _record_path(path: Path) -> Path:

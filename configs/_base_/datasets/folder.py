@@ -3,6 +3,6 @@ data_root = None
 dataset = dict(
     type="FolderDataset", root="${data_root}", up_axis=None, columns=None, test_share=0.2
 )
-scans = dict(orientation=None, keep_size=None, points=None)
-preprocessing = []  # follows from `scans`
+auto = dict(orientation=None, keep_size=None, points=None)
+preprocessing = []  # follows from `auto`
 explain = True

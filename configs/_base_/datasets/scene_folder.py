@@ -8,7 +8,7 @@ dataset = dict(
     label_field=None,
     test_share=0.2,
 )
-voxel_size = None  # follows from `scenes` and the scans
-scenes = dict(voxels_high="${device.voxels_high}")
+voxel_size = None  # follows from `auto` and the scans
+auto = dict(voxels_high="${device.voxels_high}")
 preprocessing = [dict(type="SceneWindow", voxel_size="${voxel_size}", side="${device.side}")]
 explain = True

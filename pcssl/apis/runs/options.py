@@ -1,6 +1,6 @@
 """The options that `train` and `test` share."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +12,11 @@ from pcssl.errors import PcsslError
 from pcssl.registry import PROTOCOLS
 from pcssl.settings import settings_of
 
+DataRoots = str | Path | Sequence[str | Path]
+
 
 def with_flags(cfg_options: Mapping[str, Any] | None, flags: Mapping[str, Any]) -> dict[str, Any]:
-    """The overrides, and those of the options that are given and stand for a config key."""
+    """`cfg_options` plus the command-line flags that stand for a config key, where they are set."""
     overrides = dict(cfg_options or {})
     for key, value in flags.items():
         if value is not None and overrides.setdefault(key, value) != value:
@@ -28,27 +30,30 @@ def with_flags(cfg_options: Mapping[str, Any] | None, flags: Mapping[str, Any]) 
 def configure(
     config: str | Path,
     overrides: Mapping[str, Any],
-    data: str | Path | None,
+    data: DataRoots | None,
     work_dir: str | Path | None = None,
 ) -> tuple[Tree, str]:
     """The config with its overrides, and a name for the run."""
     path = find_config(config)
+    if isinstance(data, list | tuple):
+        data = data[0] if len(set(data)) == 1 else list(data)
     with_flags(overrides, {"data_root": data, "work_dir": work_dir})
     if any(key.startswith("evaluation.robustness") for key in overrides):
         _check_robustness(path, overrides)
     tree = load_config(path, overrides)
-    for key in idle_overrides(path, overrides, in_training):
+    if idle := idle_overrides(path, overrides, in_training):
         raise PcsslError(
-            f"{key} would have no effect: every stage is the same without it, as other settings "
-            "take its place or leave it unread. Leave it out."
+            f"{idle[0]} would have no effect: every stage is the same without it, as other "
+            "settings take its place or leave it unread. Leave it out."
         )
     if work_dir is not None:
         tree["work_dir"] = str(work_dir)
     if refers_to(tree, "data_root"):
         root = data or tree.get("data_root")
-        if root is None:
+        if not root:
             raise PcsslError(f"{config} sets no data_root. Pass --data PATH.")
-        tree["data_root"] = absolute(root)
+        is_list = isinstance(root, list | tuple)
+        tree["data_root"] = [absolute(folder) for folder in root] if is_list else absolute(root)
     elif data is not None:
         raise PcsslError(
             f'{config} reads no data folder through "${{data_root}}", so --data would have no '

@@ -6,12 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from pcssl.checkpoint import Checkpoint
-from pcssl.datasets import BoxFolder, FolderDataset, SceneFolder, reusing_datasets
-from pcssl.datasets.transforms import Preprocessing
+from pcssl.datasets import reusing_datasets
 from pcssl.engine.config.loading import find_config
 from pcssl.engine.config.tree import Tree, layers, merge
-from pcssl.engine.experiment.auto import reading_as
+from pcssl.engine.experiment.auto import adapt_for_test
 from pcssl.engine.experiment.data_manifest import check_ranks_have_same_data
+from pcssl.engine.experiment.jobs import describe_pretraining_overlap
 from pcssl.engine.experiment.run_record import TESTED, record_run
 from pcssl.engine.experiment.summary import describe_seen, log_scores, report_test
 from pcssl.engine.experiment.trainer import stage_dataset
@@ -26,7 +26,7 @@ from pcssl.runtime.files import write_json
 from pcssl.runtime.launching import process_group
 from pcssl.runtime.progress import logger
 
-from .options import absolute, configure
+from .options import DataRoots, absolute, configure
 
 
 def test(
@@ -35,7 +35,7 @@ def test(
     *,
     work_dir: str | Path | None = None,
     cfg_options: Mapping[str, Any] | None = None,
-    data: str | Path | None = None,
+    data: DataRoots | None = None,
     launcher: str = "none",
 ) -> dict[str, float]:
     """Score `checkpoint` by the config's `evaluation`, into a new folder, with a report.
@@ -51,16 +51,13 @@ def test(
                 "model and its preprocessing from the checkpoint."
             )
         stored = Checkpoint.load(checkpoint)
-        if tree["scans"] is not None:
-            tree = _for_scans(tree, stored, checkpoint)
-        if tree["scenes"] is not None:
-            tree = _for_scenes(tree, stored, checkpoint)
+        tree["preprocessing"] = stored.preprocessing
         folder = stack.enter_context(claimed_folder(Request(tree["work_dir"], f"{name}_test")))
         stage = next(stage for stage in plan_stages(tree, folder) if stage.is_output)
         if not stage.config["evaluation"]:
             raise PcsslError(f"{config} has no evaluation. Use a config with labelled data.")
-        unlearned = _without_learned(stage.config["evaluation"], stored, checkpoint)
-        evaluation = merge(stage.config["evaluation"], unlearned)
+        overlay = adapt_for_test(tree, stage, stored, absolute(checkpoint), cfg_options or {})
+        evaluation = merge(stage.config["evaluation"], overlay["evaluation"])
         protocol = build_protocol(evaluation, stored.preprocessing)
         if (scored := protocol.test) is None:
             raise PcsslError(
@@ -74,20 +71,23 @@ def test(
                 "training, and a checkpoint is only one. Turn them off."
             )
         check_ranks_have_same_data(
-            {f"{role} data": each for role, each in protocol.datasets().items()}
+            {f"{role} data": dataset for role, dataset in protocol.datasets().items()}
         )
-        seen = 0 if "learned_by" in evaluation["test"] else _count_seen(protocol, stage)
+        seen = _count_seen(protocol, stage)
         if seen:
             logger.warning(f"Warning: {describe_seen(seen, protocol.test)}.")
-        logger.info(f"Scoring on {protocol.test}{stage.trial.case and f', of {stage.trial.case}'}")
+        if overlap := describe_pretraining_overlap(scored, stored):
+            logger.warning(f"Warning: {overlap}.")
+        case = f", of {stage.trial.case}" if stage.trial.case else ""
+        logger.info(f"Scoring on {scored}{case}")
         scores = protocol.score(stored, str(checkpoint))
 
         def write() -> None:
-            as_scored = _as_scored(merge(tree, {"evaluation": unlearned}), stage, stored)
+            as_scored = _as_scored(merge(tree, overlay), stage, stored)
             record_run(folder, as_scored | {TESTED: absolute(checkpoint), "work_dir": None})
             write_json(folder / "details.json", scores.details)
             write_json(folder / "metrics.json", scores.metrics)
-            report_test(folder, name, Path(checkpoint), scores, scored, seen)
+            report_test(folder, name, Path(checkpoint), scores, scored, seen, overlap)
 
         on_main(write)
         log_scores(scores.metrics)
@@ -106,45 +106,15 @@ def _as_scored(tree: Tree, stage: Stage, stored: Checkpoint) -> Tree:
     for layer in layers(tree).values():
         for key in used:
             layer.pop(key, None)
-    if "voxel_size" in tree and (window := Preprocessing(stored.preprocessing).window):
-        tree["voxel_size"] = window.voxel_size
     return tree | used
 
 
-def _for_scans(tree: Tree, stored: Checkpoint, source: str | Path) -> Tree:
-    for key, value in tree["scans"].items():
-        if value is not None:
-            raise PcsslError(f"scans.{key} is fixed by the checkpoint. Leave it out.")
-    dataset = tree["dataset"] | reading_as(tree["dataset"], stored, source)
-    return tree | {"dataset": dataset, "preprocessing": stored.preprocessing}
-
-
-def _for_scenes(tree: Tree, stored: Checkpoint, source: str | Path) -> Tree:
-    dataset = tree["dataset"] | reading_as(tree["dataset"], stored, source, labels=True)
-    return tree | {"dataset": dataset, "preprocessing": stored.preprocessing}
-
-
-def _without_learned(evaluation: Tree, stored: Checkpoint, source: str | Path) -> Tree:
-    """An overlay on `evaluation` that keeps the clouds that the model has learned out of the score.
-
-    A folder may have grown since, and a new draw would hold some of them out.
-    """
-    test = evaluation["test"]
-    records = {kind.__name__: "learned_scans" for kind in (SceneFolder, BoxFolder)}
-    records[FolderDataset.__name__] = "learned"
-    if records.get(test.get("type")) not in stored.origin:
-        return {}
-    learned = {"learned_by": absolute(source)}
-    if "train" in evaluation:  # a probe needs some of the clouds to fit on
-        return {"train": learned, "test": learned}
-    if test.get("split") != "test":
-        return {}
-    return {"test": learned | {"test_share": None}}
-
-
 def _count_seen(protocol: Protocol, stage: Stage) -> int:
+    """How many scored clouds are also in the training data."""
     if protocol.fitted_on:
         return protocol.count_seen()
+    if protocol.test is not None and protocol.test.excludes_learned:
+        return 0
     try:
         return protocol.count_seen(stage_dataset(stage))
     except PcsslError as error:  # scoring needs only the test split

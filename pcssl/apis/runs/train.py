@@ -42,7 +42,7 @@ def train(
     *,
     work_dir: str | Path | None = None,
     cfg_options: Mapping[str, Any] | None = None,
-    data: str | Path | None = None,
+    data: str | Path | Sequence[str | Path] | None = None,
     pretrained: str | Path | None = None,
     seeds: Sequence[int] | None = None,
     amp: str | None = None,

@@ -31,6 +31,8 @@ class Augmentation:
 class RandomScale(Augmentation):
     """By a factor from `low` to `high`, or by one for each axis."""
 
+    changes_size = True  # so it is left out where the objects' size is kept
+
     low: float = 0.8
     high: float = 1.25
     per_axis: bool = False

@@ -13,6 +13,7 @@ from pcssl import CONFIGS_DIR
 from pcssl.errors import PcsslError, first_line, suggest
 from pcssl.runtime.devices import default_device
 
+from .data_keys import with_current_data_keys
 from .overrides import apply_overrides
 from .tree import (
     REQUIRED,
@@ -35,8 +36,7 @@ _WHOLE_RUN = (
     "keep_repeats",
     "custom_imports",
     "by_device",
-    "scans",
-    "scenes",
+    "auto",
     "budget",
     "explain",
 )
@@ -75,7 +75,7 @@ def complete_config(
     path: Path, own: Tree, source: str, overrides: Mapping[str, Any], quietly: bool = False
 ) -> Tree:
     """The same from what `read_config` gave, which is slow."""
-    config = merge(default_config(), deepcopy(own))
+    config = merge(default_config(), with_current_data_keys(deepcopy(own), overrides))
     apply_overrides(config, overrides, quietly)
     for group, fixed in (("cases", _WHOLE_RUN), ("stages", _WHOLE_RUN + _WHOLE_TRIAL)):
         for name, overlay in (config[group] or {}).items():

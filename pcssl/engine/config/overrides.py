@@ -71,7 +71,7 @@ def _check_used(config: Tree, key: str) -> None:
             f"{key} would have no effect, since nothing in the config refers to it as "
             f'"${{{top}}}". Override the setting that holds its value.'
         )
-    if key.startswith("scans.") and config["scans"] is None:
+    if key.startswith("auto.") and config["auto"] is None:
         raise PcsslError(
             f"{key} would have no effect, since this config has its own preprocessing. Use a "
             "recipe for your own files, such as pointsd/folder."

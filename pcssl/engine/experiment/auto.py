@@ -1,158 +1,88 @@
-"""The settings that a recipe leaves to the data and to the pre-trained checkpoint."""
+"""Letting the dataset fill in the settings that a recipe leaves open."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 from pcssl.checkpoint import Checkpoint
-from pcssl.datasets import BoxFolder, FolderDataset, PointDataset, SceneFolder
-from pcssl.datasets.transforms import NormalizeKeepingSize, Preprocessing
+from pcssl.datasets import PointDataset
+from pcssl.datasets.auto import ConfigRequest, reading_as
+from pcssl.datasets.building import dataset_class
+from pcssl.datasets.transforms import TransformConfigs
 from pcssl.errors import PcsslError
 from pcssl.evaluation.statistics.repeats import CONTROL
 from pcssl.runtime.progress import logger
 
 from ..config.tree import Tree, merge
-from ..plan.stages import plan_stages
-from .preflight import check_part, check_stage
-from .pretrained import around_pretrained, chosen_settings, load_pretrained
+from ..plan.stages import Stage, plan_stages
+from .preflight import check_part
+from .pretrained import chosen_settings, load_pretrained
 from .trainer import stage_dataset
 
-_SCANS: Tree = {"orientation": "fixed", "keep_size": False, "points": 1024}
+__all__ = ["adapt", "adapt_for_test", "reading_as"]
+
 _BUDGET = ("clouds", "least_epochs", "most_epochs")
+_DATASET_USES = (("train_dataloader", "dataset"), ("evaluation", "train"), ("evaluation", "test"))
 
 
 def adapt(config: Tree, chosen: Collection[str]) -> Tree:
-    """The config with `scans`, `scenes` and `budget` as plain settings, which the run records.
+    """The config to train by, with `auto` and `budget` turned into the settings they stand for.
 
     Args:
         chosen: The dotted keys that the user set.
     """
-    if config["scans"] is not None:
-        config = _for_scans(config, chosen)
-    if config["scenes"] is not None:
-        config = _for_scenes(config)
-    if config["budget"] is not None and config["train_cfg"].get("max_epochs") is None:
-        check_part("budget", budget := config["budget"], _BUDGET, _BUDGET)
-        epochs = round(budget["clouds"] / len(_training_data(config)))
-        epochs = min(max(epochs, budget["least_epochs"]), budget["most_epochs"])
-        config = merge(config, {"train_cfg": {"max_epochs": epochs}})
-    return config | {"scans": None, "scenes": None, "budget": None}
+    config, source = merge(config, {}), config["pretrained"]
+    if config["auto"] is not None:
+        check_part("auto", config["auto"], config["auto"])
+    if config["budget"] is not None:
+        check_part("budget", config["budget"], _BUDGET, _BUDGET)
+    loader = plan_stages(config, Path())[0].config["train_dataloader"]
+    check_part("train_dataloader", loader, loader, ["dataset"])
+    kind, settings = dataset_class(loader["dataset"]), loader["dataset"]
+    pretrained = load_pretrained(source) if source else None
 
+    def store_settings() -> None:
+        """Every use of the dataset needs the same ones, or their splits would not agree."""
+        uses = [(config[owner] or {}).get(key) for owner, key in _DATASET_USES]
+        for use in filter(None, [config["dataset"], *uses]):
+            if use.get("type") == settings["type"]:
+                use.update(_changes(settings, request.dataset))
 
-def reading_as(
-    dataset: Mapping[str, Any], checkpoint: Checkpoint, source: str | Path, labels: bool = False
-) -> Tree:
-    """How the checkpoint's files were read, for the settings that `dataset` leaves open.
+    def build_training_data(preprocessing: TransformConfigs) -> PointDataset:
+        store_settings()
+        return stage_dataset(plan_stages(config | {"preprocessing": preprocessing}, Path())[0])
 
-    Args:
-        labels: Also how the labels of scans were.
-    """
-    taken = {
-        key: value
-        for key in ("up_axis", "columns") + ("label_field", "unlabelled") * labels
-        if dataset.get(key) is None and (value := checkpoint.origin.get(key)) is not None
-    }
-    for key, value in taken.items():
-        logger.info(f"Reading files with {key}={value}, as for {source}")
-    return taken
-
-
-def _for_scans(config: Tree, chosen: Collection[str]) -> Tree:
-    check_part("scans", config["scans"], _SCANS)
-    stated = {key: value for key, value in config["scans"].items() if value is not None}
-    if not isinstance(stated.get("keep_size", False), bool):
-        raise PcsslError(f"scans.keep_size must be True or False, not {stated['keep_size']!r}.")
-    scans, config = _SCANS | stated, merge(config, {})
-    if source := config["pretrained"]:
-        pretrained, model = load_pretrained(source), config["model"]
-        scans = _SCANS | _scans_of(pretrained) | stated
-        config["dataset"] |= reading_as(config["dataset"], pretrained, source)
-        if "learned" in pretrained.origin:
-            _set_learned_by(config["dataset"], source)
-        # The clouds are prepared as for the checkpoint, so its free settings fit them too.
-        settings = chosen_settings(model.get("backbone") or {}, chosen)
-        model["backbone"] = pretrained.model["backbone"] | settings
-        around_pretrained(model, pretrained, source, chosen)  # refuses before the files are read
-    config = _unscored_if_all_is_learned(config)
-    if config["preprocessing"]:
-        for key in stated:
-            raise PcsslError(f"scans.{key} has no effect beside preprocessing. Remove one of them.")
-        return config
-    return _with_preprocessing(config, **scans)
-
-
-def _for_scenes(config: Tree) -> Tree:
-    check_part("scenes", config["scenes"], ["voxels_high"], ["voxels_high"])
-    config, size = _unscored_if_all_is_learned(merge(config, {})), config.get("voxel_size")
-    if source := config["pretrained"]:
-        pretrained = load_pretrained(source)
-        config["dataset"] |= reading_as(config["dataset"], pretrained, source, labels=True)
-        if "learned_scans" in pretrained.origin:
-            _set_learned_by(config["dataset"], source)
-        if config["dataset"].get("type") != BoxFolder.__name__:  # for which the objects decide
-            size = size or pretrained.model["backbone"].get("voxel_size")
-    if size is None:
-        whole = _training_data(config | {"preprocessing": [], "voxel_size": 1.0})
-        if not isinstance(whole, SceneFolder):
-            raise PcsslError("scenes needs a SceneFolder. Set voxel_size, or dataset.type to that.")
-        size = whole.fitting_voxel(config["scenes"]["voxels_high"])
-    logger.info(f"Voxel size: {size}, in the units of the scans")
-    return config | {"voxel_size": size}
-
-
-def _set_learned_by(dataset: Tree, source: str) -> None:
-    other = dataset.get("learned_by")
-    if other is not None and Path(other).expanduser().resolve() != Path(source).resolve():
-        raise PcsslError(
-            f"dataset.learned_by is {str(other)!r}, but what {source} has learned must not be held "
-            "out either, and only one checkpoint can be named. Remove that setting."
-        )
-    dataset["learned_by"] = source
-
-
-def _unscored_if_all_is_learned(config: Tree) -> Tree:
-    if config["dataset"].get("test_share") != 0:
-        return config
-    logger.info("Nothing is held out, so nothing is scored.")
-    control = {CONTROL: None} if config["pretrained"] else {}
-    return merge(config, {"evaluation": None, "stages": control})
-
-
-def _scans_of(checkpoint: Checkpoint) -> Tree:
-    steps = {step["type"]: step for step in checkpoint.preprocessing}
-    return {
-        "orientation": steps.get("AlignAxes", {"orientation": "fixed"}).get("orientation", "any"),
-        "keep_size": "NormalizeKeepingSize" in steps,
-        "points": Preprocessing(checkpoint.preprocessing).count or _SCANS["points"],
-    }
-
-
-def _with_preprocessing(config: Tree, orientation: str, keep_size: bool, points: int) -> Tree:
-    steps: list[Tree] = [
-        {"type": "AlignAxes", "orientation": orientation},
-        # Any tolerance would treat a cloud near the origin unlike the same one far from it.
-        {"type": "NormalizeToUnitBall", "tolerance": 0.0},
-        {"type": "SamplePoints", "count": points},
-    ]
-    config["preprocessing"] = steps
-    if keep_size:
-        dataset = _training_data(config)
-        if not isinstance(dataset, FolderDataset):
-            raise PcsslError("scans.keep_size needs a FolderDataset. Set dataset.type to that.")
-        fitted = NormalizeKeepingSize.fitted(dataset.radii())
-        steps[1] = {"type": "NormalizeKeepingSize", **asdict(fitted)}
-        augmentations = config["model"].get("augmentations", [])
-        config["model"]["augmentations"] = [
-            each for each in augmentations if each["type"] != "RandomScale"
-        ]
-    logger.info(
-        f"Orientation: {orientation}; size: {'kept' if keep_size else 'ignored'}; {points} points"
+    request = ConfigRequest(
+        config, merge(settings, {}), pretrained, source, chosen, build_training_data
     )
-    return config
+    kind.resolve_config(request)
+    store_settings()
+    if pretrained and request.keeps_backbone_settings:
+        insisted = chosen_settings(config["model"].get("backbone") or {}, chosen)
+        config["model"]["backbone"] = pretrained.model["backbone"] | insisted
+    if request.holds_nothing_out:
+        logger.info("Nothing is held out, so nothing is scored.")
+        config = merge(config, {"evaluation": None, "stages": {CONTROL: None} if source else {}})
+    return config | {"auto": None, "budget": None}
 
 
-def _training_data(config: Tree) -> PointDataset:
-    first = plan_stages(merge(config, {"train_cfg": {"max_epochs": 1}}), Path())[0]
-    check_stage(first)  # before the files are read
-    return stage_dataset(first)
+def adapt_for_test(
+    config: Tree, stage: Stage, checkpoint: Checkpoint, source: str, overridden: Collection[str]
+) -> Tree:
+    """An overlay on `stage`'s config, by which its data suits `checkpoint`."""
+    if fixed := [key for key in overridden if key.startswith("auto.")]:
+        raise PcsslError(f"{fixed[0]} is fixed by the checkpoint. Leave it out.")
+    overlay: Tree = {"evaluation": {}}
+    fits_probe = "train" in stage.config["evaluation"]
+    for role in ("train", "test"):
+        if settings := stage.config["evaluation"].get(role):
+            request = ConfigRequest(
+                config, merge(settings, {}), checkpoint, source, fits_probe=fits_probe
+            )
+            dataset_class(settings).resolve_config(request)
+            overlay["evaluation"][role] = _changes(settings, request.dataset)
+    return overlay
+
+
+def _changes(before: Mapping[str, Any], after: Mapping[str, Any]) -> Tree:
+    return {key: value for key, value in after.items() if key not in before or before[key] != value}

@@ -1,4 +1,4 @@
-"""What data a run has, so that it never goes on with other data."""
+"""The record of a run's data, by which it refuses to resume with other data."""
 
 from collections import Counter
 from collections.abc import Collection, Mapping
@@ -65,16 +65,17 @@ def check_ranks_have_same_data(uses: Mapping[str, PointDataset]) -> None:
     """Each node may read its own copy. Compares all ids and labels, and some of the clouds."""
     if world_size() == 1:
         return
-    own = {}
+    digests = {}
     for name, dataset in uses.items():
         spots = np.unique(np.linspace(0, len(dataset) - 1, _SPOT_CHECKS).astype(int))
         listing = (dataset.ids, dataset.class_names().tolist(), dataset.subset(spots).checksums())
-        own[name] = fingerprint(repr(listing))
-    first, *others = all_gather_object(own)
+        digests[name] = fingerprint(repr(listing))
+    first, *others = all_gather_object(digests)
     for rank, other in enumerate(others, 1):
-        for name in (name for name in first if first[name] != other.get(name)):
+        if differing := [name for name in first if first[name] != other.get(name)]:
             raise PcsslError(
-                f"The {name} on rank {rank} is not that on rank 0. Give every node the same files."
+                f"The {differing[0]} on rank {rank} is not that on rank 0. Give every node the "
+                "same files."
             )
 
 
@@ -85,9 +86,9 @@ def _samples(dataset: PointDataset) -> Samples:
 
 def _changes(before: Samples, now: Samples) -> str:
     then, current = Counter(before["ids"]), Counter(now["ids"])
-    found = {"new": list(current - then), "gone": list(then - current)}
+    changes = {"new": list(current - then), "gone": list(then - current)}
     for column, change in (("labels", "relabelled"), ("checksums", "with other contents")):
-        old, new = (set(zip(each["ids"], each[column], strict=True)) for each in (before, now))
-        found[change] = sorted(name for name, _ in new - old if name in then)
-    told = [f"{len(ids)} {change} ({some(ids, 3)})" for change, ids in found.items() if ids]
-    return "; ".join(told) or "its samples are in another order"
+        old, new = (set(zip(data["ids"], data[column], strict=True)) for data in (before, now))
+        changes[change] = sorted(name for name, _ in new - old if name in then)
+    parts = [f"{len(ids)} {change} ({some(ids, 3)})" for change, ids in changes.items() if ids]
+    return "; ".join(parts) or "its samples are in another order"

@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from pcssl.checkpoint import Checkpoint, DamagedError
 from pcssl.datasets import PointDataset
 from pcssl.evaluation import Protocol, SupervisedProtocol, build_protocol
+from pcssl.evaluation.statistics.repeats import CONTROL
 from pcssl.runtime.collectives import on_main
 from pcssl.runtime.files import read_json, write_json
 from pcssl.runtime.progress import logger
@@ -22,7 +24,8 @@ class StageJob:
     stage: Stage
     dataset: PointDataset
     protocol: Protocol | None
-    seen: int  # scored clouds that are also learned from
+    seen: int  # how many scored clouds are also in the training data
+    pretraining_overlap: str = ""  # a sentence, if some were in the pre-training data
 
     @classmethod
     def prepare(cls, stage: Stage) -> "StageJob":
@@ -31,14 +34,22 @@ class StageJob:
             return cls(stage, dataset, None, 0)
         protocol = build_protocol(config["evaluation"], config["preprocessing"])
         protocol.check(config["model"], dataset)
-        return cls(stage, dataset, protocol, protocol.count_seen(dataset))
+        overlap, source = "", config["pretrained"]
+        # An earlier stage of this run has no checkpoint yet, and holds out the same files.
+        is_outside = source and not Path(source).is_relative_to(stage.run_folder.resolve())
+        if is_outside and stage.name != CONTROL and protocol.test is not None:
+            overlap = describe_pretraining_overlap(protocol.test, Checkpoint.load(source))
+        return cls(stage, dataset, protocol, protocol.count_seen(dataset), overlap)
+
+    def describe_overlaps(self, with_training: str) -> str:
+        return ". ".join(filter(None, [with_training, self.pretraining_overlap]))
 
     @property
     def scored(self) -> PointDataset | None:
         return self.protocol.test if self.protocol else None
 
     def is_finished(self) -> bool:
-        """Asked of rank 0. A repeat's weights may have been dropped once it was scored."""
+        """Call it on rank 0. A scored stage is finished even if its weights have been deleted."""
         final = self.stage.final_file
         if not final.exists():
             return self.stage.metrics_file.exists()
@@ -50,7 +61,7 @@ class StageJob:
         return True
 
     def is_scored(self) -> bool:
-        """Asked of rank 0."""
+        """Call it on rank 0."""
         return self.scored is None or self.stage.metrics_file.exists()
 
     def score(self) -> dict[str, float]:
@@ -70,10 +81,26 @@ class StageJob:
         return on_main(lambda: read_json(stage.metrics_file))
 
 
+def describe_pretraining_overlap(scored: PointDataset, checkpoint: Checkpoint) -> str:
+    """Empty if the checkpoint was pre-trained on none of the scored samples."""
+    count = on_main(lambda: scored.count_pretrained_on(checkpoint))
+    if not count:
+        return ""
+    return (
+        f"{count} of {len(scored)} scored {scored.sample_name}s {'was' if count == 1 else 'were'} "
+        "in the pre-training data. No label leaks that way, but the gain on new data may be smaller"
+    )
+
+
+def warn_of_pretraining_overlap(jobs: Sequence[StageJob]) -> None:
+    for overlap in dict.fromkeys(filter(None, (job.pretraining_overlap for job in jobs))):
+        logger.warning(f"Warning: {overlap}.")
+
+
 def prepare_jobs(plan: Sequence[Stage]) -> tuple[list[StageJob], dict[str, Any]]:
     """The jobs, and the description of their data.
 
-    Whatever can be wrong with names and data shows now, not after hours of an earlier stage.
+    Every stage is checked here, so that none fails only after hours of an earlier one.
     """
     for stage in first_trials(plan):
         check_stage(stage)
@@ -88,5 +115,6 @@ def prepare_jobs(plan: Sequence[Stage]) -> tuple[list[StageJob], dict[str, Any]]
     }
     check_ranks_have_same_data(uses)
     made = {str(stage.final_file.resolve()) for stage in plan}
-    given = dict.fromkeys(filter(None, (stage.config["pretrained"] for stage in plan)))
-    return jobs, on_main(lambda: describe_data(uses, [path for path in given if path not in made]))
+    sources = dict.fromkeys(filter(None, (stage.config["pretrained"] for stage in plan)))
+    outside = [path for path in sources if path not in made]
+    return jobs, on_main(lambda: describe_data(uses, outside))

@@ -19,7 +19,7 @@ from pcssl.runtime.progress import log_to_file, logger
 from ..config.tree import Tree
 from ..plan.stages import Stage, combine_metrics
 from .cost_estimate import in_words, measure_costs
-from .jobs import StageJob
+from .jobs import StageJob, warn_of_pretraining_overlap
 from .run_record import RECORD
 from .summary import conclude, describe_seen, report_run
 from .trainer import StageTraining
@@ -64,6 +64,7 @@ def run_jobs(
                     on_main(partial(_write_listings, folder, job))
                     stack.enter_context(log_to_file(folder / "run.log"))
                     _announce(folder, job, leakiest)
+                    warn_of_pretraining_overlap(jobs)
                 if training is None:
                     logger.info(f"{job.stage.title}: finished already")
                 else:
@@ -152,7 +153,7 @@ def _publish(
     if "report.html" not in kept:
         logger.info("Drawing the report")
         stages = [(job.stage, job.dataset) for job in first]
-        seen = describe_seen(leakiest.seen, leakiest.scored)
+        seen = output.describe_overlaps(describe_seen(leakiest.seen, leakiest.scored))
         report_run(folder, name, metrics, verdict, stages, output.scored, seen)
 
 

@@ -47,8 +47,8 @@ _LIBRARIES = (
 _OVERLAYS = r"((cases|stages)\.\w+\.)*"
 # Data may move, since its contents are compared instead.
 _PLACES = re.compile(
-    _OVERLAYS + r"(data_root|pretrained|model\.pictures\.(folder|root)"
-    r"|(\w+\.)?(dataset|train|test)\.(root|learned_by))"
+    _OVERLAYS + r"(data_root(\.\d+)?|pretrained|model\.pictures\.(folder|root)"
+    r"|(\w+\.)?(dataset|train|test)\.(datasets\.\d+\.)?(root(\.\d+)?|learned_by))"
 )
 _OF_THE_MACHINE = re.compile(
     _OVERLAYS + r"(work_dir|train_dataloader\.(num_workers|persistent_workers|prefetch_factor))"

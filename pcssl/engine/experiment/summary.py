@@ -115,11 +115,18 @@ def report_run(
 
 
 def report_test(
-    folder: Path, name: str, checkpoint: Path, scores: Scores, scored: PointDataset, seen: int
+    folder: Path,
+    name: str,
+    checkpoint: Path,
+    scores: Scores,
+    scored: PointDataset,
+    seen: int,
+    pretraining_overlap: str,
 ) -> None:
     view = StageView("test", checkpoint, {}, scores.details, scored)
     facts = {"Checkpoint": _short_name(checkpoint), "Scored on": str(scored)}
     facts |= {"Shared clouds": describe_seen(seen, scored)} if seen else {}
+    facts |= {"Pre-training": pretraining_overlap} if pretraining_overlap else {}
     run = RunView(name, scores.metrics, facts | _machine(read_record(folder)), [view], view, scored)
     write_test_report(run, folder / "report.html")
 

@@ -47,5 +47,5 @@ def in_training(plan: Sequence[Stage]) -> Any:
 def in_scoring(plan: Sequence[Stage]) -> Any:
     """All that `pcssl test` reads."""
     config = next(stage for stage in plan if stage.is_output).config
-    read = ("evaluation", "work_dir", "scans", "custom_imports")
+    read = ("evaluation", "work_dir", "auto", "custom_imports")
     return config["train_dataloader"].get("dataset"), [config[key] for key in read]
