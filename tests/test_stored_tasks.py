@@ -163,7 +163,8 @@ def test_the_run_resumes_to_the_result_that_it_reached_then(name, by, log):
     data = shutil.copytree(STORED / "data" / entry["data"], "data")
     start, steps = weights(run / "scratch/resume.pth"), entry["interrupted"]
     if by == "recipe":
-        metrics = apis.train(entry["recipe"], data=data, resume=run, cfg_options=entry["options"])
+        options = {key.replace("scans.", "auto."): value for key, value in entry["options"].items()}
+        metrics = apis.train(entry["recipe"], data=data, resume=run, cfg_options=options)
     else:
         metrics = apis.train(run / "config.py", data=data, resume=run)
     assert f"resuming after step {steps[0]} of {steps[1]}" in log.text

@@ -34,7 +34,7 @@ _ORIGIN_FIELDS: dict[str, Any] = {
     "learned_scans": Mapping,
 }
 _COUNTS = ("count", "num_heads", "num_patches", "patch_size")
-# The numbers by which a learned cloud is recognised.
+# Of a row of `origin.learned`.
 _PROFILE_WIDTH = 53
 
 
@@ -128,6 +128,10 @@ def _invalid_origin(origin: Mapping[str, Any]) -> Iterator[str]:
         learned = origin["learned"]
         if not (_is_plain(learned) and learned.shape[1:] == (_PROFILE_WIDTH,)):
             yield "learned"
+    for key in ("learned_sketches", "pretrained_sketches"):
+        sketches = origin.get(key, torch.zeros(0, 0, dtype=torch.uint8))
+        if not (_is_plain(sketches) and sketches.ndim == 2 and sketches.dtype == torch.uint8):
+            yield key
 
 
 def _is_plain(tensor: Any) -> bool:

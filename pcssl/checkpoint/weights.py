@@ -24,7 +24,9 @@ def load_strictly(
         "of another type": [
             f"{key} is {state[key].dtype}"
             for key in expected
-            if key in state and expected[key].is_floating_point() and not state[key].is_floating_point()
+            if key in state
+            and expected[key].is_floating_point()
+            and not state[key].is_floating_point()
         ],
     }
     if problems := [f"{len(keys)} {kind} ({keys[0]})" for kind, keys in faults.items() if keys]:

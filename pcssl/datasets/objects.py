@@ -17,9 +17,11 @@ from .transforms import Preprocessing, SamplePoints, SampleSurface
 from .transforms.frames import check_up_axis, cloud_to_z_up
 
 KEPT_POINTS = 16_384
+# The fields of a file that a backbone can read.
+CHANNELS = ("color", "normal", "intensity", "extra")
 # The Earth's coordinates in micrometres stay below this.
 _LARGEST_COORDINATE = 1e15
-_MOST_DEGREES, _MOST_SLENDER, _LEAST_POINTS_TO_JUDGE = 360, 200, 20
+_MAX_DEGREES, _MAX_SLENDERNESS, _MIN_POINTS_TO_JUDGE = 360, 200, 20
 # With less to parse than this, workers take longer to start than they save.
 _SPREAD_BYTES, _BYTES_PER_FILE = 100 << 20, 20 << 10
 
@@ -48,7 +50,7 @@ class ObjectReader:
         up_axis: str | None = None,
         columns: str | Sequence[str] | None = None,
     ) -> "ObjectReader":
-        """One that leaves `preprocessing` enough points to draw from."""
+        """A reader that keeps enough points for `preprocessing` to draw from."""
         count = preprocessing.count
         return cls(up_axis, columns, count and max(KEPT_POINTS, 2 * count))
 
@@ -92,17 +94,17 @@ def check_coordinates(cloud: PointCloud, source: str | Path) -> None:
 
 
 def _is_in_degrees(cloud: PointCloud) -> bool:
-    """By its coordinate system, or by being a needle far from the origin, as terrain then is."""
+    """By its coordinate system, or by its shape: terrain in degrees is far taller than wide."""
     sample = cloud.points[:: 1 + len(cloud) // 1000]
     distance = np.abs(sample[:, :2]).max()
-    if distance > _MOST_DEGREES:
+    if distance > _MAX_DEGREES:
         return False
     if is_geographic(cloud):
         return True
     low, high = np.sort(sample, axis=0)[[len(sample) // 20, -1 - len(sample) // 20]]
     width, height = (high - low)[:2].max(), (high - low)[2]
-    is_needle = 0 < _MOST_SLENDER * width < height and width < distance / 100
-    return bool(is_needle) and len(sample) >= _LEAST_POINTS_TO_JUDGE
+    is_needle = 0 < _MAX_SLENDERNESS * width < height and width < distance / 100
+    return bool(is_needle) and len(sample) >= _MIN_POINTS_TO_JUDGE
 
 
 def worth_spreading(paths: Sequence[str], bytes_per_file: int = _BYTES_PER_FILE) -> bool:

@@ -14,7 +14,7 @@ from pcssl.runtime.randomness import torch_seed
 EXTENTS = {"ball": (1, 1, 1), "disc": (1, 1, 0.1), "rod": (0.15, 0.15, 1)}
 SUFFIXES = (".ply", ".npy", ".xyz", ".pcd", ".laz", ".csv")
 SMALL = {f"model.backbone.{key}": value for key, value in SMALL_BACKBONE.items() if key != "type"}
-SMALL |= {"scans.points": 64}
+SMALL |= {"auto.points": 64}
 
 
 def shape(kind, rng, count=None):

@@ -12,8 +12,7 @@ def parse(line):
 @pytest.mark.parametrize(
     ("line", "named"),
     [
-        ("train c --data a --data b", "--data"),
-        ("train c --data=a --data=b", "--data"),
+        ("train c --work-dir=a --work-dir=b", "--work-dir"),
         ("train c --launcher none --launcher slurm", "--launcher"),  # the first is the default
         ("train c --resume --resume run", "--resume"),
         ("train c --keep-size --no-keep-size", "--no-keep-size"),

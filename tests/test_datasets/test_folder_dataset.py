@@ -11,7 +11,6 @@ from scans import EXTENTS, shape, write_classes, write_shapes
 
 from pcssl import io
 from pcssl.datasets import FolderDataset
-from pcssl.datasets.folder.copies import group_copies, profile
 from pcssl.datasets.loading import GlobalBatchSampler
 from pcssl.errors import PcsslError
 from pcssl.runtime.batch_split import BatchSplit
@@ -76,12 +75,11 @@ def test_copies_in_any_format_order_and_place_stay_on_one_side(tmp_path, seed):
 
 
 @pytest.mark.parametrize("count", [30, 1000, 20_000])
-def test_two_scans_of_one_shape_are_no_copies(count):
+def test_two_scans_of_one_shape_are_no_copies(tmp_path, count):
     rng = np.random.default_rng(count)
-    scans = [rng.random((count, 3)) for _ in range(40)]
-    scans.append(2 * scans[0])
-    groups = group_copies([profile(each) for each in scans])
-    assert groups.tolist() == list(range(len(scans)))
+    for number in range(20):
+        np.save(tmp_path / f"{number}.npy", rng.random((count, 3)))
+    assert everything(tmp_path).folder.index.copies() == []
 
 
 @pytest.mark.parametrize("layout", ["{split}/{kind}", "{kind}/{split}"])
@@ -142,7 +140,7 @@ def test_a_mesh_is_its_own_copy_with_its_faces_in_any_order(tmp_path):
     faces = np.roll(np.random.default_rng(0).permutation(mesh.faces), 1, axis=1)
     trimesh.Trimesh(mesh.vertices, faces).export(tmp_path / "b.stl")
     trimesh.creation.cone(1, 2.1).export(tmp_path / "c.obj")
-    assert everything(tmp_path).survey.groups.tolist() == [0, 0, 2]
+    assert everything(tmp_path).folder.index.originals == [0, 0, 2]
 
 
 def test_a_class_may_be_called_train(tmp_path):
@@ -243,7 +241,7 @@ def test_files_are_parsed_once_until_they_change(tmp_path, monkeypatch):
     np.save(paths[1], -first)  # the same size, and the same time
     os.utime(paths[1], ns=(status.st_atime_ns, status.st_mtime_ns))
     dataset = everything(tmp_path / "s")
-    assert (dataset[1].cloud.points == -first).all() and opened[3:] == [str(paths[1])]
+    assert (dataset[1].cloud.points == -first).all() and opened[3:] == [paths[1]]
     for entry in (tmp_path / "cache").rglob("*.npz"):
         entry.write_bytes(entry.read_bytes()[:200])
     assert (dataset[1].cloud.points == -first).all()

@@ -125,7 +125,7 @@ def test_fine_tuning_and_predicting_take_over_how_the_files_were_treated(tmp_pat
         return points[:, [0, 2, 1]] * (1, 1, -1)
 
     root, pre = write_classes(tmp_path / "s", change=y_up), tmp_path / "pre" / "final.pth"
-    options = {"dataset.up_axis": "y", "scans.orientation": "upright", "scans.keep_size": True}
+    options = {"dataset.up_axis": "y", "auto.orientation": "upright", "auto.keep_size": True}
     assert pretrain(root, pre.parent, teacher, **options) == {}
     assert "15 clouds" in log.text and "no labels to tell" in log.records[-1].message
     metrics = classify(root, tmp_path / "cls", pre)
@@ -161,7 +161,7 @@ def test_pre_training_is_probed_where_a_split_gives_labels(tmp_path, teacher, lo
 def test_classes_that_differ_in_size_alone_need_keep_size(tmp_path):
     for seed, (name, size) in enumerate([("M8", 8), ("M10", 10)]):
         write_shapes(tmp_path / "s" / name, "ball", 40, seed, lambda p, size=size: p * size**2)
-    kept = classify(tmp_path / "s", tmp_path / "kept", epochs=8, scans__keep_size=True)
+    kept = classify(tmp_path / "s", tmp_path / "kept", epochs=8, auto__keep_size=True)
     assert kept["accuracy"] == 100
     assert classify(tmp_path / "s", tmp_path / "lost", epochs=8)["accuracy"] < 85
 
@@ -229,8 +229,8 @@ def test_the_verdict_is_mcnemars(better, worse, count, said):
     [
         ("classification/folder", "s/rod", [], "has no labels"),
         ("classification/folder", "empty", [], "no cloud or mesh, only 1 .step"),
-        ("classification/folder", "s", ["--cfg-options", "scans.orientation=up"], "upright"),
-        ("classification/folder", "s", ["--cfg-options", "scans.keep_size=no"], "True or False"),
+        ("classification/folder", "s", ["--cfg-options", "auto.orientation=up"], "upright"),
+        ("classification/folder", "s", ["--cfg-options", "auto.keep_size=no"], "True or False"),
         ("classification/modelnet40", "s", ["--keep-size"], "own preprocessing"),
     ],
 )

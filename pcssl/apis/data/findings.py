@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-_MOST_LINES = 20
+_MAX_LINES = 20
 
 
 class Findings:
@@ -18,10 +18,11 @@ class Findings:
 
     def __str__(self) -> str:
         lines = [f"{name + ':':17}{value}" for name, value in self.facts().items()]
-        for title, own in self.lists().items():
-            shown = own if title == "Unreadable" else own[:_MOST_LINES]
+        for title, items in self.lists().items():
+            shown = items if title == "Unreadable" else items[:_MAX_LINES]
             lines += ["", title, *(f"  {line}" for line in shown)]
-            lines += [f"  and {len(own) - len(shown)} more"] * (len(own) > len(shown))
+            if len(items) > len(shown):
+                lines.append(f"  and {len(items) - len(shown)} more")
         return "\n".join(lines)
 
 

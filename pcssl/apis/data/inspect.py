@@ -7,7 +7,9 @@ from itertools import chain, islice, zip_longest
 from pathlib import Path
 
 from pcssl.datasets.folder.catalog import read_catalog
-from pcssl.datasets.folder.survey import Survey
+from pcssl.datasets.folder.index import FolderIndex
+from pcssl.datasets.folder.labels import NumberLabels, likely_object_labels
+from pcssl.datasets.folder.parsing import ObjectParser
 from pcssl.datasets.objects import ObjectReader
 from pcssl.runtime.randomness import derive_rng
 from pcssl.visualization import Panel
@@ -43,12 +45,14 @@ class Inspection(Findings):
     duplicates: list[list[str]]
     disputed: list[list[str]]  # the duplicates whose labels differ
     bad: dict[str, str]  # file to problem
+    values: tuple[float, ...] = ()  # least, median and most, if the labels are numbers
+    groups: int = 0
 
     def facts(self) -> dict[str, str]:
         def counts(values: dict[str, int]) -> str:
             return ", ".join(f"{name} {count}" for name, count in values.items())
 
-        meshes = f", of which {self.meshes} meshes" * bool(self.meshes)
+        meshes = f", of which {self.meshes} meshes" if self.meshes else ""
         balance = sorted(self.classes.values())
         facts = {
             "Files": f"{self.files} readable{meshes}; {len(self.bad)} unreadable",
@@ -60,14 +64,16 @@ class Inspection(Findings):
             "Classes": str(len(balance) or "none"),
             "Files a class": spread(quantiles(balance), ",.0f"),
             "Without a label": f"{self.files - sum(balance) or ''}" if balance else "",
+            "Values": spread(self.values, ".4g"),
+            "Groups": str(self.groups or ""),
             "Splits": counts(self.splits),
-            "Duplicates": f"{sum(len(own) - 1 for own in self.duplicates)} files repeat another",
+            "Duplicates": f"{sum(len(same) - 1 for same in self.duplicates)} files repeat another",
         }
         return {name: value for name, value in facts.items() if value}
 
     def notes(self) -> list[str]:
         notes = [
-            f"{', '.join(own)} hold one cloud under different labels." for own in self.disputed
+            f"{', '.join(same)} hold one cloud under different labels." for same in self.disputed
         ]
         if self.not_finite:
             notes.append(f"{self.not_finite} files have rows that are not finite, and left out.")
@@ -80,7 +86,7 @@ class Inspection(Findings):
     def lists(self) -> dict[str, list[str]]:
         lists = {
             "Classes": [f"{name}: {count}" for name, count in self.classes.items()],
-            "Duplicates": [" = ".join(own) for own in self.duplicates],
+            "Duplicates": [" = ".join(same) for same in self.duplicates],
             "Notes": self.notes(),
             "Unreadable": list(self.bad.values()),
         }
@@ -104,58 +110,60 @@ def inspect(
     if datasets := box_datasets(root := Path(data).expanduser(), up_axis, columns):
         target = OutputGuard("inspect", overwrite).file(out, ".html") if out else None
         with plain_text():
-            found, panels = inspect_boxes(root, datasets)
-            _write(target, found, panels)
-        return found
-    catalog = read_catalog(data, labelled=True)
-    guard = OutputGuard("inspect", overwrite, map(catalog.path, catalog.entries))
+            report, panels = inspect_boxes(root, datasets)
+            _write(target, report, panels)
+        return report
+    catalog = read_catalog(data, subfolders_are_classes=True)
+    guard = OutputGuard("inspect", overwrite, [catalog.path(e.file) for e in catalog.entries])
     target = guard.file(out, ".html") if out else None
-    survey = Survey.of(catalog, ObjectReader(up_axis, columns))
-    entries, facts = survey.entries, survey.facts
-    copies = [own for own in survey.members() if len(own) > 1]
+    parser = ObjectParser(ObjectReader(up_axis, columns))
+    index = FolderIndex.of(catalog, parser, likely_object_labels(catalog))
+    files, copies = index.files, index.copies()
+    infos = [file.info for file in files]
+    labels = [file.label for file in files if file.is_labelled]
+    has_numbers = isinstance(index.label_reader, NumberLabels)
     result = Inspection(
         root=catalog.root,
-        files=len(entries),
-        meshes=sum(each.is_mesh for each in facts),
-        formats=dict(Counter(Path(each.file).suffix.lower() for each in entries).most_common()),
-        ignored=dict(catalog.found.others),
-        channels=dict(Counter(name for each in facts for name in each.fields).most_common()),
-        points=quantiles([each.vertices for each in facts]),
-        sizes=quantiles([2 * each.radius for each in facts]),
-        not_finite=sum(each.dropped > 0 for each in facts),
-        classes=dict(Counter(each.label for each in entries if each.label).most_common()),
-        splits=dict(Counter(each.split for each in entries if each.split)),
-        duplicates=[[entries[index].file for index in own] for own in copies],
-        disputed=[
-            [entries[i].file for i in own] for own in copies if len(survey.labels_of(own)) > 1
-        ],
-        bad=survey.bad,
+        files=len(files),
+        meshes=sum(info.is_mesh for info in infos),
+        formats=dict(Counter(file.path.suffix.lower() for file in files).most_common()),
+        ignored=dict(catalog.contents.others),
+        channels=dict(Counter(name for info in infos for name in info.fields).most_common()),
+        points=quantiles([info.vertices for info in infos]),
+        sizes=quantiles([2 * info.radius for info in infos]),
+        not_finite=sum(info.dropped > 0 for info in infos),
+        classes={} if has_numbers else dict(Counter(labels).most_common()),
+        splits=dict(Counter(file.split for file in files if file.split)),
+        duplicates=[[file.name for file in same] for same in copies],
+        disputed=[[file.name for file in same] for same in copies if index.is_disputed(same)],
+        bad=index.bad,
+        values=quantiles(labels) if has_numbers else (),
+        groups=len({file.group for file in files if file.group}),
     )
     if target is not None:
         with plain_text():
-            _write(target, result, _draw(survey))
+            _write(target, result, _draw(index))
     return result
 
 
-def _write(target: Output | None, found: Findings, panels: Sequence[Panel]) -> None:
+def _write(target: Output | None, report: Findings, panels: Sequence[Panel]) -> None:
     if target is not None:
         drawn = [(title, caption, as_base64(figure)) for title, caption, figure in panels]
         with target.writing() as mark:
-            write_page("inspection.html", target.path, found=found, panels=drawn, mark=mark)
+            write_page("inspection.html", target.path, found=report, panels=drawn, mark=mark)
 
 
-def _draw(survey: Survey) -> list[Panel]:
+def _draw(index: FolderIndex) -> list[Panel]:
     """A random draw, in which the classes take turns."""
-    by_class: dict[str, list[int]] = {}
-    for index in derive_rng("sheet").permutation(len(survey.entries)).tolist():
-        by_class.setdefault(survey.entries[index].label, []).append(index)
-    turns = (each for each in chain(*zip_longest(*by_class.values())) if each is not None)
-    chosen = sorted(islice(turns, _SHOWN))
-    if not chosen:
+    by_class: dict[object, list[int]] = {}
+    for number in derive_rng("sheet").permutation(len(index.files)).tolist():
+        by_class.setdefault(index.files[number].label, []).append(number)
+    turns = (number for number in chain(*zip_longest(*by_class.values())) if number is not None)
+    files = [index.files[number] for number in sorted(islice(turns, _SHOWN))]
+    if not files:
         return []
-    clouds = [FOR_DRAWING(replace(survey.cloud(index), fields={})) for index in chosen]
-    entries = [survey.entries[index] for index in chosen]
-    titles = [f"{Path(each.file).name}\n{each.label}".strip() for each in entries]
+    clouds = [FOR_DRAWING(replace(file.cloud(), fields={})) for file in files]
+    titles = [f"{f.path.name}\n{f.label}" if f.is_labelled else f.path.name for f in files]
     caption = (
         "Files drawn at random, each at the same size and coloured by height. If they lie on their "
         "sides, pass another --up-axis."

@@ -56,8 +56,8 @@ class BoxInspection(Findings):
 
     def lists(self) -> dict[str, list[str]]:
         classes = [
-            f"{name}: {len(own)}, of {' × '.join(f'{side:.3g}' for side in own.mean(axis=0))}"
-            for name, own in self.sizes.items()
+            f"{name}: {len(sizes)}, of {' × '.join(f'{side:.3g}' for side in sizes.mean(axis=0))}"
+            for name, sizes in self.sizes.items()
         ]
         note = (
             "Empty boxes are the usual sign of another convention. A box is its centre and its "
@@ -66,7 +66,7 @@ class BoxInspection(Findings):
         lists = {
             "Classes, with their mean length, width and height": classes,
             "Boxes without points": self.empty,
-            "Notes": [note] * bool(self.empty),
+            "Notes": [note] if self.empty else [],
             "Unreadable": list(self.bad.values()),
         }
         return {title: lines for title, lines in lists.items() if lines}
@@ -77,10 +77,10 @@ def box_datasets(
 ) -> list[BoxDataset]:
     """All labelled scenes there. Empty if it holds no boxes."""
     for kind in (KITTI, ONCE, SUNRGBD, ScanNetBoxes) if data.is_dir() else ():
-        if found := kind.found_in(data):
+        if datasets := kind.found_in(data):
             if up_axis or columns:
                 raise PcsslError(f"{data} is {kind.__name__}. Leave out --up-axis and --columns.")
-            return found
+            return datasets
     if not (
         find_clouds(data).boxes if data.is_dir() else data.is_file() and box_files_beside(data)
     ):
@@ -93,11 +93,11 @@ def inspect_boxes(root: Path, datasets: Sequence[BoxDataset]) -> tuple[BoxInspec
     """Reads every scene. Those with empty boxes are drawn first, and else a random few."""
     places = [(dataset, index) for dataset in datasets for index in range(len(dataset))]
     sizes, counts, empty, tally = defaultdict(list), [], [], Counter[bool]()
-    bad: dict[str, str] = dict(getattr(datasets[0], "bad", {}))
+    bad = dict(datasets[0].folder.index.bad) if isinstance(datasets[0], BoxFolder) else {}
     drawn: list[tuple[bool, str, PointCloud, list[str], torch.Tensor]] = []
     near: list[CloseUp] = []
     order, rng = derive_rng("sheet").permutation(len(places)).tolist(), derive_rng("close-ups")
-    for dataset, index in track([places[each] for each in order], "reading scenes", len(places)):
+    for dataset, index in track([places[place] for place in order], "reading scenes", len(places)):
         row = int(dataset.rows[index])
         try:
             scene = dataset.scene(index)
@@ -115,13 +115,13 @@ def inspect_boxes(root: Path, datasets: Sequence[BoxDataset]) -> tuple[BoxInspec
         counts += inside.tolist()
         tally[bool(names)] += 1
         drawn.append((not hollow, dataset.ids[index], scene, names, inside))
-        drawn = sorted(drawn, key=lambda each: (each[0], not each[3]))[:_SCENES]
-        wanted = max(_PER_SCENE, _CLOSE_UPS // len(places)) * (len(near) < _CLOSE_UPS)
+        drawn = sorted(drawn, key=lambda item: (item[0], not item[3]))[:_SCENES]
+        wanted = max(_PER_SCENE, _CLOSE_UPS // len(places)) if len(near) < _CLOSE_UPS else 0
         for box in [
             *dict.fromkeys([*hollow[:_PER_SCENE], *rng.permutation(len(names))[:wanted].tolist()])
         ]:
             near.append(CloseUp.of(scene.points, boxes[[box]], names[box], int(inside[box])))
-        near = sorted(near, key=lambda each: each.inside > 0)[:_CLOSE_UPS]
+        near = sorted(near, key=lambda close_up: close_up.inside > 0)[:_CLOSE_UPS]
 
     result = BoxInspection(
         root=root,

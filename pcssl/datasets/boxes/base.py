@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
+from statistics import geometric_mean, median_low
 from typing import Any
 
 import numpy as np
@@ -17,14 +18,18 @@ from ..base import PointDataset, Sample
 from ..scenes.base import SceneDataset, require_scenes
 from .pasting import ObjectBank
 
+_LONGEST_IN_VOXELS = 48
+
 
 class BoxDataset(SceneDataset):
-    """Its clouds have `boxes`, whose labels are places in `classes`.
+    """Scenes with `boxes`, whose labels are indices into `classes`.
 
     Args:
         paste: For training: by class, the number of objects up to which a scene is filled with
             those of other scenes, as in SECOND.
     """
+
+    inherits_voxel_size = False  # the size of the objects decides
 
     def __init__(self, paste: Mapping[str, int] | None = None, **inherited: Any) -> None:
         self._boxes: dict[int, Boxes | None] = {}
@@ -39,14 +44,14 @@ class BoxDataset(SceneDataset):
 
     @classmethod
     def found_in(cls, root: Path) -> list["BoxDataset"]:
-        """Datasets that together hold all labelled scenes there. None if it has another layout."""
+        """Datasets that together hold all labelled scenes in `root`; none for another layout."""
         return []
 
     def read_points(self, row: int) -> PointCloud:
         raise NotImplementedError
 
     def read_boxes(self, row: int) -> Boxes | None:
-        """None for a scene that no one has labelled, which is not one without objects."""
+        """None for an unlabelled scene. A scene without objects has zero boxes."""
         raise NotImplementedError
 
     def box_source(self, row: int, box: int) -> str:
@@ -76,12 +81,20 @@ class BoxDataset(SceneDataset):
         return Boxes.join(parts)
 
     def mean_sizes(self) -> list[list[float]]:
-        """Of each class. One without a box here has the mean of all, or else a size of 1."""
+        """Each class's mean box size. A class without boxes gets the mean of all boxes, or 1."""
         boxes = self.all_boxes()
         usual = boxes.sizes if len(boxes) else torch.ones(1, 3)
-        own = (boxes.sizes[boxes.labels == label] for label in range(len(self.classes)))
-        means = [(sizes if len(sizes) else usual).mean(dim=0).tolist() for sizes in own]
+        by_class = (boxes.sizes[boxes.labels == label] for label in range(len(self.classes)))
+        means = [(sizes if len(sizes) else usual).mean(dim=0).tolist() for sizes in by_class]
         return [[float(f"{side:.4g}") for side in size] for size in means]
+
+    def fitting_voxel(self, voxels_high: int) -> float:
+        """The smallest class is so many voxels across, if the points and the largest allow that."""
+        self.require_points_in_boxes()
+        sizes = self.mean_sizes()
+        smallest, longest = min(map(geometric_mean, sizes)), max(map(max, sizes))
+        spacing = median_low(stats.measures.spacing for _, stats in self.stats())
+        return float(f"{max(smallest / voxels_high, longest / _LONGEST_IN_VOXELS, spacing):.2g}")
 
     def collect_objects(self) -> None:
         """For `paste`, from these scenes alone. Call it before the loader's workers start."""

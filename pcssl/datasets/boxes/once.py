@@ -21,7 +21,7 @@ from pcssl.structures import Boxes, PointCloud
 from ..base import VALIDATION_SHARE, Listing
 from ..layout import listed_files, matching, report_missing, require_file, require_root
 from ..scenes.base import SceneDataset
-from ..scenes.facts import Facts
+from ..scenes.facts import SceneStats
 from ..subsets import limited
 from .base import BoxDataset
 
@@ -128,7 +128,7 @@ class ONCE(BoxDataset):
                 )
         return Boxes.of(values, [*map(CLASSES.index, names)])
 
-    def facts(self) -> Iterator[tuple[str, Facts]]:
+    def stats(self) -> Iterator[tuple[str, SceneStats]]:
         return SceneDataset.facts(limited(self, _SPOT_CHECKS) if self.raw else self)
 
     def _read_all(self) -> list[tuple[bytes, str]]:

@@ -1,5 +1,12 @@
-"""A user's own files, one object in each."""
+"""A user's own files: objects, scans with point labels, and scans with boxes.
 
-from .dataset import FolderDataset
+All three pass through one pipeline: `catalog` lists the files, `parsing` caches them, `labels`
+reads their labels, `index` joins these, `splitting` holds some out, and `learned` recognises them
+in a checkpoint.
+"""
 
-__all__ = ["FolderDataset"]
+from .boxes import BoxFolder
+from .objects import FolderDataset
+from .scenes import SceneFolder
+
+__all__ = ["BoxFolder", "FolderDataset", "SceneFolder"]

@@ -28,7 +28,7 @@ class Entry(NamedTuple):
     label: str = ""
     split: str = ""
     group: str = ""
-    value: str = ""
+    value: str = ""  # the CSV's column `value`, or without one its column `label`
 
 
 @dataclass(frozen=True)
@@ -181,7 +181,9 @@ def _by_sheet(sheet: Path, files: Sequence[str], subfolders_are_classes: bool) -
     # macOS stores accents apart from their letters, and a spreadsheet does not.
     stored = {normalize("NFC", name): name for name in files}
     listed: dict[str, Entry] = {}
-    for row in read_labels(sheet):
+    rows = read_labels(sheet)
+    has_values = any(row.value for row in rows)
+    for row in rows:
         name = _relative(row, sheet)
         name = stored.get(normalize("NFC", name), name)
         if row.split and row.split.lower() not in SPLITS:
@@ -190,7 +192,8 @@ def _by_sheet(sheet: Path, files: Sequence[str], subfolders_are_classes: bool) -
                 f"{suggest(row.split, set(SPLITS.values()))}"
             )
         group = row.group or _split_path(name)[1]
-        entry = Entry(name, row.label, SPLITS.get(row.split.lower(), ""), group, row.value)
+        value = row.value if has_values else row.label
+        entry = Entry(name, row.label, SPLITS.get(row.split.lower(), ""), group, value)
         if listed.setdefault(name, entry) != entry:
             raise PcsslError(
                 f"Line {row.line} of {sheet} lists {name} again, with another label, split or "

@@ -1,17 +1,19 @@
-"""Each file, parsed once into the cache, and what is worth knowing of it without its points."""
+"""Each file, parsed once into the cache."""
 
 import json
+import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, ClassVar
 
 import numpy as np
 
 from pcssl import __version__
 from pcssl.errors import PcsslError
 from pcssl.io.faults import check_file
+from pcssl.io.marks import is_prediction
 from pcssl.runtime.cache import (
     cache_dir,
     cached_arrays,
@@ -22,94 +24,193 @@ from pcssl.runtime.cache import (
 )
 from pcssl.runtime.progress import track
 from pcssl.runtime.workers import ordered_map
-from pcssl.structures import PointCloud
+from pcssl.structures import POINT_LABELS, PointCloud
 
 from ..base import points_digest
-from ..objects import ObjectReader, worth_spreading
+from ..leaks import sketch_object, sketch_scan
+from ..objects import CHANNELS, ObjectReader, worth_spreading
+from ..scenes.facts import Measures, SceneStats, widths
+from ..scenes.scans import ScanReader
 from ..transforms.preprocessing import center_and_radius
-from .copies import profile
+from .profiles import profile
 
-CHANNELS = ("color", "normal", "intensity", "extra")
+_MAX_CLASSES = 256
+# Several workers that each hold a larger file could exhaust the memory.
+_MAX_BYTES_FOR_WORKERS = 64 << 20
+
+Arrays = dict[str, np.ndarray]
 
 
 @dataclass(frozen=True, eq=False, slots=True)
-class Facts:
+class FileInfo:
+    """What is known of a file without reading its points again."""
+
     key: str  # in the cache
-    vertices: int
-    is_mesh: bool
-    dropped: int
-    radius: float
+    sketch: np.ndarray  # by which the leak guard recognises it
+    digest: str  # of its points, in any order
     channels: dict[str, int]
-    fields: list[str]  # all that the file has
-    digest: str
-    profile: np.ndarray
+    vertices: int
+    # Of an object:
+    is_mesh: bool = False
+    dropped: int = 0  # rows that are not finite
+    radius: float = 0.0
+    fields: Sequence[str] = ()  # all that the file has
+    # Of a scan:
+    stats: SceneStats | None = None
+    label_field: str | None = None
+    codes: Sequence[int] = ()  # the labels that its points have
+    is_prediction: bool = False
 
 
-class _Job(NamedTuple):
-    path: str
-    key: str
+@dataclass(frozen=True)
+class Parser:
+    """Reads one kind of file, for the index and for training."""
+
+    reader: Any
+    # A scan can be cut into strips, and can overlap another in part. An object cannot.
+    reads_scans: ClassVar[bool] = False
+
+    def parse(self, path: Path) -> Arrays:
+        """What to cache: `sketch`, the other fields of `FileInfo` as JSON in `info`, and more."""
+        raise NotImplementedError
+
+    def cloud(self, path: Path, info: FileInfo) -> PointCloud:
+        """The cloud to train on, with z up."""
+        raise NotImplementedError
+
+    def sketched_points(self, path: Path, info: FileInfo) -> np.ndarray:
+        return self.cloud(path, info).points
 
 
-def parse_files(paths: Sequence[str], reader: ObjectReader) -> list[Facts | str]:
-    """For each file its facts, or the reason why it cannot be read."""
-    results: dict[str, Facts | str] = {}
+@dataclass(frozen=True)
+class ObjectParser(Parser):
+    """Keeps each object's points in the cache."""
+
+    reader: ObjectReader
+
+    def parse(self, path: Path) -> Arrays:
+        source = self.reader.read(path)
+        whole = self.reader.as_points(source, path)
+        kept = self.reader.thin(whole)
+        channels = {
+            name: values
+            for name, values in kept.fields.items()
+            if name in CHANNELS and values.dtype.kind in "biuf"
+        }
+        stored_points = _vertices(source)
+        return _with_info(
+            sketch_object(stored_points if source.is_mesh else whole.points),
+            digest=points_digest(stored_points).hex()[:16],
+            channels={name: values[0].size for name, values in channels.items()},
+            vertices=len(source),
+            is_mesh=source.is_mesh,
+            dropped=len(source.dropped_rows),
+            radius=center_and_radius(kept.points)[1],
+            fields=list(source.fields),
+        ) | {"profile": profile(stored_points), "points": kept.points, **channels}
+
+    def cached(self, path: Path, info: FileInfo) -> Arrays:
+        # The cache may have been deleted since, or filled on another machine.
+        return cached_arrays(info.key, partial(self.parse, path))
+
+    def cloud(self, path: Path, info: FileInfo) -> PointCloud:
+        stored = self.cached(path, info)
+        channels = {name: stored[name] for name in CHANNELS if name in stored}
+        return PointCloud(stored["points"], channels)
+
+    def sketched_points(self, path: Path, info: FileInfo) -> np.ndarray:
+        if info.is_mesh:
+            return _vertices(self.reader.read(path))
+        if info.vertices > (self.reader.kept_points or info.vertices):  # the cache has only some
+            return self.reader.as_points(self.reader.read(path), path).points
+        return self.cloud(path, info).points
+
+
+def _vertices(source: PointCloud) -> np.ndarray:
+    """A mesh is known by its distinct vertices: its samples depend on the order of its faces."""
+    return np.unique(source.points, axis=0) if source.is_mesh else source.points
+
+
+@dataclass(frozen=True)
+class ScanParser(Parser):
+    """Keeps only a summary in the cache. A scan's points are cached later, as pieces."""
+
+    reader: ScanReader
+    reads_scans = True
+
+    def parse(self, path: Path) -> Arrays:
+        cloud, field = self.reader.labelled(path)
+        if predicted := field is not None and is_prediction(path):
+            cloud = _without_labels(cloud)
+        codes = [] if field is None else np.unique(cloud.fields[POINT_LABELS]).tolist()
+        if len(codes) > _MAX_CLASSES:
+            raise PcsslError(
+                f"The field {field!r} of {path} has {len(codes):,} different values, and the "
+                f"limit is {_MAX_CLASSES} classes. Name the field that holds the classes by "
+                "--cfg-options dataset.label_field=NAME."
+            )
+        stats = SceneStats.of(cloud)
+        return _with_info(
+            sketch_scan(cloud.points),
+            digest=stats.digest,
+            channels=widths(cloud),
+            vertices=len(cloud),
+            stats=stats,
+            label_field=field,
+            codes=[code for code in codes if code >= 0],
+            is_prediction=predicted,
+        )
+
+    def cloud(self, path: Path, info: FileInfo) -> PointCloud:
+        cloud = self.reader.labelled(path)[0]
+        return _without_labels(cloud) if info.is_prediction else cloud
+
+
+def _without_labels(cloud: PointCloud) -> PointCloud:
+    return replace(cloud, fields={**cloud.fields, POINT_LABELS: np.full(len(cloud), -1, np.int32)})
+
+
+def parse_files(paths: Sequence[Path], parser: Parser) -> list[FileInfo | str]:
+    """For each file, what is known of it, or the reason why it cannot be read."""
+    results: dict[Path, FileInfo | str] = {}
     jobs = []
     for path in track(paths, "looking for changed files", len(paths)):
         try:
-            check_file(Path(path))
-            key = fingerprint(__version__, repr(reader), file_fingerprint(Path(path)))
+            check_file(path)
+            key = fingerprint(__version__, repr(parser), file_fingerprint(path))
         except (PcsslError, OSError) as error:
             results[path] = str(error)
             continue
-        if stored := load_arrays(key, "facts", "profile"):
-            results[path] = _facts(key, stored)
+        if stored := load_arrays(key, "info", "sketch"):
+            results[path] = _info(key, stored)
         else:
-            jobs.append(_Job(path, key))
-    spread = worth_spreading([job.path for job in jobs])
-    # A worker outlives its task, and with it the environment in which it started.
-    parsed = ordered_map(partial(_try_to_parse, reader, cache_dir()), jobs, spread)
-    for job, result in zip(jobs, track(parsed, "reading files", len(jobs)), strict=True):
-        results[job.path] = result
+            jobs.append((path, key))
+    names = [str(path) for path, _ in jobs]
+    spread = worth_spreading(names) and max(map(os.path.getsize, names)) < _MAX_BYTES_FOR_WORKERS
+    # Workers are reused, and may have been started with another cache in their environment.
+    parsed = ordered_map(partial(_try_to_parse, parser, cache_dir()), jobs, spread)
+    for (path, _), result in zip(jobs, track(parsed, "reading files", len(jobs)), strict=True):
+        results[path] = result
     return [results[path] for path in paths]
 
 
-def load_cloud(path: str, facts: Facts, reader: ObjectReader) -> PointCloud:
-    # It may have been deleted since, or parsed on another machine.
-    stored = cached_arrays(facts.key, partial(_parse, reader, path))
-    return PointCloud(stored["points"], {name: stored[name] for name in CHANNELS if name in stored})
-
-
-def _try_to_parse(reader: ObjectReader, cache: Path, job: _Job) -> Facts | str:
+def _try_to_parse(parser: Parser, cache: Path, job: tuple[Path, str]) -> FileInfo | str:
+    path, key = job
     try:
-        stored = _parse(reader, job.path)
+        stored = parser.parse(path)
     except (PcsslError, OSError) as error:
         return str(error)
-    store_arrays(job.key, stored, cache)
-    return _facts(job.key, stored)
+    store_arrays(key, stored, cache)
+    return _info(key, stored)
 
 
-def _parse(reader: ObjectReader, path: str) -> dict[str, np.ndarray]:
-    source = reader.read(path)
-    kept = reader.thin(reader.as_points(source, path))
-    channels = {
-        name: values
-        for name, values in kept.fields.items()
-        if name in CHANNELS and values.dtype.kind in "biuf"
-    }
-    # A mesh's samples depend on the order of its faces, and an STL repeats its vertices.
-    identity = np.unique(source.points, axis=0) if source.is_mesh else source.points
-    facts = {
-        "vertices": len(source),
-        "is_mesh": source.is_mesh,
-        "dropped": len(source.dropped_rows),
-        "radius": center_and_radius(kept.points)[1],
-        "channels": {name: values[0].size for name, values in channels.items()},
-        "fields": list(source.fields),
-        "digest": points_digest(identity).hex()[:16],
-    }
-    text = np.array(json.dumps(facts).encode())
-    return {"facts": text, "profile": profile(identity), "points": kept.points, **channels}
+def _with_info(sketch: np.ndarray, **info: Any) -> Arrays:
+    return {"sketch": sketch, "info": np.array(json.dumps(info).encode())}
 
 
-def _facts(key: str, stored: dict[str, np.ndarray]) -> Facts:
-    return Facts(key, **json.loads(stored["facts"].item()), profile=stored["profile"])
+def _info(key: str, stored: Arrays) -> FileInfo:
+    info = json.loads(stored["info"].item())
+    if "stats" in info:
+        *stats, measures = info["stats"]
+        info["stats"] = SceneStats._make([*stats, Measures(*measures)])
+    return FileInfo(key, stored["sketch"], **info)

@@ -1,8 +1,7 @@
 """Rooms and streets, whose labels belong to points."""
 
 from .base import SceneDataset
-from .folder import SceneFolder
 from .s3dis import S3DIS
 from .scannet import ScanNet
 
-__all__ = ["S3DIS", "ScanNet", "SceneDataset", "SceneFolder"]
+__all__ = ["S3DIS", "ScanNet", "SceneDataset"]

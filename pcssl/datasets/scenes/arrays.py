@@ -17,7 +17,7 @@ def scene_of(
     cloud, standard = PointCloud.from_array(points, str(source)), dict[str, np.ndarray]()
     for name, values in fields.items():
         width = 1 if name in (POINT_LABELS, INSTANCES) else 3
-        if values.shape not in ((len(points), width), (len(points) * width,) * (width == 1)):
+        if values.shape != (len(points), width) and (width > 1 or values.shape != (len(points),)):
             raise PcsslError(
                 f"{source} has {len(points)} points, but {name!r} has the shape "
                 f"{list(values.shape)}. Convert the scene again."

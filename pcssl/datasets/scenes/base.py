@@ -3,25 +3,30 @@
 from collections.abc import Iterator, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
+from statistics import median_low
 from typing import Any, Self
 
 import numpy as np
 
 from pcssl.errors import PcsslError
-from pcssl.runtime.progress import track
+from pcssl.runtime.progress import logger, track
 from pcssl.runtime.randomness import derive_seed
 from pcssl.structures import INSTANCES, POINT_LABELS, PointCloud
 
+from ..auto import ConfigRequest
 from ..base import PointDataset, Sample
-from ..transforms import SceneWindow
+from ..transforms import Preprocessing, SceneWindow
 from ..transforms.frames import cloud_to_z_up
-from .facts import Facts, require_channels
+from .facts import SceneStats, require_channels
 
 VOXEL_OPTION = "--cfg-options voxel_size="
 
 
 class SceneDataset(PointDataset):
-    """Its clouds may have the fields `label`, a place in `classes`, and `instance`; -1 is none."""
+    """Scenes, whose points may have a `label` (an index into `classes`) and an `instance`.
+
+    In both, -1 means none.
+    """
 
     pass_size = 2
     # The number by which files name each class; by default its place.
@@ -29,17 +34,45 @@ class SceneDataset(PointDataset):
     # The classes that have no instances to find.
     stuff: Sequence[str] = ("wall", "floor", "ceiling")
 
+    sample_name = "scene"
+    # Whether the voxel size defaults to that of `--pretrained`, rather than follow from the data.
+    inherits_voxel_size = True
+
     def __init__(self, **inherited: Any) -> None:
         super().__init__(**inherited)
-        self._facts: dict[int, Facts] = {}
+        self._stats: dict[int, SceneStats] = {}
         self._few_labels: tuple[float, int] | None = None
+
+    @classmethod
+    def resolve_config(cls, request: ConfigRequest) -> None:
+        config = request.config
+        window = None if request.is_training else Preprocessing(config["preprocessing"]).window
+        if window is not None and "voxel_size" in config:  # for the record of what was scored
+            config["voxel_size"] = window.voxel_size
+        super().resolve_config(request)
+
+    @classmethod
+    def resolve_preprocessing(cls, request: ConfigRequest) -> None:
+        """Set the config's variable `voxel_size`, unless it has a value."""
+        options, size = request.options(["voxels_high"]), request.config.get("voxel_size")
+        if size is None and request.checkpoint is not None and cls.inherits_voxel_size:
+            size = request.checkpoint.model["backbone"].get("voxel_size")
+        if size is None:
+            if "voxels_high" not in options:
+                raise PcsslError("auto needs the setting 'voxels_high'. Add it, or set voxel_size.")
+            size = request.training_data([]).fitting_voxel(options["voxels_high"])
+        logger.info(f"Voxel size: {size}, in the units of the scans")
+        request.config["voxel_size"] = size
+
+    def fitting_voxel(self, voxels_high: int) -> float:
+        return median_low(stats.measures.fitting_voxel(voxels_high) for _, stats in self.stats())
 
     def source(self, row: int) -> str:
         """The file or folder to name in a message."""
         raise NotImplementedError
 
     def scene(self, index: int) -> PointCloud:
-        """All of it, with z up."""
+        """The whole scene, with z up and without preprocessing."""
         cloud = cloud_to_z_up(self.read(int(self.rows[index])), self.up_axis)
         if self._few_labels is None or POINT_LABELS not in cloud.fields:
             return cloud
@@ -65,35 +98,35 @@ class SceneDataset(PointDataset):
         index, seed = key if isinstance(key, tuple) else (key, None)
         return self.make_sample(index, self.preprocessing(self.scene(index), seed))
 
-    def facts(self) -> Iterator[tuple[str, Facts]]:
-        """Each scene's source and facts. The first call reads them all."""
-        new = [row for row in self.rows.tolist() if row not in self._facts]
+    def stats(self) -> Iterator[tuple[str, SceneStats]]:
+        """Each scene's source and statistics. The first call reads them all."""
+        new = [row for row in self.rows.tolist() if row not in self._stats]
         for row in track(new, f"reading the {self.split} split", len(new)):
-            self._facts[row] = Facts.of(cloud_to_z_up(self.read(row), self.up_axis))
-        return ((self.source(row), self._facts[row]) for row in self.rows.tolist())
+            self._stats[row] = SceneStats.of(cloud_to_z_up(self.read(row), self.up_axis))
+        return ((self.source(row), self._stats[row]) for row in self.rows.tolist())
 
     def _read_all(self) -> list[tuple[bytes, str]]:
-        return [(bytes.fromhex(own.digest), own.checksum) for _, own in self.facts()]
+        return [(bytes.fromhex(stats.digest), stats.checksum) for _, stats in self.stats()]
 
     @property
     def has_labels(self) -> bool:
-        return any(own.labelled for _, own in self.facts())
+        return any(stats.labelled for _, stats in self.stats())
 
     def require_channels(self, channels: Mapping[str, int]) -> None:
-        for source, own in self.facts():
-            require_channels(channels, own.channels, source)
+        for source, stats in self.stats():
+            require_channels(channels, stats.channels, source)
 
     def require_voxel_size(self, size: float) -> None:
-        for source, own in self.facts():
-            own.measures.require_fit(size, source, VOXEL_OPTION)
+        for source, stats in self.stats():
+            stats.measures.require_fit(size, source, VOXEL_OPTION)
 
     def require_suits(self, channels: Mapping[str, int], voxel_size: float) -> None:
         self.require_channels(channels)
         self.require_voxel_size(voxel_size)
 
     def require_instances(self) -> None:
-        for source, own in self.facts():
-            if INSTANCES not in own.channels:
+        for source, stats in self.stats():
+            if INSTANCES not in stats.channels:
                 raise PcsslError(
                     f"{source} has no instances. Use ScanNet, S3DIS or ProceduralRooms with them."
                 )
@@ -107,7 +140,7 @@ class SceneDataset(PointDataset):
         return {"codes": list(self.codes or range(len(self.classes)))}
 
     def __str__(self) -> str:
-        return f"{len(self)} scene{'s' * (len(self) != 1)} of the {self.split} split"
+        return f"{len(self)} {'scene' if len(self) == 1 else 'scenes'} of the {self.split} split"
 
 
 def _lots(points: np.ndarray, seed: int) -> np.ndarray:

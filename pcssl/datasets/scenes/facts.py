@@ -1,4 +1,4 @@
-"""What is worth knowing of a scene without its points, and whether a model suits it."""
+"""A scene's spacing, size and channels, and whether a model suits them."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -14,9 +14,9 @@ from ..base import checksum, points_digest
 from ..transforms.windows import usual_bounds
 
 _PROBES, _COLUMNS = 64, 16
-_LEAST_POINTS_TO_JUDGE = 200
-# Below the first, in spacings, voxels have no neighbours. The second is in voxels.
-_SMALLEST_VOXEL, _SMALLEST_EXTENT = 0.25, 4
+_MIN_POINTS_TO_JUDGE = 200
+_SMALLEST_VOXEL = 0.25  # in spacings; a smaller voxel has no neighbours
+_SMALLEST_EXTENT = 4  # in voxels
 
 
 class Measures(NamedTuple):
@@ -43,8 +43,8 @@ class Measures(NamedTuple):
         return float(f"{size:.2g}") or 1.0
 
     def require_fit(self, voxel_size: float, source: str, option: str | None) -> None:
-        """`option`, if there is one, sets the size once the number is added to it."""
-        if self.points < _LEAST_POINTS_TO_JUDGE or not self.extent:
+        """`option` is the command-line option that sets the voxel size, if there is one."""
+        if self.points < _MIN_POINTS_TO_JUDGE or not self.extent:
             return
         if voxel_size < _SMALLEST_VOXEL * self.spacing:
             fault = f"whose points lie {self.spacing:.2g} apart: no voxel would have a neighbour"
@@ -61,7 +61,7 @@ class Measures(NamedTuple):
         )
 
 
-class Facts(NamedTuple):
+class SceneStats(NamedTuple):
     digest: str
     checksum: str
     channels: dict[str, int]
@@ -69,7 +69,7 @@ class Facts(NamedTuple):
     measures: Measures
 
     @classmethod
-    def of(cls, cloud: PointCloud) -> "Facts":
+    def of(cls, cloud: PointCloud) -> "SceneStats":
         labelled = POINT_LABELS in cloud.fields and bool((cloud.fields[POINT_LABELS] >= 0).any())
         digest, measures = points_digest(cloud.points).hex(), Measures.of(cloud.points)
         return cls(digest, checksum(cloud), widths(cloud), labelled, measures)
@@ -84,5 +84,6 @@ def require_channels(wanted: Mapping[str, int], present: Mapping[str, int], sour
         if present.get(name) != width:
             raise PcsslError(
                 f"{source} lacks the {width} columns of {name!r} that the model reads. Export it "
-                "with them, or train with other model.backbone.channels."
+                "with them, change model.backbone.channels, or for objects add them in the "
+                "preprocessing, as EstimateNormals does."
             )

@@ -30,8 +30,10 @@ class S3DIS(SceneDataset):
     """S3DIS's rooms in 13 classes, raw or in Pointcept's form.
 
     Args:
-        test_area: The one that is scored. The others are trained on.
+        root: The folder that holds `Area_1` to `Area_6`.
+        test_area: The area that is scored. The others are trained on.
         fold: Counts from 0, and takes the place of `test_area`.
+        skip_missing: Go on without the areas that are absent.
     """
 
     def __init__(
@@ -56,7 +58,7 @@ class S3DIS(SceneDataset):
         }
         missing = [area for area in areas if not rooms[area]]
         report_missing(self.root, missing, len(areas), _LAYOUT, self.skip_missing)
-        self.rooms = [path for own in rooms.values() for path in own]
+        self.rooms = [path for paths in rooms.values() for path in paths]
         return Listing([f"{path.parent.name}/{path.name}" for path in self.rooms], classes=CLASSES)
 
     def source(self, row: int) -> str:

@@ -51,8 +51,10 @@ class ScanNet(SceneDataset):
     """ScanNet's rooms in 20 classes. The split `test` is the benchmark's validation split.
 
     Args:
+        root: The folder of the download, in any of the three forms.
         form: `raw`, `votenet` or `pointcept`. By default the one that has the most scans.
         test_rooms: Score these rooms and train on all others, in place of the official lists.
+        skip_missing: Go on without the listed scans that are absent.
     """
 
     codes = tuple(CLASSES)
@@ -70,9 +72,9 @@ class ScanNet(SceneDataset):
         self.root = require_root(root, self.layout)
         if form is not None:
             require_choice("dataset.form", form, self.forms)
-        found = {name: self._find(name) for name in self.forms}
-        self.form = form or max(found, key=lambda name: len(found[name]))
-        self.paths = found[self.form]
+        by_form = {name: self._find(name) for name in self.forms}
+        self.form = form or max(by_form, key=lambda name: len(by_form[name]))
+        self.paths = by_form[self.form]
         if not self.paths:
             raise PcsslError(
                 f"{self.root} holds no {f'{form} ' if form else ''}scan. Pass --data PATH, naming "
@@ -88,15 +90,15 @@ class ScanNet(SceneDataset):
 
     def _beside(self, name: str) -> Path:
         paths = [self.root / folder / name for folder in _BESIDE]
-        found = next((path for path in paths if path.is_file()), paths[0])
-        return require_file(found, f"{name}, at its top or in meta_data/")
+        nearest = next((path for path in paths if path.is_file()), paths[0])
+        return require_file(nearest, f"{name}, at its top or in meta_data/")
 
     def list_split(self, split: str) -> Listing:
         official, paths = "val" if split == "test" else "train", self.paths
         if self.test_rooms is not None:
-            for room in sorted(set(self.test_rooms) - set(map(_room, paths))):
+            if absent := sorted(set(self.test_rooms) - set(map(_room, paths))):
                 raise PcsslError(
-                    f"{self.root} has no scan of room {room}. Mend dataset.test_rooms."
+                    f"{self.root} has no scan of room {absent[0]}. Mend dataset.test_rooms."
                 )
             names = [
                 name for name in paths if (_room(name) in self.test_rooms) == (split == "test")

@@ -1,64 +1,34 @@
 """A user's file as one scene."""
 
-import json
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
-from pcssl import __version__, io
+from pcssl import io
 from pcssl.errors import PcsslError, suggest
-from pcssl.io.box_files import BoxRow
 from pcssl.io.columns import column_names, is_whole, label_field_of
-from pcssl.io.faults import check_file
-from pcssl.runtime.cache import cached_arrays, file_fingerprint, fingerprint
 from pcssl.structures import POINT_LABELS, PointCloud
 
-from ..folder.parsing import CHANNELS
-from ..objects import ObjectReader
-from .facts import Facts, Measures
+from ..objects import CHANNELS, ObjectReader
 
-_MOST_CLASSES = 256
 _LARGEST_CODE = 2**31 - 1
-
-
-class Scan(NamedTuple):
-    """A file, or the strip of it between two `shares` of its points along its longest side."""
-
-    name: str
-    path: Path
-    key: str  # in the cache
-    facts: Facts
-    field: str | None  # that holds its labels
-    codes: list[int]
-    shares: tuple[float, float] = (0.0, 1.0)
-    boxes: Sequence[BoxRow] | None = None  # if it has a file of them
-
-    @property
-    def is_labelled(self) -> bool:
-        return bool(self.codes) or self.boxes is not None
-
-    def cut(self, cloud: PointCloud) -> PointCloud:
-        if self.shares == (0, 1):
-            return cloud
-        along = cloud.points[:, cloud.points[:, :2].std(axis=0).argmax()]
-        first, end = (round(share * len(cloud)) for share in self.shares)
-        first = min(first, len(cloud) - 1)
-        return cloud.select(np.sort(along.argsort(kind="stable")[first : max(end, first + 1)]))
 
 
 @dataclass(frozen=True)
 class ScanReader:
-    """
+    """Training and every command read scans through this.
+
     Args:
+        up_axis: Of the files. By default z, or y in a format that prescribes it.
+        columns: The name of each column, for the files that do not name their own.
         label_field: By default the first of `label`, `classification` and `class`.
         unlabelled: The codes that mean no label, as do negative ones and NaN. By default that is 0
             in a field called classification, as in LAS, and none in any other. A scan is then
             unlabelled too if all its points have what tools fill in: 1 there, and 0 elsewhere.
-        reads_labels: Of points. Where boxes are the labels, any such field is passed over.
+        reads_labels: If false, as where boxes are the labels, a field of labels is ignored.
     """
 
     up_axis: str | None = None
@@ -71,7 +41,7 @@ class ScanReader:
         return self.up_axis or ("y" if Path(path).suffix.lower() == ".glb" else "z")
 
     def source(self, path: str | Path) -> PointCloud:
-        """As the file has it. A table may lack the column of labels."""
+        """The cloud as it is stored. A table may lack the label column that `columns` names."""
         names = column_names(self.columns or ())
         field = label_field_of(names, self.label_field)
         try:
@@ -96,7 +66,7 @@ class ScanReader:
         return ObjectReader(self.up_axis).as_points(cloud, path)
 
     def labelled(self, path: Path) -> tuple[PointCloud, str | None]:
-        """Those inputs, with the file's own codes as `label`, and the field that held them."""
+        """The `inputs` with the file's codes as `label`, and the name of the field of codes."""
         source = self.source(path)
         cloud, field = self.inputs(source, path), label_field_of(source.fields, self.label_field)
         if not self.reads_labels or field is None or source.fields[field].dtype.kind not in "biuf":
@@ -107,31 +77,13 @@ class ScanReader:
                 f"The field {field!r} of {path} does not hold a class number for each point. Name "
                 "the one that does by --cfg-options dataset.label_field=NAME."
             )
-        usual = [0] if "classification" in field.lower() else []
+        # In LAS, 0 is "never classified" and 1 is "unclassified".
+        usual, filler = ([0], 1) if "classification" in field.lower() else ([], 0)
         none = np.isin(codes, usual if self.unlabelled is None else self.unlabelled) | (codes < 0)
-        if self.unlabelled is None and (none | (codes == len(usual))).all():
+        if self.unlabelled is None and (none | (codes == filler)).all():
             none[:] = True
         labels = np.where(none, -1, codes.astype(np.int64)).astype(np.int32)
         return PointCloud(cloud.points, {**cloud.fields, POINT_LABELS: labels}), field
-
-    def survey(self, name: str, path: Path) -> Scan:
-        check_file(path)
-        key = fingerprint("Scan", __version__, repr(self), file_fingerprint(path))
-
-        def describe() -> dict[str, np.ndarray]:
-            cloud, field = self.labelled(path)
-            codes = [] if field is None else np.unique(cloud.fields[POINT_LABELS]).tolist()
-            if len(codes) > _MOST_CLASSES:
-                raise PcsslError(
-                    f"The field {field!r} of {path} has {len(codes):,} different values, and the "
-                    f"limit is {_MOST_CLASSES} classes. Name the field that holds the classes by "
-                    "--cfg-options dataset.label_field=NAME."
-                )
-            told = [Facts.of(cloud), field, [int(code) for code in codes if code >= 0]]
-            return {"facts": np.array(json.dumps(told).encode())}
-
-        (*facts, measures), field, codes = json.loads(cached_arrays(key, describe)["facts"].item())
-        return Scan(name, path, key, Facts._make([*facts, Measures(*measures)]), field, codes)
 
     def why_unlabelled(self, path: Path) -> str:
         fields = self.source(path).fields

@@ -1,8 +1,9 @@
-"""The keys `scans` and `scenes` of version 0.1, and a list in the place of `dataset`."""
+"""The keys `scans` and `scenes` of the first release, and a list in the place of `dataset`."""
 
 from collections.abc import Mapping
 from typing import Any
 
+from pcssl.datasets.concat import joined_config
 from pcssl.errors import PcsslError
 
 from .tree import Tree, flatten
@@ -23,5 +24,5 @@ def with_current_data_keys(config: Tree, overrides: Mapping[str, Any]) -> Tree:
                 f"place of {keys[0]}."
             )
     if isinstance(config.get("dataset"), list | tuple):
-        config["dataset"] = {"type": "ConcatDataset", "datasets": list(config["dataset"])}
+        config["dataset"] = joined_config(config["dataset"])
     return config

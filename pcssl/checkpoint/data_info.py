@@ -1,0 +1,43 @@
+"""What a checkpoint records about the data that it was trained on."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+from torch import Tensor
+
+
+@dataclass(frozen=True, eq=False)
+class DataInfo:
+    """A checkpoint's `origin`, with a default for whatever the dataset did not record.
+
+    Args:
+        up_axis, columns, label_field, unlabelled: The settings by which the files were read.
+        codes: For a model of scenes, the number by which files name each class.
+        learned_sketches: The leak guard's sketch of each cloud whose labels were learned.
+        pretrained_sketches: The same for each cloud that was seen without labels.
+        learned_scans: By a scan's digest, the share of its length whose labels were learned.
+        learned: What the first release stored for objects in place of sketches.
+    """
+
+    up_axis: str | None = None
+    columns: str | Sequence[str] | None = None
+    label_field: str | None = None
+    unlabelled: Sequence[int] | None = None
+    codes: Sequence[int] | None = None
+    learned_sketches: Tensor | None = None
+    pretrained_sketches: Tensor | None = None
+    learned_scans: Mapping[str, float] = field(default_factory=dict)
+    learned: Tensor | None = None
+
+    @classmethod
+    def of(cls, origin: Mapping[str, Any]) -> "DataInfo":
+        return cls(**{key.name: origin[key.name] for key in fields(cls) if key.name in origin})
+
+    def as_origin(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if value is not None}
+
+    @property
+    def has_learned_labels(self) -> bool:
+        records = (self.learned_sketches, self.learned_scans or None, self.learned)
+        return any(record is not None for record in records)

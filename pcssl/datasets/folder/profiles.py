@@ -1,0 +1,26 @@
+"""How checkpoints of the first release recognise the objects that they have learned."""
+
+import numpy as np
+
+# Oblique, so that points on a grid still project to many values.
+_DIRECTIONS = np.array([[0.91, 0.33, 0.25], [-0.29, 0.87, 0.40], [0.21, -0.45, 0.87]])
+_QUANTILES = np.linspace(0, 1, 17)
+# In radii. LAS and short text round to millimetres, which is this much of half a metre.
+_ROUNDING = 2e-3
+
+
+def profile(points: np.ndarray) -> np.ndarray:
+    """The number of points, the logarithm of the size, and quantiles along three directions."""
+    centered = points - points.mean(axis=0)
+    radius = np.linalg.norm(centered, axis=1).max() or 1.0
+    along = np.sort(_DIRECTIONS @ centered.T, axis=1)
+    quantiles = along[:, (_QUANTILES * (len(points) - 1)).round().astype(int)]
+    return np.append([len(points), np.log(radius)], quantiles / radius).astype(np.float32)
+
+
+def has_profile_among(profiles: np.ndarray, stored: np.ndarray) -> np.ndarray:
+    from scipy.spatial import KDTree
+
+    gaps, _ = KDTree(stored).query(profiles, p=np.inf, distance_upper_bound=2 * _ROUNDING)
+    # Two samples of one shape differ by about 1 / √points, and are not copies.
+    return gaps <= np.minimum(_ROUNDING, 0.1 / profiles[:, 0] ** 0.5)
