@@ -1,7 +1,7 @@
 """Everything that is known of a folder once its files have been read."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -12,8 +12,9 @@ import numpy as np
 from pcssl.runtime.cache import cached_arrays, fingerprint
 from pcssl.structures import PointCloud
 
-from ..leaks import Overlap, find_overlaps, group_copies
+from ..leaks import Overlap, find_overlaps
 from .catalog import Catalog
+from .copies import connect, find_originals
 from .labels import LabelReader
 from .parsing import FileInfo, Parser, parse_files
 
@@ -71,26 +72,26 @@ class FolderIndex:
         """The pairs of scans that share surface points."""
         if not self.parser.reads_scans:
             return []
-        rows = self._searched("overlaps", find_overlaps).tolist()
-        return [Overlap(int(a), int(b), x, y, bool(moved)) for a, b, x, y, moved in rows]
+        sketches = [file.info.sketch for file in self.files]
+        rows = self._cached("overlaps", lambda: find_overlaps(sketches, self.sketched_points))
+        return [Overlap(int(a), int(b), x, y, bool(moved)) for a, b, x, y, moved in rows.tolist()]
 
     @cached_property
     def originals(self) -> list[int]:
         """For each file, the lowest number among its copies and itself."""
         if not self.parser.reads_scans:
-            return self._searched("copies", group_copies).astype(int).tolist()
+            infos = [file.info for file in self.files]
+            rows = self._cached("copies", lambda: find_originals(infos, self.sketched_points))
+            return rows.astype(int).tolist()
         whole = [o for o in self.overlaps if min(o.first_share, o.second_share) >= _COPY_SHARE]
         return connect(len(self.files), [(overlap.first, overlap.second) for overlap in whole])
 
-    def _searched(self, name: str, search: Any) -> np.ndarray:
+    def _cached(self, name: str, search: Callable[[], Any]) -> np.ndarray:
         """The result of a search over all files, which the cache keeps until one changes."""
-
-        def run() -> dict[str, np.ndarray]:
-            sketches = [file.info.sketch for file in self.files]
-            return {name: np.array(search(sketches, self.sketched_points), float)}
-
+        if not self.files:
+            return np.zeros(0)
         key = fingerprint(name, *(file.info.key for file in self.files))
-        return cached_arrays(key, run)[name] if self.files else np.zeros(0)
+        return cached_arrays(key, lambda: {name: np.array(search(), float)})[name]
 
     def sketched_points(self, number: int) -> np.ndarray:
         return self.parser.sketched_points(self.files[number].path, self.files[number].info)
@@ -122,14 +123,3 @@ class FolderIndex:
             if are_labelled and max(shares) >= min_overlap:
                 pairs.append((first, second))
         return connect(len(self.files), pairs)
-
-
-def connect(count: int, pairs: Iterable[tuple[int, int]]) -> list[int]:
-    """For each of `count` nodes, the lowest node of its connected component."""
-    from scipy.cluster.hierarchy import DisjointSet
-
-    components = DisjointSet(range(count))
-    for first, second in pairs:
-        components.merge(first, second)
-    lowest: dict[int, int] = {}
-    return [lowest.setdefault(components[node], node) for node in range(count)]

@@ -10,7 +10,8 @@ from torch import Tensor
 
 from pcssl.checkpoint import DataInfo
 
-from ..leaks import Overlap, match_copies, match_overlaps
+from ..leaks import Overlap, match_overlaps
+from .copies import has_stored_copy
 from .index import FolderIndex
 from .parsing import ObjectParser
 from .parts import Part
@@ -40,7 +41,7 @@ def find_learned(index: FolderIndex, record: DataInfo) -> LearnedFiles:
     sketches, overlaps = [file.info.sketch for file in files], defaultdict(list)
     if isinstance(parser, ObjectParser):
         if len(stored):
-            shares[match_copies(sketches, index.sketched_points, stored) >= 0] = 1
+            shares[has_stored_copy([f.info for f in files], index.sketched_points, stored)] = 1
         if record.learned is not None:
             profiles = np.stack([parser.cached(f.path, f.info)["profile"] for f in files])
             shares[has_profile_among(profiles, record.learned.numpy())] = 1
@@ -76,7 +77,7 @@ def count_pretrained_on(parts: Sequence[Part], record: DataInfo) -> int:
 
     if parser.reads_scans:
         return len({overlap.first for overlap in match_overlaps(sketches, load, stored)})
-    return int((match_copies(sketches, load, stored) >= 0).sum())
+    return int(has_stored_copy([part.file.info for part in parts], load, stored).sum())
 
 
 def with_parts(record: DataInfo, parts: Sequence[Part], with_labels: bool) -> DataInfo:
