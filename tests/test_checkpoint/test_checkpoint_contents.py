@@ -112,6 +112,7 @@ def edit(path, key, value):
         ("origin/up_axis", 1),
         ("origin/columns", 3),
         ("origin/learned", [1.0]),
+        ("origin/learned_sketches", torch.ones(2, 3)),
         ("origin/learned", torch.ones(2, 3)),
         ("init_seed", "zero"),
         ("imports", None),

@@ -78,7 +78,8 @@ def test_several_folders_train_together_and_the_guard_spans_them(tmp_path):
     assert read(tmp_path / "run/scratch/details.json")["classes"] == [*EXTENTS, "wand"]
     assert main([*command, "--resume", "--cfg-options", *options]) == 0
     roots = [tmp_path / name for name in ("a", "b", "pool")]
-    assert len(FolderDataset(roots, labelled=False, with_unlabelled=True)) == 19
+    for labelled in (True, False):
+        assert len(FolderDataset(roots, labelled=labelled, with_unlabelled=True)) == 19
 
 
 def test_a_dataset_of_one_folder_refuses_two(tmp_path, capsys):

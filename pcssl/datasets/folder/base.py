@@ -95,9 +95,10 @@ def _checked_index(
         logger.info(f"Passed over, as no clouds: {catalog.contents.describe_others()}")
     if catalog.predicted_sheets:
         logger.info(f"Passed over, as pcssl's own predictions: {some(catalog.predicted_sheets)}")
-    index = FolderIndex.of(
-        reader.labelled_only(catalog) if settings.labelled else catalog, parser, reader
-    )
+    # Among several folders, one without labels was passed on purpose, to serve `with_unlabelled`.
+    drops_unlabelled = settings.labelled and len(as_list(settings.root)) == 1
+    listed = reader.labelled_only(catalog) if drops_unlabelled else catalog
+    index = FolderIndex.of(listed, parser, reader)
     can_go_on = settings.skip_bad and (index.has_labels or not settings.labelled)
     report_unreadable(catalog.root, index.bad, len(index.files) + len(index.bad), can_go_on)
     if settings.labelled and not index.has_labels:
@@ -129,6 +130,8 @@ def _log_splits(index: FolderIndex, splits: Splits) -> None:
     }
     if scored := labels["test"] or labels["val"]:
         counts = ", ".join(f"{len(listed)} {name}" for name, listed in labels.items() if listed)
+        if unlabelled := sum(not part.file.is_labelled for part in splits["train"]):
+            logger.info(f"Files without a label, which only pre-training uses: {unlabelled}")
         if not index.label_reader.subfolders_are_classes:
             logger.info(f"Labelled files: {counts}")
             return
@@ -138,7 +141,7 @@ def _log_splits(index: FolderIndex, splits: Splits) -> None:
 
 
 class FolderBase(PointDataset):
-    """A subclass sets these four attributes, and makes samples of the `parts`."""
+    """A subclass sets these four attributes, and makes samples of `parts_listed`."""
 
     settings: FolderSettings
     folder: SplitFolder
@@ -175,7 +178,8 @@ class FolderBase(PointDataset):
         if split == "train":
             return train
         if not any(part.file.is_labelled or not index.has_labels for part in val):
-            train, val = reused((id(self.folder), self.uses_labels), lambda: self._draw_val(train))
+            key = ("val", self.settings, index.parser, index.label_reader, self.uses_labels)
+            train, val = reused(key, lambda: self._draw_val(train))
         return val if split == "val" else train
 
     def _draw_val(self, train: list[Part]) -> tuple[list[Part], list[Part]]:
@@ -255,9 +259,9 @@ class FolderBase(PointDataset):
         reader = self.folder.index.parser.reader
         reading = {name: getattr(reader, name) for name in self.reading_settings}
         record = replace(self.folder.record, codes=None, **reading)
-        return (
-            with_parts(record, self.parts_listed, self.uses_labels).as_origin() | super().origin()
-        )
+        # With a fraction of the labels, the rest of the training split must not be scored either.
+        parts = self.parts_listed if self.uses_labels else self.used_parts()
+        return with_parts(record, parts, self.uses_labels).as_origin() | super().origin()
 
 
 def name_checkpoint(request: ConfigRequest, record: DataInfo) -> None:

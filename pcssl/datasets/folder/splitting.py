@@ -31,7 +31,8 @@ def assign_splits(
     files = sorted(index.files, key=lambda f: (not f.is_labelled, _rank(f.split or "train")))
     if index.parser.reads_scans:
         files = _distinct(files, splits[LEFT_OUT])
-    if not index.has_labels and test_share is not None and not any(f.split for f in files):
+    holds_out_every_object = test_share is None and not index.parser.reads_scans
+    if not index.has_labels and not holds_out_every_object and not any(f.split for f in files):
         return splits | {"train": [Part(file) for file in files]}
 
     is_given = any(file.is_labelled and file.split in ("val", "test") for file in files)
@@ -49,7 +50,7 @@ def assign_splits(
             if share:
                 splits["train"].append(part.strip(0.0, share))
                 part = part.strip(share, 1.0)
-            is_free = not is_given and (file.is_labelled or test_share is None)
+            is_free = not is_given and (file.is_labelled or holds_out_every_object)
             (free if is_free else splits[file.split or "train"]).append(part)
 
     taught = [part for part in splits["train"] if part.file.is_labelled]
