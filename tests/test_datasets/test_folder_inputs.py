@@ -73,7 +73,7 @@ def test_several_folders_train_together_and_the_guard_spans_them(tmp_path):
     data = [word for name in ("a", "b", "pool") for word in ("--data", str(tmp_path / name))]
     command = ["train", "classification/folder", *data, "--work-dir", str(tmp_path / "run")]
     assert main([*command, "--cfg-options", *options]) == 0
-    split = {row["file"]: row["split"] for row in rows(tmp_path / "run/split.csv")}
+    split = {row["file"]: row["split"] for row in rows(tmp_path / "run/split.csv") if row["label"]}
     assert split.pop("b/rod/leak.ply") == "" and list(split.values()).count("train") == 17
     assert read(tmp_path / "run/scratch/details.json")["classes"] == [*EXTENTS, "wand"]
     assert main([*command, "--resume", "--cfg-options", *options]) == 0
