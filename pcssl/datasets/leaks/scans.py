@@ -164,7 +164,12 @@ def _shares_surface(tree: "KDTree", record: np.void, other: np.void) -> bool:
         return False
     # Map coordinates name one place, so two flight strips share surface without sharing points.
     probes = probes[_surrounded(probes[:, :2], tree.data[:, :2])]
-    return len(probes) >= 6 and _on_surface(probes, tree).mean() > 0.85
+    if len(probes) < 6 or (misses := 1 - _on_surface(probes, tree).mean()) >= 0.15:
+        return False
+    # Any two sparse scans with a floor agree nearly as well, and as well after a step aside.
+    aside = probes + 0.1 * record["whole"]["radius"] * np.array([1, 1, 0])
+    aside = aside[_surrounded(aside[:, :2], tree.data[:, :2])]
+    return misses < 0.05 or (len(aside) > 0 and 3 * misses < 1 - _on_surface(aside, tree).mean())
 
 
 def _surrounded(probes: np.ndarray, points: np.ndarray) -> np.ndarray:

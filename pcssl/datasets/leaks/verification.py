@@ -76,8 +76,11 @@ class Target:
         candidates = int(min(24 * thinning, 128))
         poses = 8 * candidates
         gap = np.linalg.norm(self.sketch["descriptor"] - other["descriptor"])
-        if self.count > _DENSE and gap < 1.5 * sampling_error(count, self.count) + 0.003:
+        is_likely = gap < 1.5 * sampling_error(count, self.count) + 0.003
+        if is_likely and self.count > _DENSE:
             candidates, poses = 256, 30_000  # Many points look alike, and a copy is likely.
+        elif is_likely and np.ptp(other["descriptor"][:3]) < 0.15:
+            candidates, poses = 128, 8_000  # On a round shape, too, many points look alike.
         tolerance = min(0.05, 1.0 / math.sqrt(max(count, self.count)))
         features = _invariant_features(probes, other)
         placed = alignment.align(
