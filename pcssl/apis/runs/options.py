@@ -49,7 +49,7 @@ def configure(
     if work_dir is not None:
         tree["work_dir"] = str(work_dir)
     if refers_to(tree, "data_root"):
-        root = data or tree.get("data_root")
+        root: Any = data or tree.get("data_root")
         if not root:
             raise PcsslError(f"{config} sets no data_root. Pass --data PATH.")
         is_list = isinstance(root, list | tuple)

@@ -44,7 +44,8 @@ class BoxFolder(ScanFolder, BoxDataset):
     def __init__(self, classes: Sequence[str | int] | None = None, **inherited: Any) -> None:
         self._allowed = None if classes is None else [str(name) for name in classes]
         self._boxes_by_part: dict[Part, tuple[list[BoxRow], Boxes]] = {}
-        super().__init__(**inherited | {"labelled": True, "with_unlabelled": False})
+        inherited.update(labelled=True, with_unlabelled=False)  # a detector needs boxes
+        super().__init__(**inherited)
 
     def open(self) -> SplitFolder:
         self.reader = replace(self.reader, reads_labels=False)

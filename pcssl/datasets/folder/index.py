@@ -109,11 +109,12 @@ class FolderIndex:
             return False
         return len({file.label for file in copies if file.is_labelled}) > 1
 
-    def clusters(self, min_overlap: float | None = None) -> list[int]:
+    def clusters(self, min_overlap: float = 0.0) -> list[int]:
         """For each file a number that it shares with its copies, its group, and theirs in turn.
 
         Args:
             min_overlap: Also join two labelled scans if either shares this much of its points.
+                With 0, none are joined.
         """
         firsts: dict[str, int] = {}
         pairs = list(enumerate(self.originals))

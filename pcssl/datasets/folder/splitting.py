@@ -39,7 +39,7 @@ def assign_splits(
     clusters, learned_share = index.clusters(), defaultdict[int, float](float)
     for cluster, share in zip(clusters, learned.shares, strict=True):
         learned_share[cluster] = max(share, learned_share[cluster])
-    free = []
+    free: list[Part] = []
     for file in files:
         part, share = Part(file), learned_share[clusters[file.number]]
         if share == 1:
