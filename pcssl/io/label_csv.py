@@ -59,7 +59,8 @@ def lists_files(path: Path) -> bool:
         head = tables.read_head(path)
     # The rows of a cloud have numbers, and no names of files.
     cells = re.split(r'[\s,;"]+', " ".join(line.text for line in head[-3:]))
-    return is_sheet(path) or any(map(_FILE_NAME.search, cells))
+    is_utf16 = any("\0" in cell for cell in cells)  # which `read_labels` refuses with advice
+    return is_utf16 or is_sheet(path) or any(map(_FILE_NAME.search, cells))
 
 
 def is_predictions(path: Path) -> bool:
