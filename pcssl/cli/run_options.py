@@ -10,7 +10,7 @@ from .file_options import add_reading_arguments, add_skip_bad
 
 _SHORTHANDS = {
     **{name: f"dataset.{name}" for name in ("up_axis", "columns", "skip_bad")},
-    **{name: f"scans.{name}" for name in ("orientation", "keep_size")},
+    **{name: f"auto.{name}" for name in ("orientation", "keep_size")},
     "robustness": "evaluation.robustness",
 }
 
@@ -48,7 +48,12 @@ def _add_config_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "config", help="a config file, or a shipped name such as pointsd/quickstart"
     )
-    parser.add_argument("--data", metavar="PATH", help="the data root")
+    parser.add_argument(
+        "--data",
+        action="append",
+        metavar="PATH",
+        help="the data root; repeat it to use several folders of your own files together",
+    )
     add_reading_arguments(parser)
     add_skip_bad(parser)
     parser.set_defaults(skip_bad=None)  # which leaves it to the config

@@ -1,14 +1,16 @@
 """Layouts on disk, as samples. z is up in all of them."""
 
+from .auto import ConfigRequest
 from .base import Listing, PointDataset, Sample
-from .boxes import KITTI, ONCE, SUNRGBD, BoxDataset, BoxFolder, ScanNetBoxes
+from .boxes import KITTI, ONCE, SUNRGBD, BoxDataset, ScanNetBoxes
 from .building import build_dataset
-from .folder import FolderDataset
+from .concat import ConcatDataset
+from .folder import BoxFolder, FolderDataset, SceneFolder
 from .loading import TrainingLoader, collate, ordered_batches
 from .procedural import ProceduralRoomBoxes, ProceduralRooms, ProceduralShapes, ProceduralSweeps
 from .reuse import reusing_datasets
 from .sampler import SeededSampler
-from .scenes import S3DIS, ScanNet, SceneDataset, SceneFolder
+from .scenes import S3DIS, ScanNet, SceneDataset
 from .standard.arrays import ArrayDataset
 from .standard.modelnet import ModelNet, ModelNetFewShot
 from .standard.scanobjectnn import ScanObjectNN
@@ -23,6 +25,8 @@ __all__ = [
     "ArrayDataset",
     "BoxDataset",
     "BoxFolder",
+    "ConcatDataset",
+    "ConfigRequest",
     "CrossPointShapeNet",
     "FolderDataset",
     "Listing",

@@ -134,9 +134,9 @@ def build_pipeline(
     """
     reading: dict[str, Any] = {"up_axis": up_axis, "columns": columns}
     inherited = {
-        key: checkpoint.origin[key]
+        key: getattr(checkpoint.data_info, key)
         for key, value in reading.items()
-        if value is None and checkpoint.origin.get(key) is not None
+        if value is None and getattr(checkpoint.data_info, key) is not None
     }
     reading |= inherited
     shared: dict[str, Any] = {"channels": channels, "up_axis": checkpoint.up_axis}
@@ -151,7 +151,7 @@ def build_pipeline(
     voxel_size = preprocessing.window.voxel_size if voxel_size is None else voxel_size
     require_positive(voxel_size=voxel_size)
     return ScenePipeline(
-        reader=ScanReader(**reading, label_field=checkpoint.origin.get("label_field")),
+        reader=ScanReader(**reading, label_field=checkpoint.data_info.label_field),
         window=preprocessing.window,
         voxel_size=voxel_size,
         voxel_option=voxel_option,

@@ -126,7 +126,7 @@ def _steps(stored: Checkpoint, preprocessing: Preprocessing) -> list[str]:
     first = "Drop points that are not finite. Of a mesh, draw points by area."
     turn = (
         "y is up in the training files: turn (x, y, z) into (x, -z, y)."
-        if stored.origin.get("up_axis") == "y"
+        if stored.data_info.up_axis == "y"
         else "z must be up. If y is, turn (x, y, z) into (x, -z, y)."
     )
     steps = [first, turn, *filter(None, map(str, preprocessing.transforms))]

@@ -38,7 +38,7 @@ class SegmentationInferencer(SceneInferencer):
     def __init__(self, field: str | None = None, **inherited: Any) -> None:
         super().__init__(**inherited)
         self.field = field or self.pipeline.reader.label_field
-        codes = np.array(self.checkpoint.origin["codes"])
+        codes = np.array(self.checkpoint.data_info.codes)
         self.codes = codes.astype(np.min_scalar_type(codes.max()))
         self.outputs: dict[str, Output] = {}
 

@@ -1,55 +1,65 @@
-"""Finding the same cloud in several files, whatever their format, point order and position."""
+"""Copies among a folder's objects: the leak guard's search, with a stricter rule for CAD meshes.
 
-from collections.abc import Sequence
+The vertices of a simple mesh are not samples. Two cylinders of nearly equal height have nearly the
+same ones, and through such pairs a whole family of parts would count as one object. So a simple
+mesh is a copy of another only if their sizes and proportions agree to within rounding.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
-# Oblique, so that points on a grid still project to many values.
-_DIRECTIONS = np.array([[0.91, 0.33, 0.25], [-0.29, 0.87, 0.40], [0.21, -0.45, 0.87]])
-_QUANTILES = np.linspace(0, 1, 17)
-# In radii. Millimetres, which LAS and short text round to, are this much of half a metre.
-_ROUNDING = 2e-3
+from ..leaks import group_copies, match_copies
+from ..leaks.sketches import OBJECT, as_records
+from .parsing import FileInfo
+
+_MAX_SIMPLE_VERTICES = 4096  # distinct ones
+_ROUNDING = 1e-3  # relative
+
+Loader = Callable[[int], np.ndarray]
 
 
-def profile(points: np.ndarray) -> np.ndarray:
-    """The number of points, the logarithm of the size, and quantiles along three lines.
-
-    No number moves by much more than the points do, as one of a hash would.
-    """
-    centered = points - points.mean(axis=0)
-    radius = np.linalg.norm(centered, axis=1).max() or 1.0
-    along = np.sort(_DIRECTIONS @ centered.T, axis=1)
-    quantiles = along[:, (_QUANTILES * (len(points) - 1)).round().astype(int)]
-    return np.append([len(points), np.log(radius)], quantiles / radius).astype(np.float32)
-
-
-def _tolerances(profiles: np.ndarray) -> np.ndarray:
-    """Two scans of one shape differ by about 1 / √points, and must not pass for copies."""
-    return np.minimum(_ROUNDING, 0.1 / profiles[:, 0] ** 0.5)
-
-
-def has_copy(profiles: np.ndarray, among: np.ndarray) -> np.ndarray:
+def find_originals(infos: Sequence[FileInfo], load: Loader) -> list[int]:
+    """For each object, the lowest index among its copies and itself."""
     from scipy.spatial import KDTree
 
-    gaps, _ = KDTree(among).query(profiles, p=np.inf, distance_upper_bound=2 * _ROUNDING)
-    return gaps <= _tolerances(profiles)
+    sketches, is_simple = [info.sketch for info in infos], _are_simple_meshes(infos)
+    groups = group_copies(sketches, load)
+    is_strict = ~np.isin(groups, groups[~is_simple])  # in a group of simple meshes alone
+    pairs = [(index, int(groups[index])) for index in np.flatnonzero(~is_strict).tolist()]
+    keys = np.column_stack([groups, _dimensions(sketches)])[is_strict]
+    near = KDTree(keys).query_pairs(_ROUNDING, p=np.inf, output_type="ndarray")
+    return connect(len(infos), pairs + np.flatnonzero(is_strict)[near].tolist())
 
 
-def group_copies(profiles: Sequence[np.ndarray]) -> np.ndarray:
-    """For each cloud, the index of the first of its copies."""
+def has_stored_copy(infos: Sequence[FileInfo], load: Loader, stored: np.ndarray) -> np.ndarray:
+    """For each object, whether one of the `stored` sketches is of a copy of it."""
     from scipy.spatial import KDTree
 
-    groups = np.full(len(profiles), -1)
-    if not len(groups):
-        return groups
-    table = np.stack(profiles)
-    tree, tolerances = KDTree(table), _tolerances(table)
-    for index, row in enumerate(table):
-        if groups[index] < 0:
-            near = np.array(tree.query_ball_point(row, tolerances[index], p=np.inf))
-            joined = [group for group in np.unique(groups[near]) if group >= 0]
-            first = min(joined, default=index)
-            groups[near] = first
-            if len(joined) > 1:
-                groups[np.isin(groups, joined)] = first
-    return groups
+    sketches = [info.sketch for info in infos]
+    matches, dimensions = match_copies(sketches, load, stored), _dimensions(sketches)
+    is_same = KDTree(_dimensions(stored)).query(dimensions, p=np.inf)[0] <= _ROUNDING
+    return (matches >= 0) & (is_same | ~_are_simple_meshes(infos))
+
+
+def _are_simple_meshes(infos: Sequence[FileInfo]) -> np.ndarray:
+    counts = as_records([info.sketch for info in infos], OBJECT)["count"]
+    return np.array([info.is_mesh for info in infos]) & (counts <= _MAX_SIMPLE_VERTICES)
+
+
+def _dimensions(sketches: Sequence[np.ndarray] | np.ndarray) -> np.ndarray:
+    """The number of points, and the logarithm of the spread along each principal axis."""
+    records = as_records(sketches, OBJECT)
+    spreads = np.sqrt(np.linalg.eigvalsh(records["covariance"]).clip(min=0) + 1e-3)
+    return np.column_stack([records["count"], np.log(spreads * records["radius"][:, None])])
+
+
+def connect(count: int, pairs: Iterable[Sequence[int]]) -> list[int]:
+    """For each of `count` nodes, the lowest node of its connected component."""
+    from scipy.cluster.hierarchy import DisjointSet
+
+    components = DisjointSet(range(count))
+    for first, second in pairs:
+        components.merge(first, second)
+    lowest: dict[int, int] = {}
+    return [lowest.setdefault(components[node], node) for node in range(count)]

@@ -36,6 +36,8 @@ class RandomScale(Augmentation):
         per_axis: Draw a separate factor for each axis.
     """
 
+    changes_size = True  # so it is left out where the objects' size is kept
+
     low: float = 0.8
     high: float = 1.25
     per_axis: bool = False

@@ -14,6 +14,7 @@ from pcssl.errors import PcsslError, first_line, require_choice, suggest
 from pcssl.runtime.devices import default_device
 from pcssl.settings import hint_for_key
 
+from .data_keys import with_current_data_keys
 from .overrides import apply_overrides
 from .schema import check_overlays, check_schema, drop_harmless_keys
 from .tree import (
@@ -38,8 +39,7 @@ _WHOLE_RUN = (
     "keep_repeats",
     "custom_imports",
     "by_device",
-    "scans",
-    "scenes",
+    "auto",
     "budget",
     "explain",
     "log_level",
@@ -68,7 +68,7 @@ def complete_config(
     path: Path, written: Tree, source: str, overrides: Mapping[str, Any], quietly: bool = False
 ) -> Tree:
     """`load_config` for a file that is read already: `written, source = read_config(path)`."""
-    config = merge(default_config(), deepcopy(written))
+    config = merge(default_config(), with_current_data_keys(deepcopy(written), overrides))
     check_overlays(config)
     apply_overrides(config, overrides, quietly)
     drop_harmless_keys(config)

@@ -41,7 +41,7 @@ _KINDS: dict[str, Any] = {
     **dict.fromkeys(("randomness", "auto_scale_lr", "env_cfg", "log_processor"), Mapping),
     **dict.fromkeys(("dataset", "evaluation", "visualizer", "custom_imports"), Mapping | None),
     **dict.fromkeys(("evaluation.train", "evaluation.test", "model.backbone"), Mapping | None),
-    **dict.fromkeys(("scans", "scenes"), Mapping | None),
+    "auto": Mapping | None,
     "work_dir": str | int | None,  # a command line makes a number of the folder 1
     **dict.fromkeys(("pretrained", "output_stage"), str | None),
     **dict.fromkeys(("preprocessing", "custom_hooks"), Sequence[Mapping]),

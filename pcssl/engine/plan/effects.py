@@ -51,5 +51,5 @@ def in_training(plan: Sequence[Stage]) -> Any:
 def in_scoring(plan: Sequence[Stage]) -> Any:
     """The values that `pcssl test` reads."""
     config = next(stage for stage in plan if stage.is_output).config
-    read = ("evaluation", "work_dir", "scans", "custom_imports", "log_level")
+    read = ("evaluation", "work_dir", "auto", "custom_imports", "log_level")
     return config["train_dataloader"].get("dataset"), [config[key] for key in read]

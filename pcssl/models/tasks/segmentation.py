@@ -70,7 +70,7 @@ class SemanticSegmentation(SupervisedTask, SceneTask):
 
     def check_checkpoint(self, checkpoint: Checkpoint, source: str | Path) -> None:
         require_class_count(checkpoint, source, self.num_classes)
-        if "codes" not in checkpoint.origin:  # the numbers that `predict` writes for the classes
+        if checkpoint.data_info.codes is None:  # the numbers that `predict` writes for the classes
             raise damaged(source, "it lacks origin.codes")
 
     def logits(self, view: PointBatch) -> Tensor:
