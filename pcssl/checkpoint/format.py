@@ -108,7 +108,7 @@ class Checkpoint:
                 )
             name = config.get("type")
             if "type" in config and not (
-                isinstance(name, str) and (MODELS.lookup(name) or TRANSFORMS.own(name))
+                isinstance(name, str) and (MODELS.lookup(name) or TRANSFORMS.lookup(name))
             ):
                 modules = " ".join(f"--import {module}" for module in self.imports or ["MODULE"])
                 raise PcsslError(

@@ -90,11 +90,7 @@ def resolve_object_preprocessing(request: ConfigRequest) -> None:
     if options["keep_size"]:
         fitted = NormalizeKeepingSize.fitted(request.training_data(steps).radii())
         steps[1] = {"type": "NormalizeKeepingSize", **asdict(fitted)}
-        config["model"]["augmentations"] = [
-            augmentation
-            for augmentation in config["model"].get("augmentations", [])
-            if not getattr(TRANSFORMS.resolve(augmentation), "changes_size", False)
-        ]
+        config["model"] = _without_scaling(config["model"])
     size = "kept" if options["keep_size"] else "ignored"
     logger.info(f"Orientation: {options['orientation']}; size: {size}; {options['points']} points")
 
@@ -122,3 +118,17 @@ def reading_as(
     for key, value in inherited.items():
         logger.info(f"Reading files with {key}={value}, as for {source}")
     return inherited
+
+
+def _without_scaling(node: Any) -> Any:
+    """A model's config without the augmentations that change sizes, under whichever key."""
+    if isinstance(node, Mapping):
+        return {key: _without_scaling(value) for key, value in node.items()}
+    if isinstance(node, list | tuple):
+        return type(node)(_without_scaling(item) for item in node if not _changes_size(item))
+    return node
+
+
+def _changes_size(item: Any) -> bool:
+    name = item.get("type") if isinstance(item, Mapping) else None
+    return isinstance(name, str) and getattr(TRANSFORMS.lookup(name), "changes_size", False)

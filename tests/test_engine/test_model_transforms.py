@@ -1,6 +1,7 @@
 """Transforms and dicts under keys of a model's config that the engine has never heard of."""
 
 import multi_crop  # noqa: F401
+import numpy as np
 import pytest
 import torch
 from support import TINY
@@ -44,3 +45,17 @@ def test_their_faults_are_refused(tmp_path, key, value, message):
     with pytest.raises(PcsslError, match=message):
         apis.train(CROPS, work_dir=tmp_path / "run", cfg_options={f"model.{key}": value})
     assert not (tmp_path / "run").exists()
+
+
+def test_keeping_the_size_drops_scaling_under_any_key(tmp_path):
+    for number in range(12):
+        (folder := tmp_path / "ab"[number % 2]).mkdir(exist_ok=True)
+        np.save(folder / f"{number}.npy", np.random.default_rng(number).random((48, 3)))
+    options = {
+        "dataset": dict(type="FolderDataset", root=str(tmp_path)),
+        "preprocessing": [],
+        "auto": dict(keep_size=True),
+        "model.local_views.1": [dict(type="RandomScale"), dict(type="RandomShift")],
+    }
+    model = apis.load_config(CROPS, cfg_options=options).model
+    assert (model.global_view, model.local_views[1]) == ([], [dict(type="RandomShift")])
