@@ -12,7 +12,7 @@ class PcsslError(Exception):
 def suggest(name: str, known: Iterable[str]) -> str:
     """One sentence that offers the valid name nearest to `name`, or else all of them."""
     names = sorted(known)
-    spellings = {each.lower(): each for each in names}
+    spellings = {known_name.lower(): known_name for known_name in names}
     if not names:
         return "Remove it."
     nearest = get_close_matches(name.lower(), spellings, n=1)
