@@ -97,8 +97,10 @@ def _kind(path: Path) -> str | None:
             return None
         if suffix == ".csv" and path.is_file() and (columns := box_columns(path)):
             return None if "file" in columns else "boxes"
+        if suffix == ".csv" and path.is_file() and is_predictions(path):
+            return None
         if suffix == ".csv" and path.is_file() and is_sheet(path):
-            return None if is_predictions(path) else "sheets"
+            return "sheets"
         if suffix == ".npz" and path.is_file():
             with ZipFile(path) as archive:
                 if "embeddings.npy" in archive.namelist():

@@ -12,6 +12,7 @@ from pcssl.errors import PcsslError
 from . import tables
 from .columns import has_xyz
 from .faults import check_file, reading
+from .marks import is_prediction
 from .tables import Layout, Line
 
 SPLIT = "split.csv"
@@ -64,7 +65,15 @@ def lists_files(path: Path) -> bool:
 
 
 def is_predictions(path: Path) -> bool:
-    return _starts_with(tables.read_head(path), PREDICTION_COLUMNS)
+    """Whether this is a table that `predict` wrote, with a row for each file.
+
+    A classifier's is known by its header. Any other may look like a cloud or like a list of
+    labels, so it is known only by the record of its writing.
+    """
+    head = tables.read_head(path)
+    if _starts_with(head, PREDICTION_COLUMNS):
+        return True
+    return bool(head) and "file" in head[0].text.split(",") and is_prediction(path)
 
 
 def _starts_with(head: Sequence[Line], columns: Sequence[str]) -> bool:

@@ -16,6 +16,7 @@ from pcssl import apis, io
 from pcssl.checkpoint import Checkpoint
 from pcssl.datasets import BoxFolder, FolderDataset, SceneFolder
 from pcssl.errors import PcsslError
+from pcssl.io.finding import find_clouds
 from pcssl.io.marks import Origin, is_prediction, seal
 from pcssl.registry import DATASETS
 from pcssl.structures import PointCloud
@@ -211,6 +212,16 @@ def write_prediction(path, text):
     path.write_text(text)
     seal(path, Origin("predict"))
     return path
+
+
+def test_a_predicted_table_of_any_task_is_neither_a_cloud_nor_a_list_of_labels(tmp_path):
+    write_prediction(tmp_path / "directions.csv", "file,x,y,z\na.ply,0,0,1\nb.ply,0,1,0\n")
+    write_prediction(tmp_path / "ages.csv", "file,age\na.ply,3\nb.ply,4\n")
+    write_prediction(tmp_path / "values.csv", "file,value\na.ply,3\nb.ply,4\n")
+    write_prediction(tmp_path / "labelled_scan.csv", "x,y,z,label\n0,0,1,2\n0,1,0,3\n")
+    (tmp_path / "measured.csv").write_text("file,value\na.ply,3\nb.ply,5\n")
+    contents = find_clouds(tmp_path)
+    assert (contents.clouds, contents.sheets) == (["labelled_scan.csv"], ["measured.csv"])
 
 
 def test_predicted_lists_and_boxes_are_recognised_under_another_name(tmp_path):
