@@ -14,6 +14,7 @@ from .inference.search import Match, search
 from .inferencers import Inferencer, SceneInferencer, TableInferencer
 from .inferencers.classification import Prediction
 from .inferencers.detection import DetectedScan
+from .inferencers.regression import PredictedValue
 from .inferencers.segmentation import LabelledScan
 from .runs.browse import browse
 from .runs.compare import compare
@@ -35,6 +36,7 @@ __all__ = [
     "LabelledScan",
     "Match",
     "PointEmbeddings",
+    "PredictedValue",
     "Prediction",
     "Predictions",
     "Processed",

@@ -13,6 +13,7 @@ from .protocols.driving import KITTIProtocol, ONCEProtocol
 from .protocols.part_segmentation import HeightBaseline, PartSegmentationProtocol
 from .protocols.point_probing import PointProbeProtocol
 from .protocols.probing import ProbeProtocol, extract_features
+from .protocols.regression import RegressionProtocol
 from .protocols.segmentation import InstanceProtocol, SegmentationProtocol
 from .protocols.supervised import SupervisedProtocol, predict_clouds
 
@@ -34,6 +35,7 @@ __all__ = [
     "Probe",
     "ProbeProtocol",
     "Protocol",
+    "RegressionProtocol",
     "ScoreKind",
     "Scores",
     "SegmentationProtocol",

@@ -1,6 +1,14 @@
 """Pictures, and the page that tells of a run."""
 
-from . import box_panels, panels, robustness_panel, scene_panels, task_panels, validation_panel
+from . import (
+    box_panels,
+    panels,
+    regression_panel,
+    robustness_panel,
+    scene_panels,
+    task_panels,
+    validation_panel,
+)
 from .base import Panel, RunView, StageView
 from .figures import picture_grid
 from .report import write_report, write_test_report
@@ -12,6 +20,7 @@ __all__ = [
     "box_panels",
     "panels",
     "picture_grid",
+    "regression_panel",
     "robustness_panel",
     "scene_panels",
     "task_panels",

@@ -52,6 +52,7 @@ def test_the_shipped_metrics_and_common_errors_have_their_directions():
         for protocol in PROTOCOLS.module_dict.values()
         if issubclass(protocol, SupervisedProtocol)
     ]
-    assert {usual_direction(protocol.main_key) for protocol in protocols} == {True}
+    directions = {protocol.main_key: usual_direction(protocol.main_key) for protocol in protocols}
+    assert directions.pop("MAE") is False and set(directions.values()) == {True}
     assert {usual_direction(key) for key in ("MAE", "val_loss", "chamfer_distance")} == {False}
     assert usual_direction("iou_loss") is None

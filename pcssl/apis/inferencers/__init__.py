@@ -3,12 +3,14 @@
 from .base import Inferencer, SceneInferencer, TableInferencer
 from .classification import ClassificationInferencer
 from .detection import DetectionInferencer
+from .regression import RegressionInferencer
 from .segmentation import SegmentationInferencer
 
 __all__ = [
     "ClassificationInferencer",
     "DetectionInferencer",
     "Inferencer",
+    "RegressionInferencer",
     "SceneInferencer",
     "SegmentationInferencer",
     "TableInferencer",

@@ -5,6 +5,7 @@ from .base import Task, load_task
 from .classification import Classification, PartSegmentation
 from .detection import Detection
 from .masking import MaskingTask
+from .regression import Regression
 from .scenes import SceneTask
 from .segmentation import Labelling, PointGroup, SemanticSegmentation
 from .supervised import SupervisedTask
@@ -17,6 +18,7 @@ __all__ = [
     "PartSegmentation",
     "PatchFilling",
     "PointGroup",
+    "Regression",
     "SceneTask",
     "SemanticSegmentation",
     "SupervisedTask",
