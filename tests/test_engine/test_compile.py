@@ -75,7 +75,7 @@ def test_on_a_gpu_the_default_back_end_gives_the_same_losses(tmp_path):
 
 def test_a_wrong_value_is_refused(tmp_path, capsys):
     for options, words in (
-        ({"compile": "yes"}, "True, False or"),
+        ({"compile": "yes"}, "True or False or"),
         ({"compile.mod": "default"}, "'mode'"),
         ({"compile.backend": "inducter"}, "inducter"),
         ({"compile.mode": "fast"}, "fast"),

@@ -82,7 +82,7 @@ def test_versions_that_share_a_fit_get_the_answers_that_each_would_alone():
     ("setting", "message"),
     [
         ("nois=True", "Did you mean 'noise'"),
-        ("noise=0.1", "a list of numbers"),
+        ("noise=0.1", "lists of numbers"),
         ("dropout=[50]", "up to 1"),
         ("rotation=[0]", "above 0"),
     ],

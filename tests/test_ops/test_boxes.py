@@ -168,7 +168,7 @@ for crop in ("RandomSubset", "RandomBall", "RandomCuboid", "RandomPatchDrop"):
 AUGMENTATIONS = [
     name
     for name, kind in vars(transforms).items()
-    if isinstance(kind, type) and transforms.Augmentation in kind.__mro__[1:]
+    if isinstance(kind, type) and transforms.Augmentation in kind.__mro__[1:] and name != "Compose"
 ]
 
 

@@ -85,6 +85,8 @@ def format_score(value: float, score: float | None = None, sign: str = "", digit
             decimals of that score, or more if it would otherwise be printed as zero.
         sign: `+` to show the sign of positive values too.
     """
+    if score is None and 0 < abs(value) < 1e-6:
+        return f"{value:{sign}.{digits}g}"
     if score is None:
         return f"{value:{sign}.{_decimals(value, digits)}f}"
     decimals = _decimals(score, digits)
