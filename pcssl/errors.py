@@ -1,12 +1,22 @@
 """Errors that a user can mend."""
 
 import math
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from difflib import get_close_matches
 
 
 class PcsslError(Exception):
     """Bad input. The message names the cause and the way out; commands print it alone."""
+
+
+@contextmanager
+def at_key(key: str) -> Iterator[None]:
+    """Start the message of a `PcsslError` with the config key that it is about."""
+    try:
+        yield
+    except PcsslError as error:
+        raise PcsslError(f"{key}: {error}") from error
 
 
 def suggest(name: str, known: Iterable[str]) -> str:

@@ -2,5 +2,6 @@
 
 from . import backbones, heads, losses, tasks, teachers
 from .encoder import Encoder
+from .momentum import make_ema, update_ema
 
-__all__ = ["Encoder", "backbones", "heads", "losses", "tasks", "teachers"]
+__all__ = ["Encoder", "backbones", "heads", "losses", "make_ema", "tasks", "teachers", "update_ema"]

@@ -8,7 +8,6 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from pcssl.datasets import PointDataset
 from pcssl.datasets.transforms import Augmentation, RandomResample, TransformConfigs
 from pcssl.errors import require_positive, require_share
 from pcssl.models.backbones import Backbone
@@ -83,9 +82,6 @@ class DepthContrast(SceneTask):
         """Keep the target network in eval mode: batch statistics would give the positive away."""
         super().train(mode).slow.eval()
         return self
-
-    def prepare(self, dataset: PointDataset) -> None:
-        self.slow.load_state_dict(self._online().state_dict())  # which may be pre-trained
 
     def _encode_views(self, networks: Any, batch: PointBatch, generator: BatchGenerator) -> Tensor:
         """`[B, formats, width]` unit features. Each format gets its own random view."""

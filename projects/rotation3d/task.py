@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from pcssl.datasets.transforms.augmentations import transformed
-from pcssl.datasets.transforms.frames import from_z_up, vectors_to_z_up
+from pcssl.datasets.transforms.frames import from_z_up
 from pcssl.errors import require_at_least
 from pcssl.models.initialization import init_linear_layers
 from pcssl.models.tasks import Task
@@ -77,7 +77,7 @@ class Rotation3D(Task):
 
     def illustrate(self, view: PointBatch, generator: BatchGenerator) -> Illustration:
         labels = generator.integers(0, len(self.rotations))
-        upright = PointBatch(vectors_to_z_up(view.coords, self.up_axis), view.sizes, view.channels)
+        upright = self.upright(view)
         rotated = self.rotated(upright, labels)
         predictions = self.head(self.backbone(rotated).pooled).argmax(dim=1)
         back = transformed(upright, self.rotations[predictions].mT @ self.rotations[labels])

@@ -8,8 +8,6 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from pcssl.datasets import PointDataset
-from pcssl.datasets.transforms.frames import vectors_to_z_up
 from pcssl.errors import require_share
 from pcssl.models.heads import Head
 from pcssl.models.momentum import make_ema, update_ema
@@ -44,9 +42,6 @@ class STRL(Task):
     def _online(self) -> nn.ModuleList:
         return nn.ModuleList([self.backbone, self.head])
 
-    def prepare(self, dataset: PointDataset) -> None:
-        self.slow.load_state_dict(self._online().state_dict())
-
     def cosines(self, views: list[PointBatch]) -> Tensor:
         """`[2, B]` cosines of each view's prediction with the other view's target projection."""
         predicted = [self.predictor(self.head(self.backbone(view).pooled)) for view in views]
@@ -66,7 +61,7 @@ class STRL(Task):
         update_ema(self.slow, self._online(), 1 - rate)
 
     def illustrate(self, view: PointBatch, generator: BatchGenerator) -> Illustration:
-        upright = PointBatch(vectors_to_z_up(view.coords, self.up_axis), view.sizes, view.channels)
+        upright = self.upright(view)
         first, second = views = [self.augment(upright, generator) for _ in range(2)]
         titles = [f"cosine {cosine:.2f}" for cosine in self.cosines(views).mean(dim=0)]
         rows = {"one view": Sketch(first.dense()), "another": Sketch(second.dense(), titles=titles)}

@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 
+from pcssl.errors import at_key
 from pcssl.registry import TRANSFORMS
 from pcssl.runtime.randomness import BatchGenerator
 from pcssl.settings import check_kind
@@ -32,8 +33,8 @@ class Compose(Augmentation):
     ) -> None:
         check_kind(key, augmentations, Sequence)
         self.augmentations = [
-            step if isinstance(step, Augmentation) else TRANSFORMS.build_as(Augmentation, step, key)
-            for step in augmentations
+            step if isinstance(step, Augmentation) else _build(step, key, index)
+            for index, step in enumerate(augmentations)
         ]
 
     def __call__(self, batch: PointBatch, generator: BatchGenerator | None = None) -> PointBatch:
@@ -44,3 +45,9 @@ class Compose(Augmentation):
         for augmentation in self.augmentations:
             batch = augmentation(batch, generator)
         return batch
+
+
+def _build(config: Mapping[str, Any], key: str, index: int) -> Augmentation:
+    TRANSFORMS.require(Augmentation, config, key)
+    with at_key(f"{key}.{index}"):
+        return TRANSFORMS.build(config)

@@ -66,5 +66,11 @@ def from_z_up(batch: PointBatch, up_axis: str) -> PointBatch:
     return replace(batch, coords=vectors_from_z_up(batch.coords, up_axis), channels=channels)
 
 
+def batch_to_z_up(batch: PointBatch, up_axis: str) -> PointBatch:
+    """The inverse of `from_z_up`."""
+    channels = _map_normals(batch.channels, lambda normals: vectors_to_z_up(normals, up_axis))
+    return replace(batch, coords=vectors_to_z_up(batch.coords, up_axis), channels=channels)
+
+
 def _map_normals(fields: Mapping[str, Any], rotate: Callable[[Any], Any]) -> dict[str, Any]:
     return {name: rotate(values) if name == "normal" else values for name, values in fields.items()}

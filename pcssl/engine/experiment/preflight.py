@@ -9,7 +9,7 @@ import torch
 from mmengine.runner import LogProcessor, Priority
 from torch.multiprocessing import get_all_start_methods
 
-from pcssl.errors import PcsslError, first_line, require_choice, suggest
+from pcssl.errors import PcsslError, at_key, first_line, require_choice, suggest
 from pcssl.models.backbones import build_backbone
 from pcssl.models.tasks import Task
 from pcssl.registry import (
@@ -52,7 +52,8 @@ def check_stage(stage: Stage) -> None:
     _check_runtime(config)
     _check_hooks(config)
     MODELS.require(Task, model, "model")
-    _check_model_parts(model)
+    for name, part in model.items():
+        _check_model_parts(part, f"model.{name}")
     task = MODELS.resolve(model)
     for wrapper in optimizer_configs(task, config).values():
         _check_optimizer(wrapper)
@@ -195,12 +196,13 @@ def _check_clipping(config: Any) -> None:
         check_kind(f"{name}.norm_type", config.get("norm_type", 2), float)
 
 
-def _check_model_parts(node: Any) -> None:
+def _check_model_parts(node: Any, key: str) -> None:
     """Each dict with a `type` below `model` is a transform or a module, whatever its key."""
     if isinstance(node, Mapping) and "type" in node:
-        _registry_of_part(node["type"]).resolve(node)
-    for child in children(node).values():
-        _check_model_parts(child)
+        with at_key(key):
+            _registry_of_part(node["type"]).resolve(node)
+    for name, child in children(node).items():
+        _check_model_parts(child, f"{key}.{name}")
 
 
 def _registry_of_part(name: Any) -> Registry:

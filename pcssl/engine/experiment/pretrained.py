@@ -10,6 +10,7 @@ from typing import Any
 from pcssl.checkpoint import Checkpoint, building_from, load_strictly
 from pcssl.errors import PcsslError, some
 from pcssl.models.backbones import build_backbone
+from pcssl.models.momentum import reset_emas
 from pcssl.models.tasks import Task
 from pcssl.registry import MODELS
 from pcssl.runtime.progress import logger
@@ -143,6 +144,7 @@ def load_backbone(task: Task, pretrained: Checkpoint, source: str) -> str:
     """Load the weights, and say how much of the backbone they are."""
     backbone, stored = task.backbone, pretrained.part("backbone")
     load_strictly(backbone, stored, source, backbone.optional_tensors)
+    reset_emas(task)
     weights = dict(backbone.named_parameters())
     new = [name for name in weights if name not in stored]
     if new and not weights[new[0]].requires_grad:
