@@ -44,7 +44,8 @@ class CheckpointHook(ResumeStateHook):
     def before_train(self, runner: Any) -> None:
         super().before_train(runner)
         self.last = runner.max_epochs if self.by_epoch else runner.max_iters
-        if too_late := [number for number in self.at or () if number > self.last]:
+        too_late = [number for number in self.at or () if number > self.last]
+        if too_late and not runner.stage.is_shortened:
             logger.warning(
                 f"Warning: {runner.stage.title} ends at {'epoch' if self.by_epoch else 'step'} "
                 f"{self.last}, so CheckpointHook will keep nothing at {too_late}."

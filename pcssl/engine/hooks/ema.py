@@ -73,7 +73,8 @@ class EMAHook(Hook):
         self.steps = self.steps.to(default_device())
         first_step = max(self.begin_iter, (self.begin_epoch - 1) * len(runner.train_dataloader) + 1)
         self._first_step = max(first_step, 1)
-        self._warn_if_useless(runner)
+        if not runner.stage.is_shortened:
+            self._warn_if_useless(runner)
 
     def _warn_if_useless(self, runner: Any) -> None:
         updates = (runner.max_iters - self._first_step) // self.interval

@@ -45,6 +45,7 @@ class Stage:
     folder: Path
     config: Tree
     output_name: str
+    is_shortened: bool = False  # for a dry run, so its length says nothing about the real run
 
     @property
     def is_output(self) -> bool:
@@ -186,7 +187,7 @@ def shorten(plan: list[Stage], steps: int = 3) -> list[Stage]:
         if evaluation := stage.config["evaluation"]:
             limits = {"train": {"limit": 128}, "test": {"limit": 64}}
             overlay["evaluation"] = {key: limits[key] for key in limits if evaluation.get(key)}
-        short.append(replace(stage, config=merge(stage.config, overlay)))
+        short.append(replace(stage, config=merge(stage.config, overlay), is_shortened=True))
     return short
 
 
