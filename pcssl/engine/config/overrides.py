@@ -30,7 +30,9 @@ def apply_overrides(config: Tree, overrides: Mapping[str, Any], quietly: bool) -
             _check_override(config, key, quietly)
         if key == _NEW_BACKBONE and dict(flatten(config)).get(key) != overrides[key]:
             _assign(config, "model.backbone", {})  # drop the old network's sizes
-        _assign(config, key, overrides[key])
+        # A dict replaces the old one anyway, so only an overlay has a use for `_delete_`.
+        is_overlay = key.startswith(("stages", "cases", *_OVERLAYS_ON_CLASSES))
+        _assign(config, key, overrides[key] if is_overlay else merge(None, overrides[key]))
         check_overlays(config)
 
 
