@@ -57,7 +57,7 @@ class Complexity:
             "A multiply-add is two FLOPs.\n"
             "Counted: matrix products, attention, and dense and sparse convolutions.\n"
             "Not counted: sampling, neighbour search, voxelising, rendering, normalisation, "
-            "activations,\npooling, and the parameters of frozen teachers."
+            "activations,\npooling, and the parameters of pretrained teachers."
         )
 
 
