@@ -122,6 +122,24 @@ def measure_objects(clouds: Clouds, labels: np.ndarray, copies: int) -> None:
     for name in EDITS:
         cells = [f"{recalls[name, moved][use]:.0%}" for use in (0, 1) for moved in (False, True)]
         print(f"| {name} | {' | '.join(cells)} |")
+    for share in (0.5, 0.25):
+        measure_siblings(clouds, sketches, share, copies)
+
+
+def measure_siblings(clouds: Clouds, sketches: Clouds, share: float, copies: int) -> None:
+    """Two independent thinnings of a cloud, which is itself absent."""
+    originals = rng.permutation(len(clouds))[: 2 * copies]
+    clouds, sketches, edited = list(clouds), list(sketches), []
+    for place, row in enumerate(originals):
+        sibling, clouds[row] = (thin(share, "uniform")(clouds[row]) for _ in range(2))
+        sketches[row] = leaks.sketch_object(clouds[row])
+        edited.append(move(sibling) if place >= copies else sibling)
+    added = [leaks.sketch_object(points) for points in edited]
+    joined = leaks.group_copies(sketches + added, (clouds + edited).__getitem__)
+    in_folder = joined[len(clouds) :] == joined[originals]
+    stored = leaks.match_copies(added, edited.__getitem__, sketches) == originals
+    cells = [f"{half.mean():.0%}" for hits in (in_folder, stored) for half in np.split(hits, 2)]
+    print(f"| each a random {share:.0%} | {' | '.join(cells)} |")
 
 
 def halves(points: np.ndarray, overlap: float) -> tuple[np.ndarray, np.ndarray]:

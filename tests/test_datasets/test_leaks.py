@@ -100,3 +100,16 @@ def test_diagonal_strips_on_a_map_share_surface_unless_they_only_touch(reach, co
     first, second = room(rng, 8000), room(rng, 8000)
     strips = [first[first[:, 0] - first[:, 1] < reach], second[second[:, 0] >= second[:, 1]]]
     assert len(overlaps_of([strip + np.array([7e5, 6e6, 0]) for strip in strips])) == count
+
+
+@pytest.mark.parametrize("count", [800, 512])
+def test_clouds_thinned_from_one_each_in_its_own_way_are_copies(count):
+    rng = np.random.default_rng(count)
+    originals = [rng.normal(size=(1024, 3)) ** 3 * (1, 0.7, 0.4) for _ in range(4)]
+    clouds = [
+        rng.permutation(points)[:count] @ Rotation.random(rng=rng).as_matrix() + rng.normal(size=3)
+        for points in [np.tanh(points) for points in originals]
+        for _ in range(4)
+    ]
+    groups = leaks.group_copies([*map(leaks.sketch_object, clouds)], clouds.__getitem__)
+    assert groups.tolist() == np.arange(0, 16, 4).repeat(4).tolist()

@@ -7,11 +7,11 @@ import numpy as np
 
 from .sketches import DIRECTIONS, OBJECT, Loader, Sketches, as_records
 
-_NEIGHBORS_IN_PLACE = 16
-_NEIGHBORS_MOVED = 8
+# The number of neighbours that are checked for each kind of copy. See `Target.copies_among`.
+_NEIGHBORS = {"in place": 16, "moved": 8, "sibling": 3}
 
-# For each cloud to load, the sketches to look for in it, and whether they may have moved.
-Candidates = dict[int, list[tuple[int, bool]]]
+# For each cloud to load, the sketches to look for in it, and as which kind of copy.
+Candidates = dict[int, list[tuple[int, str]]]
 
 
 def group_copies(sketches: Sketches, load: Loader) -> np.ndarray:
@@ -70,18 +70,17 @@ def copy_pairs(
 
 def find_candidates(records: np.ndarray, stored: np.ndarray | None) -> Candidates:
     """The pairs whose outlines in place, or whose invariant descriptors, are nearest."""
-    from .verification import sampling_error
+    from .verification import independent_error, sampling_error
 
     others = records if stored is None else stored
     candidates: Candidates = defaultdict(list)
     if not len(records) or not len(others):
         return candidates
-    for moved in (False, True):
-        if moved:
+    for kind, count in _NEIGHBORS.items():
+        if kind != "in place":
             keys, other_keys = records["descriptor"], others["descriptor"]
         else:
             keys, other_keys = _outlines(records), _outlines(others)
-        count = _NEIGHBORS_MOVED if moved else _NEIGHBORS_IN_PLACE
         first, second = _nearest(keys, other_keys, count + (stored is None))
         if stored is None:
             # The probes of the smaller cloud are all in the larger one, so that one is loaded.
@@ -93,13 +92,15 @@ def find_candidates(records: np.ndarray, stored: np.ndarray | None) -> Candidate
             first, second = np.unique(pairs, axis=1)
         counts, other_counts = records["count"][first], others["count"][second]
         gaps = np.linalg.norm(keys[first] - other_keys[second], axis=1)
-        if moved:
+        if kind == "sibling":
+            limits = 1.4 * independent_error(counts, other_counts)
+        elif kind == "moved":
             thinned = np.abs(np.log(counts / other_counts)) > 0.02
             limits = 2 * sampling_error(counts, other_counts) + np.where(thinned, 0.1, 0.02)
         else:
             limits = 4 * records["radius"][first]
         for index, other in zip(first[gaps < limits], second[gaps < limits], strict=True):
-            candidates[int(index)].append((int(other), moved))
+            candidates[int(index)].append((int(other), kind))
     return candidates
 
 

@@ -21,6 +21,15 @@ _TRIANGLES = np.array(
     [(a, b, c) for c in range(2, 12) for b in range(1, c) for a in range(b) if (a + b + c) % 3 == 0]
 )
 _DISJOINT_TRIANGLES = np.arange(12).reshape(4, 3)
+# Two clouds that were thinned from one share only some of their points, but those exactly.
+_LEAST_SHARED = 0.25
+_EXACT = 6e-3  # in radii
+_MIXED_TRIANGLES = np.random.default_rng(0).random((160, OBJECT_PROBES)).argsort(axis=1)[:, :3]
+
+
+def independent_error(first: np.ndarray | int, second: np.ndarray | int) -> np.ndarray:
+    """How much a mean differs between two independent samples of these counts of points."""
+    return np.sqrt(1 / np.asarray(first) + 1 / np.asarray(second))
 
 
 def sampling_error(first: np.ndarray | int, second: np.ndarray | int) -> np.ndarray:
@@ -42,13 +51,17 @@ class Target:
         self.cloud = points @ self.axes
         self.features = _invariant_features(points, sketch)
 
-    def copies_among(self, others: np.ndarray, candidates: list[tuple[int, bool]]) -> list[int]:
-        """The candidates that are copies. Each is a row of `others`, and whether it moved."""
+    def copies_among(self, others: np.ndarray, candidates: list[tuple[int, str]]) -> list[int]:
+        """The candidates that are copies. Each is a row of `others`, and the kind to check for."""
+        checks = {
+            "in place": self.matches_in_place,
+            "moved": self.matches_moved,
+            "sibling": self.shares_points,
+        }
         copies: list[int] = []
-        for row, moved in candidates:
-            matches = self.matches_moved if moved else self.matches_in_place
+        for row, kind in candidates:
             if row not in copies and (
-                same_moments(self.sketch, others[row]) or matches(others[row])
+                same_moments(self.sketch, others[row]) or checks[kind](others[row])
             ):
                 copies.append(row)
         return copies
@@ -100,6 +113,29 @@ class Target:
         return self._coincides(placed, other, 3, _EVIDENCE_ALIGNED) or self._coincides(
             self._refined(placed, 1.5 * tolerance), other, 3, _EVIDENCE_ALIGNED
         )
+
+    def shares_points(self, other: np.void) -> bool:
+        """Whether both were thinned from one cloud, each in its own way, and perhaps moved."""
+        probes, error = _probes(other), float(independent_error(self.count, other["count"]))
+        if len(probes) < 32 or other["descriptor"][1] < 1e-3:
+            return False
+        placed = alignment.align(
+            probes,
+            _invariant_features(probes, other),
+            self.cloud,
+            self.features,
+            _MIXED_TRIANGLES[_MIXED_TRIANGLES.max(axis=1) < len(probes)],
+            candidates=32 if self.count <= _DENSE else 64,
+            poses=32,
+            error=2 * error + 0.01,
+            tolerance=_EXACT,
+            kept=_LEAST_SHARED,
+        )
+        if len(placed) == 0:
+            return False
+        ratios, controls = alignment.nearest_ratios(placed, self.cloud, float(len(placed)))
+        is_evident = evidence(ratios, controls, _LEAST_SHARED / 2, 3) > _EVIDENCE_ALIGNED
+        return is_evident and not self._is_stretched(placed[ratios < 0.1])
 
     def _coincides(self, probes: np.ndarray, other: np.void, fitted: int, needed: float) -> bool:
         kept = min(1.0, self.count / other["count"])
