@@ -1,7 +1,7 @@
 """Errors that a user can mend."""
 
 import math
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from difflib import get_close_matches
 
 
@@ -57,3 +57,18 @@ def require_share(**settings: float) -> None:
 def require_choice(name: str, value: object, choices: Collection[str]) -> None:
     if value not in list(choices):
         raise PcsslError(f"{name} cannot be {value!r}. {suggest(str(value), choices)}")
+
+
+def require_count(name: str, value: object, minimum: int = 1) -> None:
+    if isinstance(value, bool) or not isinstance(value, int) or value < minimum:
+        raise PcsslError(f"{name} must be a whole number from {minimum}, not {value!r}.")
+
+
+def require_channels(wanted: Mapping[str, int], present: Mapping[str, int], source: str) -> None:
+    for name, width in wanted.items():
+        if present.get(name) != width:
+            raise PcsslError(
+                f"{source} lacks the {width} columns of {name!r} that the model reads. Export it "
+                "with them, change model.backbone.channels, or for objects add them in the "
+                "preprocessing, as EstimateNormals does."
+            )

@@ -94,6 +94,12 @@ class Registry(root.Registry):
     def get(self, key: str) -> Any:
         return self.lookup(key) or super().get(key)
 
+    def class_of(self, node: Any, kind: type = object) -> Any:
+        """The subclass of `kind` that any part of a config names as its `type`, or else None."""
+        name = node.get("type") if isinstance(node, Mapping) else None
+        cls = self.lookup(name) if isinstance(name, str) else name
+        return cls if _is_subclass(cls, kind) else None
+
     def resolve(self, cfg: Mapping[str, Any]) -> Any:
         """The class that `cfg` names, after checking its keys and the types of their values."""
         if not isinstance(cfg, Mapping) or "type" not in cfg:

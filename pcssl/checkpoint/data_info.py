@@ -2,9 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
+from pathlib import Path
 from typing import Any
 
 from torch import Tensor
+
+from pcssl.runtime.progress import logger
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +40,17 @@ class DataInfo:
     def as_origin(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if value is not None}
 
+    def defaults_for(self, settings: Mapping[str, Any]) -> dict[str, Any]:
+        """How the training files were read, for those of a reader's `settings` that are None."""
+        stored = self.as_origin()
+        return {key: stored[key] for key in settings if settings[key] is None and key in stored}
+
     @property
     def has_learned_labels(self) -> bool:
         records = (self.learned_sketches, self.learned_scans or None, self.learned)
         return any(record is not None for record in records)
+
+
+def log_inherited(settings: Mapping[str, Any], checkpoint: str | Path) -> None:
+    for key, value in settings.items():
+        logger.info(f"Reading files with {key}={value}, as for {checkpoint}")

@@ -11,6 +11,7 @@ from torch import Tensor
 from pcssl import __version__
 from pcssl.errors import PcsslError
 from pcssl.registry import MODELS, TRANSFORMS
+from pcssl.settings.trees import walk
 
 from .data_info import DataInfo
 from .local_paths import refuse_placeholder, restore_paths, split_paths, write_paths
@@ -94,20 +95,20 @@ class Checkpoint:
 
     def check_config(self, config: Any, source: str | Path) -> None:
         """Call this on a stored config before building it: MMEngine would import what it names."""
-        if isinstance(config, Mapping):
-            if "_scope_" in config:
+        for part in (node for _, node in walk(config) if isinstance(node, Mapping)):
+            if "_scope_" in part:
                 raise PcsslError(
-                    f"{source} asks for the scope {config['_scope_']!r}. pcssl writes no such "
+                    f"{source} asks for the scope {part['_scope_']!r}. pcssl writes no such "
                     "file; do not use it."
                 )
             # A run writes its config out as Python, and MMEngine does not escape keys there.
-            if unsafe := [key for key in config if not re.fullmatch(r"[\w .-]+", str(key))]:
+            if unsafe := [key for key in part if not re.fullmatch(r"[\w .-]+", str(key))]:
                 raise PcsslError(
                     f"{source} has the setting {unsafe[0]!r}. pcssl writes no such file; do not "
                     "use it."
                 )
-            name = config.get("type")
-            if "type" in config and not (
+            name = part.get("type")
+            if "type" in part and not (
                 isinstance(name, str) and (MODELS.lookup(name) or TRANSFORMS.lookup(name))
             ):
                 modules = " ".join(f"--import {module}" for module in self.imports or ["MODULE"])
@@ -115,10 +116,6 @@ class Checkpoint:
                     f"{source} needs {name!r}, which is not registered. If you trust the code "
                     f"that defines it, pass {modules} (in Python, import it first)."
                 )
-            config = list(config.values())
-        if isinstance(config, list | tuple):
-            for value in config:
-                self.check_config(value, source)
 
     def check_channels(self, backbone_channels: Mapping[str, int], source: str | Path) -> None:
         """Files are read by `channels`, and would be blamed for lacking one that is not needed."""

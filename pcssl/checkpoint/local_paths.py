@@ -6,7 +6,7 @@ holds `<local KEY: NAME>` in that place, and `<checkpoint>.paths.json` maps each
 
 import os
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path, PurePath
 from typing import Any
 
@@ -14,6 +14,7 @@ from pcssl.errors import PcsslError
 from pcssl.io.faults import reading
 from pcssl.runtime.collectives import on_main
 from pcssl.runtime.files import read_json, write_json
+from pcssl.settings.trees import map_tree
 
 _PLACEHOLDER = re.compile(r"<local ([\w .-]+): ([^>]*)>")
 
@@ -22,13 +23,14 @@ def split_paths(config: Any) -> tuple[Any, dict[str, str]]:
     """The config with placeholders for its absolute paths, and those paths by their dotted keys."""
     paths: dict[str, str] = {}
 
-    def hide(key: str, text: str) -> str:
-        if not _is_absolute(text):
+    def hide(key: str, node: Any) -> Any:
+        text = str(node) if isinstance(node, PurePath) else node
+        if not (isinstance(text, str) and _is_absolute(text)):
             return text
         paths[key] = text
         return f"<local {key}: {Path(text).name}>"
 
-    return _map_texts(config, hide), paths
+    return map_tree(config, hide), paths
 
 
 def write_paths(checkpoint: Path, paths: Mapping[str, str], run_folder: Path | None) -> None:
@@ -46,11 +48,11 @@ def restore_paths(config: Any, checkpoint: Path) -> Any:
         return config
     paths = on_main(lambda: _read_paths(_paths_file(checkpoint)))
 
-    def restore(key: str, text: str) -> str:
-        placeholder = _PLACEHOLDER.fullmatch(text)
-        return paths.get(placeholder[1], text) if placeholder else text
+    def restore(_: str, node: Any) -> Any:
+        placeholder = _PLACEHOLDER.fullmatch(node) if isinstance(node, str) else None
+        return paths.get(placeholder[1], node) if placeholder else node
 
-    return _map_texts(config, restore)
+    return map_tree(config, restore)
 
 
 def refuse_placeholder(text: str, checkpoint: str | Path | None = None) -> None:
@@ -81,13 +83,3 @@ def _read_paths(file: Path) -> dict[str, str]:
 
 def _is_absolute(text: str) -> bool:
     return os.path.isabs(text.removeprefix("local-dir:"))  # timm's way to name a folder
-
-
-def _map_texts(node: Any, change: Callable[[str, str], str], prefix: str = "") -> Any:
-    """A copy in which `change`, given the dotted key and the text, has replaced each text."""
-    if isinstance(node, Mapping):
-        return {key: _map_texts(value, change, f"{prefix}{key}.") for key, value in node.items()}
-    if isinstance(node, list | tuple):
-        items = [_map_texts(item, change, f"{prefix}{index}.") for index, item in enumerate(node)]
-        return tuple(items) if isinstance(node, tuple) else items
-    return change(prefix[:-1], str(node)) if isinstance(node, str | PurePath) else node

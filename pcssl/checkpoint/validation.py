@@ -11,6 +11,7 @@ from torch import Tensor
 
 from pcssl.errors import PcsslError, first_line
 from pcssl.settings import fits
+from pcssl.settings.trees import walk
 
 from .local_paths import refuse_placeholder
 
@@ -84,8 +85,8 @@ def _invalid_keys(contents: Mapping[str, Any]) -> Iterator[str]:
         yield "model.backbone"
     if not fits(contents["model"].get("type", ""), str):
         yield "model.type"
-    for key in ("model", "preprocessing"):
-        yield from _invalid_numbers(contents[key], key)
+    for part in ("model", "preprocessing"):
+        yield from (key for key, node in walk(contents[part], f"{part}.") if _is_invalid(key, node))
     for name, width in contents["channels"].items():
         if not (isinstance(name, str) and fits(width, int) and width > 0):
             yield f"channels.{name}"
@@ -100,16 +101,10 @@ def _invalid_keys(contents: Mapping[str, Any]) -> Iterator[str]:
         yield "number of classes or of origin.codes"
 
 
-def _invalid_numbers(node: Any, key: str) -> Iterator[str]:
+def _is_invalid(key: str, value: Any) -> bool:
     """NaN, and counts that a constructor would accept only to fail on the first cloud."""
-    name = key.rpartition(".")[2]
-    if isinstance(node, Mapping | list | tuple):
-        for child, value in node.items() if isinstance(node, Mapping) else enumerate(node):
-            yield from _invalid_numbers(value, f"{key}.{child}")
-        return
-    is_nan = isinstance(node, float) and math.isnan(node)
-    if is_nan or (name in _COUNTS and isinstance(node, int) and node < 1):
-        yield key
+    is_nan = isinstance(value, float) and math.isnan(value)
+    return is_nan or (key.rpartition(".")[2] in _COUNTS and isinstance(value, int) and value < 1)
 
 
 def _invalid_origin(origin: Mapping[str, Any]) -> Iterator[str]:

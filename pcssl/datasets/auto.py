@@ -1,14 +1,15 @@
 """Settings that a recipe leaves to the data and to a checkpoint."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection
 from dataclasses import asdict, dataclass
-from pathlib import Path
 from typing import Any
 
 from pcssl.checkpoint import Checkpoint
-from pcssl.errors import PcsslError, suggest
+from pcssl.errors import PcsslError
 from pcssl.registry import TRANSFORMS
 from pcssl.runtime.progress import logger
+from pcssl.settings import check_keys, check_kind
+from pcssl.settings.trees import map_tree
 
 from .transforms import AlignAxes, NormalizeKeepingSize, Preprocessing, TransformConfigs
 
@@ -53,8 +54,7 @@ class ConfigRequest:
 
     def options(self, known: Collection[str]) -> dict[str, Any]:
         """The entries of the config's `auto` that are not None."""
-        if unknown := sorted(self.config["auto"].keys() - set(known)):
-            raise PcsslError(f"auto has no setting {unknown[0]!r}. {suggest(unknown[0], known)}")
+        check_keys("auto", self.config["auto"], known)
         return {key: value for key, value in self.config["auto"].items() if value is not None}
 
 
@@ -70,8 +70,7 @@ def resolve_epochs(request: ConfigRequest) -> None:
 def resolve_object_preprocessing(request: ConfigRequest) -> None:
     """Each option is taken from `auto`, or else from the checkpoint, or else has its default."""
     config, stated = request.config, request.options(_OBJECT_DEFAULTS)
-    if not isinstance(stated.get("keep_size", False), bool):
-        raise PcsslError(f"auto.keep_size must be True or False, not {stated['keep_size']!r}.")
+    check_kind("auto.keep_size", stated.get("keep_size", False), bool)
     request.keeps_backbone_settings = True
     if config["preprocessing"]:
         if idle := [key for key in stated if f"auto.{key}" in request.chosen]:
@@ -90,7 +89,7 @@ def resolve_object_preprocessing(request: ConfigRequest) -> None:
     if options["keep_size"]:
         fitted = NormalizeKeepingSize.fitted(request.training_data(steps).radii())
         steps[1] = {"type": "NormalizeKeepingSize", **asdict(fitted)}
-        config["model"] = _without_scaling(config["model"])
+        config["model"] = map_tree(config["model"], _without_scaling)
     size = "kept" if options["keep_size"] else "ignored"
     logger.info(f"Orientation: {options['orientation']}; size: {size}; {options['points']} points")
 
@@ -106,29 +105,9 @@ def _object_options_of(checkpoint: Checkpoint) -> dict[str, Any]:
     return options
 
 
-def reading_as(
-    settings: Mapping[str, Any],
-    checkpoint: Checkpoint,
-    source: str | Path,
-    keys: Collection[str] = ("up_axis", "columns"),
-) -> dict[str, Any]:
-    """How the checkpoint's training files were read, for the `keys` that `settings` leaves open."""
-    stored = {key: getattr(checkpoint.data_info, key) for key in keys if settings.get(key) is None}
-    inherited = {key: value for key, value in stored.items() if value is not None}
-    for key, value in inherited.items():
-        logger.info(f"Reading files with {key}={value}, as for {source}")
-    return inherited
-
-
-def _without_scaling(node: Any) -> Any:
-    """A model's config without the augmentations that change sizes, under whichever key."""
-    if isinstance(node, Mapping):
-        return {key: _without_scaling(value) for key, value in node.items()}
-    if isinstance(node, list | tuple):
-        return type(node)(_without_scaling(item) for item in node if not _changes_size(item))
-    return node
-
-
-def _changes_size(item: Any) -> bool:
-    name = item.get("type") if isinstance(item, Mapping) else None
-    return isinstance(name, str) and getattr(TRANSFORMS.lookup(name), "changes_size", False)
+def _without_scaling(_: str, node: Any) -> Any:
+    """For `map_tree`: drops from any list the augmentations that change sizes."""
+    if not isinstance(node, list | tuple):
+        return node
+    kept = [step for step in node if not getattr(TRANSFORMS.class_of(step), "changes_size", False)]
+    return type(node)(kept)

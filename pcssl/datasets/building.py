@@ -1,12 +1,11 @@
 """A dataset from its config, with the choices that any dataset allows."""
 
 from collections.abc import Mapping
-from dataclasses import fields
 from typing import Any
 
-from pcssl.errors import PcsslError, suggest
+from pcssl.errors import PcsslError
 from pcssl.registry import DATASETS
-from pcssl.settings import fits, settings_of
+from pcssl.settings import check_keys, fits, settings_of
 
 from .base import PointDataset
 from .reuse import reused
@@ -32,9 +31,10 @@ def build_dataset(config: Mapping[str, Any], preprocessing: TransformConfigs) ->
     seed, point_fraction = settings.pop("seed", 0), settings.pop("point_fraction", None)
     dataset = _whole(settings, preprocessing)
     if episode is not None:
+        check_keys("dataset.episode", episode, settings_of(Episode), ["shots", "ways"])
         splits = ("fit", "val") if dataset.split in ("fit", "val") else ("train", "test")
         support, query = (_whole({**settings, "split": split}, preprocessing) for split in splits)
-        dataset = _episode(episode).draw(support, query, seed)[splits.index(dataset.split)]
+        dataset = Episode(**episode).draw(support, query, seed)[splits.index(dataset.split)]
     if fraction is not None:
         dataset = stratified_fraction(dataset, fraction, seed)
     if point_fraction is not None:
@@ -56,16 +56,3 @@ def _whole(config: Mapping[str, Any], preprocessing: TransformConfigs) -> PointD
         (sorted(config.items()), preprocessing),
         lambda: DATASETS.build_as(PointDataset, config, "dataset", preprocessing=preprocessing),
     )
-
-
-def _episode(config: Mapping[str, Any]) -> Episode:
-    if not isinstance(config, Mapping):
-        raise PcsslError(f"dataset.episode must be dict(ways=..., shots=...), not {config!r}.")
-    known = [field.name for field in fields(Episode)]
-    if unknown := sorted(config.keys() - known):
-        raise PcsslError(
-            f"dataset.episode has no setting {unknown[0]!r}. {suggest(unknown[0], known)}"
-        )
-    if missing := sorted({"ways", "shots"} - config.keys()):
-        raise PcsslError(f"dataset.episode needs the setting {missing[0]!r}. Add it to the config.")
-    return Episode(**config)

@@ -161,7 +161,7 @@ class ConcatDataset(PointDataset):
 def _points(member: Member) -> np.ndarray:
     dataset, row = member[0], int(member[0].rows[member[1]])
     if isinstance(dataset, FolderBase):
-        return dataset.folder.index.sketched_points(dataset.part_at(row).file.number)
+        return dataset.part_at(row).sketched_points()
     return dataset.read(row).points
 
 

@@ -5,7 +5,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from pcssl.errors import PcsslError
+from pcssl.errors import PcsslError, require_count
 from pcssl.runtime.randomness import derive_rng
 
 from .base import PointDataset
@@ -15,8 +15,7 @@ D = TypeVar("D", bound=PointDataset)
 
 def limited(dataset: D, limit: int) -> D:
     """At most `limit` samples, drawn once and for all."""
-    if not isinstance(limit, int) or limit < 1:
-        raise PcsslError(f"A dataset's limit must be a whole number from 1, not {limit!r}.")
+    require_count("A dataset's limit", limit)
     return dataset.subset(np.sort(derive_rng("limit").permutation(len(dataset))[:limit]))
 
 

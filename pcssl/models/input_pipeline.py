@@ -11,11 +11,11 @@ from torch import Tensor
 
 from pcssl.checkpoint import Checkpoint
 from pcssl.datasets.objects import ObjectReader
-from pcssl.datasets.scenes.facts import Measures, require_channels, widths
+from pcssl.datasets.scenes.facts import Measures, widths
 from pcssl.datasets.scenes.scans import ScanReader
 from pcssl.datasets.transforms import Preprocessing, SceneWindow
 from pcssl.datasets.transforms.frames import from_z_up
-from pcssl.errors import PcsslError, require_positive
+from pcssl.errors import PcsslError, require_channels, require_positive
 from pcssl.runtime.devices import autocast
 from pcssl.structures import PointBatch, PointCloud
 
@@ -133,11 +133,7 @@ def build_pipeline(
         voxel_size, voxel_option: See `ScenePipeline`.
     """
     reading: dict[str, Any] = {"up_axis": up_axis, "columns": columns}
-    inherited = {
-        key: getattr(checkpoint.data_info, key)
-        for key, value in reading.items()
-        if value is None and getattr(checkpoint.data_info, key) is not None
-    }
+    inherited = checkpoint.data_info.defaults_for(reading)
     reading |= inherited
     shared: dict[str, Any] = {"channels": channels, "up_axis": checkpoint.up_axis}
     preprocessing = Preprocessing(checkpoint.preprocessing)

@@ -11,6 +11,7 @@ from pcssl.datasets import PointDataset
 from pcssl.datasets.loading import collate
 from pcssl.datasets.transforms.frames import from_z_up, vectors_to_z_up
 from pcssl.models.tasks import Task, load_task
+from pcssl.models.teachers import Pictures
 from pcssl.registry import MODELS, PANELS
 from pcssl.runtime.randomness import BatchGenerator
 from pcssl.structures import PointBatch
@@ -136,7 +137,8 @@ def clouds_and_pictures(run: RunView, stage: StageView) -> Panel | None:
         return None
     batch = stage.examples()
     rows, names = [draw_points(batch)], ["points"]
-    if config := stage.checkpoint.model.get("pictures"):
+    parts = stage.checkpoint.model.values()
+    if config := next((part for part in parts if MODELS.class_of(part, Pictures)), None):
         stage.checkpoint.check_config(config, stage.final_file)
         views = MODELS.build(config)(batch).unbind(dim=1)[:_MOST_VIEWS]
         rows += views

@@ -249,3 +249,16 @@ def test_a_classifier_trains_on_with_the_folder_that_it_came_from(tmp_path, no_r
         classify(root, tmp_path / name, start, epochs=1)
         sides.append(rows(tmp_path / name / "split.csv"))
     assert sides[0] == sides[1] and sum(row["split"] == "test" for row in sides[1]) == 3
+
+
+@pytest.mark.parametrize(
+    "recipe", ["classification/folder", "semantic_segmentation/folder", "detection/folder"]
+)
+@pytest.mark.parametrize(
+    "key", ["model.depht", "model.backbone.depht", "optim_wrapper.optimizer.depht"]
+)
+def test_a_mistake_in_the_config_is_refused_before_the_files_are_read(tmp_path, recipe, key):
+    (data := tmp_path / "data").mkdir()
+    (data / "broken.ply").write_text("no cloud")
+    with pytest.raises(PcsslError, match="has no setting 'depht'"):
+        apis.train(recipe, data=data, work_dir=tmp_path / "run", cfg_options={key: 1})

@@ -286,3 +286,14 @@ def test_words_degrees_and_empty_colours_are_named(run, tmp_path):
     io.write(tmp_path / "black.las", PointCloud(points, {"color": 0 * points}))
     with pytest.raises(PcsslError, match=r"black\.las lacks the 3 columns of 'color'"):
         SceneFolder(tmp_path / "black.las", labelled=False).require_channels({"color": 3})
+
+
+def test_inspect_reads_files_with_point_labels_as_scans(tmp_path):
+    data = write_scans(tmp_path / "data")
+    count = len(list(data.iterdir()))
+    report = apis.inspect(data, tmp_path / "page.html")
+    assert (report.files, report.labelled_scans, report.duplicates) == (count, count, [])
+    assert set(report.classes) == set(map(str, CODES)) - {"0"}
+    assert max(report.classes.values()) == count and report.sizes[0] > 1
+    assert "Without a label" not in report.facts()
+    assert "data:image/png" in (tmp_path / "page.html").read_text(encoding="utf-8")

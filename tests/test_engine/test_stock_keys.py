@@ -9,11 +9,12 @@ from support import CLASSIFY, ROOT, refusal
 
 from pcssl import apis
 from pcssl.engine.config.loading import complete_config
-from pcssl.engine.config.tree import children, default_config, merge, read_config
+from pcssl.engine.config.tree import default_config, merge, read_config
 from pcssl.engine.experiment.jobs import prepare_jobs
 from pcssl.engine.plan.stages import plan_stages
 from pcssl.errors import PcsslError
 from pcssl.settings.stock import STOCK_KEYS
+from pcssl.settings.trees import children
 
 
 @pytest.fixture

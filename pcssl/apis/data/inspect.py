@@ -2,16 +2,20 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import chain, islice, zip_longest
 from pathlib import Path
 
-from pcssl.datasets.folder.catalog import read_catalog
+from pcssl.datasets.folder.catalog import Catalog, read_catalog
 from pcssl.datasets.folder.index import FolderIndex
-from pcssl.datasets.folder.labels import NumberLabels, likely_object_labels
-from pcssl.datasets.folder.parsing import ObjectParser
+from pcssl.datasets.folder.labels import NumberLabels, PointLabels, likely_object_labels
+from pcssl.datasets.folder.parsing import ObjectParser, ScanParser
 from pcssl.datasets.objects import ObjectReader
+from pcssl.datasets.scenes.scans import ScanReader
+from pcssl.errors import PcsslError
 from pcssl.runtime.randomness import derive_rng
+from pcssl.structures import POINT_LABELS
 from pcssl.visualization import Panel
 from pcssl.visualization.figures import FOR_DRAWING, contact_sheet, plain_text
 from pcssl.visualization.pages import as_base64, write_page
@@ -23,6 +27,7 @@ from .inspect_boxes import BoxInspection, box_datasets, inspect_boxes
 
 _SHOWN = 48
 _FEW_FILES = 3
+_FILES_TO_JUDGE = 5
 # Sizes this far apart are more often two units than two objects.
 _MIXED_UNITS = 100
 
@@ -47,6 +52,7 @@ class Inspection(Findings):
     bad: dict[str, str]  # file to problem
     values: tuple[float, ...] = ()  # least, median and most, if the labels are numbers
     groups: int = 0
+    labelled_scans: int = 0  # if any, `classes` counts the scans in which each code occurs
 
     def facts(self) -> dict[str, str]:
         def counts(values: dict[str, int]) -> str:
@@ -54,6 +60,7 @@ class Inspection(Findings):
 
         meshes = f", of which {self.meshes} meshes" if self.meshes else ""
         balance = sorted(self.classes.values())
+        labelled = self.labelled_scans or sum(balance)
         facts = {
             "Files": f"{self.files} readable{meshes}; {len(self.bad)} unreadable",
             "Formats": counts(self.formats),
@@ -61,9 +68,10 @@ class Inspection(Findings):
             "Points": spread(self.points, ",.0f"),
             "Size": spread(self.sizes, ".4g"),
             "Channels": counts({"xyz": self.files, **self.channels}),
+            "Point labels": f"in {labelled} scans" if self.labelled_scans else "",
             "Classes": str(len(balance) or "none"),
             "Files a class": spread(quantiles(balance), ",.0f"),
-            "Without a label": f"{self.files - sum(balance) or ''}" if balance else "",
+            "Without a label": f"{self.files - labelled or ''}" if balance else "",
             "Values": spread(self.values, ".4g"),
             "Groups": str(self.groups or ""),
             "Splits": counts(self.splits),
@@ -105,7 +113,7 @@ def inspect(
     """Read every file of a folder, or beside a CSV of labels, and write the page `out`.
 
     This fills the cache from which training then reads. If the folder has boxes, or is a data
-    set for detection, they are what is checked.
+    set for detection, they are what is checked. Files with labelled points are read as scans.
     """
     if datasets := box_datasets(root := Path(data).expanduser(), up_axis, columns):
         target = OutputGuard("inspect", overwrite).file(out, ".html") if out else None
@@ -116,11 +124,15 @@ def inspect(
     catalog = read_catalog(data, subfolders_are_classes=True)
     guard = OutputGuard("inspect", overwrite, [catalog.path(e.file) for e in catalog.entries])
     target = guard.file(out, ".html") if out else None
-    parser = ObjectParser(ObjectReader(up_axis, columns))
-    index = FolderIndex.of(catalog, parser, likely_object_labels(catalog))
+    if has_scans := _has_point_labels(catalog, reader := ScanReader(up_axis, columns)):
+        index = FolderIndex.of(catalog, ScanParser(reader), PointLabels())
+    else:
+        parser = ObjectParser(ObjectReader(up_axis, columns))
+        index = FolderIndex.of(catalog, parser, likely_object_labels(catalog))
     files, copies = index.files, index.copies()
     infos = [file.info for file in files]
     labels = [file.label for file in files if file.is_labelled]
+    classes = Counter(map(str, chain(*labels)) if has_scans else labels)
     has_numbers = isinstance(index.label_reader, NumberLabels)
     result = Inspection(
         root=catalog.root,
@@ -132,18 +144,31 @@ def inspect(
         points=quantiles([info.vertices for info in infos]),
         sizes=quantiles([2 * info.radius for info in infos]),
         not_finite=sum(info.dropped > 0 for info in infos),
-        classes={} if has_numbers else dict(Counter(labels).most_common()),
+        classes={} if has_numbers else dict(classes.most_common()),
         splits=dict(Counter(file.split for file in files if file.split)),
         duplicates=[[file.name for file in same] for same in copies],
         disputed=[[file.name for file in same] for same in copies if index.is_disputed(same)],
         bad=index.bad,
         values=quantiles(labels) if has_numbers else (),
         groups=len({file.group for file in files if file.group}),
+        labelled_scans=len(labels) if has_scans else 0,
     )
     if target is not None:
         with plain_text():
             _write(target, result, _draw(index))
     return result
+
+
+def _has_point_labels(catalog: Catalog, reader: ScanReader) -> bool:
+    """Whether no file has a label as a whole, and most of the first few have classes of points."""
+    if any(entry.label or entry.value for entry in catalog.entries):
+        return False
+    paths, labelled = [catalog.path(entry.file) for entry in catalog.entries[:_FILES_TO_JUDGE]], 0
+    for path in paths:
+        with suppress(PcsslError, OSError):
+            cloud, field = reader.labelled(reader.source(path), path)
+            labelled += field is not None and cloud.fields[POINT_LABELS].max() >= 0
+    return 2 * labelled > len(paths)
 
 
 def _write(target: Output | None, report: Findings, panels: Sequence[Panel]) -> None:
@@ -156,14 +181,17 @@ def _write(target: Output | None, report: Findings, panels: Sequence[Panel]) -> 
 def _draw(index: FolderIndex) -> list[Panel]:
     """A random draw, in which the classes take turns."""
     by_class: dict[object, list[int]] = {}
+    labels = [None if index.parser.reads_scans else file.label for file in index.files]
     for number in derive_rng("sheet").permutation(len(index.files)).tolist():
-        by_class.setdefault(index.files[number].label, []).append(number)
+        by_class.setdefault(labels[number], []).append(number)
     turns = (number for number in chain(*zip_longest(*by_class.values())) if number is not None)
     files = [index.files[number] for number in sorted(islice(turns, _SHOWN))]
     if not files:
         return []
     clouds = [FOR_DRAWING(replace(file.cloud(), fields={})) for file in files]
-    titles = [f"{f.path.name}\n{f.label}" if f.is_labelled else f.path.name for f in files]
+    titles = [
+        f.path.name if labels[f.number] is None else f"{f.path.name}\n{f.label}" for f in files
+    ]
     caption = (
         "Files drawn at random, each at the same size and coloured by height. If they lie on their "
         "sides, pass another --up-axis."

@@ -7,13 +7,13 @@ from typing import Any, TypeVar
 from torch import Tensor
 
 from pcssl.checkpoint import Checkpoint
+from pcssl.checkpoint.data_info import log_inherited
 from pcssl.datasets.objects import worth_spreading
 from pcssl.errors import PcsslError
 from pcssl.models.backbones import Backbone
 from pcssl.models.input_pipeline import InputPipeline, build_pipeline
 from pcssl.models.tiling import Model
 from pcssl.runtime.devices import default_device
-from pcssl.runtime.progress import logger
 from pcssl.structures import PointCloud
 
 from .inputs import map_files
@@ -28,8 +28,7 @@ def open_pipeline(
     pipeline = build_pipeline(
         checkpoint, backbone.channels, source, voxel_option="--voxel-size ", **reading
     )
-    for key, value in pipeline.inherited.items():
-        logger.info(f"Reading files with {key}={value}, as for {source}")
+    log_inherited(pipeline.inherited, source)
     return pipeline
 
 

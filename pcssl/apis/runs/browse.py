@@ -6,10 +6,10 @@ from typing import Any
 
 from pcssl.datasets import SeededSampler, collate
 from pcssl.datasets.transforms import Augmentation, Compose
-from pcssl.engine.config.tree import children
 from pcssl.errors import require_positive
 from pcssl.registry import TRANSFORMS
 from pcssl.runtime.randomness import BatchGenerator
+from pcssl.settings.trees import children
 from pcssl.visualization.figures import plain_text, write_png
 from pcssl.visualization.samples import sample_grid
 
@@ -57,15 +57,9 @@ def browse(
 
 
 def _augmentation_lists(node: Any, key: str) -> Iterator[tuple[str, Any]]:
-    if _is_augmentation(node):
-        yield key, [node]
-    elif isinstance(node, list | tuple) and node and all(map(_is_augmentation, node)):
-        yield key, node
+    steps = node if isinstance(node, list | tuple) else [node]
+    if steps and all(TRANSFORMS.class_of(step, Augmentation) for step in steps):
+        yield key, steps
     else:
         for name, child in children(node).items():
             yield from _augmentation_lists(child, f"{key}.{name}")
-
-
-def _is_augmentation(node: Any) -> bool:
-    cls = TRANSFORMS.get(node["type"]) if isinstance(node, Mapping) and "type" in node else None
-    return isinstance(cls, type) and issubclass(cls, Augmentation)

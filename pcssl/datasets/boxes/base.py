@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from pcssl.errors import PcsslError, suggest
+from pcssl.errors import PcsslError, require_count, suggest
 from pcssl.runtime.progress import track
 from pcssl.runtime.randomness import derive_rng
 from pcssl.structures import Boxes, PointCloud
@@ -37,8 +37,7 @@ class BoxDataset(SceneDataset):
         for name, count in (paste or {}).items():
             if name not in self.classes:
                 raise PcsslError(f"paste names the class {name!r}. {suggest(name, self.classes)}")
-            if not isinstance(count, int) or count < 0:
-                raise PcsslError(f"paste.{name} must be a whole number from 0, not {count!r}.")
+            require_count(f"paste.{name}", count, 0)
         self.paste = {self.classes.index(name): count for name, count in (paste or {}).items()}
         self._bank: ObjectBank | None = None
 
@@ -93,7 +92,7 @@ class BoxDataset(SceneDataset):
         self.require_points_in_boxes()
         sizes = self.mean_sizes()
         smallest, longest = min(map(geometric_mean, sizes)), max(map(max, sizes))
-        spacing = median_low(stats.measures.spacing for _, stats in self.stats())
+        spacing = median_low(stats.measures.spacing for _, stats in self.facts())
         return float(f"{max(smallest / voxels_high, longest / _LONGEST_IN_VOXELS, spacing):.2g}")
 
     def collect_objects(self) -> None:

@@ -130,8 +130,8 @@ class ONCE(BoxDataset):
                 )
         return Boxes.of(values, [*map(CLASSES.index, names)])
 
-    def stats(self) -> Iterator[tuple[str, SceneStats]]:
-        return SceneDataset.stats(limited(self, _SPOT_CHECKS) if self.raw else self)
+    def facts(self) -> Iterator[tuple[str, SceneStats]]:
+        return SceneDataset.facts(limited(self, _SPOT_CHECKS) if self.raw else self)
 
     def _read_all(self) -> list[tuple[bytes, str]]:
         if not self.raw:

@@ -6,17 +6,17 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from pcssl.checkpoint import Checkpoint, DataInfo
-from pcssl.errors import PcsslError, require_share, some
+from pcssl.checkpoint.data_info import log_inherited
+from pcssl.errors import PcsslError, require_channels, require_share, some
 from pcssl.io.label_csv import SKIPPED_COLUMNS, SPLIT
 from pcssl.io.tables import as_csv
 from pcssl.runtime.collectives import on_main
 from pcssl.runtime.progress import logger
 
-from ..auto import ConfigRequest, reading_as
+from ..auto import ConfigRequest
 from ..base import VALIDATION_SHARE, PointDataset
 from ..layout import report_unreadable
 from ..reuse import reused
-from ..scenes.facts import require_channels
 from .catalog import Catalog, Roots, as_list, read_catalog
 from .index import FolderIndex
 from .labels import LabelReader
@@ -156,7 +156,10 @@ class FolderBase(PointDataset):
         settings, checkpoint = request.dataset, request.checkpoint
         if checkpoint is not None:
             if request.config["auto"] is not None:
-                settings |= reading_as(settings, checkpoint, request.source, cls.reading_settings)
+                reading = {key: settings.get(key) for key in cls.reading_settings}
+                inherited = checkpoint.data_info.defaults_for(reading)
+                log_inherited(inherited, request.source)
+                settings |= inherited
             name_checkpoint(request, checkpoint.data_info)
         request.holds_nothing_out = settings.get("test_share") == 0 and bool(request.config["auto"])
         super().resolve_config(request)
@@ -240,20 +243,17 @@ class FolderBase(PointDataset):
     def records(self) -> dict[str, str]:
         index = self.folder.index
         rows = [
-            (part.title, self.label_text(part.file.label), name, part.file.group)
+            (part.title, "" if index.parser.reads_scans else part.file.label, name, part.file.group)
             for name, parts in self.folder.splits.items()
             for part in parts
         ]
         width = 4 if any(file.group for file in index.files) else 3
-        table = [row[:width] for row in [("file", "label", "split", "group"), *sorted(rows)]]
+        rows.sort(key=lambda row: row[0])
+        table = [row[:width] for row in [("file", "label", "split", "group"), *rows]]
         records = {SPLIT: as_csv(table)}
         if index.bad:
             records["skipped.csv"] = as_csv([SKIPPED_COLUMNS, *index.bad.items()])
         return records
-
-    def label_text(self, label: Any) -> Any:
-        """A file's label in `split.csv`."""
-        return ""
 
     def origin(self) -> dict[str, Any]:
         reader = self.folder.index.parser.reader

@@ -40,6 +40,9 @@ class IndexedFile:
     def cloud(self) -> PointCloud:
         return self.parser.cloud(self.path, self.info)
 
+    def sketched_points(self) -> np.ndarray:
+        return self.parser.sketched_points(self.path, self.info)
+
 
 @dataclass(frozen=True, eq=False)
 class FolderIndex:
@@ -94,7 +97,7 @@ class FolderIndex:
         return cached_arrays(key, lambda: {name: np.array(search(), float)})[name]
 
     def sketched_points(self, number: int) -> np.ndarray:
-        return self.parser.sketched_points(self.files[number].path, self.files[number].info)
+        return self.files[number].sketched_points()
 
     def copies(self) -> list[list[IndexedFile]]:
         """The files of each cloud that is stored more than once."""

@@ -13,9 +13,8 @@ from pcssl.checkpoint import DataInfo
 from ..leaks import Overlap, match_overlaps
 from .copies import has_stored_copy
 from .index import FolderIndex
-from .parsing import ObjectParser
 from .parts import Part
-from .profiles import has_profile_among
+from .profiles import has_stored_profile
 
 # A scan with more of its points shared than this has too little of its own to be scored.
 MAX_SHARED = 0.9
@@ -35,16 +34,15 @@ class LearnedFiles:
 
 
 def find_learned(index: FolderIndex, record: DataInfo) -> LearnedFiles:
-    files, parser = index.files, index.parser
+    files = index.files
     shares = np.array([record.learned_scans.get(file.info.digest, 0.0) for file in files], float)
     stored = sketches_like(record.learned_sketches, files[0].info.sketch)
     sketches, overlaps = [file.info.sketch for file in files], defaultdict(list)
-    if isinstance(parser, ObjectParser):
+    if not index.parser.reads_scans:
         if len(stored):
             shares[has_stored_copy([f.info for f in files], index.sketched_points, stored)] = 1
         if record.learned is not None:
-            profiles = np.stack([parser.cached(f.path, f.info)["profile"] for f in files])
-            shares[has_profile_among(profiles, record.learned.numpy())] = 1
+            shares[has_stored_profile(index, record.learned.numpy())] = 1
         return LearnedFiles(shares.tolist(), {})
     # A learned scan that is still in the folder tells more exactly than its sketch what it covers.
     present = {
@@ -67,15 +65,12 @@ def count_pretrained_on(parts: Sequence[Part], record: DataInfo) -> int:
     stored = sketches_like(record.pretrained_sketches, parts[0].file.info.sketch)
     if not len(stored):
         return 0
-    parser, sketches = parts[0].file.parser, [part.sketch() for part in parts]
 
     def load(number: int) -> np.ndarray:
-        part = parts[number]
-        if part.is_whole:
-            return parser.sketched_points(part.file.path, part.file.info)
-        return part.cloud().points
+        return parts[number].sketched_points()
 
-    if parser.reads_scans:
+    if parts[0].file.parser.reads_scans:
+        sketches = [part.sketch() for part in parts]
         return len({overlap.first for overlap in match_overlaps(sketches, load, stored)})
     return int(has_stored_copy([part.file.info for part in parts], load, stored).sum())
 

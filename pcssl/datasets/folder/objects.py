@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -91,9 +90,6 @@ class FolderDataset(FolderBase):
 
     def digests(self) -> list[bytes]:
         return [bytes.fromhex(self.part_at(row).file.info.digest) for row in self.rows.tolist()]
-
-    def label_text(self, label: Any) -> Any:
-        return "" if label is None else label
 
     def __str__(self) -> str:
         is_split = len(self.folder.splits["train"]) < len(self.folder.index.files)

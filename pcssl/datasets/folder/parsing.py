@@ -32,7 +32,6 @@ from ..objects import CHANNELS, ObjectReader, worth_spreading
 from ..scenes.facts import Measures, SceneStats, widths
 from ..scenes.scans import ScanReader
 from ..transforms.preprocessing import center_and_radius
-from .profiles import profile
 
 _MAX_CLASSES = 256
 # Several workers that each hold a larger file could exhaust the memory.
@@ -50,7 +49,6 @@ class FileInfo:
     digest: str  # of its points, in any order
     channels: dict[str, int]
     vertices: int
-    # Of an object:
     is_mesh: bool = False
     dropped: int = 0  # rows that are not finite
     radius: float = 0.0
@@ -97,36 +95,30 @@ class ObjectParser(Parser):
             for name, values in kept.fields.items()
             if name in CHANNELS and values.dtype.kind in "biuf"
         }
-        stored_points = _vertices(source)
+        stored_points = distinct_vertices(source)
         return _with_info(
+            source,
             sketch_object(stored_points if source.is_mesh else whole.points),
             digest=points_digest(stored_points).hex()[:16],
             channels={name: values[0].size for name, values in channels.items()},
-            vertices=len(source),
-            is_mesh=source.is_mesh,
-            dropped=len(source.dropped_rows),
             radius=center_and_radius(kept.points)[1],
-            fields=list(source.fields),
-        ) | {"profile": profile(stored_points), "points": kept.points, **channels}
-
-    def cached(self, path: Path, info: FileInfo) -> Arrays:
-        # The cache may have been deleted since, or filled on another machine.
-        return cached_arrays(info.key, partial(self.parse, path))
+        ) | {"points": kept.points, **channels}
 
     def cloud(self, path: Path, info: FileInfo) -> PointCloud:
-        stored = self.cached(path, info)
+        # The cache may have been deleted since, or filled on another machine.
+        stored = cached_arrays(info.key, partial(self.parse, path))
         channels = {name: stored[name] for name in CHANNELS if name in stored}
         return PointCloud(stored["points"], channels)
 
     def sketched_points(self, path: Path, info: FileInfo) -> np.ndarray:
         if info.is_mesh:
-            return _vertices(self.reader.read(path))
+            return distinct_vertices(self.reader.read(path))
         if info.vertices > (self.reader.kept_points or info.vertices):  # the cache has only some
             return self.reader.as_points(self.reader.read(path), path).points
         return self.cloud(path, info).points
 
 
-def _vertices(source: PointCloud) -> np.ndarray:
+def distinct_vertices(source: PointCloud) -> np.ndarray:
     """A mesh is known by its distinct vertices: its samples depend on the order of its faces."""
     return np.unique(source.points, axis=0) if source.is_mesh else source.points
 
@@ -139,7 +131,8 @@ class ScanParser(Parser):
     reads_scans = True
 
     def parse(self, path: Path) -> Arrays:
-        cloud, field = self.reader.labelled(path)
+        source = self.reader.source(path)
+        cloud, field = self.reader.labelled(source, path)
         if predicted := field is not None and is_prediction(path):
             cloud = _without_labels(cloud)
         codes = [] if field is None else np.unique(cloud.fields[POINT_LABELS]).tolist()
@@ -151,10 +144,11 @@ class ScanParser(Parser):
             )
         stats = SceneStats.of(cloud)
         return _with_info(
+            source,
             sketch_scan(cloud.points),
             digest=stats.digest,
             channels=widths(cloud),
-            vertices=len(cloud),
+            radius=center_and_radius(cloud.points)[1],
             stats=stats,
             label_field=field,
             codes=[code for code in codes if code >= 0],
@@ -162,7 +156,7 @@ class ScanParser(Parser):
         )
 
     def cloud(self, path: Path, info: FileInfo) -> PointCloud:
-        cloud = self.reader.labelled(path)[0]
+        cloud = self.reader.labelled(self.reader.source(path), path)[0]
         return _without_labels(cloud) if info.is_prediction else cloud
 
 
@@ -204,7 +198,9 @@ def _try_to_parse(parser: Parser, cache: Path, job: tuple[Path, str]) -> FileInf
     return _info(key, stored)
 
 
-def _with_info(sketch: np.ndarray, **info: Any) -> Arrays:
+def _with_info(source: PointCloud, sketch: np.ndarray, **info: Any) -> Arrays:
+    info.update(vertices=len(source), is_mesh=source.is_mesh)
+    info.update(dropped=len(source.dropped_rows), fields=list(source.fields))
     return {"sketch": sketch, "info": np.array(json.dumps(info).encode())}
 
 

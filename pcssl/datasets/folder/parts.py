@@ -71,6 +71,9 @@ class Part:
 
         return cached_arrays(fingerprint("unshared", self.key), compute)["mask"]
 
+    def sketched_points(self) -> np.ndarray:
+        return self.file.sketched_points() if self.is_whole else self.cloud().points
+
     def sketch(self) -> np.ndarray:
         if self.is_whole:
             return self.file.info.sketch

@@ -2,6 +2,11 @@
 
 import numpy as np
 
+from pcssl.runtime.cache import cached_arrays, fingerprint
+
+from .index import FolderIndex, IndexedFile
+from .parsing import distinct_vertices
+
 # Oblique, so that points on a grid still project to many values.
 _DIRECTIONS = np.array([[0.91, 0.33, 0.25], [-0.29, 0.87, 0.40], [0.21, -0.45, 0.87]])
 _QUANTILES = np.linspace(0, 1, 17)
@@ -18,9 +23,18 @@ def profile(points: np.ndarray) -> np.ndarray:
     return np.append([len(points), np.log(radius)], quantiles / radius).astype(np.float32)
 
 
-def has_profile_among(profiles: np.ndarray, stored: np.ndarray) -> np.ndarray:
+def _profile_of(file: IndexedFile) -> np.ndarray:
+    def compute() -> dict[str, np.ndarray]:
+        return {"profile": profile(distinct_vertices(file.parser.reader.read(file.path)))}
+
+    return cached_arrays(fingerprint("profile", file.info.key), compute)["profile"]
+
+
+def has_stored_profile(index: FolderIndex, stored: np.ndarray) -> np.ndarray:
+    """For each file, whether it is among a checkpoint's profiles, which cannot become sketches."""
     from scipy.spatial import KDTree
 
+    profiles = np.stack([_profile_of(file) for file in index.files])
     gaps, _ = KDTree(stored).query(profiles, p=np.inf, distance_upper_bound=2 * _ROUNDING)
     # Two samples of one shape differ by about 1 / √points, and are not copies.
     return gaps <= np.minimum(_ROUNDING, 0.1 / profiles[:, 0] ** 0.5)

@@ -122,7 +122,7 @@ class ScanFolder(FolderBase, SceneDataset):
             arrays = load_arrays(self._key(part, piece)) or {}
         return PointCloud(arrays.pop("points"), arrays)
 
-    def stats(self) -> Iterator[tuple[str, SceneStats]]:
+    def facts(self) -> Iterator[tuple[str, SceneStats]]:
         for part in map(self.part_at, self.rows.tolist()):
             stats = _stats(part)
             digest = fingerprint(stats.digest, repr(part.shares))

@@ -28,7 +28,7 @@ def assign_splits(
         test_share: Held out if the user has given no split. None holds out all that is not learned.
     """
     splits: Splits = {name: [] for name in (*_PRECEDENCE, LEFT_OUT)}
-    files = sorted(index.files, key=lambda f: (not f.is_labelled, _rank(f.split or "train")))
+    files = sorted(index.files, key=lambda file: _priority(file, file.split or "train"))
     if index.parser.reads_scans:
         files = _distinct(files, splits[LEFT_OUT])
     holds_out_every_object = test_share is None and not index.parser.reads_scans
@@ -69,8 +69,9 @@ def assign_splits(
     return splits
 
 
-def _rank(split: str) -> int:
-    return _PRECEDENCE.index(split)
+def _priority(file: IndexedFile, split: str) -> tuple[bool, int]:
+    """Labels first: an unlabelled file in `test` must not take a labelled one out of training."""
+    return not file.is_labelled, _PRECEDENCE.index(split)
 
 
 def _distinct(files: Iterable[IndexedFile], left_out: list[Part]) -> list[IndexedFile]:
@@ -90,8 +91,7 @@ def _keep_clusters_together(index: FolderIndex, splits: Splits) -> None:
             members[clusters[part.file.number]].append((name, part))
     left_out = set()
     for placed in members.values():
-        # An unlabelled file in `test` must not take a labelled one out of training.
-        placed.sort(key=lambda pair: (not pair[1].file.is_labelled, _rank(pair[0])))
+        placed.sort(key=lambda pair: _priority(pair[1].file, pair[0]))
         split, kept = placed[0][0], dict[int, IndexedFile]()
         for name, part in placed if split != "train" else ():
             file = part.file

@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from pcssl.errors import PcsslError
+from pcssl.errors import PcsslError, require_channels
 from pcssl.runtime.progress import logger, track
 from pcssl.runtime.randomness import derive_seed
 from pcssl.structures import INSTANCES, POINT_LABELS, PointCloud
@@ -17,7 +17,7 @@ from ..auto import ConfigRequest
 from ..base import PointDataset, Sample
 from ..transforms import Preprocessing, SceneWindow
 from ..transforms.frames import cloud_to_z_up
-from .facts import SceneStats, require_channels
+from .facts import SceneStats
 
 VOXEL_OPTION = "--cfg-options voxel_size="
 
@@ -65,7 +65,7 @@ class SceneDataset(PointDataset):
         request.config["voxel_size"] = size
 
     def fitting_voxel(self, voxels_high: int) -> float:
-        return median_low(stats.measures.fitting_voxel(voxels_high) for _, stats in self.stats())
+        return median_low(stats.measures.fitting_voxel(voxels_high) for _, stats in self.facts())
 
     def source(self, row: int) -> str:
         """The file or folder to name in a message."""
@@ -98,7 +98,7 @@ class SceneDataset(PointDataset):
         index, seed = key if isinstance(key, tuple) else (key, None)
         return self.make_sample(index, self.preprocessing(self.scene(index), seed))
 
-    def stats(self) -> Iterator[tuple[str, SceneStats]]:
+    def facts(self) -> Iterator[tuple[str, SceneStats]]:
         """Each scene's source and statistics. The first call reads them all."""
         new = [row for row in self.rows.tolist() if row not in self._stats]
         for row in track(new, f"reading the {self.split} split", len(new)):
@@ -106,18 +106,18 @@ class SceneDataset(PointDataset):
         return ((self.source(row), self._stats[row]) for row in self.rows.tolist())
 
     def _read_all(self) -> list[tuple[bytes, str]]:
-        return [(bytes.fromhex(stats.digest), stats.checksum) for _, stats in self.stats()]
+        return [(bytes.fromhex(stats.digest), stats.checksum) for _, stats in self.facts()]
 
     @property
     def has_labels(self) -> bool:
-        return any(stats.labelled for _, stats in self.stats())
+        return any(stats.labelled for _, stats in self.facts())
 
     def require_channels(self, channels: Mapping[str, int]) -> None:
-        for source, stats in self.stats():
+        for source, stats in self.facts():
             require_channels(channels, stats.channels, source)
 
     def require_voxel_size(self, size: float) -> None:
-        for source, stats in self.stats():
+        for source, stats in self.facts():
             stats.measures.require_fit(size, source, VOXEL_OPTION)
 
     def require_suits(self, channels: Mapping[str, int], voxel_size: float) -> None:
@@ -125,7 +125,7 @@ class SceneDataset(PointDataset):
         self.require_voxel_size(voxel_size)
 
     def require_instances(self) -> None:
-        for source, stats in self.stats():
+        for source, stats in self.facts():
             if INSTANCES not in stats.channels:
                 raise PcsslError(
                     f"{source} has no instances. Use ScanNet, S3DIS or ProceduralRooms with them."

@@ -1,6 +1,5 @@
 """A scene's spacing, size and channels, and whether a model suits them."""
 
-from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -77,13 +76,3 @@ class SceneStats(NamedTuple):
 
 def widths(cloud: PointCloud) -> dict[str, int]:
     return {name: values[0].size for name, values in cloud.fields.items()}
-
-
-def require_channels(wanted: Mapping[str, int], present: Mapping[str, int], source: str) -> None:
-    for name, width in wanted.items():
-        if present.get(name) != width:
-            raise PcsslError(
-                f"{source} lacks the {width} columns of {name!r} that the model reads. Export it "
-                "with them, change model.backbone.channels, or for objects add them in the "
-                "preprocessing, as EstimateNormals does."
-            )

@@ -65,9 +65,8 @@ class ScanReader:
         cloud = PointCloud(source.points, fields, header=source.header)
         return ObjectReader(self.up_axis).as_points(cloud, path)
 
-    def labelled(self, path: Path) -> tuple[PointCloud, str | None]:
+    def labelled(self, source: PointCloud, path: Path) -> tuple[PointCloud, str | None]:
         """The `inputs` with the file's codes as `label`, and the name of the field of codes."""
-        source = self.source(path)
         cloud, field = self.inputs(source, path), label_field_of(source.fields, self.label_field)
         if not self.reads_labels or field is None or source.fields[field].dtype.kind not in "biuf":
             return cloud, None

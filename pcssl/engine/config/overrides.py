@@ -10,9 +10,10 @@ from pcssl.runtime.devices import default_device
 from pcssl.runtime.progress import logger
 from pcssl.settings import hint_for_key
 from pcssl.settings.stock import HARMLESS
+from pcssl.settings.trees import children
 
 from .schema import PLAIN_PARTS, check_overlays
-from .tree import Tree, children, flatten, merge, overlays, present, refers_to, settings, views
+from .tree import Tree, flatten, merge, overlays, present, refers_to, settings, views
 
 _NEW_BACKBONE = "model.backbone.type"
 # These dicts are merged into a class's config later, and that class checks their keys.

@@ -2,14 +2,16 @@
 
 from typing import Any
 
+from pcssl.settings.trees import map_tree
+
 _TYPES = {"BatchStatisticsHook": "PreciseBNHook"}
 
 
-def with_current_names(node: Any) -> Any:
+def with_current_names(config: Any) -> Any:
     """A copy of a config, or of a part of one."""
-    if isinstance(node, dict):
-        current = {key: with_current_names(value) for key, value in node.items()}
-        if isinstance(name := node.get("type"), str):
-            current["type"] = _TYPES.get(name, name)
-        return current
-    return list(map(with_current_names, node)) if isinstance(node, list) else node
+    return map_tree(config, _renamed)
+
+
+def _renamed(key: str, node: Any) -> Any:
+    is_type = key.rpartition(".")[2] == "type" and isinstance(node, str)
+    return _TYPES.get(node, node) if is_type else node

@@ -13,6 +13,7 @@ from mmengine import Config, MMLogger
 from pcssl import CONFIGS_DIR
 from pcssl.errors import PcsslError, first_line
 from pcssl.evaluation.statistics.repeats import CONTROL
+from pcssl.settings.trees import children, map_tree, walk
 
 from .renamed import with_current_names
 
@@ -108,22 +109,21 @@ def resolve(node: Any, scope: Tree, prefix: str = "") -> Any:
     Args:
         prefix: Only the keys that start with this.
     """
-    if isinstance(node, Mapping):
-        return {key: resolve(value, scope, prefix) for key, value in node.items()}
-    if isinstance(node, list | tuple):
-        return type(node)(resolve(value, scope, prefix) for value in node)
-    reference = _REFERENCE.fullmatch(node) if isinstance(node, str) else None
-    if reference is None or not reference[1].startswith(prefix):
-        return node
-    value: Any = scope
-    for name in reference[1].split("."):
-        if not isinstance(value, Mapping) or name not in value:
-            raise PcsslError(
-                f"{node} names neither a key of the config nor an earlier stage. Define it, or "
-                "remove the reference."
-            )
-        value = value[name]
-    return value
+
+    def look_up(_: str, text: Any) -> Any:
+        if not (is_reference(text) and text[2:].startswith(prefix)):
+            return text
+        value: Any = scope
+        for name in text[2:-1].split("."):
+            if not isinstance(value, Mapping) or name not in value:
+                raise PcsslError(
+                    f"{text} names neither a key of the config nor an earlier stage. Define it, or "
+                    "remove the reference."
+                )
+            value = value[name]
+        return value
+
+    return map_tree(node, look_up)
 
 
 def merge(base: Any, overlay: Any) -> Any:
@@ -140,13 +140,11 @@ def merge(base: Any, overlay: Any) -> Any:
     return merged
 
 
-def flatten(tree: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
+def flatten(tree: Any) -> Iterator[tuple[str, Any]]:
     """Each dotted key with its plain value."""
-    if below := children(tree):
-        for key, value in below.items():
-            yield from flatten(value, f"{prefix}{key}.")
-    else:
-        yield prefix[:-1], list(tree) if isinstance(tree, tuple) else tree
+    for key, node in walk(tree):
+        if not children(node):
+            yield key, list(node) if isinstance(node, tuple) else node
 
 
 def read_config(path: Path) -> tuple[Tree, str]:
@@ -168,9 +166,3 @@ def read_config(path: Path) -> tuple[Tree, str]:
 def _is_not_about_our_variable(record: LogRecord) -> bool:
     """MMEngine announces each use of an environment variable, and pcssl sets this one itself."""
     return "`PCSSL_CONFIGS`" not in record.getMessage()
-
-
-def children(node: Any) -> dict[str, Any]:
-    if isinstance(node, list | tuple):
-        return {str(index): item for index, item in enumerate(node)}
-    return dict(node) if isinstance(node, Mapping) else {}

@@ -15,8 +15,9 @@ from pcssl.runtime.progress import logger
 from pcssl.settings import check_keys
 
 from ..config.tree import Tree, merge
-from ..plan.stages import Stage, plan_stages
-from .pretrained import chosen_settings, load_pretrained
+from ..plan.stages import Stage, first_trials, plan_stages
+from .preflight import check_before_data
+from .pretrained import around_pretrained, chosen_settings, load_pretrained
 from .trainer import stage_dataset
 
 _BUDGET = ("clouds", "least_epochs", "most_epochs")
@@ -38,24 +39,28 @@ def adapt(config: Tree, chosen: Collection[str]) -> Tree:
     pretrained = load_pretrained(source) if source else None
 
     def store_settings() -> None:
-        """Every use of the dataset needs the same ones, or their splits would not agree."""
+        """Into the config. Every use of the dataset needs the same, so that splits agree."""
         uses = [(config[owner] or {}).get(key) for owner, key in _DATASET_USES]
         for use in filter(None, [config["dataset"], *uses]):
             if use.get("type") == settings["type"]:
                 use.update(_changes(settings, request.dataset))
+        if pretrained and request.keeps_backbone_settings:
+            insisted = chosen_settings(config["model"].get("backbone") or {}, chosen)
+            config["model"]["backbone"] = pretrained.model["backbone"] | insisted
+            around_pretrained(config["model"], pretrained, source, chosen)  # refuses a conflict
 
     def build_training_data(preprocessing: TransformConfigs) -> PointDataset:
         store_settings()
-        return stage_dataset(plan_stages(config | {"preprocessing": preprocessing}, Path())[0])
+        plan = first_trials(plan_stages(config | {"preprocessing": preprocessing}, Path()))
+        for stage in plan:  # reading a large folder takes minutes
+            check_before_data(stage)
+        return stage_dataset(plan[0])
 
     request = ConfigRequest(
         config, merge(settings, {}), pretrained, source, chosen, build_training_data
     )
     kind.resolve_config(request)
     store_settings()
-    if pretrained and request.keeps_backbone_settings:
-        insisted = chosen_settings(config["model"].get("backbone") or {}, chosen)
-        config["model"]["backbone"] = pretrained.model["backbone"] | insisted
     if request.holds_nothing_out:
         logger.info("Nothing is held out, so nothing is scored.")
         config = merge(config, {"evaluation": None, "stages": {CONTROL: None} if source else {}})

@@ -16,6 +16,7 @@ from pcssl.runtime.progress import logger
 from ..plan.stages import Stage, first_trials
 from .data_manifest import check_ranks_have_same_data, describe_data
 from .preflight import check_stage
+from .pretrained import load_pretrained
 from .trainer import stage_dataset
 
 
@@ -38,11 +39,8 @@ class StageJob:
         # An earlier stage of this run has no checkpoint yet, and holds out the same files.
         is_outside = source and not Path(source).is_relative_to(stage.run_folder.resolve())
         if is_outside and stage.name != CONTROL and protocol.test is not None:
-            overlap = describe_pretraining_overlap(protocol.test, Checkpoint.load(source))
+            overlap = describe_pretraining_overlap(protocol.test, load_pretrained(source))
         return cls(stage, dataset, protocol, protocol.count_seen(dataset), overlap)
-
-    def describe_overlaps(self, with_training: str) -> str:
-        return ". ".join(filter(None, [with_training, self.pretraining_overlap]))
 
     @property
     def scored(self) -> PointDataset | None:
@@ -90,11 +88,6 @@ def describe_pretraining_overlap(scored: PointDataset, checkpoint: Checkpoint) -
         f"{count} of {len(scored)} scored {scored.sample_name}s {'was' if count == 1 else 'were'} "
         "in the pre-training data. No label leaks that way, but the gain on new data may be smaller"
     )
-
-
-def warn_of_pretraining_overlap(jobs: Sequence[StageJob]) -> None:
-    for overlap in dict.fromkeys(filter(None, (job.pretraining_overlap for job in jobs))):
-        logger.warning(f"Warning: {overlap}.")
 
 
 def prepare_jobs(plan: Sequence[Stage]) -> tuple[list[StageJob], dict[str, Any]]:

@@ -9,7 +9,7 @@ import torch
 from mmengine.runner import LogProcessor, Priority
 from torch.multiprocessing import get_all_start_methods
 
-from pcssl.errors import PcsslError, first_line, require_choice, suggest
+from pcssl.errors import PcsslError, first_line, require_choice, require_count, suggest
 from pcssl.models.backbones import build_backbone
 from pcssl.models.tasks import Task
 from pcssl.registry import (
@@ -27,11 +27,12 @@ from pcssl.registry import (
 )
 from pcssl.runtime.devices import default_device, training_dtype
 from pcssl.settings import STOCK_TYPES, check_keys, check_kind, check_kinds, fits, settings_of
+from pcssl.settings.trees import map_tree, walk
 
 from ..config.schema import PLAIN_PARTS, check_schema
-from ..config.tree import children
 from ..optim.amp import MixedPrecisionOptimWrapper
-from ..optim.builder import SCALING_POWERS, optimizer_configs
+from ..optim.builder import SCALING_POWERS, layer_decay_rate, optimizer_configs
+from ..optim.schedulers import check_param_name
 from ..plan.stages import Stage
 from ..runner.loops import TrainLoop
 
@@ -47,16 +48,9 @@ _PARAMWISE: dict[str, Any] = {
 def check_stage(stage: Stage) -> None:
     """Look up every class and setting that the stage names, and pair its head and backbone."""
     config, model = stage.config, stage.config["model"]
-    check_schema(config)
-    _check_loop(config)
-    _check_runtime(config)
-    _check_hooks(config)
-    MODELS.require(Task, model, "model")
-    _check_model_parts(model)
+    _check_settings(config)
+    require_count("train_cfg.max_epochs", config["train_cfg"].get("max_epochs"))
     task = MODELS.resolve(model)
-    for wrapper in optimizer_configs(task, config).values():
-        _check_optimizer(wrapper)
-    _check_schedulers(config["param_scheduler"] or [])
     task.check_config(model)
     if model.get("backbone") and model.get("head") and config["pretrained"] is None:
         needs = getattr(MODELS.resolve(model["head"]), "needs", ())
@@ -65,25 +59,49 @@ def check_stage(stage: Stage) -> None:
         backbone.require(needs, model["head"]["type"])
 
 
+def check_before_data(stage: Stage) -> None:
+    """The checks that need no file. A setting that is None may yet follow from the data."""
+    open_parts = ("model", "train_cfg", "param_scheduler", "custom_hooks")
+    known = {key: map_tree(stage.config[key], _without_none) for key in open_parts}
+    _check_settings(stage.config | known)
+
+
+def _without_none(_: str, node: Any) -> Any:
+    return {k: v for k, v in node.items() if v is not None} if isinstance(node, dict) else node
+
+
+def _check_settings(config: Mapping[str, Any]) -> None:
+    check_schema(config)
+    _check_loop(config)
+    _check_runtime(config)
+    _check_hooks(config)
+    MODELS.require(Task, config["model"], "model")
+    for _, part in walk(config["model"]):  # a transform or a module, whatever its key
+        if isinstance(part, Mapping) and "type" in part:
+            _registry_of_part(part["type"]).resolve(part)
+    for wrapper in optimizer_configs(MODELS.resolve(config["model"]), config).values():
+        _check_optimizer(wrapper)
+        _check_schedulers(config["param_scheduler"] or [], wrapper["optimizer"])
+
+
 def _check_loop(config: Mapping[str, Any]) -> None:
     loop, loader, scaling = config["train_cfg"], config["train_dataloader"], config["auto_scale_lr"]
     LOOPS.require(TrainLoop, {"type": loop.get("type")}, "train_cfg")
     LOOPS.resolve(loop)
     check_keys("train_dataloader", loader, loader, ["dataset", "batch_size"])
-    _require_count("train_cfg.max_epochs", loop.get("max_epochs"))
-    _require_count("train_dataloader.batch_size", loader["batch_size"])
-    _require_count("train_dataloader.num_workers", loader.get("num_workers", 0), 0)
-    _require_count("train_cfg.max_skipped_steps", loop.get("max_skipped_steps", 0), 0)
-    for key in ("micro_batch_size", "max_steps"):
+    require_count("train_dataloader.batch_size", loader["batch_size"])
+    require_count("train_dataloader.num_workers", loader.get("num_workers", 0), 0)
+    require_count("train_cfg.max_skipped_steps", loop.get("max_skipped_steps", 0), 0)
+    for key in ("max_epochs", "micro_batch_size", "max_steps"):
         if loop.get(key) is not None:
-            _require_count(f"train_cfg.{key}", loop[key])
+            require_count(f"train_cfg.{key}", loop[key])
     for key in ("persistent_workers", "prefetch_factor"):
         if loader.get(key) and not loader.get("num_workers"):
             raise PcsslError(f"train_dataloader.{key} needs workers. Set num_workers above 0.")
     check_keys("auto_scale_lr", scaling, scaling, PLAIN_PARTS["auto_scale_lr"])
     require_choice("auto_scale_lr.rule", scaling["rule"], SCALING_POWERS)
     if scaling["base_batch_size"] is not None or scaling["rule"] != "linear":
-        _require_count("auto_scale_lr.base_batch_size", scaling["base_batch_size"])
+        require_count("auto_scale_lr.base_batch_size", scaling["base_batch_size"])
 
 
 def _check_runtime(config: Mapping[str, Any]) -> None:
@@ -110,11 +128,11 @@ def _check_hooks(config: Mapping[str, Any]) -> None:
             if parent.__module__.startswith("mmengine.") and parent.__name__ in STOCK_TYPES:
                 hint = STOCK_TYPES[parent.__name__]
                 raise PcsslError(f"MMEngine's {parent.__name__} does not work in pcssl. {hint}")
-        if cls.__module__.startswith(("mmengine.", "pcssl.engine.")):
+        if cls.__module__.startswith(("mmengine.", "pcssl.")):
             _try_building(cls, _without(hook, "type", "_scope_", "priority"))
 
 
-def _check_schedulers(schedulers: Any) -> None:
+def _check_schedulers(schedulers: Any, optimizer: Mapping[str, Any]) -> None:
     for scheduler in [schedulers] if isinstance(schedulers, Mapping) else schedulers:
         settings = _without(scheduler, "convert_to_iter_based")
         cls = PARAM_SCHEDULERS.resolve(settings)
@@ -133,18 +151,17 @@ def _check_schedulers(schedulers: Any) -> None:
         check_kind(f"{cls.__name__}'s convert_to_iter_based", converts, bool)
         if converts and not settings.get("by_epoch", True):
             raise PcsslError(f"{cls.__name__}'s convert_to_iter_based needs by_epoch=True.")
+        check_param_name(cls, settings.get("param_name"), optimizer)
         if cls.__module__.startswith("mmengine."):
             _try_scheduler(cls, _without(settings, "type", "_scope_"))
 
 
 def _try_scheduler(cls: type, settings: Mapping[str, Any]) -> None:
-    """On a dummy optimiser. `optim/schedulers.py` checks `param_name` against the real one."""
+    """On a dummy optimiser. `param_name` has been checked against the real one."""
     optimizer = torch.optim.SGD([torch.zeros(1)], lr=1, momentum=0.9)
     trial = {"end": 10**6, **settings, "optimizer": optimizer}  # the runner supplies `end` too
-    if "param_name" in inspect.signature(cls).parameters:
+    if "param_name" in settings:
         trial["param_name"] = "lr"
-    else:
-        trial.pop("param_name", None)
     _try_building(cls, trial)
 
 
@@ -168,6 +185,7 @@ def _check_optimizer(config: Mapping[str, Any]) -> None:
         OPTIM_WRAPPER_CONSTRUCTORS.resolve({"type": config["constructor"]})
     elif (paramwise := config.get("paramwise_cfg")) is not None:
         _check_paramwise(paramwise, cls)
+    layer_decay_rate(config)
 
 
 def _check_paramwise(paramwise: Any, optimizer: type) -> None:
@@ -195,14 +213,6 @@ def _check_clipping(config: Any) -> None:
         check_kind(f"{name}.norm_type", config.get("norm_type", 2), float)
 
 
-def _check_model_parts(node: Any) -> None:
-    """Each dict with a `type` below `model` is a transform or a module, whatever its key."""
-    if isinstance(node, Mapping) and "type" in node:
-        _registry_of_part(node["type"]).resolve(node)
-    for child in children(node).values():
-        _check_model_parts(child)
-
-
 def _registry_of_part(name: Any) -> Registry:
     """TRANSFORMS if `name` is a transform's, or looks more like one than like a module's."""
     if isinstance(name, str) and name and not MODELS.get(name):
@@ -219,11 +229,6 @@ def _try_building(cls: Callable[..., Any], settings: Mapping[str, Any]) -> None:
         cls(**settings)
     except Exception as error:  # constructors raise most kinds of error on bad settings
         raise PcsslError(f"{cls.__name__} refuses its settings: {first_line(error)}.") from error
-
-
-def _require_count(key: str, value: Any, minimum: int = 1) -> None:
-    if not fits(value, int) or value < minimum:
-        raise PcsslError(f"{key} must be a whole number from {minimum}, not {value!r}.")
 
 
 def _without(config: Mapping[str, Any], *keys: str) -> dict[str, Any]:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from pcssl.checkpoint import Checkpoint, building_from, load_strictly
+from pcssl.datasets.reuse import reused
 from pcssl.errors import PcsslError, some
 from pcssl.models.backbones import build_backbone
 from pcssl.models.tasks import Task
@@ -49,11 +50,15 @@ def with_pretrained_backbones(config: Tree, chosen: Collection[str]) -> Tree:
 
 
 def load_pretrained(source: str) -> Checkpoint:
-    """Load the checkpoint and build its backbone once, so that a fault in it names the file."""
-    checkpoint = Checkpoint.load(source)
-    with building_from(source), torch_seed(checkpoint.init_seed):
-        build_backbone(checkpoint.model["backbone"])
-    return checkpoint
+    """Once in a run: load it and build its backbone, so that a fault in it names the file."""
+
+    def load() -> Checkpoint:
+        checkpoint = Checkpoint.load(source)
+        with building_from(source), torch_seed(checkpoint.init_seed):
+            build_backbone(checkpoint.model["backbone"])
+        return checkpoint
+
+    return reused(("pretrained", source), load)
 
 
 def around_pretrained(

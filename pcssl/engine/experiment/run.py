@@ -20,10 +20,10 @@ from ..config.tree import Tree
 from ..hooks.validation import build_validation
 from ..plan.stages import Stage, combine_metrics
 from .cost_estimate import in_words, measure_costs
-from .jobs import StageJob, warn_of_pretraining_overlap
+from .jobs import StageJob
 from .run_record import RECORD
 from .summary import conclude, describe_seen, report_run
-from .trainer import StageTraining, check_training
+from .trainer import StageTraining
 
 _RESULTS = ("final.pth", "metrics.json", "report.html")
 
@@ -49,8 +49,6 @@ def run_jobs(
     open_jobs = [job for job, done in zip(jobs, finished, strict=True) if not done]
     if open_jobs or not on_main(lambda: all(job.is_scored() for job in jobs)):
         on_main(lambda: _require_no_results(folder))
-    for job in open_jobs:
-        check_training(job.stage)
     validations = {job: build_validation(job.stage, job.protocol, job.dataset) for job in open_jobs}
     if tree["explain"] and open_jobs:
         _log_duration(open_jobs)
@@ -67,8 +65,7 @@ def run_jobs(
                     on_main(record)
                     on_main(partial(_write_listings, folder, job))
                     stack.enter_context(log_to_file(folder / "run.log"))
-                    _announce(folder, job, leakiest)
-                    warn_of_pretraining_overlap(jobs)
+                    _announce(folder, jobs, leakiest)
                 if training is None:
                     logger.info(f"{job.stage.title}: finished already")
                 else:
@@ -123,16 +120,18 @@ def _write_listings(folder: Path, job: StageJob) -> None:
             write_text(folder / name, text)
 
 
-def _announce(folder: Path, first: StageJob, leakiest: StageJob) -> None:
+def _announce(folder: Path, jobs: Sequence[StageJob], leakiest: StageJob) -> None:
     if without_folder := all_gather_object((folder / RECORD).is_file()).count(False):
         logger.info(
             f"{without_folder} of the ranks do not see {folder}. Without a shared disk, the run "
             "can resume only with this node as the first."
         )
-    if first.stage.name == CONTROL and first.stage.is_output:
+    if jobs[0].stage.name == CONTROL and jobs[0].stage.is_output:
         logger.info(f"Only the stage {CONTROL} runs, so the plain keys hold scores from scratch.")
     if leakiest.seen:
         logger.warning(f"Warning: {describe_seen(leakiest.seen, leakiest.scored)}.")
+    for overlap in dict.fromkeys(filter(None, (job.pretraining_overlap for job in jobs))):
+        logger.warning(f"Warning: {overlap}.")
 
 
 def _tidy(trial: Sequence[StageJob], keep_weights: bool) -> None:
@@ -160,7 +159,8 @@ def _publish(
     if "report.html" not in kept:
         logger.info("Drawing the report")
         stages = [(job.stage, job.dataset) for job in first]
-        seen = output.describe_overlaps(describe_seen(leakiest.seen, leakiest.scored))
+        overlaps = describe_seen(leakiest.seen, leakiest.scored), output.pretraining_overlap
+        seen = ". ".join(filter(None, overlaps))
         report_run(folder, name, metrics, verdict, stages, output.scored, seen)
 
 

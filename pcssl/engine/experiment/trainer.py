@@ -9,7 +9,7 @@ from pcssl.datasets import PointDataset, TrainingLoader, build_dataset
 from pcssl.evaluation import Protocol, SupervisedProtocol
 from pcssl.evaluation.statistics.repeats import CONTROL
 from pcssl.models.tasks import Task
-from pcssl.registry import HOOKS, MODELS, pcssl_scope
+from pcssl.registry import MODELS, pcssl_scope
 from pcssl.runtime.collectives import on_main
 from pcssl.runtime.files import write_json
 from pcssl.runtime.progress import logger
@@ -18,8 +18,7 @@ from pcssl.runtime.randomness import torch_seed
 from ..config.tree import Tree
 from ..hooks.selection import BestEpochHook
 from ..hooks.validation import ValidationHook
-from ..optim.builder import check_optimizers, layer_decay_rate, optimizer_configs
-from ..optim.schedulers import check_schedulers
+from ..optim.builder import check_optimizers
 from ..plan.stages import Stage
 from ..runner.activation_checkpoint import recompute_activations
 from ..runner.compile import compile_parts
@@ -29,18 +28,6 @@ from .pretrained import around_pretrained, load_backbone
 
 def stage_dataset(stage: Stage) -> PointDataset:
     return build_dataset(stage.config["train_dataloader"]["dataset"], stage.config["preprocessing"])
-
-
-def check_training(stage: Stage) -> None:
-    """Refuse settings of pcssl's hooks, layer decay and schedulers before any stage starts."""
-    config = stage.config
-    for hook in filter(None, [*config["default_hooks"].values(), *config["custom_hooks"]]):
-        settings = {key: value for key, value in hook.items() if key != "priority"}
-        if HOOKS.resolve(settings).__module__.startswith("pcssl."):
-            HOOKS.build(settings)
-    for wrapper in optimizer_configs(MODELS.resolve(config["model"]), config).values():
-        layer_decay_rate(wrapper)
-        check_schedulers(config["param_scheduler"], wrapper["optimizer"])
 
 
 class StageTraining:

@@ -8,6 +8,7 @@ from mmengine.hooks import Hook
 
 from pcssl.datasets import PointDataset
 from pcssl.evaluation import SupervisedProtocol
+from pcssl.evaluation.statistics.repeats import format_score
 from pcssl.runtime.progress import logger
 
 
@@ -50,5 +51,5 @@ class BestEpochHook(Hook):
             runner.task.load_state_dict(self.best["weights"])
             logger.info(
                 f"{runner.stage.title}: keeping epoch {self.best['epoch']}, whose "
-                f"{self.protocol.main_key} on val is {self.best['score']:.4g}"
+                f"{self.protocol.main_key} on val is {format_score(self.best['score'])}"
             )

@@ -8,8 +8,9 @@ from mmengine.hooks import Hook
 
 from pcssl.datasets import PointDataset, build_dataset
 from pcssl.datasets.subsets import count_shared
-from pcssl.errors import PcsslError, require_choice
+from pcssl.errors import PcsslError, require_choice, require_count
 from pcssl.evaluation import Protocol, Scores, SupervisedProtocol, build_protocol
+from pcssl.evaluation.statistics.repeats import format_score
 from pcssl.registry import MODELS
 from pcssl.runtime.collectives import on_main
 from pcssl.runtime.progress import logger
@@ -48,7 +49,7 @@ class ValidationHook(Hook):
         for key, value in metrics.items():
             runner.record(f"{split}/{key}", runner.iter, float(value))
             runner.visualizer.add_scalar(f"{split}/{key}", float(value), runner.iter)
-        shown = [f"{key} {value:.4g}" for key, value in metrics.items()][:_MOST_ON_CONSOLE]
+        shown = [f"{key} {format_score(metrics[key])}" for key in metrics][:_MOST_ON_CONSOLE]
         logger.info(
             f"{runner.stage.title}: epoch {runner.epoch + 1}/{runner.max_epochs}, on {split}: "
             f"{', '.join(shown)}"
@@ -66,8 +67,7 @@ def build_validation(
         if split == "test":
             raise PcsslError("evaluation.monitor_on needs evaluation.interval. Set that too.")
         return None
-    if isinstance(interval, bool) or not isinstance(interval, int) or interval < 1:
-        raise PcsslError(f"evaluation.interval must be a whole number from 1, not {interval!r}.")
+    require_count("evaluation.interval", interval)
     if protocol is None or protocol.test is None:
         logger.warning(f"Warning: {stage.title} has no labels to score every evaluation.interval.")
         return None

@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from typing import Any
 
 import torch
-from mmengine import DefaultScope
 from mmengine.optim import build_optim_wrapper
 from torch import nn
 from torch.optim import SGD, Adam, AdamW, Optimizer
@@ -14,7 +13,7 @@ from pcssl.datasets.loading import collate
 from pcssl.datasets.transforms.frames import from_z_up
 from pcssl.errors import PcsslError, suggest
 from pcssl.models.tasks import Task
-from pcssl.registry import OPTIMIZERS
+from pcssl.registry import OPTIMIZERS, pcssl_scope
 from pcssl.runtime.devices import default_device
 
 from ..config.tree import Tree, merge
@@ -60,7 +59,7 @@ def build_optimizers(
         optimizer = settings["optimizer"]
         if OPTIMIZERS.resolve(optimizer) in (Adam, AdamW, SGD) and not optimizer.keys() & _UNFUSED:
             settings["optimizer"] = {"fused": True, **optimizer}
-        with DefaultScope.overwrite_default_scope("pcssl"):
+        with pcssl_scope():
             built[name] = build_optim_wrapper(_part(task, name), {**settings, "amp": config["amp"]})
         if (decay_rate := layer_decay_rate(settings)) is not None:
             assert dataset is not None

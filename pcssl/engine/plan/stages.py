@@ -7,7 +7,7 @@ from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 
-from pcssl.errors import PcsslError, suggest
+from pcssl.errors import PcsslError, require_count, suggest
 from pcssl.evaluation import ScoreKind, score_kinds
 from pcssl.evaluation.statistics.repeats import CONTROL, summarize
 from pcssl.runtime.randomness import derive_seed
@@ -100,9 +100,8 @@ def plan_stages(config: Tree, work_dir: Path) -> list[Stage]:
     seeds = config["seeds"] or [config["randomness"]["seed"]]
     if not fits(seeds, Sequence[int]) or len(set(seeds)) < len(seeds):
         raise PcsslError(f"Seeds must be a list of different whole numbers, not {seeds!r}.")
-    count = config["folds"]
-    if count is not None and (not isinstance(count, int) or count < 1):
-        raise PcsslError(f"folds must be a whole number from 1, not {count!r}.")
+    if (count := config["folds"]) is not None:
+        require_count("folds", count)
 
     plan = []
     folds: list[int | None] = [None] if count is None else list(range(count))

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from pcssl.datasets import PointDataset, ordered_batches
 from pcssl.datasets.loading import collate
-from pcssl.errors import PcsslError
+from pcssl.errors import PcsslError, require_count
 from pcssl.models.tasks import Classification
 from pcssl.registry import PROTOCOLS
 from pcssl.runtime.devices import default_device
@@ -36,8 +36,7 @@ class ClassificationProtocol(SupervisedProtocol):
     outputs = ("label", "logits")
 
     def __init__(self, votes: int = 0, robustness: Robustness = False, **inherited: Any) -> None:
-        if not isinstance(votes, int) or votes < 0:
-            raise PcsslError(f"evaluation.votes must be a whole number from 0, not {votes!r}.")
+        require_count("evaluation.votes", votes, 0)
         self.corruptions = corruptions_of(robustness)
         super().__init__(**inherited)
         self.votes = votes

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from pcssl import ops
-from pcssl.errors import PcsslError
+from pcssl.errors import PcsslError, require_channels
 from pcssl.ops.points.neighbors import gather
 from pcssl.registry import MODELS
 from pcssl.runtime.devices import autocast
@@ -91,12 +91,8 @@ class Backbone(nn.Module):
 
     def inputs(self, batch: PointBatch) -> Tensor:
         """`[points, in_width]`: xyz, followed by the declared channels."""
-        for name, width in self.channels.items():
-            if name not in batch.channels or batch.channels[name].shape[1] != width:
-                raise PcsslError(
-                    f"The backbone reads {width} columns of {name!r}, which these clouds lack. "
-                    "Use data that has them, or change model.backbone.channels."
-                )
+        widths = {name: values.shape[1] for name, values in batch.channels.items()}
+        require_channels(self.channels, widths, "A cloud of the batch")
         return torch.cat([batch.coords, *(batch.channels[name] for name in self.channels)], dim=1)
 
     def dense_inputs(self, batch: PointBatch) -> Tensor:
