@@ -13,6 +13,7 @@ from pcssl.errors import PcsslError, first_line
 from pcssl.settings import fits
 from pcssl.settings.trees import walk
 
+from .data_info import DataInfo
 from .local_paths import refuse_placeholder
 
 _FIELDS: dict[str, Any] = {
@@ -26,13 +27,6 @@ _FIELDS: dict[str, Any] = {
     "init_seed": int,
     "imports": Sequence[str],
     "pcssl_version": str,
-}
-_ORIGIN_FIELDS: dict[str, Any] = {
-    "columns": str | Sequence[str] | None,
-    "label_field": str | None,
-    "unlabelled": Sequence[int] | None,
-    "codes": Sequence[int],
-    "learned_scans": Mapping,
 }
 _COUNTS = ("count", "num_heads", "num_patches", "patch_size")
 # Of a row of `origin.learned`.
@@ -108,16 +102,13 @@ def _is_invalid(key: str, value: Any) -> bool:
 
 
 def _invalid_origin(origin: Mapping[str, Any]) -> Iterator[str]:
-    yield from (
-        key for key, kind in _ORIGIN_FIELDS.items() if key in origin and not fits(origin[key], kind)
-    )
-    if not fits(origin.get("up_axis"), str | None) or origin.get("up_axis") not in (None, "y", "z"):
+    kinds = DataInfo.__annotations__
+    yield from (key for key in origin if not fits(origin[key], kinds.get(key, Any)))
+    if origin.get("up_axis") not in (None, "y", "z"):
         yield "up_axis"
-    if not all(0 <= code < 2**63 for code in origin.get("codes", ())):
+    if (codes := origin.get("codes", ())) is None or not all(0 <= code < 2**63 for code in codes):
         yield "codes"
-    if not all(
-        fits(share, float) and 0 <= share <= 1 for share in origin.get("learned_scans", {}).values()
-    ):
+    if not all(0 <= share <= 1 for share in origin.get("learned_scans", {}).values()):
         yield "learned_scans"
     if "learned" in origin:
         learned = origin["learned"]

@@ -89,7 +89,7 @@ def resolve_object_preprocessing(request: ConfigRequest) -> None:
     if options["keep_size"]:
         fitted = NormalizeKeepingSize.fitted(request.training_data(steps).radii())
         steps[1] = {"type": "NormalizeKeepingSize", **asdict(fitted)}
-        config["model"] = map_tree(config["model"], _without_scaling)
+        config.update(map_tree(config, _without_scaling))  # also in stages, cases and variables
     size = "kept" if options["keep_size"] else "ignored"
     logger.info(f"Orientation: {options['orientation']}; size: {size}; {options['points']} points")
 

@@ -1,7 +1,7 @@
 """What a report panel is given, and what it returns."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,6 +13,7 @@ from matplotlib.figure import Figure
 from pcssl.checkpoint import Checkpoint
 from pcssl.datasets import PointDataset
 from pcssl.datasets.loading import batches_of, collate
+from pcssl.evaluation import ScoreKind
 from pcssl.models import Encoder
 from pcssl.runtime.devices import default_device
 from pcssl.runtime.randomness import derive_rng
@@ -61,6 +62,8 @@ class RunView:
     output: StageView
     dataset: PointDataset  # whose features are shown: the scored split, if there is one
     verdict: str = ""
+    # The direction and unit of the scores that are not plain percentages.
+    kinds: Mapping[str, ScoreKind] = field(default_factory=dict)
 
     @property
     def has_scenes(self) -> bool:

@@ -13,6 +13,7 @@ from pcssl.cli import main
 from pcssl.datasets import FolderDataset, build_dataset
 from pcssl.datasets.concat import joined_config
 from pcssl.engine.experiment.auto import adapt
+from pcssl.engine.plan.stages import plan_stages
 from pcssl.errors import PcsslError
 
 pytestmark = pytest.mark.usefixtures("no_report")
@@ -128,6 +129,23 @@ def test_a_recipe_can_keep_the_size_by_default(tmp_path):
     assert apis.test(config, run / "final.pth", data=root, work_dir=run / "t") == metrics
     with pytest.raises(PcsslError, match="fixed by the checkpoint"):
         apis.test(config, run / "final.pth", data=root, cfg_options={"auto.points": 8})
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "stages = dict(scratch=dict(model=dict(augmentations=STEPS)))",
+        "cases = dict(a=dict(model=dict(augmentations=STEPS)))",
+        "views = STEPS\nmodel = dict(augmentations='${views}')",
+    ],
+)
+def test_keeping_the_size_drops_scaling_wherever_the_config_sets_it(tmp_path, text):
+    steps = "[dict(type='RandomScale'), dict(type='RandomRotate')]"
+    config = write_config(tmp_path / "sized.py", text.replace("STEPS", steps))
+    options = {"auto.keep_size": True}
+    tree = adapt(configure(config, options, write_classes(tmp_path / "data"))[0], options)
+    (stage,) = plan_stages(tree, tmp_path)
+    assert stage.config["model"]["augmentations"] == [{"type": "RandomRotate"}]
 
 
 def test_the_key_scans_is_refused_with_its_new_name(tmp_path):

@@ -116,7 +116,7 @@ def test_an_outside_protocol_keeps_its_small_numbers(tmp_path, log, no_report):
     metrics = train(PLAIN, work_dir=tmp_path, cfg_options=options)
     history = read(tmp_path / "main/history.json")
     assert history["val/error"] == [[18, metrics["error"]]]
-    assert f"on val: error {metrics['error']:.4g}" in log.text and "e-06" in log.text
+    assert 1e-6 <= metrics["error"] < 1e-5 and f"on val: error {metrics['error']:.9f}" in log.text
     assert "clouds of the val split every 3 epochs" in log.text
 
 

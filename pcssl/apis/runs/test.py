@@ -74,10 +74,12 @@ def test(
         check_ranks_have_same_data(
             {f"{role} data": dataset for role, dataset in protocol.datasets().items()}
         )
-        seen = _count_seen(protocol, stage)
-        if seen:
-            logger.warning(f"Warning: {describe_seen(seen, protocol.test)}.")
-        if overlap := describe_pretraining_overlap(scored, stored):
+        overlaps = {}
+        if seen := _count_seen(protocol, stage):
+            overlaps["Shared clouds"] = describe_seen(seen, scored)
+        if with_pretraining := describe_pretraining_overlap(scored, stored):
+            overlaps["Pre-training"] = with_pretraining
+        for overlap in overlaps.values():
             logger.warning(f"Warning: {overlap}.")
         case = f", of {stage.trial.case}" if stage.trial.case else ""
         logger.info(f"Scoring on {scored}{case}")
@@ -88,9 +90,7 @@ def test(
             record_run(folder, as_scored | {TESTED: absolute(checkpoint), "work_dir": None})
             write_json(folder / "details.json", scores.details)
             write_json(folder / "metrics.json", scores.metrics)
-            report_test(
-                folder, name, Path(checkpoint), scores, scored, seen, overlap, protocol, kinds
-            )
+            report_test(folder, name, Path(checkpoint), scores, protocol, overlaps, kinds)
 
         on_main(write)
         log_scores(scores.metrics, kinds)

@@ -126,10 +126,9 @@ def report_run(
         facts["Steps skipped as not finite"] = f"{', '.join(counts)}; run.log names their samples"
     facts["Seeds"] = ", ".join(map(str, record["seeds"]))
     facts |= _machine(record)
-    run = RunView(
-        name, metrics, facts, list(views.values()), output, scored or output.dataset, verdict
-    )
-    write_report(run, folder / "report.html", score_kinds_of(views))
+    shown, kinds = scored or output.dataset, score_kinds_of(views)
+    run = RunView(name, metrics, facts, list(views.values()), output, shown, verdict, kinds)
+    write_report(run, folder / "report.html")
 
 
 def report_test(
@@ -137,18 +136,17 @@ def report_test(
     name: str,
     checkpoint: Path,
     scores: Scores,
-    scored: PointDataset,
-    seen: int,
-    pretraining_overlap: str,
     protocol: Protocol,
+    overlaps: Mapping[str, str],
     kinds: Mapping[str, ScoreKind],
 ) -> None:
-    view = StageView("test", checkpoint, {}, scores.details, scored)
-    facts = {"Checkpoint": _short_name(checkpoint), "Scored on": str(scored)}
-    facts |= {"Shared clouds": describe_seen(seen, scored)} if seen else {}
-    facts |= {"Pre-training": pretraining_overlap} if pretraining_overlap else {}
-    run = RunView(name, scores.metrics, facts | _machine(read_record(folder)), [view], view, scored)
-    write_test_report(run, folder / "report.html", kinds, protocol.panels(view.checkpoint))
+    """`overlaps` has a sentence, by its title, for each set of data that held scored clouds."""
+    assert protocol.test is not None
+    view = StageView("test", checkpoint, {}, scores.details, protocol.test)
+    facts = {"Checkpoint": _short_name(checkpoint), "Scored on": str(view.dataset), **overlaps}
+    facts |= _machine(read_record(folder))
+    run = RunView(name, scores.metrics, facts, [view], view, view.dataset, kinds=kinds)
+    write_test_report(run, folder / "report.html", protocol.panels(view.checkpoint))
 
 
 def _short_name(checkpoint: Path) -> str:

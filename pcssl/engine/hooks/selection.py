@@ -51,5 +51,5 @@ class BestEpochHook(Hook):
             runner.task.load_state_dict(self.best["weights"])
             logger.info(
                 f"{runner.stage.title}: keeping epoch {self.best['epoch']}, whose "
-                f"{self.protocol.main_key} on val is {format_score(self.best['score'])}"
+                f"{self.protocol.main_key} on val is {format_score(self.best['score'], digits=4)}"
             )

@@ -49,10 +49,10 @@ class ValidationHook(Hook):
         for key, value in metrics.items():
             runner.record(f"{split}/{key}", runner.iter, float(value))
             runner.visualizer.add_scalar(f"{split}/{key}", float(value), runner.iter)
-        shown = [f"{key} {format_score(metrics[key])}" for key in metrics][:_MOST_ON_CONSOLE]
+        shown = [f"{key} {format_score(metrics[key], digits=4)}" for key in metrics]
         logger.info(
             f"{runner.stage.title}: epoch {runner.epoch + 1}/{runner.max_epochs}, on {split}: "
-            f"{', '.join(shown)}"
+            f"{', '.join(shown[:_MOST_ON_CONSOLE])}"
         )
 
 

@@ -27,6 +27,7 @@ from pcssl.structures import PointBatch, PointCloud
 from ..metrics.base import Evaluator, MetricConfigs
 from ..statistics.repeats import untrained_key
 from .base import Protocol, Scores
+from .probing import require_finite
 from .segmentation import confusion_of, score_scenes, semantic_results
 
 _NEEDS = ("voxels", "point_map")
@@ -97,11 +98,7 @@ class PointProbeProtocol(Protocol):
         backbone.require(_NEEDS, type(self).__name__)
         self.scenes.require_suits(backbone.channels, backbone.voxel_size)
         features, labels = self._examples(encoder)
-        if not np.isfinite(features).all():
-            raise PcsslError(
-                f"{source} gives features that are not finite. Train again, with a lower "
-                "learning rate."
-            )
+        require_finite(source, features)
         device = default_device()
         weight, bias, known = (
             torch.tensor(part, device=device) for part in on_main(lambda: _fit(features, labels))

@@ -30,6 +30,13 @@ def extract_features(encoder: Encoder, dataset: PointDataset) -> np.ndarray:
     return torch.cat(gather_shards(batches)).numpy()
 
 
+def require_finite(source: str, *features: np.ndarray) -> None:
+    if not all(np.isfinite(values).all() for values in features):
+        raise PcsslError(
+            f"{source} gives features that are not finite. Train again, with a lower learning rate."
+        )
+
+
 @PROTOCOLS.register_module()
 class ProbeProtocol(Protocol):
     """Fits each probe on one split and scores it on another.
@@ -95,11 +102,7 @@ class ProbeProtocol(Protocol):
                 extract_features(encoder, dataset)
                 for dataset in track([self.train, *versions], "passes", 1 + len(versions))
             )
-            if not all(np.isfinite(features).all() for features in (train, *tests)):
-                raise PcsslError(
-                    f"{source} gives features that are not finite. Train again, with a lower "
-                    "learning rate."
-                )
+            require_finite(source, train, *tests)
             right[prefix] = self._right(train, np.stack(tests), self.test.class_names())
             for key, value in self._added_metrics(train, tests[0], self.test).items():
                 added[key if trained else untrained_key(key)] = value

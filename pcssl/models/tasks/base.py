@@ -11,13 +11,13 @@ from torch import Tensor
 
 from pcssl.checkpoint import Checkpoint, building_from, load_strictly
 from pcssl.datasets import PointDataset
-from pcssl.datasets.transforms import Augmentation, TransformConfigs
+from pcssl.datasets.transforms import Augmentation, Compose, TransformConfigs
 from pcssl.datasets.transforms.frames import check_up_axis, from_z_up
 from pcssl.errors import PcsslError
 from pcssl.models.backbones import build_backbone
 from pcssl.models.heads import Head
 from pcssl.models.teachers import Frozen, Pictures
-from pcssl.registry import MODELS, TRANSFORMS
+from pcssl.registry import MODELS
 from pcssl.runtime.randomness import BatchGenerator, torch_seed
 from pcssl.structures import BackboneOutput, Illustration, PointBatch
 
@@ -61,10 +61,7 @@ class Task(BaseModel):
         # Built first, so that the seed alone gives the untrained control these same weights.
         self.backbone = build_backbone(backbone)
         self.backbone.require(self.needs, type(self).__name__)
-        self.augmentations = [
-            TRANSFORMS.build_as(Augmentation, config, "model.augmentations")
-            for config in augmentations
-        ]
+        self.augmentations = Compose(augmentations, "model.augmentations").augmentations
         self.up_axis = check_up_axis(up_axis)
         self.progress = 0.0  # the share of the stage's steps that are done
         self.turn = ""  # the optimiser for which `loss` is called
@@ -84,9 +81,7 @@ class Task(BaseModel):
 
     def augment_upright(self, batch: PointBatch, generator: BatchGenerator) -> PointBatch:
         """The same with z still up, for a task that goes on to use that."""
-        for augmentation in self.augmentations:
-            batch = augmentation(batch, generator)
-        return batch
+        return Compose(self.augmentations)(batch, generator)
 
     @classmethod
     def check_config(cls, config: Mapping[str, Any]) -> None:
