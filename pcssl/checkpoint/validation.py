@@ -11,7 +11,9 @@ from torch import Tensor
 
 from pcssl.errors import PcsslError, first_line
 from pcssl.settings import fits
+from pcssl.settings.trees import walk
 
+from .data_info import DataInfo
 from .local_paths import refuse_placeholder
 
 _FIELDS: dict[str, Any] = {
@@ -25,13 +27,6 @@ _FIELDS: dict[str, Any] = {
     "init_seed": int,
     "imports": Sequence[str],
     "pcssl_version": str,
-}
-_ORIGIN_FIELDS: dict[str, Any] = {
-    "columns": str | Sequence[str] | None,
-    "label_field": str | None,
-    "unlabelled": Sequence[int] | None,
-    "codes": Sequence[int],
-    "learned_scans": Mapping,
 }
 _COUNTS = ("count", "num_heads", "num_patches", "patch_size")
 # Of a row of `origin.learned`.
@@ -84,8 +79,8 @@ def _invalid_keys(contents: Mapping[str, Any]) -> Iterator[str]:
         yield "model.backbone"
     if not fits(contents["model"].get("type", ""), str):
         yield "model.type"
-    for key in ("model", "preprocessing"):
-        yield from _invalid_numbers(contents[key], key)
+    for part in ("model", "preprocessing"):
+        yield from (key for key, node in walk(contents[part], f"{part}.") if _is_invalid(key, node))
     for name, width in contents["channels"].items():
         if not (isinstance(name, str) and fits(width, int) and width > 0):
             yield f"channels.{name}"
@@ -100,29 +95,20 @@ def _invalid_keys(contents: Mapping[str, Any]) -> Iterator[str]:
         yield "number of classes or of origin.codes"
 
 
-def _invalid_numbers(node: Any, key: str) -> Iterator[str]:
+def _is_invalid(key: str, value: Any) -> bool:
     """NaN, and counts that a constructor would accept only to fail on the first cloud."""
-    name = key.rpartition(".")[2]
-    if isinstance(node, Mapping | list | tuple):
-        for child, value in node.items() if isinstance(node, Mapping) else enumerate(node):
-            yield from _invalid_numbers(value, f"{key}.{child}")
-        return
-    is_nan = isinstance(node, float) and math.isnan(node)
-    if is_nan or (name in _COUNTS and isinstance(node, int) and node < 1):
-        yield key
+    is_nan = isinstance(value, float) and math.isnan(value)
+    return is_nan or (key.rpartition(".")[2] in _COUNTS and isinstance(value, int) and value < 1)
 
 
 def _invalid_origin(origin: Mapping[str, Any]) -> Iterator[str]:
-    yield from (
-        key for key, kind in _ORIGIN_FIELDS.items() if key in origin and not fits(origin[key], kind)
-    )
-    if not fits(origin.get("up_axis"), str | None) or origin.get("up_axis") not in (None, "y", "z"):
+    kinds = DataInfo.__annotations__
+    yield from (key for key in origin if not fits(origin[key], kinds.get(key, Any)))
+    if origin.get("up_axis") not in (None, "y", "z"):
         yield "up_axis"
-    if not all(0 <= code < 2**63 for code in origin.get("codes", ())):
+    if (codes := origin.get("codes", ())) is None or not all(0 <= code < 2**63 for code in codes):
         yield "codes"
-    if not all(
-        fits(share, float) and 0 <= share <= 1 for share in origin.get("learned_scans", {}).values()
-    ):
+    if not all(0 <= share <= 1 for share in origin.get("learned_scans", {}).values()):
         yield "learned_scans"
     if "learned" in origin:
         learned = origin["learned"]

@@ -81,9 +81,7 @@ class Task(BaseModel):
 
     def augment_upright(self, batch: PointBatch, generator: BatchGenerator) -> PointBatch:
         """The same with z still up, for a task that goes on to use that."""
-        for augmentation in self.augmentations:
-            batch = augmentation(batch, generator)
-        return batch
+        return Compose(self.augmentations)(batch, generator)
 
     def upright(self, view: PointBatch) -> PointBatch:
         """A view in the backbone's frame with z up again, so that it can be augmented."""
