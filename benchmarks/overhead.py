@@ -18,7 +18,7 @@ from torch.utils.data.dataloader import _BaseDataLoaderIter
 
 from pcssl import cli
 from pcssl.engine import TrainLoop
-from pcssl.engine.stepping import Stepper
+from pcssl.engine.runner.train_step import Stepper
 from pcssl.models.tasks import Task
 from pcssl.models.teachers import Pictures
 
@@ -43,15 +43,15 @@ class Clock:
         method: Callable[..., Any] = getattr(owner, name)
 
         @wraps(method)
-        def timed(own: Any, *args: Any) -> Any:
+        def timed(instance: Any, *args: Any) -> Any:
             if owner is TrainLoop:
-                self.spent: Any = self.stages[own.runner.stage.name]
+                self.spent: Any = self.stages[instance.runner.stage.name]
             elif not self.open:
-                return method(own, *args)
+                return method(instance, *args)
             self.lap()
             self.open.append(kind)
             try:
-                return method(own, *args)
+                return method(instance, *args)
             finally:
                 self.lap()
                 self.open.pop()

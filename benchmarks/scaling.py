@@ -11,18 +11,18 @@ from functools import partial
 from pathlib import Path
 
 import torch
-from contest import extra_memory, seconds
+from bench_steps import build, stage_of
 from sample_clouds import surfaces
-from step_contests import build, stage_of
 from tabulate import tabulate
+from timing import extra_memory, seconds
 from torch import Tensor
 
 from pcssl import ops
 from pcssl.datasets import ProceduralShapes
-from pcssl.engine.optimizers import build_optimizers
-from pcssl.engine.stepping import Place, Stepper
+from pcssl.engine.optim.builder import build_optimizers
+from pcssl.engine.runner.train_step import Stepper, StepSeed
+from pcssl.runtime.batch_split import BatchSplit
 from pcssl.runtime.memory import keep_freed_memory
-from pcssl.runtime.splitting import BatchSplit
 from pcssl.structures import PointBatch
 
 SIZES = {"3 × 8,192": (3, 8192), "30 × 8,192": (30, 8192), "3 × 81,920": (3, 81920)}
@@ -50,7 +50,7 @@ def step(name: str, points: Tensor) -> Callable[[], object]:
     task, places = build(config["model"], ProceduralShapes(24)), tuple(range(len(points)))
     batch = replace(PointBatch.from_dense(points), indices=places, labels=torch.tensor(places) % 2)
     stepper = Stepper(task, build_optimizers(task, config, len(batch)), BatchSplit((len(batch),)))
-    return lambda: dict(stepper.step(batch, Place(0, 0, 0)))
+    return lambda: dict(stepper.step(batch, StepSeed(0, 0, 0)))
 
 
 def cost(work: Callable[[], object]) -> str:
@@ -67,7 +67,7 @@ def main() -> None:
     for name, op in WORK.items():
         row = {"Work": name}
         for title, (clouds, size) in SIZES.items():
-            work = partial(op, *(each[:clouds, :size].contiguous() for each in (first, second)))
+            work = partial(op, *(batch[:clouds, :size].contiguous() for batch in (first, second)))
             row[title] = cost(work)
         rows.append(row)
     print(tabulate(rows, "keys", "pipe"), end="\n\n")

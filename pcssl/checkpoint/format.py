@@ -11,7 +11,9 @@ from torch import Tensor
 from pcssl import __version__
 from pcssl.errors import PcsslError
 from pcssl.registry import MODELS, TRANSFORMS
+from pcssl.settings.trees import walk
 
+from .data_info import DataInfo
 from .local_paths import refuse_placeholder, restore_paths, split_paths, write_paths
 from .tensor_files import read_own, write_tensors
 from .validation import building_from, check_contents, damaged
@@ -32,9 +34,7 @@ class Checkpoint:
         up_axis: Of the backbone's input. Clouds are turned to it last.
         channels: The backbone's inputs besides xyz, name to width.
         classes: The names of the classes that the model predicts, if any.
-        origin: Of a model trained on a user's files: the `up_axis` and `columns` by which they
-            were read, and in `learned` numbers by which to recognise each labelled one. Of
-            a model for scenes: `codes`, `label_field` and `learned_scans` in place of that.
+        origin: What the training dataset recorded about its files. Read it by `data_info`.
         init_seed: The seed from which the backbone's untrained weights follow.
         imports: The outside modules that registered parts of the model.
     """
@@ -49,6 +49,10 @@ class Checkpoint:
     init_seed: int = 0
     imports: list[str] = field(default_factory=list)
     pcssl_version: str = __version__
+
+    @property
+    def data_info(self) -> DataInfo:
+        return DataInfo.of(self.origin)
 
     def save(self, path: Path, run_folder: Path | None = None) -> None:
         """Absolute paths in the config go into `<name>.paths.json`, and not into the checkpoint.
@@ -91,30 +95,27 @@ class Checkpoint:
 
     def check_config(self, config: Any, source: str | Path) -> None:
         """Call this on a stored config before building it: MMEngine would import what it names."""
-        if isinstance(config, Mapping):
-            if "_scope_" in config:
+        for part in (node for _, node in walk(config) if isinstance(node, Mapping)):
+            if "_scope_" in part:
                 raise PcsslError(
-                    f"{source} asks for the scope {config['_scope_']!r}. pcssl writes no such "
+                    f"{source} asks for the scope {part['_scope_']!r}. pcssl writes no such "
                     "file; do not use it."
                 )
             # A run writes its config out as Python, and MMEngine does not escape keys there.
-            for key in (key for key in config if not re.fullmatch(r"[\w .-]+", str(key))):
+            if unsafe := [key for key in part if not re.fullmatch(r"[\w .-]+", str(key))]:
                 raise PcsslError(
-                    f"{source} has the setting {key!r}. pcssl writes no such file; do not use it."
+                    f"{source} has the setting {unsafe[0]!r}. pcssl writes no such file; do not "
+                    "use it."
                 )
-            name = config.get("type")
-            if "type" in config and not (
-                isinstance(name, str) and (MODELS.own(name) or TRANSFORMS.own(name))
+            name = part.get("type")
+            if "type" in part and not (
+                isinstance(name, str) and (MODELS.lookup(name) or TRANSFORMS.lookup(name))
             ):
                 modules = " ".join(f"--import {module}" for module in self.imports or ["MODULE"])
                 raise PcsslError(
                     f"{source} needs {name!r}, which is not registered. If you trust the code "
                     f"that defines it, pass {modules} (in Python, import it first)."
                 )
-            config = list(config.values())
-        if isinstance(config, list | tuple):
-            for value in config:
-                self.check_config(value, source)
 
     def check_channels(self, backbone_channels: Mapping[str, int], source: str | Path) -> None:
         """Files are read by `channels`, and would be blamed for lacking one that is not needed."""

@@ -1,18 +1,21 @@
 """Layouts on disk, as samples. z is up in all of them."""
 
-from .arrays import ArrayDataset
-from .base import PointDataset
-from .boxes import KITTI, ONCE, SUNRGBD, BoxDataset, BoxFolder, ScanNetBoxes
+from .auto import ConfigRequest
+from .base import Listing, PointDataset, Sample
+from .boxes import KITTI, ONCE, SUNRGBD, BoxDataset, ScanNetBoxes
 from .building import build_dataset
-from .folder import FolderDataset
-from .loading import TrainingLoader, ordered_batches
-from .modelnet import ModelNet, ModelNetFewShot
+from .concat import ConcatDataset
+from .folder import BoxFolder, FolderDataset, SceneFolder
+from .loading import TrainingLoader, collate, ordered_batches
 from .procedural import ProceduralRoomBoxes, ProceduralRooms, ProceduralShapes, ProceduralSweeps
 from .reuse import reusing_datasets
-from .scanobjectnn import ScanObjectNN
-from .scenes import S3DIS, ScanNet, SceneDataset, SceneFolder
-from .shapenet import CrossPointShapeNet, ShapeNet55
-from .shapenet_part import ShapeNetPart
+from .sampler import SeededSampler
+from .scenes import S3DIS, ScanNet, SceneDataset
+from .standard.arrays import ArrayDataset
+from .standard.modelnet import ModelNet, ModelNetFewShot
+from .standard.scanobjectnn import ScanObjectNN
+from .standard.shapenet import CrossPointShapeNet, ShapeNet55
+from .standard.shapenet_part import ShapeNetPart
 
 __all__ = [
     "KITTI",
@@ -22,8 +25,11 @@ __all__ = [
     "ArrayDataset",
     "BoxDataset",
     "BoxFolder",
+    "ConcatDataset",
+    "ConfigRequest",
     "CrossPointShapeNet",
     "FolderDataset",
+    "Listing",
     "ModelNet",
     "ModelNetFewShot",
     "PointDataset",
@@ -31,15 +37,18 @@ __all__ = [
     "ProceduralRooms",
     "ProceduralShapes",
     "ProceduralSweeps",
+    "Sample",
     "ScanNet",
     "ScanNetBoxes",
     "ScanObjectNN",
     "SceneDataset",
     "SceneFolder",
+    "SeededSampler",
     "ShapeNet55",
     "ShapeNetPart",
     "TrainingLoader",
     "build_dataset",
+    "collate",
     "ordered_batches",
     "reusing_datasets",
 ]

@@ -8,20 +8,33 @@ import numpy as np
 import torch
 from torch.utils.data import DataLoader, Sampler
 
-from pcssl.runtime.collectives import own_share, ranks
+from pcssl.runtime.batch_split import BatchSplit
+from pcssl.runtime.collectives import shard, world_size
 from pcssl.runtime.progress import track
 from pcssl.runtime.randomness import derive_rng, derive_seed
 from pcssl.runtime.signals import ignore_signals
-from pcssl.runtime.splitting import BatchSplit
 from pcssl.structures import PointBatch
 
 from .base import PointDataset, Sample
 
 
 def collate(samples: Sequence[Sample]) -> PointBatch:
-    clouds, ids, places, labels = zip(*samples, strict=True)
-    batch = replace(PointBatch.from_clouds(clouds), ids=ids, indices=places)
-    return batch if None in labels else replace(batch, labels=torch.tensor(labels))
+    """Pack samples into one batch. It serves as the `collate_fn` of a `DataLoader`."""
+    clouds, ids, indices, labels, targets, fields = zip(*samples, strict=True)
+    return replace(
+        PointBatch.from_clouds(clouds),
+        ids=ids,
+        indices=indices,
+        labels=None if None in labels else torch.tensor(labels),
+        targets=None if any(target is None for target in targets) else _stack(targets),
+        fields={name: _stack([values[name] for values in fields]) for name in fields[0]},
+    )
+
+
+def _stack(rows: Sequence[np.ndarray]) -> torch.Tensor:
+    """Real numbers become float32. Whole numbers and booleans keep their type."""
+    stacked = torch.from_numpy(np.stack(rows))
+    return stacked.float() if stacked.is_floating_point() else stacked
 
 
 class GlobalBatchSampler(Sampler[list[tuple[int, int]]]):
@@ -103,7 +116,7 @@ class TrainingLoader(DataLoader[Sample]):
         self.split = BatchSplit.even(min(batch_size, len(dataset)), micro_batch_size, together)
         labels = dataset.labels if balance else None
         left_over, last_split = len(dataset) % self.split.clouds, None
-        if not drop_last and left_over >= max(2, together) * ranks():
+        if not drop_last and left_over >= max(2, together) * world_size():
             last_split = BatchSplit.even(left_over, micro_batch_size, together)
         self.order = GlobalBatchSampler(len(dataset), self.split, seed, labels, last_split)
         self._running: Any = None
@@ -134,10 +147,10 @@ def batches_of(dataset: PointDataset, indices: Sequence[int]) -> Iterator[PointB
 
 
 def ordered_batches(dataset: PointDataset, title: str) -> Iterator[PointBatch]:
-    """This rank's batches of one pass in order; `join_shares` collects their results.
+    """This rank's batches of one pass in order; `gather_shards` collects their results.
 
     The batches are the same for any number of ranks, and so is their rounding.
     """
-    starts = own_share(range(0, len(dataset), dataset.pass_size))
+    starts = shard(range(0, len(dataset), dataset.pass_size))
     for first in track(starts, title, len(starts)):
         yield from batches_of(dataset, range(len(dataset))[first : first + dataset.pass_size])

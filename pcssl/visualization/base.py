@@ -1,7 +1,7 @@
 """What a report panel is given, and what it returns."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,6 +13,7 @@ from matplotlib.figure import Figure
 from pcssl.checkpoint import Checkpoint
 from pcssl.datasets import PointDataset
 from pcssl.datasets.loading import batches_of, collate
+from pcssl.evaluation import ScoreKind
 from pcssl.models import Encoder
 from pcssl.runtime.devices import default_device
 from pcssl.runtime.randomness import derive_rng
@@ -22,6 +23,8 @@ _SHOWN_SAMPLES = 1200
 
 
 class Panel(NamedTuple):
+    """One section of the report."""
+
     title: str
     caption: str
     figure: Figure
@@ -29,6 +32,8 @@ class Panel(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class StageView:
+    """One finished stage: its checkpoint, its curves and the details of its scores."""
+
     name: str
     final_file: Path
     history: Mapping[str, Sequence[Sequence[float]]]  # curve name to (step, value) pairs
@@ -57,6 +62,12 @@ class RunView:
     output: StageView
     dataset: PointDataset  # whose features are shown: the scored split, if there is one
     verdict: str = ""
+    # The direction and unit of the scores that are not plain percentages.
+    kinds: Mapping[str, ScoreKind] = field(default_factory=dict)
+
+    @property
+    def has_scenes(self) -> bool:
+        return self.dataset.preprocessing.window is not None
 
     @cached_property
     def shown(self) -> list[int]:

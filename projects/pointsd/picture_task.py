@@ -18,7 +18,7 @@ from .mixing import Mixing
 
 
 class Pair(NamedTuple):
-    """One step's input, the same for the student and the teacher."""
+    """One step's clouds and encoded pictures, which the student and the teacher share."""
 
     clouds: PointBatch
     patches: Patches | None  # of `clouds`, perhaps mixed; None if the backbone has no patches
@@ -34,9 +34,11 @@ class Pair(NamedTuple):
 
 
 class PictureTask(Task):
-    """
+    """Base class of PointSD's stages, which pair an augmented cloud with its pictures.
+
     Args:
-        mirror: Flip each picture left to right with probability one half.
+        mirror: Flip each picture horizontally with probability 0.5.
+        mixing: Config of `Mixing`, or None.
     """
 
     teacher: Viewer
@@ -71,11 +73,10 @@ class PictureTask(Task):
         patches = mix = None
         if isinstance(self.backbone, PatchBackbone):
             patches = self.backbone.group(clouds, start=generator.integers(0, clouds.sizes))
-            if self.mixing is not None and (
-                mix := self.mixing.draw(generator, self.backbone.num_patches)
-            ):
+            if self.mixing is not None:
+                mix = self.mixing.draw(generator, self.backbone.num_patches)
+            if mix is not None:
                 patches = mix.patches(patches)
         mirror = generator.on_host().uniform(0, 1) < 0.5 if self.mirror else None
-        return Pair(
-            clouds, patches, self.album.look_up(batch, mirror, mix.pictures if mix else None)
-        )
+        pictures = self.album.look_up(batch, mirror, mix.pictures if mix else None)
+        return Pair(clouds, patches, pictures)

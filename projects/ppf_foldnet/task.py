@@ -20,17 +20,21 @@ def set_distance(first: Tensor, second: Tensor) -> Tensor:
     """The paper's Chamfer distance of `[M, K, 4]` sets: the larger of the two mean distances."""
     with autocast(first.device, torch.float32):
         nearest = torch.cdist(first.detach(), second.detach())
-    means = [
-        (own - other.take_along_dim(nearest.argmin(dim=axis)[..., None], dim=1))
-        .norm(dim=2)
-        .mean(dim=1)
-        for own, other, axis in ((first, second, 2), (second, first, 1))
-    ]
+    means = []
+    for source, target, axis in ((first, second, 2), (second, first, 1)):
+        matched = target.take_along_dim(nearest.argmin(dim=axis)[..., None], dim=1)
+        means.append((source - matched).norm(dim=2).mean(dim=1))
     return torch.maximum(*means).mean()
 
 
 @MODELS.register_module()
 class PPFFoldNet(Task):
+    """PPF-FoldNet: an autoencoder of the point pair features of random local patches.
+
+    Args:
+        head: Config of the `FoldingDecoder`.
+    """
+
     needs = ("pairs",)
     panels = ("descriptor_colors",)
     backbone: PairFeatureNet

@@ -6,7 +6,7 @@ import torch
 
 from pcssl import ops
 from pcssl.datasets.transforms import Augmentation
-from pcssl.ops.neighbors import gather
+from pcssl.ops.points.neighbors import gather
 from pcssl.registry import TRANSFORMS
 from pcssl.runtime.randomness import BatchGenerator
 from pcssl.structures import PointBatch
@@ -17,9 +17,10 @@ _NEIGHBORS, _AVERAGED = 10, 5
 @TRANSFORMS.register_module()
 @dataclass
 class RandomDensify(Augmentation):
-    """Doubles equally large clouds. A new point is the mean of five of a random one's ten nearest.
+    """Doubles the points of clouds of equal size.
 
-    It takes that random point's channels.
+    A new point is the mean of five of the ten nearest neighbours of a random point, whose channels
+    it takes.
     """
 
     def __call__(self, batch: PointBatch, generator: BatchGenerator) -> PointBatch:

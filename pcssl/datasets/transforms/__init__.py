@@ -3,6 +3,7 @@
 from .augmentations import (
     Augmentation,
     ElasticDistortion,
+    RandomAxisRotation,
     RandomFlip,
     RandomJitter,
     RandomPointDropout,
@@ -14,8 +15,10 @@ from .augmentations import (
     Renormalize,
     ShufflePoints,
 )
+from .base import CloudTransform
 from .cleaning import Denoise, Downsample, EstimateNormals, HighPass, LowPass, RemoveOutliers
 from .colors import RandomAutoContrast, RandomColors
+from .compose import Compose
 from .crops import (
     RandomBall,
     RandomCuboid,
@@ -26,7 +29,6 @@ from .crops import (
 )
 from .pose import AlignAxes, NormalizeKeepingSize
 from .preprocessing import (
-    CloudTransform,
     NormalizeToUnitBall,
     Preprocessing,
     SampleFarthestPoints,
@@ -34,13 +36,13 @@ from .preprocessing import (
     SampleSurface,
     TransformConfigs,
 )
-from .turns import RandomAxisRotation
 from .windows import SceneWindow
 
 __all__ = [
     "AlignAxes",
     "Augmentation",
     "CloudTransform",
+    "Compose",
     "Denoise",
     "Downsample",
     "ElasticDistortion",

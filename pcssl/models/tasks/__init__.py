@@ -2,11 +2,13 @@
 
 from .autoencoding import PatchFilling
 from .base import Task, load_task
+from .classification import Classification, PartSegmentation
 from .detection import Detection
 from .masking import MaskingTask
+from .regression import Regression
 from .scenes import SceneTask
 from .segmentation import Labelling, PointGroup, SemanticSegmentation
-from .supervised import Classification, PartSegmentation, SupervisedTask
+from .supervised import SupervisedTask
 
 __all__ = [
     "Classification",
@@ -16,6 +18,7 @@ __all__ = [
     "PartSegmentation",
     "PatchFilling",
     "PointGroup",
+    "Regression",
     "SceneTask",
     "SemanticSegmentation",
     "SupervisedTask",
