@@ -1,17 +1,6 @@
 """From files to a task's predictions. A task names its inferencer, and `predict` runs it."""
 
+from . import classification, detection, regression, segmentation  # noqa: F401 (they register)
 from .base import Inferencer, SceneInferencer, TableInferencer
-from .classification import ClassificationInferencer
-from .detection import DetectionInferencer
-from .regression import RegressionInferencer
-from .segmentation import SegmentationInferencer
 
-__all__ = [
-    "ClassificationInferencer",
-    "DetectionInferencer",
-    "Inferencer",
-    "RegressionInferencer",
-    "SceneInferencer",
-    "SegmentationInferencer",
-    "TableInferencer",
-]
+__all__ = ["Inferencer", "SceneInferencer", "TableInferencer"]
