@@ -2,7 +2,7 @@
 
 import argparse
 
-from .file_options import add_model_and_files, reading_options
+from .file_options import add_model_and_files, keywords
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -15,6 +15,4 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from pcssl.apis import embed
 
-    names = ("voxel_size", "per_point", "skip_bad", "overwrite")
-    options = reading_options(args) | {name: getattr(args, name) for name in names}
-    embed(args.checkpoint, args.paths, args.out, **options)
+    embed(**keywords(args))

@@ -48,5 +48,6 @@ def add_model_and_files(parser: argparse.ArgumentParser, out: str) -> None:
     )
 
 
-def reading_options(args: argparse.Namespace) -> dict[str, Any]:
-    return {"up_axis": args.up_axis, "columns": args.columns}
+def keywords(args: argparse.Namespace) -> dict[str, Any]:
+    """For a command whose arguments are named as its function's parameters are."""
+    return {k: v for k, v in vars(args).items() if k not in ("run", "imports", "_passed")}

@@ -4,7 +4,7 @@ import argparse
 
 from pcssl.errors import PcsslError
 
-from .file_options import add_overwrite, add_reading_arguments, reading_options
+from .file_options import add_overwrite, add_reading_arguments, keywords
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -19,7 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from pcssl.apis import inspect
 
-    inspection = inspect(args.data, args.out, overwrite=args.overwrite, **reading_options(args))
+    inspection = inspect(**keywords(args))
     print(inspection, f"\nWrote {args.out}, with pictures.", sep="\n", flush=True)
     if inspection.bad:
         raise PcsslError(

@@ -2,7 +2,9 @@
 
 import argparse
 
-from .file_options import add_model_and_files, reading_options
+from pcssl.errors import PcsslError
+
+from .file_options import add_model_and_files, keywords
 from .run_options import KeyValueAction
 
 
@@ -34,7 +36,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from pcssl.apis import predict
 
-    names = ("voxel_size", "field", "format", "calibration", "min_score", "skip_bad")
-    options = reading_options(args) | {name: getattr(args, name) for name in names}
-    options |= args.options or {}
-    predict(args.checkpoint, args.paths, args.out, overwrite=args.overwrite, **options)
+    arguments = keywords(args)
+    options = arguments.pop("options") or {}
+    if twice := [key for key, value in options.items() if arguments.get(key) not in (None, value)]:
+        raise PcsslError(f"{twice[0]} has an argument of its own. Leave it out of --options.")
+    predict(**arguments | options)

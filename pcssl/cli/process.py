@@ -3,7 +3,7 @@
 import argparse
 from typing import Any
 
-from .file_options import add_overwrite, add_reading_arguments, add_skip_bad, reading_options
+from .file_options import add_overwrite, add_reading_arguments, add_skip_bad, keywords
 
 _OPTIONAL: dict[str, Any] = {"nargs": "?", "const": True, "default": False}
 _STEPS: dict[str, dict[str, Any]] = {
@@ -67,5 +67,4 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from pcssl.apis import process
 
-    options = {name: getattr(args, name) for name in (*_STEPS, "picture", "skip_bad", "overwrite")}
-    process(args.source, args.out, **options, **reading_options(args))
+    process(**keywords(args))

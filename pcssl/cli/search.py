@@ -2,7 +2,7 @@
 
 import argparse
 
-from .file_options import add_overwrite, add_reading_arguments, reading_options
+from .file_options import add_overwrite, add_reading_arguments, keywords
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -18,7 +18,5 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from pcssl.apis import search
 
-    options = {name: getattr(args, name) for name in ("top", "picture", "overwrite")}
-    options |= reading_options(args)
-    for match in search(args.embeddings, args.query, args.checkpoint, **options):
+    for match in search(**keywords(args)):
         print(f"{match.similarity:.4f}  {match.id}")

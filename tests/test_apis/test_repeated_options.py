@@ -2,7 +2,7 @@
 
 import pytest
 
-from pcssl.cli import build_parser
+from pcssl.cli import build_parser, main
 
 
 def parse(line):
@@ -38,3 +38,10 @@ def test_lists_add_up():
 
 def test_the_launcher_that_a_script_passes_may_be_repeated():
     assert parse("train c --launcher pytorch --launcher pytorch").launcher == "pytorch"
+
+
+@pytest.mark.parametrize("option", ["field=other", "out=other.ply", "overwrite=True"])
+def test_the_options_of_predict_cannot_replace_its_own_arguments(option, capsys):
+    line = f"predict final.pth scan.ply --out labelled.ply --field label --options {option}"
+    assert main(line.split()) == 1
+    assert f"{option.partition('=')[0]} has an argument of its own" in capsys.readouterr().err
