@@ -13,6 +13,7 @@ from pcssl.checkpoint import Checkpoint
 from pcssl.errors import PcsslError, require_choice
 from pcssl.runtime.cache import fingerprint
 from pcssl.runtime.progress import track
+from pcssl.runtime.randomness import derive_rng
 from pcssl.structures import PointCloud
 
 from .auto import ConfigRequest, resolve_epochs, resolve_object_preprocessing
@@ -236,6 +237,12 @@ def checksum(cloud: PointCloud) -> str:
     for values in (cloud.points, *fields, *boxes):
         digest.update(np.ascontiguousarray(values, "<f8").data)
     return digest.hexdigest()[:16]
+
+
+def held_out_groups(groups: Sequence[Any], name: str) -> np.ndarray:
+    """A `Listing.held_out` that keeps each group together. `name` seeds the draw."""
+    drawn = derive_rng(name).permutation(np.unique(groups))
+    return np.isin(groups, drawn[: max(1, round(VALIDATION_SHARE * len(drawn)))])
 
 
 def _held_out(listing: Listing) -> np.ndarray:

@@ -15,10 +15,9 @@ from pcssl.io.raw_rows import KITTI_COLUMNS
 from pcssl.registry import DATASETS
 from pcssl.runtime.cache import fingerprint
 from pcssl.runtime.files import read_json
-from pcssl.runtime.randomness import derive_rng
 from pcssl.structures import Boxes, PointCloud
 
-from ..base import VALIDATION_SHARE, Listing
+from ..base import Listing, held_out_groups
 from ..layout import listed_files, matching, report_missing, require_file, require_root
 from ..scenes.base import SceneDataset
 from ..scenes.facts import SceneStats
@@ -84,9 +83,7 @@ class ONCE(BoxDataset):
             frames if self.raw else listed_files(self.folder, [*frames], _LAYOUT, self.skip_missing)
         )
         self.frames = [frames[file] for file in files]
-        sequences = [frame.sequence for frame in self.frames]  # a drive's frames stay together
-        drawn = derive_rng("val sequences").permutation(np.unique(sequences))
-        held_out = np.isin(sequences, drawn[: max(1, round(VALIDATION_SHARE * len(drawn)))])
+        held_out = held_out_groups([frame.sequence for frame in self.frames], "val sequences")
         ids = [f"{frame.sequence}/{frame.name}" for frame in self.frames]
         return Listing(ids, classes=CLASSES, held_out=held_out)
 

@@ -17,10 +17,9 @@ from pcssl.io.listings import read_words
 from pcssl.registry import DATASETS
 from pcssl.runtime.cache import cached_arrays, file_fingerprint, fingerprint
 from pcssl.runtime.files import read_json
-from pcssl.runtime.randomness import derive_rng
 from pcssl.structures import INSTANCES, POINT_LABELS, PointCloud
 
-from ..base import VALIDATION_SHARE, Listing
+from ..base import Listing, held_out_groups
 from ..layout import matching, report_missing, require_file, require_root
 from .arrays import read_pointcept, scene_of
 from .base import SceneDataset
@@ -111,9 +110,7 @@ class ScanNet(SceneDataset):
             report_missing(self.root, missing, len(listed), self.layout, self.skip_missing)
             names = [name for name in listed if name in paths]
         self.names = names = sorted(names)
-        rooms = np.array([_room(name) for name in names])  # a room's scans stay together
-        drawn = derive_rng("val rooms").permutation(np.unique(rooms))
-        held_out = np.isin(rooms, drawn[: max(1, round(VALIDATION_SHARE * len(drawn)))])
+        held_out = held_out_groups([_room(name) for name in names], "val rooms")
         return Listing(names, classes=list(CLASSES.values()), held_out=held_out)
 
     def source(self, row: int) -> str:
