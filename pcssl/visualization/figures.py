@@ -20,6 +20,8 @@ from pcssl.structures import PointBatch, PointCloud
 FOR_DRAWING = Preprocessing(
     [{"type": "NormalizeToUnitBall"}, {"type": "SamplePoints", "count": 2048}]
 )
+# Twenty colours for classes: ten strong ones, and then their pale twins.
+PALETTE = colormaps["tab20"]([*range(0, 20, 2), *range(1, 20, 2)])[:, :3]
 _TITLE_LENGTH = 20
 
 

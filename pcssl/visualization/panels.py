@@ -2,7 +2,6 @@
 
 import numpy as np
 import torch
-from matplotlib import colormaps
 from matplotlib.colors import hsv_to_rgb
 from matplotlib.figure import Figure
 from torch import Tensor
@@ -17,7 +16,7 @@ from pcssl.runtime.randomness import BatchGenerator
 from pcssl.structures import PointBatch
 
 from .base import Panel, RunView, StageView
-from .figures import draw_points, picture_grid
+from .figures import PALETTE, draw_points, picture_grid
 
 _CURVES = {
     "loss": "loss",
@@ -89,46 +88,31 @@ def feature_map(run: RunView, stage: StageView) -> Panel | None:
     from sklearn.manifold import TSNE
 
     count, dataset = len(run.shown), run.dataset
-    if (
-        run.has_scenes
-        or count < 10
-        or not all(features.any() for features in run.features.values())
-    ):
+    if run.has_scenes or count < 10 or not all(map(np.any, run.features.values())):
         return None
     labels = np.zeros(count, int) if dataset.labels is None else dataset.labels[run.shown]
-    palette = [colormaps["tab20"](index) for index in (*range(0, 20, 2), *range(1, 20, 2))]
+    present = np.unique(labels)
+    tsne = TSNE(perplexity=min(30, count / 4), max_iter=500, random_state=0)
     figure = Figure(figsize=(10.4, 5.6), layout="constrained")
     for axes, (name, features) in zip(figure.subplots(1, 2), run.features.items(), strict=True):
-        placed = TSNE(perplexity=min(30, count / 4), max_iter=500, random_state=0).fit_transform(
-            features
-        )
-        marks = [
-            axes.scatter(
-                *placed[labels == label].T,
-                s=9,
-                color=palette[order % 20],
-                marker=_MARKERS[order // 20 % 4],
-            )
-            for order, label in enumerate(np.unique(labels))
-        ]
+        placed = tsne.fit_transform(features)
+        for order, label in enumerate(present):
+            color, marker = PALETTE[order % 20], _MARKERS[order // 20 % 4]
+            axes.scatter(*placed[labels == label].T, s=9, color=color, marker=marker)
         axes.set(title=name, xticks=[], yticks=[])
-    if 1 < len(marks) <= _MOST_IN_LEGEND:
-        names = [dataset.classes[label] for label in np.unique(labels)]
+    if 1 < len(present) <= _MOST_IN_LEGEND:
         figure.legend(
-            marks,
-            names,
+            axes.collections,
+            [dataset.classes[label] for label in present],
             loc="outside lower center",
-            ncols=10 if len(names) > 12 else 6,
+            ncols=10 if len(present) > 12 else 6,
             fontsize=8,
             frameon=False,
             markerscale=1.6,
             columnspacing=0.8,
         )
-    return Panel(
-        "Features before and after",
-        f"t-SNE of the standardised features of {count} clouds.",
-        figure,
-    )
+    caption = f"t-SNE of the standardised features of {count} clouds."
+    return Panel("Features before and after", caption, figure)
 
 
 @PANELS.register_module()

@@ -20,15 +20,14 @@ from pcssl.runtime.devices import default_device
 from pcssl.structures import INSTANCES, POINT_LABELS, PointBatch, PointCloud
 
 from .base import Panel, RunView, StageView
-from .figures import bar_chart, main_colors, picture_grid
+from .figures import PALETTE, bar_chart, main_colors, picture_grid
 
 _SCENES, _MOST_DRAWN, _MOST_IN_LEGEND = 3, 200_000, 40
-_PALETTE = np.array([colormaps["tab20"](i)[:3] for i in (*range(0, 20, 2), *range(1, 20, 2))])
 _NONE = (0.15, 0.15, 0.15)
 
 
 def _colors(numbers: np.ndarray) -> np.ndarray:
-    return np.where(numbers[:, None] < 0, _NONE, _PALETTE[numbers % len(_PALETTE)])
+    return np.where(numbers[:, None] < 0, _NONE, PALETTE[numbers % len(PALETTE)])
 
 
 def _input_colors(cloud: PointCloud) -> np.ndarray:
