@@ -120,20 +120,18 @@ def clouds_and_pictures(run: RunView, stage: StageView) -> Panel | None:
     if run.has_scenes:
         return None
     batch = stage.examples()
-    rows, names = [draw_points(batch)], ["points"]
-    parts = stage.checkpoint.model.values()
-    if config := next((part for part in parts if MODELS.class_of(part, Pictures)), None):
-        stage.checkpoint.check_config(config, stage.final_file)
-        views = MODELS.build(config)(batch).unbind(dim=1)[:_MOST_VIEWS]
-        rows += views
-        names += [f"view {number + 1}" for number in range(len(views))]
+    points = draw_points(batch)
     titles = [[sample_name(stage.dataset, index) for index in batch.indices]]
-    caption = "Training clouds" + (", above the pictures that the teacher sees." if config else ".")
-    return Panel(
-        "Clouds and their pictures" if config else "Clouds",
-        caption,
-        picture_grid(rows, names, titles),
-    )
+    parts = stage.checkpoint.model.values()
+    config = next((part for part in parts if MODELS.class_of(part, Pictures)), None)
+    if config is None:
+        return Panel("Clouds", "Training clouds.", picture_grid([points], ["points"], titles))
+    stage.checkpoint.check_config(config, stage.final_file)
+    views = MODELS.build(config)(batch).unbind(dim=1)[:_MOST_VIEWS]
+    names = ["points", *(f"view {number + 1}" for number in range(len(views)))]
+    figure = picture_grid([points, *views], names, titles)
+    caption = "Training clouds, above the pictures that the teacher sees."
+    return Panel("Clouds and their pictures", caption, figure)
 
 
 @PANELS.register_module()

@@ -78,15 +78,10 @@ def predicted_parts(run: RunView, stage: StageView) -> Panel:
 
 @PANELS.register_module()
 def category_scores(run: RunView, stage: StageView) -> Panel | None:
-    bars = {
-        label: stage.details[key]
-        for key, label in (
-            ("category_mIoU", "model"),
-            ("baseline_category_mIoU", "height baseline"),
-        )
-        if key in stage.details
-    }
-    if not bars:
+    if "category_mIoU" not in stage.details:
         return None
+    bars = {"model": stage.details["category_mIoU"]}
+    if "baseline_category_mIoU" in stage.details:
+        bars["height baseline"] = stage.details["baseline_category_mIoU"]
     caption = "The mean IoU of each category's scored shapes."
     return Panel("Scores by category", caption, bar_chart(bars, "mIoU"))
