@@ -141,11 +141,8 @@ def nearest_neighbors(run: RunView, stage: StageView) -> Panel | None:
     if run.has_scenes or len(run.shown) < 2:
         return None
     features = run.features["trained"]
-    nearest = (
-        NearestNeighbors(n_neighbors=min(7, len(features) - 1), metric="cosine")
-        .fit(features)
-        .kneighbors()[1]
-    )
+    search = NearestNeighbors(n_neighbors=min(7, len(features) - 1), metric="cosine")
+    _, nearest = search.fit(features).kneighbors()
     rows, titles = [], []
     for query, others in enumerate(nearest[:5]):
         indices = [run.shown[place] for place in (query, *others)]

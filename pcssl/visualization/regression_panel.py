@@ -25,10 +25,8 @@ def predicted_values(run: RunView, stage: StageView) -> Panel | None:
         style = {"s": 18, "marker": marker, "color": color, "alpha": 0.75}
         values.scatter(truth, predicted, label=label, **style)
         errors.scatter(truth, predicted - truth, **style)
-    limits = (
-        min(*values.get_xlim(), *values.get_ylim()),
-        max(*values.get_xlim(), *values.get_ylim()),
-    )
+    ends = (*values.get_xlim(), *values.get_ylim())
+    limits = min(ends), max(ends)
     values.plot(limits, limits, color="grey", linewidth=0.8, zorder=0)
     values.set(xlabel="true", ylabel="predicted", xlim=limits, ylim=limits)
     values.legend(loc="upper left")

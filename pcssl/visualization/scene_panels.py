@@ -118,6 +118,5 @@ def point_features(run: RunView, stage: StageView) -> Panel | None:
     ]
     names = [run.dataset.ids[index] for index in indices]
     caption = "Red, green and blue are the three principal components of the points' features."
-    return Panel(
-        "Features as colours", caption, _grid(rows, names, ["input", "untrained", "trained"])
-    )
+    figure = _grid(rows, names, ["input", "untrained", "trained"])
+    return Panel("Features as colours", caption, figure)

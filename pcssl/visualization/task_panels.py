@@ -36,15 +36,8 @@ def confusion_matrix(run: RunView, stage: StageView) -> Panel | None:
         axes.set_yticks(range(len(classes)), classes, fontsize=size + 1)
         for row, column in np.argwhere(counts):
             ink = "white" if shares[row, column] > 55 else "black"
-            axes.text(
-                column,
-                row,
-                str(counts[row, column]),
-                ha="center",
-                va="center",
-                color=ink,
-                size=size,
-            )
+            count = str(counts[row, column])
+            axes.text(column, row, count, ha="center", va="center", color=ink, size=size)
     caption = f"The {counts.sum()} scored clouds, counted by their true and their predicted class."
     return Panel("Confusion matrix", caption, figure)
 
@@ -69,11 +62,8 @@ def predicted_parts(run: RunView, stage: StageView) -> Panel:
     for line, pair in enumerate(zip(true, predicted, strict=True)):
         rows += pair
         titles += [names[8 * line :], [""] * 8]
-    return Panel(
-        "Parts",
-        "One shape of each category, drawn at random.",
-        picture_grid(rows, ["true", "predicted"] * len(true), titles),
-    )
+    figure = picture_grid(rows, ["true", "predicted"] * len(true), titles)
+    return Panel("Parts", "One shape of each category, drawn at random.", figure)
 
 
 @PANELS.register_module()

@@ -27,6 +27,5 @@ def feature_health(features: Tensor) -> FeatureHealth:
         float(torch.special.entr(singular / singular.sum()).sum().exp()) if singular.any() else 0.0
     )
     # A handful of samples has a low rank however good the features are.
-    return FeatureHealth(
-        spread, rank, spread < _LEAST_SPREAD or rank < min(_LEAST_RANK, len(features) / 4)
-    )
+    collapsed = spread < _LEAST_SPREAD or rank < min(_LEAST_RANK, len(features) / 4)
+    return FeatureHealth(spread, rank, collapsed)

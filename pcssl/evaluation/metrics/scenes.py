@@ -18,9 +18,8 @@ def class_ious(confusion: np.ndarray, classes: Sequence[str]) -> dict[str, float
 
 
 def semantic_scores(confusion: np.ndarray, classes: Sequence[str]) -> dict[str, float]:
-    return {"mIoU": float(np.mean(list(class_ious(confusion, classes).values())))} | accuracies(
-        confusion
-    )
+    ious = list(class_ious(confusion, classes).values())
+    return {"mIoU": float(np.mean(ious))} | accuracies(confusion)
 
 
 class Overlaps(NamedTuple):

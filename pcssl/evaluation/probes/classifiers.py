@@ -45,11 +45,8 @@ class LinearSVMProbe(Probe):
         from sklearn.preprocessing import StandardScaler
         from sklearn.svm import SVC
 
-        return (
-            make_pipeline(StandardScaler(), SVC(kernel="linear", C=self.C))
-            .fit(train, labels)
-            .predict(test)
-        )
+        svm = SVC(kernel="linear", C=self.C)
+        return make_pipeline(StandardScaler(), svm).fit(train, labels).predict(test)
 
 
 @PROBES.register_module()

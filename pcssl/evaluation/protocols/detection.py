@@ -79,10 +79,8 @@ class DetectionProtocol(SupervisedProtocol):
         for index in track(indices, "scoring", len(indices)):
             scene = dataset.scene(index)
             assert scene.boxes is not None
-            truth, predicted = (
-                replace(scene.boxes, labels=places[scene.boxes.labels]),
-                detect(scene),
-            )
+            truth = replace(scene.boxes, labels=places[scene.boxes.labels])
+            predicted = detect(scene)
             plain = {name: _nearest(predicted, truth, label) for label, name in enumerate(classes)}
             best, row = _likeliest(predicted), int(dataset.rows[index])
             tables = dict(self.benchmark_meetings(best, truth, classes, dataset, row))
@@ -93,9 +91,7 @@ class DetectionProtocol(SupervisedProtocol):
         metrics = self.benchmark_metrics(_by_key(benchmark_scenes)) | scores.metrics
         # The means first, since a list of every class is long.
         means = {key: value for key, value in metrics.items() if key.startswith("m")}
-        return replace(
-            scores, metrics=means | self.evaluator.compute(of_metrics, classes) | metrics
-        )
+        return Scores(means | self.evaluator.compute(of_metrics, classes) | metrics, scores.details)
 
     def benchmark_meetings(
         self, predicted: Boxes, truth: Boxes, classes: Sequence[str], dataset: Any, row: int

@@ -108,11 +108,8 @@ class ONCEProtocol(DetectionProtocol):
         self, predicted: Boxes, truth: Boxes, classes: Sequence[str], dataset: Any, row: int
     ) -> Iterator[tuple[Hashable, MatchTable]]:
         assert predicted.scores is not None
-        merged, scores, ious = (
-            _merged(classes),
-            predicted.scores.numpy(),
-            _once_ious(predicted, truth),
-        )
+        merged, scores = _merged(classes), predicted.scores.numpy()
+        ious = _once_ious(predicted, truth)
         names, true_names = merged[predicted.labels.numpy()], merged[truth.labels.numpy()]
         distances = [boxes.centers.norm(dim=1).numpy() for boxes in (predicted, truth)]
         for name, part in product((name for name in _ONCE_IOUS if name in merged), _RANGES):
