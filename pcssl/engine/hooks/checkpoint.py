@@ -1,7 +1,6 @@
 """Keeping checkpoints during training, each a file like `final.pth`."""
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 from pcssl.errors import PcsslError
@@ -40,6 +39,7 @@ class CheckpointHook(ResumeStateHook):
         self.keep_interval, self.by_epoch, self.at = interval, by_epoch, at
         self.max_keep_ckpts, self.save_last = max_keep_ckpts, save_last
         self.kept: list[str] = []  # only files that this hook wrote are ever deleted
+        self._state_key = "kept_epochs" if by_epoch else "kept_steps"
 
     def before_train(self, runner: Any) -> None:
         super().before_train(runner)
@@ -78,7 +78,8 @@ class CheckpointHook(ResumeStateHook):
         while 0 < self.max_keep_ckpts < len(self.kept):
             oldest = stage.folder / self.kept.pop(0)
             if runner.rank == 0:
-                _delete(oldest)
+                oldest.unlink(missing_ok=True)
+                oldest.with_suffix(".paths.json").unlink(missing_ok=True)
         runner.train_loop.should_save = True
 
     def before_save_checkpoint(self, runner: Any, checkpoint: dict[str, Any]) -> None:
@@ -87,12 +88,3 @@ class CheckpointHook(ResumeStateHook):
 
     def after_load_checkpoint(self, runner: Any, checkpoint: dict[str, Any]) -> None:
         self.kept = checkpoint.get(self._state_key, [])  # the hook may be new to the run
-
-    @property
-    def _state_key(self) -> str:
-        return "kept_epochs" if self.by_epoch else "kept_steps"
-
-
-def _delete(checkpoint: Path) -> None:
-    checkpoint.unlink(missing_ok=True)
-    checkpoint.with_suffix(".paths.json").unlink(missing_ok=True)

@@ -33,7 +33,7 @@ def recompute_activations(
 
 def _recomputed(module: nn.Module, forward: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     if not torch.compiler.is_compiling():  # a compiled graph changes its buffers once anyway
-        kwargs["context_fn"] = partial(_contexts, module)
+        kwargs["context_fn"] = lambda: (nullcontext(), _on_copies_of_buffers(module))
     return checkpoint(forward, *args, use_reentrant=False, **kwargs)
 
 
@@ -80,10 +80,6 @@ def _find(task: Task, name: str) -> nn.Module:
             "parts, such as backbone.blocks, or set it to True."
         )
     return module
-
-
-def _contexts(module: nn.Module) -> tuple[object, object]:
-    return nullcontext(), _on_copies_of_buffers(module)
 
 
 @contextmanager
