@@ -21,6 +21,8 @@ from pcssl.errors import PcsslError
         ("splits = dict(trian='fit')", r"splits\.trian, which .* 'train'"),
         ("stages = dict(scratch=dict(modle=dict()))", r"stages\.scratch\.modle, .* 'model'"),
         ("cases = dict(a=dict(amps='off'))", r"cases\.a\.amps, .* 'amp'"),
+        ("cases = dict(a=dict(stages=dict(scratch=dict(amps=1))))", r"a\.stages\.scratch\.amps"),
+        ("cases = dict(a=dict(stages=dict(scratch=dict(seeds=[1]))))", "concerns the whole run"),
         ("by_device = dict(gpu=dict())", "no device 'gpu'"),
         ("by_device = dict(cpu=dict(lr=1))", r"by_device\.cpu\.lr, which nothing reads"),
         ("randomness = dict(sed=1)", "randomness has no setting 'sed'. Did you mean 'seed'"),

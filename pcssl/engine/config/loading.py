@@ -72,15 +72,9 @@ def complete_config(
     check_overlays(config)
     apply_overrides(config, overrides, quietly)
     drop_harmless_keys(config)
-    for group, fixed in (("cases", _WHOLE_RUN), ("stages", _WHOLE_RUN + _WHOLE_TRIAL)):
-        for name, overlay in (config[group] or {}).items():
-            keys = {*(overlay or ()), *dict(flatten(overlay))}
-            if misplaced := sorted(keys & {*fixed, "randomness.seed"}):
-                raise PcsslError(
-                    f"{group}.{name}.{misplaced[0]} concerns the whole run. Set it at the top "
-                    "level."
-                )
     for prefix, layer in layers(config).items():
+        if prefix:
+            _refuse_misplaced(layer, prefix)
         check_schema(layer, prefix)
     _check_keys(config, source, path)
     if config["custom_imports"]:
@@ -93,6 +87,13 @@ def complete_config(
         if missing := [key for key in REQUIRED if view.get(key) is None]:
             raise PcsslError(f"{path} does not set {missing[0]}. Add it, or a _base_ that has it.")
     return without_variables(config)
+
+
+def _refuse_misplaced(overlay: Tree, prefix: str) -> None:
+    """`prefix` is the overlay's place in the config, such as "cases.small.stages.stage1."."""
+    fixed = _WHOLE_RUN + _WHOLE_TRIAL if prefix.split(".")[-3] == "stages" else _WHOLE_RUN
+    if misplaced := sorted({*overlay, *dict(flatten(overlay))} & {*fixed, "randomness.seed"}):
+        raise PcsslError(f"{prefix}{misplaced[0]} concerns the whole run. Set it at the top level.")
 
 
 def _check_keys(config: Tree, source: str, path: Path) -> None:
@@ -112,12 +113,7 @@ def _check_keys(config: Tree, source: str, path: Path) -> None:
                 f"{hint_for_key(unread[0], known)}"
             )
 
-    overlays = {
-        f"{group}.{name}.": overlay or {}
-        for group in ("cases", "stages")
-        for name, overlay in (config[group] or {}).items()
-    }
-    for prefix, overlay in {"": config, **overlays}.items():
+    for prefix, overlay in layers(config).items():
         for key in sorted(overlay.keys() - settings() - {"_delete_"}):
             if key in variables:
                 check_parts(key, overlay[key], prefix + key)
