@@ -2,7 +2,6 @@
 
 import numpy as np
 import torch
-from matplotlib import colormaps
 from matplotlib.colors import hsv_to_rgb
 from matplotlib.figure import Figure
 from torch import Tensor
@@ -17,7 +16,7 @@ from pcssl.runtime.randomness import BatchGenerator
 from pcssl.structures import PointBatch
 
 from .base import Panel, RunView, StageView
-from .figures import draw_points, picture_grid
+from .figures import PALETTE, draw_points, picture_grid
 
 _CURVES = {
     "loss": "loss",
@@ -89,46 +88,31 @@ def feature_map(run: RunView, stage: StageView) -> Panel | None:
     from sklearn.manifold import TSNE
 
     count, dataset = len(run.shown), run.dataset
-    if (
-        run.has_scenes
-        or count < 10
-        or not all(features.any() for features in run.features.values())
-    ):
+    if run.has_scenes or count < 10 or not all(map(np.any, run.features.values())):
         return None
     labels = np.zeros(count, int) if dataset.labels is None else dataset.labels[run.shown]
-    palette = [colormaps["tab20"](index) for index in (*range(0, 20, 2), *range(1, 20, 2))]
+    present = np.unique(labels)
+    tsne = TSNE(perplexity=min(30, count / 4), max_iter=500, random_state=0)
     figure = Figure(figsize=(10.4, 5.6), layout="constrained")
     for axes, (name, features) in zip(figure.subplots(1, 2), run.features.items(), strict=True):
-        placed = TSNE(perplexity=min(30, count / 4), max_iter=500, random_state=0).fit_transform(
-            features
-        )
-        marks = [
-            axes.scatter(
-                *placed[labels == label].T,
-                s=9,
-                color=palette[order % 20],
-                marker=_MARKERS[order // 20 % 4],
-            )
-            for order, label in enumerate(np.unique(labels))
-        ]
+        placed = tsne.fit_transform(features)
+        for order, label in enumerate(present):
+            color, marker = PALETTE[order % 20], _MARKERS[order // 20 % 4]
+            axes.scatter(*placed[labels == label].T, s=9, color=color, marker=marker)
         axes.set(title=name, xticks=[], yticks=[])
-    if 1 < len(marks) <= _MOST_IN_LEGEND:
-        names = [dataset.classes[label] for label in np.unique(labels)]
+    if 1 < len(present) <= _MOST_IN_LEGEND:
         figure.legend(
-            marks,
-            names,
+            axes.collections,
+            [dataset.classes[label] for label in present],
             loc="outside lower center",
-            ncols=10 if len(names) > 12 else 6,
+            ncols=10 if len(present) > 12 else 6,
             fontsize=8,
             frameon=False,
             markerscale=1.6,
             columnspacing=0.8,
         )
-    return Panel(
-        "Features before and after",
-        f"t-SNE of the standardised features of {count} clouds.",
-        figure,
-    )
+    caption = f"t-SNE of the standardised features of {count} clouds."
+    return Panel("Features before and after", caption, figure)
 
 
 @PANELS.register_module()
@@ -136,20 +120,18 @@ def clouds_and_pictures(run: RunView, stage: StageView) -> Panel | None:
     if run.has_scenes:
         return None
     batch = stage.examples()
-    rows, names = [draw_points(batch)], ["points"]
-    parts = stage.checkpoint.model.values()
-    if config := next((part for part in parts if MODELS.class_of(part, Pictures)), None):
-        stage.checkpoint.check_config(config, stage.final_file)
-        views = MODELS.build(config)(batch).unbind(dim=1)[:_MOST_VIEWS]
-        rows += views
-        names += [f"view {number + 1}" for number in range(len(views))]
+    points = draw_points(batch)
     titles = [[sample_name(stage.dataset, index) for index in batch.indices]]
-    caption = "Training clouds" + (", above the pictures that the teacher sees." if config else ".")
-    return Panel(
-        "Clouds and their pictures" if config else "Clouds",
-        caption,
-        picture_grid(rows, names, titles),
-    )
+    parts = stage.checkpoint.model.values()
+    config = next((part for part in parts if MODELS.class_of(part, Pictures)), None)
+    if config is None:
+        return Panel("Clouds", "Training clouds.", picture_grid([points], ["points"], titles))
+    stage.checkpoint.check_config(config, stage.final_file)
+    views = MODELS.build(config)(batch).unbind(dim=1)[:_MOST_VIEWS]
+    names = ["points", *(f"view {number + 1}" for number in range(len(views)))]
+    figure = picture_grid([points, *views], names, titles)
+    caption = "Training clouds, above the pictures that the teacher sees."
+    return Panel("Clouds and their pictures", caption, figure)
 
 
 @PANELS.register_module()
@@ -159,11 +141,8 @@ def nearest_neighbors(run: RunView, stage: StageView) -> Panel | None:
     if run.has_scenes or len(run.shown) < 2:
         return None
     features = run.features["trained"]
-    nearest = (
-        NearestNeighbors(n_neighbors=min(7, len(features) - 1), metric="cosine")
-        .fit(features)
-        .kneighbors()[1]
-    )
+    search = NearestNeighbors(n_neighbors=min(7, len(features) - 1), metric="cosine")
+    _, nearest = search.fit(features).kneighbors()
     rows, titles = [], []
     for query, others in enumerate(nearest[:5]):
         indices = [run.shown[place] for place in (query, *others)]

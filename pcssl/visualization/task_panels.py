@@ -36,15 +36,8 @@ def confusion_matrix(run: RunView, stage: StageView) -> Panel | None:
         axes.set_yticks(range(len(classes)), classes, fontsize=size + 1)
         for row, column in np.argwhere(counts):
             ink = "white" if shares[row, column] > 55 else "black"
-            axes.text(
-                column,
-                row,
-                str(counts[row, column]),
-                ha="center",
-                va="center",
-                color=ink,
-                size=size,
-            )
+            count = str(counts[row, column])
+            axes.text(column, row, count, ha="center", va="center", color=ink, size=size)
     caption = f"The {counts.sum()} scored clouds, counted by their true and their predicted class."
     return Panel("Confusion matrix", caption, figure)
 
@@ -69,24 +62,16 @@ def predicted_parts(run: RunView, stage: StageView) -> Panel:
     for line, pair in enumerate(zip(true, predicted, strict=True)):
         rows += pair
         titles += [names[8 * line :], [""] * 8]
-    return Panel(
-        "Parts",
-        "One shape of each category, drawn at random.",
-        picture_grid(rows, ["true", "predicted"] * len(true), titles),
-    )
+    figure = picture_grid(rows, ["true", "predicted"] * len(true), titles)
+    return Panel("Parts", "One shape of each category, drawn at random.", figure)
 
 
 @PANELS.register_module()
 def category_scores(run: RunView, stage: StageView) -> Panel | None:
-    bars = {
-        label: stage.details[key]
-        for key, label in (
-            ("category_mIoU", "model"),
-            ("baseline_category_mIoU", "height baseline"),
-        )
-        if key in stage.details
-    }
-    if not bars:
+    if "category_mIoU" not in stage.details:
         return None
+    bars = {"model": stage.details["category_mIoU"]}
+    if "baseline_category_mIoU" in stage.details:
+        bars["height baseline"] = stage.details["baseline_category_mIoU"]
     caption = "The mean IoU of each category's scored shapes."
     return Panel("Scores by category", caption, bar_chart(bars, "mIoU"))
