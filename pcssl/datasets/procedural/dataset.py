@@ -49,6 +49,7 @@ class ProceduralShapes(PointDataset):
         ]
         numbers = count()
         self.parts = [[next(numbers) for _ in names] for names in self._part_names]
+        self._first_parts = [labels[0] for labels in self.parts]
         self._made: dict[int, PointCloud] = {}
         super().__init__(**inherited)
 
@@ -75,6 +76,6 @@ class ProceduralShapes(PointDataset):
             )
             points /= np.linalg.norm(points, axis=1).max()
             points += rng.normal(0, rng.uniform(0, self.max_noise), points.shape)
-            parts = self.parts[label][0] + np.searchsorted(self._part_names[label], names)
+            parts = self._first_parts[label] + np.searchsorted(self._part_names[label], names)
             self._made[row] = PointCloud(points, {POINT_LABELS: parts})
         return self._made[row]

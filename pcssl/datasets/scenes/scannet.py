@@ -3,6 +3,7 @@
 import csv
 import re
 from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -116,15 +117,18 @@ class ScanNet(SceneDataset):
         path = self.paths[self.names[row]]
         return str(path.parent if self.form == "pointcept" else path)
 
+    @cached_property
+    def _categories(self) -> Path:
+        return self._beside("scannetv2-labels.combined.tsv")
+
     def read(self, row: int) -> PointCloud:
         name = self.names[row]
         path = self.paths[name]
         if self.form == "pointcept":
             return read_pointcept(path.parent, "segment20", len(CLASSES))
-        if self.form == "raw":
-            arrays = read_raw(path.parent, self._beside("scannetv2-labels.combined.tsv"))
-        else:
-            arrays = read_votenet(path)
+        arrays = (
+            read_raw(path.parent, self._categories) if self.form == "raw" else read_votenet(path)
+        )
         places = np.full(41, -1)
         places[list(CLASSES)] = np.arange(len(CLASSES))
         ids = arrays.pop("nyu40").astype(np.int64)
