@@ -105,10 +105,11 @@ def test_diagonal_strips_on_a_map_share_surface_unless_they_only_touch(reach, co
 @pytest.mark.parametrize("count", [800, 512])
 def test_clouds_thinned_from_one_each_in_its_own_way_are_copies(count):
     rng = np.random.default_rng(count)
-    originals = [rng.normal(size=(1024, 3)) ** 3 * (1, 0.7, 0.4) for _ in range(4)]
+    sides = [(1, 0.7, 0.4), (1, 1, 0.1), (1, 0.2, 0.2), (1, 0.9, 0.8)]
+    originals = [rng.random((1024, 3)) ** 2 * side for side in sides]
     clouds = [
         rng.permutation(points)[:count] @ Rotation.random(rng=rng).as_matrix() + rng.normal(size=3)
-        for points in [np.tanh(points) for points in originals]
+        for points in originals
         for _ in range(4)
     ]
     groups = leaks.group_copies([*map(leaks.sketch_object, clouds)], clouds.__getitem__)
