@@ -1,7 +1,8 @@
 """`pcssl predict` on LAS files of 1 and 10 million points in map coordinates.
 
 Usage: python benchmarks/large_scan.py CHECKPOINT, of semantic_segmentation/quickstart.
-The files hold generated rooms side by side. Each output must equal its input but for the labels.
+The files hold generated rooms side by side. Each output must equal its input but for the labels
+and the VLR that marks it as pcssl's output.
 """
 
 import sys
@@ -39,11 +40,13 @@ def write(path: Path, count: int) -> None:
 
 def compare(source: Path, out: Path) -> float:
     """The share of right labels."""
-    expected, labels = laspy.read(source), laspy.read(out).classification
-    expected.classification = labels
+    expected, written = laspy.read(source), laspy.read(out)
+    expected.classification = labels = written.classification
+    (mark,) = written.vlrs.get_by_id("pcssl")
+    expected.vlrs.append(mark)
     expected.write(source)
     if source.read_bytes() != out.read_bytes():
-        sys.exit("The output differs from its input in more than the labels.")
+        sys.exit("The output differs from its input in more than the labels and the mark.")
     return float(np.mean(labels == expected.user_data))
 
 
@@ -51,14 +54,14 @@ def main() -> None:
     times = []
     # Apart from this process, since a child's peak memory starts at its parent's.
     with TemporaryDirectory() as folder, ProcessPoolExecutor(1, get_context("spawn")) as apart:
-        source, out = Path(folder, "in.las"), Path(folder, "out.las")
         for count in COUNTS:
+            source, out = Path(folder, f"{count}.las"), Path(folder, f"{count}_labelled.las")
             apart.submit(write, source, count).result()
             seconds, peak = measured("predict", sys.argv[1], source, "--out", out)
             right = apart.submit(compare, source, out).result()
             print(f"{count:,} points: {seconds:.0f} s, peak {peak:,.0f} MB, {right:.1%} right")
             times.append(seconds)
-    print(f"{times[1] / times[0]:.1f} times as long. Only the labels differ, byte for byte.")
+    print(f"{times[1] / times[0]:.1f} times as long. Only the labels and the mark differ.")
 
 
 if __name__ == "__main__":
