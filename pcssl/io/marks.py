@@ -38,7 +38,8 @@ class Origin(NamedTuple):
     def of(cls, command: str, source: Path | None = None) -> "Origin":
         if source is None:
             return cls(command)
-        return cls(command, _digest(source, None), is_prediction(source))
+        digest = _digest(source, None)
+        return cls(command, digest, is_prediction(source, digest))
 
     def mark(self, digest: str = _UNSEALED) -> str:
         """The words for a writer to put in a comment. `seal` then fills in the digest."""
@@ -58,24 +59,28 @@ def is_mark(text: str) -> bool:
 
 def seal(path: Path, origin: Origin) -> None:
     """Record that the file, as it is now, has this origin."""
-    with path.open("r+b") as stream:
-        digest = hashlib.file_digest(stream, "sha256").hexdigest()[:_DIGITS]
-        if place := _find(path, re.escape(origin.mark())):
+    digest = _digest(path, None)
+    if place := _find(path, re.escape(origin.mark())):
+        with path.open("r+b") as stream:
             stream.seek(place.end - _DIGITS)
             stream.write(digest.encode())
-            return
+        return
     with suppress(OSError):  # without a record, replacing the file will need --overwrite
         write_text(_record_path(path), origin.mark(digest))
         if origin.is_prediction and path.stat().st_size:  # any empty file has the same digest
             write_text(_prediction_record(digest), "")
 
 
-def is_prediction(path: Path) -> bool:
-    """Whether the file holds labels that `pcssl predict` wrote and that nobody has edited."""
+def is_prediction(path: Path, digest: str | None = None) -> bool:
+    """Whether the file holds labels that `pcssl predict` wrote and that nobody has edited.
+
+    Args:
+        digest: The file's digest, if the caller has already computed it.
+    """
     record = provenance(path)
     if record is not None and not record.is_edited:
         return record.origin.is_prediction
-    return _prediction_record(_digest(path, None)).exists()
+    return _prediction_record(digest or _digest(path, None)).exists()
 
 
 def provenance(path: Path) -> Provenance | None:
