@@ -38,7 +38,7 @@ class StoredColumns(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Edit:
-    """Every array has one entry for each point of the result.
+    """The changes to make to a file's points. Every array has one entry for each edited point.
 
     Args:
         rows: The file's row that each point comes from, in ascending order.
@@ -79,7 +79,7 @@ class Edit:
         return columns
 
     def apply(self, stored: StoredColumns, normal: Sequence[str] = NORMAL) -> StoredColumns:
-        """A column keeps its place, and its type if that can hold the new values."""
+        """The edited columns. Each keeps its place, and its type if that holds the new values."""
         keeps_rows = self.other_rows == "keep"
         columns = {
             name: values if keeps_rows else values[self.rows]
@@ -104,7 +104,7 @@ class Edit:
         return StoredColumns(columns, types, stored.to_cells)
 
     def apply_to_cloud(self, cloud: PointCloud) -> PointCloud:
-        """For writing another format than the source's. Rows that are not finite are left out."""
+        """The edited cloud, to write in another format. Rows that are not finite are left out."""
         rows = cloud.file_rows.searchsorted(self.rows)
         edited, faces = cloud.select(rows), None
         if cloud.faces is not None and self.other_rows != "resample":

@@ -199,7 +199,7 @@ def _describe_columns(
             continue
         dimension = point_format.dimension_by_name(name)
         _check_fit(dimension, values)
-        if not dimension.is_standard:  # its stated minimum and maximum no longer hold
+        if not dimension.is_standard:  # the new values may lie outside its stated range
             number = [extra.name for extra in extra_dimensions].index(name)
             descriptors[number * _DESCRIPTOR.size + 3] &= ~_HAS_MIN_AND_MAX
     if added:

@@ -53,7 +53,10 @@ class Output:
 
     @contextmanager
     def writing(self) -> Iterator[str]:
-        """Write the file within this, with the mark that it yields if the format has room."""
+        """A context for writing the file, which records afterwards that this command wrote it.
+
+        It yields the mark to put in a comment, for formats that have comments.
+        """
         self.check_replaceable()  # again, since the work may have taken hours
         origin = Origin.of(self.command, self.source)
         yield origin.mark()
