@@ -33,6 +33,8 @@ class Labelling(NamedTuple):
     classes: np.ndarray  # [points]
     instances: np.ndarray | None = None  # [points], from 0; -1 is none
     scores: np.ndarray | None = None  # for each instance
+    confidence: np.ndarray | None = None  # [points]: the probability of the predicted class
+    probabilities: np.ndarray | None = None  # [points, classes], on request
 
 
 @MODELS.register_module()
@@ -92,15 +94,27 @@ class SemanticSegmentation(SupervisedTask, SceneTask):
         scenes = map(self.head.loss, logits.split(view.sizes), labels.split(view.sizes))
         return {"class_loss": mean_of(scenes), "accuracy": 100 * right}
 
-    def label(self, scene: PointCloud, window: SceneWindow) -> Labelling:
+    def probabilities(self, view: PointBatch) -> Tensor:
+        """`[points, classes]`, as a mean over the `turns`."""
+        views = (turned(view, 2 * math.pi * n / self.turns) for n in range(self.turns))
+        return _finite(torch.stack([self.logits(turn).softmax(dim=1) for turn in views]).mean(0))
+
+    def label(
+        self, scene: PointCloud, window: SceneWindow, with_probabilities: bool = False
+    ) -> Labelling:
         """Every point of a scene of any size."""
 
         def best(view: PointBatch) -> Tensor:
-            views = (turned(view, 2 * math.pi * n / self.turns) for n in range(self.turns))
-            scores = torch.stack([self.logits(turn).softmax(dim=1) for turn in views]).sum(dim=0)
-            return _finite(scores).argmax(dim=1).short()
+            scores = self.probabilities(view)
+            confidence, classes = scores.max(dim=1, keepdim=True)
+            return torch.cat([classes, confidence, *([scores] if with_probabilities else [])], 1)
 
-        return Labelling(at_points(best, scene, window, next(self.parameters()).device))
+        values = at_points(best, scene, window, next(self.parameters()).device)
+        return Labelling(
+            values[:, 0].astype(np.int16),
+            confidence=values[:, 1],
+            probabilities=values[:, 2:] if with_probabilities else None,
+        )
 
 
 def _finite(logits: Tensor) -> Tensor:
@@ -170,7 +184,9 @@ class PointGroup(SemanticSegmentation):
         cosines = functional.cosine_similarity(shifts, wanted, eps=1e-4)
         return (shifts - wanted).abs().sum() / count, (1 - cosines).sum() / count
 
-    def label(self, scene: PointCloud, window: SceneWindow) -> Labelling:
+    def label(
+        self, scene: PointCloud, window: SceneWindow, with_probabilities: bool = False
+    ) -> Labelling:
         def predictions(view: PointBatch) -> Tensor:
             output = self.backbone(view)
             top_score, best = _finite(self._logits(output)).softmax(dim=1).max(dim=1, keepdim=True)
@@ -190,4 +206,5 @@ class PointGroup(SemanticSegmentation):
             instances[rows] = np.where(is_kept, count + is_kept.cumsum() - 1, -1)[groups]
             count += int(is_kept.sum())
         totals, sizes = np.bincount(instances + 1, confidence)[1:], np.bincount(instances + 1)[1:]
-        return Labelling(classes, instances, totals / sizes)
+        every = super().label(scene, window, True).probabilities if with_probabilities else None
+        return Labelling(classes, instances, totals / sizes, confidence, every)
