@@ -1,6 +1,6 @@
 """The part of a scene that a network sees at once."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from itertools import product
 from typing import NamedTuple
@@ -61,6 +61,10 @@ class SceneWindow(CloudTransform):
     def reach(self) -> float:
         """The distance from a tile's centre to the outer edge of its margin."""
         return self.width * (0.5 + _MARGIN)
+
+    def file_channels(self, channels: Mapping[str, int]) -> dict[str, int]:
+        """The channels that files must have, for a backbone that reads `channels`."""
+        return dict(channels)
 
     def __call__(self, cloud: PointCloud, rng: np.random.Generator) -> PointCloud:
         xy, half = cloud.points[:, :2], self.width / 2

@@ -1,7 +1,7 @@
 """Labelling the points of scenes with classes, and with instances."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -98,6 +98,10 @@ class SemanticSegmentation(SupervisedTask, SceneTask):
         """`[points, classes]`, as a mean over the `turns`."""
         views = (turned(view, 2 * math.pi * n / self.turns) for n in range(self.turns))
         return _finite(torch.stack([self.logits(turn).softmax(dim=1) for turn in views]).mean(0))
+
+    def members(self) -> dict[str, Callable[[PointCloud, SceneWindow], Labelling]]:
+        """If several models vote: the `label` of each alone, by name. A run scores them too."""
+        return {}
 
     def label(
         self, scene: PointCloud, window: SceneWindow, with_probabilities: bool = False
