@@ -47,6 +47,11 @@ _FIELDS = {
 # as a share of the cloud's size.
 _FLOAT32_ERROR, _FLOAT32_SHARE = 5e-4, 1e-4
 _OTHER_LABELS = ("classification", "scalarclassification", "class", "scalarclass")
+# The names of LAS, which PDAL and CloudCompare spell with other capitals, and of the first laspy.
+_OTHER_SPELLINGS = {
+    "returnnumber": ("returnnum",),
+    "numberofreturns": ("numreturns",),
+}
 _PART_OF_FIELD = re.compile(r"(.+)__(\d+)")
 
 
@@ -104,6 +109,16 @@ def axis_of(name: str) -> str | None:
         if plain_name(name) in parts:
             return "xyz"[parts.index(plain_name(name))]
     return None
+
+
+def field_named(names: Iterable[str], wanted: str) -> str | None:
+    """`wanted` itself, or else the name that another program would give to that field."""
+    if wanted in (names := list(names)):
+        return wanted
+    bare = plain_name(wanted).removeprefix("scalar")
+    spellings = (bare, *_OTHER_SPELLINGS.get(bare, ()))
+    spellings += tuple(f"scalar{spelling}" for spelling in spellings)
+    return next(iter(_find(names, spellings) or ()), None) if bare else None
 
 
 def label_field_of(names: Iterable[str], wanted: str | None = None) -> str | None:

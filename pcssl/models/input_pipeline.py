@@ -12,7 +12,7 @@ from torch import Tensor
 from pcssl.checkpoint import Checkpoint
 from pcssl.datasets.objects import ObjectReader
 from pcssl.datasets.scenes.facts import Measures, widths
-from pcssl.datasets.scenes.scans import ScanReader
+from pcssl.datasets.scenes.scans import ScanReader, further_channels
 from pcssl.datasets.transforms import Preprocessing, SceneWindow
 from pcssl.datasets.transforms.frames import from_z_up
 from pcssl.errors import PcsslError, require_channels, require_positive
@@ -29,7 +29,7 @@ class InputPipeline:
     """Reads clouds as a checkpoint's training files were read, and runs a model on them.
 
     Args:
-        channels: The backbone's inputs besides xyz, name to width.
+        channels: The backbone's inputs besides xyz that a loaded cloud has, name to width.
         up_axis: The axis that the backbone takes to be up.
         inherited: The reader's settings that came from the checkpoint and not from the user.
     """
@@ -135,23 +135,25 @@ def build_pipeline(
     reading: dict[str, Any] = {"up_axis": up_axis, "columns": columns}
     inherited = checkpoint.data_info.defaults_for(reading)
     reading |= inherited
-    shared: dict[str, Any] = {"channels": channels, "up_axis": checkpoint.up_axis}
+    shared: dict[str, Any] = {"inherited": inherited, "up_axis": checkpoint.up_axis}
     preprocessing = Preprocessing(checkpoint.preprocessing)
     if preprocessing.window is None:
         if voxel_size is not None:
             raise needs_scene_model(source)
         reader = ObjectReader.before(preprocessing, **reading)
         return ObjectPipeline(
-            reader=reader, preprocessing=preprocessing, inherited=inherited, **shared
+            reader=reader, preprocessing=preprocessing, channels=channels, **shared
         )
     voxel_size = preprocessing.window.voxel_size if voxel_size is None else voxel_size
     require_positive(voxel_size=voxel_size)
+    channels = preprocessing.window.file_channels(channels)
+    reading |= {"label_field": checkpoint.data_info.label_field}
     return ScenePipeline(
-        reader=ScanReader(**reading, label_field=checkpoint.data_info.label_field),
+        reader=ScanReader(**reading, channels=further_channels(channels)),
+        channels=channels,
         window=preprocessing.window,
         voxel_size=voxel_size,
         voxel_option=voxel_option,
-        inherited=inherited,
         **shared,
     )
 

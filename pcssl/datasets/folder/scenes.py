@@ -1,6 +1,6 @@
 """A folder of scans."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, ClassVar
@@ -9,10 +9,12 @@ import numpy as np
 
 from pcssl.io.las import SUFFIXES as LAS
 from pcssl.registry import DATASETS
+from pcssl.settings.trees import walk
 from pcssl.structures import POINT_LABELS, PointCloud
 
+from ..auto import ConfigRequest
 from ..base import Listing
-from ..scenes.scans import ScanReader
+from ..scenes.scans import ScanReader, further_channels
 from .base import FolderSettings, SplitFolder, open_folder
 from .labels import BoxLabels, LabelReader, PointLabels
 from .parsing import ScanParser
@@ -43,17 +45,37 @@ class ScanFolder(ScanPieces):
         split_seed: int = 0,
         learned_by: str | Path | None = None,
         skip_bad: bool = False,
+        channels: Sequence[str] = (),
         **inherited: Any,
     ) -> None:
         self.settings = FolderSettings(root, labelled, test_share, split_seed, learned_by, skip_bad)
-        self.reader = ScanReader(up_axis, columns, label_field, unlabelled)
+        self.reader = ScanReader(
+            up_axis, columns, label_field, unlabelled, channels=further_channels(channels)
+        )
         self.folder = self.open()
         self.uses_labels = self.folder.index.has_labels and not with_unlabelled
         self.split = inherited.get("split", "train")
         super().__init__(**inherited)
 
+    @classmethod
+    def resolve_config(cls, request: ConfigRequest) -> None:
+        """Read the fields that any backbone of the config or of the checkpoint names."""
+        names = [*request.dataset.get("channels", ())]
+        for key, node in walk(request.config):
+            if key.rpartition(".")[2] == "channels" and isinstance(node, Mapping):
+                names += node
+        if request.checkpoint is not None:
+            names += request.checkpoint.channels
+        if channels := further_channels(names):
+            request.dataset["channels"] = list(channels)
+        super().resolve_config(request)
+
     def open(self) -> SplitFolder:
         return open_folder(self.settings, ScanParser(self.reader), self.label_reader)
+
+    def require_channels(self, channels: Mapping[str, int]) -> None:
+        window = self.preprocessing.window
+        super().require_channels(channels if window is None else window.file_channels(channels))
 
 
 @DATASETS.register_module()
@@ -75,6 +97,8 @@ class SceneFolder(ScanFolder):
         split_seed: The seed of that draw.
         learned_by: A checkpoint. The scans whose labels it has learned are never held out.
         skip_bad: Go on without the files that cannot be read.
+        channels: The fields to read besides colour, normals, intensity and returns. A run adds
+            those that its backbone names.
     """
 
     label_reader = PointLabels()

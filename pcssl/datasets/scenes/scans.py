@@ -1,6 +1,6 @@
 """A user's file as one scene."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,11 +9,13 @@ import numpy as np
 
 from pcssl import io
 from pcssl.errors import PcsslError, suggest
-from pcssl.io.columns import column_names, is_whole, label_field_of
-from pcssl.structures import POINT_LABELS, PointCloud
+from pcssl.io.columns import column_names, field_named, is_whole, label_field_of
+from pcssl.structures import INSTANCES, POINT_LABELS, PointCloud
 
 from ..objects import CHANNELS, ObjectReader
 
+# The fields that are read whether or not a backbone asks for them.
+USUAL_CHANNELS = (*CHANNELS, "return_number", "number_of_returns")
 _LARGEST_CODE = 2**31 - 1
 
 
@@ -29,6 +31,7 @@ class ScanReader:
             in a field called classification, as in LAS, and none in any other. A scan is then
             unlabelled too if all its points have what tools fill in: 1 there, and 0 elsewhere.
         reads_labels: If false, as where boxes are the labels, a field of labels is ignored.
+        channels: The fields to read besides `USUAL_CHANNELS`, in any program's spelling.
     """
 
     up_axis: str | None = None
@@ -36,6 +39,11 @@ class ScanReader:
     label_field: str | None = None
     unlabelled: Sequence[int] | None = None
     reads_labels: bool = True
+    channels: Sequence[str] = ()
+
+    def __post_init__(self) -> None:
+        if reserved := {POINT_LABELS, INSTANCES}.intersection(self.channels):
+            raise _not_a_channel(min(reserved))
 
     def up_axis_of(self, path: str | Path) -> str:
         return self.up_axis or ("y" if Path(path).suffix.lower() == ".glb" else "z")
@@ -57,17 +65,21 @@ class ScanReader:
 
         A field of zeros is left out, since LAS has room for colour whether or not there is any.
         """
-        fields = {
-            name: np.nan_to_num(values, nan=0, posinf=0, neginf=0)
-            for name, values in source.fields.items()
-            if name in CHANNELS and values.dtype.kind in "biuf" and values.any()
-        }
+        fields = {}
+        for name in (*USUAL_CHANNELS, *self.channels):
+            # The readers have given `CHANNELS` their names, if the values are of that kind.
+            stored = name if name in CHANNELS else field_named(source.fields, name)
+            values = source.fields.get(stored or name)
+            if values is not None and values.dtype.kind in "biuf" and values.any():
+                fields[name] = np.nan_to_num(values, nan=0, posinf=0, neginf=0)
         cloud = PointCloud(source.points, fields, header=source.header)
         return ObjectReader(self.up_axis).as_points(cloud, path)
 
     def labelled(self, source: PointCloud, path: Path) -> tuple[PointCloud, str | None]:
         """The `inputs` with the file's codes as `label`, and the name of the field of codes."""
         cloud, field = self.inputs(source, path), label_field_of(source.fields, self.label_field)
+        if field and field in (field_named(source.fields, name) for name in self.channels):
+            raise _not_a_channel(field)
         if not self.reads_labels or field is None or source.fields[field].dtype.kind not in "biuf":
             return cloud, None
         codes = np.nan_to_num(source.fields[field], nan=-1)
@@ -97,3 +109,15 @@ class ScanReader:
             "classes by --cfg-options dataset.label_field=NAME, or give a table's columns by "
             "--columns, such as x,y,z,label."
         )
+
+
+def further_channels(names: Iterable[str]) -> tuple[str, ...]:
+    """The `channels` of a reader for a backbone that reads `names`."""
+    return tuple(sorted(set(names) - set(USUAL_CHANNELS)))
+
+
+def _not_a_channel(field: str) -> PcsslError:
+    return PcsslError(
+        f"The field {field!r} holds the labels, so it cannot also be an input. Remove it from "
+        "model.backbone.channels."
+    )
