@@ -2,6 +2,7 @@
 
 from . import (  # noqa: F401  (each registers its panels)
     box_panels,
+    error_panel,
     panels,
     regression_panel,
     robustness_panel,

@@ -93,6 +93,8 @@ def class_scores(run: RunView, stage: StageView) -> Panel | None:
         "untrained": stage.details.get("untrained_by_class"),
         "height and size alone": stage.details.get("baseline_by_class"),
     }
+    for name, member in stage.details.get("members", {}).items():
+        others[f"{name} alone"] = member["by_class"]
     bars = {"model": scores} | {name: other[measure] for name, other in others.items() if other}
     caption = f"The {measure} of each class that occurs in the scored scenes."
     return Panel("Scores by class", caption, bar_chart(bars, measure))

@@ -25,7 +25,12 @@ def confusion_matrix(run: RunView, stage: StageView) -> Panel | None:
     counts, classes = np.array(stage.details["confusion"]), stage.details["classes"]
     shares = 100 * counts / counts.sum(axis=1, keepdims=True).clip(min=1)
     side = min(9.4, 4 + 0.2 * len(classes))
-    figure = Figure(figsize=(side + 1, side), layout="constrained")
+    figure = Figure(figsize=(side + 1 + run.has_scenes, side), layout="constrained")
+    # Counts of points are too long for a cell.
+    cells, true_names = counts, classes
+    if run.has_scenes:
+        cells = shares.round().astype(int)
+        true_names = [f"{c} ({size:,})" for c, size in zip(classes, counts.sum(1), strict=True)]
     axes = figure.subplots()
     shown = axes.imshow(shares, cmap="Blues", vmin=0, vmax=100)
     figure.colorbar(shown, label="percent of the true class", shrink=0.7)
@@ -33,12 +38,17 @@ def confusion_matrix(run: RunView, stage: StageView) -> Panel | None:
     if len(classes) <= _MOST_NAMED_CLASSES:
         size = 9 if len(classes) <= 20 else 6.5
         axes.set_xticks(range(len(classes)), classes, rotation=90, fontsize=size + 1)
-        axes.set_yticks(range(len(classes)), classes, fontsize=size + 1)
-        for row, column in np.argwhere(counts):
+        axes.set_yticks(range(len(classes)), true_names, fontsize=size + 1)
+        for row, column in np.argwhere(cells):
             ink = "white" if shares[row, column] > 55 else "black"
-            count = str(counts[row, column])
+            count = str(cells[row, column])
             axes.text(column, row, count, ha="center", va="center", color=ink, size=size)
     caption = f"The {counts.sum()} scored clouds, counted by their true and their predicted class."
+    if run.has_scenes:
+        caption = (
+            f"The {counts.sum():,} scored points, in percent of their true class, whose number of "
+            "points is in brackets."
+        )
     return Panel("Confusion matrix", caption, figure)
 
 

@@ -12,7 +12,11 @@ from pcssl.evaluation import Protocol, ScoreKind, Scores
 from pcssl.evaluation.metrics.direction import kind_of
 from pcssl.evaluation.statistics.repeats import CONTROL, score_rows
 from pcssl.evaluation.statistics.verdict import verdict as verdict_on_shares
-from pcssl.evaluation.statistics.verdict import verdict_on_values
+from pcssl.evaluation.statistics.verdict import (
+    verdict_on_blocks,
+    verdict_on_forest,
+    verdict_on_values,
+)
 from pcssl.runtime.devices import precision_name
 from pcssl.runtime.files import read_json
 from pcssl.runtime.progress import logger
@@ -44,10 +48,27 @@ def describe_seen(count: int, scored: PointDataset | None) -> str:
 
 
 def conclude(plan: Sequence[Stage]) -> str:
-    """Whether pre-training helped in the first case, over all of its seeds."""
+    """Whether the model beats the forest and pre-training helped: in the first case, all seeds."""
     case = [stage for stage in plan if stage.trial.case == plan[0].trial.case]
+    of_model = _details(stage for stage in case if stage.is_output)
+    return " ".join(filter(None, [judge_against_forest(of_model), _judge_pretraining(case)]))
+
+
+def judge_against_forest(of_model: Sequence[Mapping[str, Any]]) -> str:
+    """From the details of each seed. Empty if no forest was scored."""
+    forests = [details.get("members", {}).get("forest", {}) for details in of_model]
+    blocks = _of_every_seed(forests, "blocks")
+    return verdict_on_forest(_of_every_seed(of_model, "blocks"), blocks) if blocks else ""
+
+
+def _judge_pretraining(case: Sequence[Stage]) -> str:
     outputs = [stage for stage in case if stage.is_output]
     of_model, of_control = _details(outputs), _details(stage for stage in case if stage.is_control)
+    if blocks := _of_every_seed(of_model, "blocks"):
+        if control_blocks := _of_every_seed(of_control, "blocks"):
+            return verdict_on_blocks(blocks, control_blocks, "from scratch")
+        if control_blocks := _of_every_seed(of_model, "untrained_blocks"):
+            return verdict_on_blocks(blocks, control_blocks, "untrained, under the same probe")
     right = _mean_over_seeds(of_model, "right")
     if control := _mean_over_seeds(of_control, "right"):
         return verdict_on_shares(right, control, "from scratch")
@@ -77,6 +98,11 @@ def conclude(plan: Sequence[Stage]) -> str:
 
 def _details(stages: Iterable[Stage]) -> list[dict[str, Any]]:
     return [read_json(stage.details_file) for stage in stages if stage.details_file.exists()]
+
+
+def _of_every_seed(seeds: Sequence[Mapping[str, Any]], key: str) -> list[Any]:
+    """Empty unless all have the `key`."""
+    return [details[key] for details in seeds] if all(key in seed for seed in seeds) else []
 
 
 def _mean_over_seeds(seeds: Sequence[Mapping[str, Any]], key: str) -> list[float]:
@@ -145,7 +171,8 @@ def report_test(
     view = StageView("test", checkpoint, {}, scores.details, protocol.test)
     facts = {"Checkpoint": _short_name(checkpoint), "Scored on": str(view.dataset), **overlaps}
     facts |= _machine(read_record(folder))
-    run = RunView(name, scores.metrics, facts, [view], view, view.dataset, kinds=kinds)
+    verdict = judge_against_forest([scores.details])
+    run = RunView(name, scores.metrics, facts, [view], view, view.dataset, verdict, kinds)
     write_test_report(run, folder / "report.html", protocol.panels(view.checkpoint))
 
 

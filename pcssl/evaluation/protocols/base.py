@@ -21,8 +21,9 @@ class Scores:
 
     Args:
         metrics: The scores by name.
-        details: Plain data for panels. The verdict reads `right`, each cloud's share of right
-            answers, or else `per_cloud`, which maps one score's name to each cloud's value.
+        details: Plain data for panels. The verdict reads `blocks`, the counts of points in spatial
+            blocks; or else `right`, each cloud's share of right answers; or else `per_cloud`,
+            which maps one score's name to each cloud's value.
     """
 
     metrics: dict[str, float] = field(default_factory=dict)

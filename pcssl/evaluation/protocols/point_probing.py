@@ -28,7 +28,7 @@ from ..metrics.base import Evaluator, MetricConfigs
 from ..statistics.repeats import untrained_key
 from .base import Protocol, Scores
 from .probing import require_finite
-from .segmentation import confusion_of, score_scenes, semantic_results
+from .segmentation import score_semantics
 
 _NEEDS = ("voxels", "point_map")
 
@@ -90,7 +90,8 @@ class PointProbeProtocol(Protocol):
         for key, value in trained.metrics.items():
             metrics[f"linear/{key}"] = value
             metrics[untrained_key(f"linear/{key}")] = untrained.metrics[key]
-        control = {f"untrained_{key}": untrained.details[key] for key in ("by_class", "right")}
+        compared = ("by_class", "right", "blocks")
+        control = {f"untrained_{key}": untrained.details[key] for key in compared}
         return Scores(metrics, trained.details | control)
 
     def _probe(self, encoder: Encoder, source: str) -> Scores:
@@ -110,12 +111,9 @@ class PointProbeProtocol(Protocol):
         def label(scene: PointCloud) -> Labelling:
             return Labelling(at_points(best, scene, self.scenes.window, device))
 
-        names, confusions, added = score_scenes(
-            label, self.train.classes, self.scenes, confusion_of, self.evaluator
-        )
-        scores = semantic_results(confusions, names)
-        reported = {key: scores.metrics[key] for key in ("mIoU", "accuracy")}
-        return replace(scores, metrics=reported | added)
+        scores = score_semantics(label, self.train.classes, self.scenes, self.evaluator)
+        reported = {"mIoU", "accuracy", *self.evaluator.kinds}
+        return replace(scores, metrics={k: v for k, v in scores.metrics.items() if k in reported})
 
     def _examples(self, encoder: Encoder) -> tuple[np.ndarray, np.ndarray]:
         batches = []

@@ -1,10 +1,11 @@
-"""Whether pre-training helped, in one plain sentence."""
+"""Whether pre-training helped, and whether a model beats the forest, in one plain sentence."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
 from ..metrics.direction import ScoreKind
+from .bootstrap import BlockComparison, RepeatedBlocks, compare_blocks
 from .repeats import format_score
 
 _LEVEL = 0.05
@@ -14,6 +15,10 @@ _PRECISION = 5
 _RELATIVE_PRECISION = 0.1
 # With fewer clouds, the signed-rank test cannot find a difference of any size.
 _MIN_CLOUDS = 6
+# Fewer blocks say too little about how the difference varies from place to place.
+_MIN_BLOCKS = 6
+# On fewer points, even two models that never differ may be five points apart.
+_MIN_POINTS = 40
 
 
 def verdict(pretrained: Sequence[float], control: Sequence[float], control_name: str) -> str:
@@ -67,6 +72,46 @@ def verdict_on_values(
             spread = format_score(margin, control_mean)
             return f"Pre-training made no clear difference: {scores}, give or take {spread}."
     return f"There are too few labels to tell whether pre-training helped: {scores}."
+
+
+def verdict_on_blocks(
+    pretrained: RepeatedBlocks, control: RepeatedBlocks, control_name: str
+) -> str:
+    """Compare the mIoU on the held-out scenes, by a paired bootstrap over spatial blocks."""
+    return _judge_blocks(
+        compare_blocks(pretrained, control),
+        control_name,
+        better="Pre-training helped",
+        worse="Pre-training did harm",
+        unclear="Pre-training made no clear difference",
+        question="whether pre-training helped",
+    )
+
+
+def verdict_on_forest(model: RepeatedBlocks, forest: RepeatedBlocks) -> str:
+    """The same comparison, of a model with the forest on hand-made features."""
+    return _judge_blocks(
+        compare_blocks(model, forest),
+        "for the forest alone",
+        better="The model beats the forest",
+        worse="The model is worse than the forest",
+        unclear="The model is not clearly better or worse than the forest",
+        question="whether the model beats the forest",
+    )
+
+
+def _judge_blocks(
+    result: BlockComparison, other_name: str, better: str, worse: str, unclear: str, question: str
+) -> str:
+    gain = result.score - result.other
+    scores = f"mIoU {result.score:.1f} against {result.other:.1f} {other_name}"
+    place = f"{result.blocks} held-out {'block' if result.blocks == 1 else 'blocks'}"
+    is_clear = abs(gain) > result.margin
+    if result.blocks < _MIN_BLOCKS or not (is_clear or result.points >= _MIN_POINTS):
+        points = f"{result.points:,} labelled {'point' if result.points == 1 else 'points'}"
+        return f"There are too few labels to tell {question}: {scores}, on {points} in {place}."
+    outcome = unclear if not is_clear else better if gain > 0 else worse
+    return f"{outcome}: {scores}, give or take {result.margin:.1f} points, on {place}."
 
 
 def _on_clouds(count: int) -> str:
