@@ -11,7 +11,16 @@ from pcssl.errors import PcsslError, suggest
 from pcssl.runtime.files import atomic_write
 from pcssl.structures import PointCloud
 
-from .columns import as_records, cloud_from_columns, columns_of, named, record_columns, xyz_names
+from .array_folders import as_columns, field_files
+from .columns import (
+    as_records,
+    cloud_from_columns,
+    columns_of,
+    named,
+    record_columns,
+    row_count,
+    xyz_names,
+)
 from .editing import Edit, StoredColumns
 from .faults import check_bytes, reading
 
@@ -34,6 +43,9 @@ def read_npy(path: Path, columns: Sequence[str] | None, if_unnamed: bool) -> Poi
         array = load_npy(path)
         if columns and if_unnamed and (array.dtype.names or array.shape[-1] == 3 < len(columns)):
             columns = None
+        if field_files(path):
+            stored = _stored_columns(array, columns, path)
+            return cloud_from_columns(stored, path, header={"columns": columns})
         if columns is not None:
             stored = named(array, columns, path)
             return cloud_from_columns(stored, path, header={"columns": columns})
@@ -54,21 +66,37 @@ def write_npy(stream: BinaryIO, cloud: PointCloud) -> None:
 
 
 def copy_npy(source: Path, stream: BinaryIO, edit: Edit, columns: Sequence[str] | None) -> None:
-    """Write an edited copy in the source's dtypes. A plain array stays plain if it can."""
+    """Write an edited copy in the source's dtypes. A plain array stays plain if it can.
+
+    A folder of arrays becomes one file of records.
+    """
     array = load_npy(source)
-    if array.dtype.names:
-        stored = record_columns(array.ravel())
-    else:
-        names = columns or [*"xyz", *(f"extra__{index}" for index in range(array.shape[1] - 3))]
-        stored = named(array, names, source)
+    stored = _stored_columns(array, columns, source)
     types = {name: values.dtype for name, values in stored.items()}
     edited = edit.apply(StoredColumns(stored, types)).values
-    if array.dtype.names or columns or len(edited) > len(stored):
+    if array.dtype.names or columns or len(edited) > array.shape[1]:
         records = as_records(edited)
         is_grid = array.dtype.names and edit.other_rows == "keep"
         np.save(stream, records.reshape(array.shape) if is_grid else records)
     else:
         np.save(stream, np.stack(list(edited.values()), axis=1))
+
+
+def _stored_columns(
+    array: np.ndarray, columns: Sequence[str] | None, path: Path
+) -> dict[str, np.ndarray]:
+    """The columns of `array`, and if `path` is in a folder of arrays, those of the other files."""
+    if array.dtype.names:
+        stored = record_columns(array.ravel())
+    else:
+        names = columns or [*"xyz", *(f"extra__{index}" for index in range(array.shape[-1] - 3))]
+        stored = named(array, names, path)
+    return stored | as_columns(load_fields(path), row_count(stored), path.parent)
+
+
+def load_fields(path: Path) -> dict[str, np.ndarray]:
+    """The arrays beside a `coord.npy`, by the names of their fields."""
+    return {name: load_npy(file) for name, file in field_files(path).items()}
 
 
 def read_npz(path: Path, keys: tuple[str, ...]) -> tuple[dict[str, np.ndarray], list[str]]:

@@ -3,6 +3,7 @@
 import os
 import re
 from collections import Counter
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from heapq import heappop, heappush
@@ -12,10 +13,12 @@ from zipfile import ZipFile
 
 from pcssl.errors import PcsslError
 
+from .array_folders import COORDINATES, MEMBERS
 from .box_files import NAMED, box_columns
 from .box_tools import SCAN_FOLDERS, is_tool_file
 from .formats import READABLE
 from .label_csv import SPLITS, is_predictions, is_sheet
+from .label_files import SWEEPS, label_paths
 
 LABELS = "labels.csv"
 _SYSTEM = re.compile(
@@ -24,6 +27,8 @@ _SYSTEM = re.compile(
     re.IGNORECASE,
 )
 _PROSE = re.compile(r"(read_?me|licen[cs]e)\b.*\.txt$", re.IGNORECASE)
+# What a sequence of KITTI has beside its sweeps, under the suffixes of clouds.
+_OF_SEQUENCE = re.compile(r"(.*/|)((calib|poses|times)\.txt|voxels/\d+\.bin)")
 
 
 @dataclass(frozen=True)
@@ -48,12 +53,15 @@ class FolderContents:
 
 def find_clouds(folder: Path) -> FolderContents:
     """Hidden and system files are passed over, and so are pcssl's own results."""
-    contents = FolderContents()
-    for name in _walk(folder):
+    contents, names = FolderContents(), _walk(folder)
+    companions = companions_among(names)
+    sequences = {name.rpartition(f"{SWEEPS}/")[0] for name in names if f"/{SWEEPS}/" in f"/{name}"}
+    for name in (name for name in names if name not in companions):
+        is_of_sequence = (match := _OF_SEQUENCE.fullmatch(name)) and match[1] in sequences
         base, suffix = name.rpartition("/")[2], os.path.splitext(name)[1].lower()
         if NAMED.search(base) or (suffix == ".json" and is_box_file(folder / name)):
             contents.boxes.append(name)
-        elif suffix not in READABLE or _PROSE.match(base):
+        elif suffix not in READABLE or _PROSE.match(base) or is_of_sequence:
             contents.others[suffix or "without a suffix"] += 1
         elif base.lower() == LABELS:
             contents.sheets.append(name)
@@ -62,6 +70,15 @@ def find_clouds(folder: Path) -> FolderContents:
         elif kind := _kind(folder / name):
             getattr(contents, kind).append(name)
     return contents
+
+
+def companions_among(names: Sequence[str]) -> set[str]:
+    """Those of the files that hold the labels or another field of one of the others."""
+    companions: set[PurePosixPath] = set()
+    for path in map(PurePosixPath, names):
+        companions.update(map(path.with_name, MEMBERS) if path.name == COORDINATES else ())
+        companions.update(label_paths(path))
+    return set(map(str, companions)).intersection(names)
 
 
 def scans_of(box_file: str) -> list[str]:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from pcssl.errors import PcsslError
-from pcssl.io.finding import find_clouds
+from pcssl.io.finding import companions_among, find_clouds
 from pcssl.runtime.faults import explained_memory
 from pcssl.runtime.progress import logger, track
 from pcssl.runtime.workers import ordered_map
@@ -57,7 +57,8 @@ class Inputs:
             logger.warning(f"Warning: {path} holds no cloud or mesh.")
         if not clouds:
             raise PcsslError("Name at least one file or folder.")
-        return cls(list(dict.fromkeys(clouds)), sheets, folders)
+        companions = companions_among(clouds)  # a shell's pattern names them too
+        return cls([n for n in dict.fromkeys(clouds) if n not in companions], sheets, folders)
 
 
 def map_files(

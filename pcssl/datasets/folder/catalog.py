@@ -4,14 +4,16 @@ import os
 import posixpath
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path, PureWindowsPath
 from typing import NamedTuple
 from unicodedata import normalize
 
 from pcssl.errors import PcsslError, suggest
+from pcssl.io.array_folders import COORDINATES
 from pcssl.io.finding import LABELS, FolderContents, box_files_beside, find_clouds
 from pcssl.io.label_csv import SPLITS, Row, lists_files, read_labels
+from pcssl.io.label_files import SWEEPS, label_file_of
 from pcssl.io.marks import is_prediction
 from pcssl.runtime.files import encoded
 
@@ -57,7 +59,22 @@ def read_catalog(roots: Roots, subfolders_are_classes: bool) -> Catalog:
     ]
     if not catalogs:
         raise PcsslError("dataset.root is an empty list. Pass --data PATH.")
-    return catalogs[0] if len(catalogs) == 1 else _joined(catalogs)
+    return _with_sequences(catalogs[0] if len(catalogs) == 1 else _joined(catalogs))
+
+
+def _with_sequences(catalog: Catalog) -> Catalog:
+    """Sweeps in a row show one street, so each labelled sequence among several is a group."""
+    sequences = {
+        entry.file: posixpath.dirname(folder) or "."
+        for entry in catalog.entries
+        if posixpath.basename(folder := posixpath.dirname(entry.file)) == SWEEPS
+        and not (entry.split or entry.group)
+        and label_file_of(catalog.path(entry.file))
+    }
+    if len(set(sequences.values())) < 2:
+        return catalog
+    entries = [e._replace(group=sequences.get(e.file, e.group)) for e in catalog.entries]
+    return replace(catalog, entries=entries)
 
 
 def _joined(catalogs: Sequence[Catalog]) -> Catalog:
@@ -113,8 +130,10 @@ def _class_name(label: str) -> str:
 
 def _split_path(file: str) -> tuple[list[str], str]:
     """The folders above a file, less any `group=NAME`, and the outermost such name."""
-    folders = file.split("/")[:-1]
+    *folders, base = file.split("/")
     groups = [match[1] for match in map(_GROUP_FOLDER.fullmatch, folders) if match]
+    if base == COORDINATES and folders and folders[-1].lower() not in SPLITS:
+        folders.pop()  # it is the cloud itself, and no class
     return [name for name in folders if not _GROUP_FOLDER.fullmatch(name)], "".join(groups[:1])
 
 
@@ -180,6 +199,8 @@ def _refuse_other_labels(root: Path, sheets: Sequence[str], entries: Sequence[En
 def _by_sheet(sheet: Path, files: Sequence[str], subfolders_are_classes: bool) -> list[Entry]:
     # macOS stores accents apart from their letters, and a spreadsheet does not.
     stored = {normalize("NFC", name): name for name in files}
+    for spelling, name in list(stored.items()):
+        stored[spelling.removesuffix(f"/{COORDINATES}")] = name
     listed: dict[str, Entry] = {}
     rows = read_labels(sheet)
     has_values = any(row.value for row in rows)

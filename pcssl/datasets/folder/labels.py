@@ -17,7 +17,7 @@ from pcssl.io.marks import is_prediction
 from pcssl.runtime.progress import logger
 
 from .catalog import Catalog
-from .parsing import FileInfo, Parser
+from .parsing import FileInfo, Parser, ScanParser
 
 _MAX_STRATA = 10
 _PREDICTED = "pcssl's own predictions, which count as labels only once you have corrected them"
@@ -164,7 +164,11 @@ class PointLabels(LabelReader):
         paths = [catalog.path(entry.file) for entry in catalog.entries]
         if predicted := [path.name for path in paths if is_prediction(path)]:
             return f"The labels of {some(predicted)} in {catalog.root} are {_PREDICTED}."
-        reason = parser.reader.why_unlabelled(paths[0])
+        assert isinstance(parser, ScanParser)
+        if labels := next(filter(None, map(parser.label_file, paths)), None):
+            reason = f"Files such as {labels} need two classes or more, besides 0 for no label."
+        else:
+            reason = parser.reader.why_unlabelled(paths[0])
         return f"The scans in {catalog.root} have no classes to tell apart. {reason}"
 
 

@@ -12,7 +12,10 @@ import numpy as np
 
 from pcssl import __version__
 from pcssl.errors import PcsslError
+from pcssl.io.array_folders import field_files
+from pcssl.io.columns import label_field_of
 from pcssl.io.faults import check_file
+from pcssl.io.label_files import label_file_of, with_label_file
 from pcssl.io.marks import is_prediction
 from pcssl.runtime.cache import (
     cache_dir,
@@ -67,6 +70,17 @@ class Parser:
     reader: Any
     # A scan can be cut into strips, and can overlap another in part. An object cannot.
     reads_scans: ClassVar[bool] = False
+
+    def key(self, path: Path) -> str:
+        """For the cache. It changes with any of the files from which the cloud is read."""
+        return fingerprint(__version__, repr(self), *map(file_fingerprint, self.files(path)))
+
+    def check(self, path: Path) -> None:
+        for file in self.files(path):
+            check_file(file)
+
+    def files(self, path: Path) -> list[Path]:
+        return [path, *field_files(path).values()]
 
     def parse(self, path: Path) -> Arrays:
         """What to cache: `sketch`, the other fields of `FileInfo` as JSON in `info`, and more."""
@@ -130,12 +144,37 @@ class ScanParser(Parser):
     reader: ScanReader
     reads_scans = True
 
+    def label_file(self, path: Path) -> Path | None:
+        """The file beside the scan that holds its labels, unless another field is to be used."""
+        is_wanted = label_field_of([POINT_LABELS], self.reader.label_field) is not None
+        return label_file_of(path) if self.reader.reads_labels and is_wanted else None
+
+    def files(self, path: Path) -> list[Path]:
+        labels = self.label_file(path)
+        return super().files(path) + ([labels] if labels else [])
+
+    def source(self, path: Path) -> PointCloud:
+        """The cloud as it is stored, with the fields of its `label_file`."""
+        cloud, labels = self.reader.source(path), self.label_file(path)
+        return cloud if labels is None else with_label_file(cloud, path, labels)
+
+    def labelled(self, source: PointCloud, path: Path) -> tuple[PointCloud, str | None]:
+        reader = self.reader
+        if reader.unlabelled is None and self.label_file(path):
+            reader = replace(reader, unlabelled=[0])
+        return reader.labelled(source, path)
+
     def parse(self, path: Path) -> Arrays:
-        source = self.reader.source(path)
-        cloud, field = self.reader.labelled(source, path)
-        if predicted := field is not None and is_prediction(path):
+        source = self.source(path)
+        cloud, field = self.labelled(source, path)
+        if predicted := field is not None and not self.label_file(path) and is_prediction(path):
             cloud = _without_labels(cloud)
         codes = [] if field is None else np.unique(cloud.fields[POINT_LABELS]).tolist()
+        if len(codes) > _MAX_CLASSES and (labels := self.label_file(path)):
+            raise PcsslError(
+                f"{labels} has {len(codes):,} different labels, and the limit is {_MAX_CLASSES} "
+                "classes. Store each point's class there, and not its object."
+            )
         if len(codes) > _MAX_CLASSES:
             raise PcsslError(
                 f"The field {field!r} of {path} has {len(codes):,} different values, and the "
@@ -156,7 +195,7 @@ class ScanParser(Parser):
         )
 
     def cloud(self, path: Path, info: FileInfo) -> PointCloud:
-        cloud = self.reader.labelled(self.reader.source(path), path)[0]
+        cloud = self.labelled(self.source(path), path)[0]
         return _without_labels(cloud) if info.is_prediction else cloud
 
 
@@ -170,8 +209,8 @@ def parse_files(paths: Sequence[Path], parser: Parser) -> list[FileInfo | str]:
     jobs = []
     for path in track(paths, "looking for changed files", len(paths)):
         try:
-            check_file(path)
-            key = fingerprint(__version__, repr(parser), file_fingerprint(path))
+            parser.check(path)
+            key = parser.key(path)
         except (PcsslError, OSError) as error:
             results[path] = str(error)
             continue

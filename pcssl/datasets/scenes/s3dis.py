@@ -67,7 +67,7 @@ class S3DIS(SceneDataset):
     def read(self, row: int) -> PointCloud:
         room = self.rooms[row]
         if (room / "coord.npy").exists():
-            return read_pointcept(room, "segment", len(CLASSES))
+            return read_pointcept(room, len(CLASSES))
         paths = require_match(room, "Annotations/*.txt", _LAYOUT)
         key = fingerprint("S3DIS", *map(file_fingerprint, paths))
         arrays = cached_arrays(key, partial(_convert, paths))

@@ -125,7 +125,7 @@ class ScanNet(SceneDataset):
         name = self.names[row]
         path = self.paths[name]
         if self.form == "pointcept":
-            return read_pointcept(path.parent, "segment20", len(CLASSES))
+            return read_pointcept(path.parent, len(CLASSES))
         arrays = (
             read_raw(path.parent, self._categories) if self.form == "raw" else read_votenet(path)
         )
