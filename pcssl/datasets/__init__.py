@@ -7,6 +7,7 @@ from .building import build_dataset
 from .concat import ConcatDataset
 from .folder import BoxFolder, FolderDataset, SceneFolder
 from .loading import TrainingLoader, collate, ordered_batches
+from .outdoor import ParisLille3D, Semantic3D, SemanticKITTI
 from .procedural import ProceduralRoomBoxes, ProceduralRooms, ProceduralShapes, ProceduralSweeps
 from .reuse import reusing_datasets
 from .sampler import SeededSampler
@@ -32,6 +33,7 @@ __all__ = [
     "Listing",
     "ModelNet",
     "ModelNetFewShot",
+    "ParisLille3D",
     "PointDataset",
     "ProceduralRoomBoxes",
     "ProceduralRooms",
@@ -44,6 +46,8 @@ __all__ = [
     "SceneDataset",
     "SceneFolder",
     "SeededSampler",
+    "Semantic3D",
+    "SemanticKITTI",
     "ShapeNet55",
     "ShapeNetPart",
     "TrainingLoader",

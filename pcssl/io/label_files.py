@@ -64,17 +64,18 @@ def _read_packed(path: Path) -> dict[str, np.ndarray]:
         packed = np.frombuffer(path.read_bytes(), "<u4")
     # Objects of different classes may share a number, so all 32 bits name an instance.
     numbers = np.unique(packed, return_inverse=True)[1]
-    instances = np.where(packed >> 16, numbers, -1)
+    instances = np.where(packed >> 16, numbers + 1, -1)
     return {POINT_LABELS: (packed & 0xFFFF).astype(np.int32), INSTANCES: instances.astype(np.int32)}
 
 
 def _read_lines(path: Path) -> np.ndarray:
     way_out = "Save it as UTF-8 text, with nothing but a class number on each line."
     with reading(path, "a list of labels", way_out), warnings.catch_warnings(action="ignore"):
-        values = np.loadtxt(path, np.float32, encoding="utf-8-sig", quotechar='"', ndmin=2)
+        # No comments: a spreadsheet's #N/A would pass for one.
+        values = np.loadtxt(path, "f4", comments=None, encoding="utf-8-sig", quotechar='"', ndmin=2)
         if values.shape[1] != 1:
             raise ValueError(f"its lines hold {values.shape[1]} numbers")
-        values = np.nan_to_num(values[:, 0], copy=False, nan=-1)
+        values = np.nan_to_num(values[:, 0], copy=False, nan=-1, posinf=np.inf)
         codes = values.clip(-1, _LARGEST_CODE).astype(np.int32)
         if len(faulty := np.flatnonzero((codes != values) & (values > -1))):
             raise ValueError(f"label {faulty[0] + 1} is {values[faulty[0]]:g}")

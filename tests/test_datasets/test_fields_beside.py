@@ -121,7 +121,7 @@ def test_objects_of_two_classes_with_one_number_are_two_instances(tmp_path):
     [
         "1\n0\n12",
         "\ufeff1\r\n0\r\n12\r\n\r\n",
-        "# classes\n1.0e+00\n 0 \n1.2e+01\n",
+        "1.0e+00\n 0 \n1.2e+01\n",
         '"1"\n0\n12\n',
     ],
 )
@@ -130,7 +130,7 @@ def test_labels_are_read_as_programs_write_them(tmp_path, text):
     assert read_label_file(path)["label"].tolist() == [1, 0, 12]
 
 
-@pytest.mark.parametrize("text", ["1\n2.5\n", "1 2\n3 4\n", "1\ncar\n", "1\n99999999999\n"])
+@pytest.mark.parametrize("text", ["1\n2.5\n", "1 2\n3 4\n", "1\n#N/A\n", "1\n99999999999\n"])
 def test_what_is_no_class_number_is_refused(tmp_path, text):
     (path := tmp_path / "a.labels").write_text(text)
     with pytest.raises(PcsslError, match=r"a\.labels cannot be read as a list of labels"):

@@ -25,8 +25,10 @@ FLOAT32 = [
     *(f"detection/{data}_votenet" for data in ("scannet", "sunrgbd")),
     *(f"detection/{data}_3detr{form}" for data in ("scannet", "sunrgbd") for form in ("", "_m")),
 ]
+OUTDOOR = ("semantickitti", "semantic3d", "paris_lille_3d")
 FLOAT16 = [
     *(f"semantic_segmentation/{name}" for name in ("scannet", "s3dis", "scannet_ptv3")),
+    *(f"semantic_segmentation/{name}" for name in OUTDOOR),
     "instance_segmentation/scannet",
 ]
 # The settings that would follow from the data.
@@ -86,6 +88,7 @@ DEVIATIONS = {
     "depth_contrast/scannet": {"partner.": kaiming, "slow.1.0.": kaiming, "": pytorch},
     "masked_scene_contrast/scannet": {".move.": pytorch, "backbone.": pointcept, "": pytorch},
     "semantic_segmentation/scannet": {".move.": pytorch, "": pointcept},
+    "semantic_segmentation/semantickitti": {".move.": pytorch, "": pointcept},
     "semantic_segmentation/scannet_ptv3": {"": pytorch},
     "instance_segmentation/scannet": {".move.": pytorch, "backbone.": pointcept, "": pytorch},
     "detection/scannet_votenet": {"voting": pytorch, "proposing": pytorch, "": kaiming},
@@ -135,6 +138,7 @@ def test_foldingnets_encoder_has_the_authors_layers_and_pu_net_has_no_normalisat
         ("pu_net/shapenet", 1e-5, lambda name: name.startswith("head.places.2.")),
         ("graph_ter/modelnet40", 1e-4, lambda name: False),
         ("detection/scannet_3detr", 0.1, lambda name: False),
+        ("semantic_segmentation/semantickitti", 5e-3, lambda name: False),
         ("detection/kitti_second", 0.01, lambda name: False),
     ],
 )
@@ -176,6 +180,7 @@ def schedule_of(config, epoch_length):
         # These rise linearly, under a cosine that spans the whole stage.
         ("semantic_segmentation/scannet", 0.05, 0.05, 0.11),
         ("semantic_segmentation/scannet_ptv3", 6e-3, 0.05, 0.11),
+        ("semantic_segmentation/semantickitti", 2e-3, 0.04, 0.11),
         ("masked_scene_contrast/scannet", 0.1, 0.01, 0.11),
     ],
 )
