@@ -16,6 +16,12 @@ class DataInfo:
 
     Args:
         up_axis, columns, label_field, unlabelled: The settings by which the files were read.
+        classes, instance_field: The same, for a folder of scans.
+        units: Metres in a unit of x and y, and of z, for later scans that state none.
+        converts_units: Whether scans were turned into metres. If not, no later scan is either.
+        has_known_units: Whether the scans' units were stated, and not just taken to be metres.
+        skips_marked_points: Whether withheld points and noise were kept from the network.
+        spacing, max_spacing, height: Of the median scan, and the spacing of the sparsest.
         codes: For a model of scenes, the number by which files name each class.
         learned_sketches: The leak guard's sketch of each cloud whose labels were learned.
         pretrained_sketches: The same for each cloud that was seen without labels.
@@ -27,6 +33,15 @@ class DataInfo:
     columns: str | Sequence[str] | None = None
     label_field: str | None = None
     unlabelled: Sequence[int] | None = None
+    classes: Mapping[str, Sequence[int]] | None = None
+    instance_field: str | None = None
+    units: Sequence[float] | None = None
+    converts_units: bool | None = None
+    has_known_units: bool | None = None
+    skips_marked_points: bool | None = None
+    spacing: float | None = None
+    max_spacing: float | None = None
+    height: float | None = None
     codes: Sequence[int] | None = None
     learned_sketches: Tensor | None = None
     pretrained_sketches: Tensor | None = None

@@ -108,6 +108,15 @@ def _invalid_origin(origin: Mapping[str, Any]) -> Iterator[str]:
         yield "up_axis"
     if (codes := origin.get("codes", ())) is None or not all(0 <= code < 2**63 for code in codes):
         yield "codes"
+    if (units := origin.get("units")) is not None and not (
+        len(units) == 2 and all(0 < size < math.inf for size in units)
+    ):
+        yield "units"
+    for key in ("spacing", "max_spacing", "height"):
+        if not 0 <= (origin.get(key) or 0) < math.inf:
+            yield key
+    if not all((origin.get("classes") or {}).values()):
+        yield "classes"
     if not all(0 <= share <= 1 for share in origin.get("learned_scans", {}).values()):
         yield "learned_scans"
     if "learned" in origin:

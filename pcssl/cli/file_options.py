@@ -44,7 +44,7 @@ def add_model_and_files(parser: argparse.ArgumentParser, out: str) -> None:
         "--voxel-size",
         type=float,
         metavar="SIZE",
-        help="for scans in other units than a scene model's: its voxel size in theirs",
+        help="for scans in other units than a scene model's, if unstated: its voxel size in theirs",
     )
 
 

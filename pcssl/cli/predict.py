@@ -16,6 +16,23 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="for a scan's labels; default: the one that the model learned from",
     )
     parser.add_argument(
+        "--keep",
+        nargs="+",
+        metavar="CLASS",
+        help="codes or names; the points that a scan gives these classes keep them",
+    )
+    parser.add_argument(
+        "--confidence",
+        action=argparse.BooleanOptionalAction,
+        help="write the probability of each point's label; default: yes",
+    )
+    parser.add_argument(
+        "--probabilities",
+        action="store_true",
+        default=None,
+        help="also write each class's probability, as probability_CODE",
+    )
+    parser.add_argument(
         "--format",
         choices=["csv", "json", "kitti"],
         help="of boxes; default: that of --out, which for kitti is a folder",

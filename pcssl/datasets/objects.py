@@ -10,7 +10,7 @@ import numpy as np
 
 from pcssl import io
 from pcssl.errors import PcsslError
-from pcssl.io.las import is_geographic
+from pcssl.io.coordinate_systems import is_geographic
 from pcssl.structures import PointCloud
 
 from .transforms import Preprocessing, SamplePoints, SampleSurface

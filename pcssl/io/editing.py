@@ -91,7 +91,7 @@ class Edit:
             if name in axes:
                 is_kept = are_float32 and name in types and types[name].char == "f"
                 types[name] = np.dtype(np.float32 if is_kept else np.float64)
-            elif name not in types or not np.array_equal(values.astype(types[name]), values):
+            elif name not in types or not _holds(types[name], values):
                 types[name] = np.dtype(np.float32 if values.dtype.kind == "f" else np.int32)
             to_stored = stored.to_cells or partial(np.asarray, dtype=types[name])
             if name in columns:
@@ -115,6 +115,11 @@ class Edit:
             fields[name] = self.labels.astype(np.int32)
         points = edited.points if self.points is None else self.points
         return replace(edited, points=points, fields=fields, faces=faces)
+
+
+def _holds(kind: np.dtype, values: np.ndarray) -> bool:
+    with np.errstate(invalid="ignore"):  # NaN as a whole number
+        return np.array_equal(values.astype(kind), values, equal_nan=kind.kind == "f")
 
 
 def format_numbers(values: np.ndarray, decimal_mark: str = ".") -> np.ndarray:

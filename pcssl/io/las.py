@@ -1,6 +1,5 @@
 """Reading LAS and LAZ, and writing a cloud as a new file of them."""
 
-import re
 import struct
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -23,8 +22,6 @@ _LONGEST_NAME = 32
 _KEPT_IN_HEADER = ("global_encoding", "uuid", "file_source_id", "creation_date")
 # Other programs' names for standard dimensions, as `plain_name` gives them.
 _SYNONYMS = {"class": "classification", "scandirection": "scandirectionflag"}
-_WKT, _GEO_KEYS = 2112, 34735
-_GEOGRAPHIC_MODEL = (1024, 0, 1, 2)  # the GeoTIFF key GTModelTypeGeoKey, with that value
 
 
 def read_las(path: Path) -> PointCloud:
@@ -188,24 +185,14 @@ def _format_like(source: Any, has_color: bool) -> Any:
     return laspy.PointFormat((with_color if has_color else without_color).get(source.id, source.id))
 
 
-def _projection_records(cloud: PointCloud) -> list[Any]:
+def projection_records(cloud: PointCloud) -> list[Any]:
     header = cloud.header.get("las")
     records = [*getattr(header, "vlrs", ()), *(getattr(header, "evlrs", None) or ())]
     return [record for record in records if record.user_id == "LASF_Projection"]
 
 
 def has_coordinate_system(cloud: PointCloud) -> bool:
-    return bool(_projection_records(cloud))
-
-
-def is_geographic(cloud: PointCloud) -> bool:
-    """Whether the file's coordinate system gives x and y as longitude and latitude."""
-    data = {record.record_id: record.record_data_bytes() for record in _projection_records(cloud)}
-    if wkt := data.get(_WKT, b"").strip(b"\0 '\""):
-        has_geographic = re.search(rb"\b(GEOGCS|GEOGCRS|GEODCRS)\s*[\[(]", wkt)
-        return bool(has_geographic) and not re.search(rb"\b(PROJCS|PROJCRS)\s*[\[(]", wkt)
-    keys = data.get(_GEO_KEYS, b"")
-    return _GEOGRAPHIC_MODEL in struct.iter_unpack("<4H", keys[: len(keys) // 8 * 8])
+    return bool(projection_records(cloud))
 
 
 def describes_storage(user_id: str) -> bool:

@@ -220,6 +220,8 @@ def _check_fit(dimension: Any, values: np.ndarray) -> None:
     if dimension.scales is not None:
         low, high = (end * dimension.scales[0] + dimension.offsets[0] for end in (low, high))
     holds_fractions = dimension.scales is not None or dimension.dtype in (np.float32, np.float64)
+    if dimension.scales is None and holds_fractions:
+        values = np.nan_to_num(values)  # floats can hold NaN
     if (
         dimension.num_elements == 1
         and low <= values.min() <= values.max() <= high

@@ -1,27 +1,41 @@
 """The one path from a user's file or array to a trained model's input."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import Path
 from typing import Any, ClassVar
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from pcssl.checkpoint import Checkpoint
+from pcssl.checkpoint import Checkpoint, DataInfo
 from pcssl.datasets.objects import ObjectReader
+from pcssl.datasets.scenes.codes import NOISE_CODES, is_classification
 from pcssl.datasets.scenes.facts import Measures, widths
-from pcssl.datasets.scenes.scans import ScanReader, further_channels
+from pcssl.datasets.scenes.scans import (
+    ScanReader,
+    further_channels,
+    noise_points,
+    withheld_points,
+    without,
+)
+from pcssl.datasets.scenes.training_scans import assumes_units, require_dense, require_same_units
 from pcssl.datasets.transforms import Preprocessing, SceneWindow
 from pcssl.datasets.transforms.frames import from_z_up
 from pcssl.errors import PcsslError, require_channels, require_positive
+from pcssl.io.coordinate_systems import Units, stated_units
 from pcssl.runtime.devices import autocast
+from pcssl.runtime.progress import logger
 from pcssl.structures import PointBatch, PointCloud
 
 from .tiling import Model, mean_over_tiles
 
 Source = PointCloud | str | Path
+# A voxel size that is given as over so many times the model's stands for more than feet.
+_BEYOND_FEET = 4
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -91,23 +105,94 @@ class ScenePipeline(InputPipeline):
     """Each file is a whole scene, which the model sees in the tiles of `window`.
 
     Args:
-        voxel_size: The model's voxel size, in the units of the files.
+        record: What the checkpoint knows of its training data.
+        given_voxel_size: The model's voxel size in the units of the files, if the user gave it. It
+            overrides the unit that a file states for x and y.
         voxel_option: How the user can set that size, for error messages.
     """
 
     reader: ScanReader
     window: SceneWindow
-    voxel_size: float
+    record: DataInfo = field(default_factory=DataInfo)
+    given_voxel_size: float | None = None
     voxel_option: str | None = None
 
+    @property
+    def voxel_size(self) -> float:
+        return self.given_voxel_size or self.window.voxel_size
+
+    def marked_points(self, stored: PointCloud) -> np.ndarray:
+        """A mask of the withheld points, and of the noise unless the model has learned its code."""
+        noise, field = set(NOISE_CODES), self.record.label_field
+        if field is None or is_classification(field):
+            noise = noise.difference(self.record.codes or (), *(self.record.classes or {}).values())
+        return withheld_points(stored) | noise_points(stored, noise)
+
     def load(self, source: Source) -> PointCloud:
+        """Its `dropped_rows` include the points that are kept from the network.
+
+        Its header has the `scale` by which x, y and z were multiplied, the file's `field_names`,
+        and whether it `has_marked_points`.
+        """
         name = _name_of(source)
         stored = source if isinstance(source, PointCloud) else self.reader.source(source)
         cloud = self.reader.inputs(stored, name)
-        channels = self._channels_of(cloud, source)
-        Measures.of(cloud.points).require_fit(self.voxel_size, name, self.voxel_option)
-        points = cloud.points * (self.window.voxel_size / self.voxel_size)
-        return PointCloud(points, channels, header=stored.header, dropped_rows=stored.dropped_rows)
+        cloud = replace(cloud, fields=self._channels_of(cloud, source))
+        is_marked, dropped = self.marked_points(stored), stored.dropped_rows
+        if self.record.skips_marked_points and is_marked.any():
+            cloud = without(cloud, is_marked, name)
+            dropped = np.union1d(dropped, stored.file_rows[is_marked])
+        units, factor = cloud.header["units"] or Units(1, 1), 1.0
+        if self.given_voxel_size is not None:
+            factor = self.window.voxel_size / self.given_voxel_size / units.horizontal
+        self._require_suitable(Measures.of(cloud.points).scaled(factor), stored, name)
+        header = {
+            **stored.header,
+            "scale": units.scale * factor,
+            "field_names": list(stored.fields),
+            "has_marked_points": bool(is_marked.any()),
+        }
+        return PointCloud(cloud.points * factor, cloud.fields, header=header, dropped_rows=dropped)
+
+    def _require_suitable(self, scan: Measures, stored: PointCloud, name: str) -> None:
+        """Check the `scan`'s measures, which are in the model's units."""
+        size, record, option = self.window.voxel_size, self.record, self.voxel_option
+        if not record.converts_units:
+            self._warn_of_feet(stored, name)
+        stated = stated_units(stored, name) if record.converts_units else None
+        if self.given_voxel_size is not None:
+            in_file = scan.scaled(self.given_voxel_size / size)
+            # Larger voxels make no scan denser, and its height shows that it has no other units.
+            if self.voxel_size > _BEYOND_FEET * size and in_file.height < 2 * (record.height or 0):
+                require_dense(in_file, record, size, name)
+            require_dense(scan, record, size, name)
+            in_file.require_fit(self.given_voxel_size, name, option)
+            return
+
+        def advice(factor: float) -> str:
+            return f"try {option}{size * factor:.4g}" if option else "scale its points to metres"
+
+        is_guess = assumes_units(record, stated is not None)
+        require_dense(scan, record, size, name, None if stated or is_guess else advice)
+        if record.max_spacing is None:
+            scan.require_dense_for(size, name)
+        if is_guess:
+            way_out = "Export it with its coordinate system, or train again with dataset.units."
+            if option is not None:
+                way_out = f"Give the model's voxel size of {size:g} in the scan's units by {option}"
+            require_same_units(scan, record, name, way_out.strip())
+        # What is left is a scan that is too small. The size to suggest is in the file's units.
+        units = self.reader.units_of(stored, name) or Units(1, 1)
+        scan.scaled(1 / units.horizontal).require_fit(size / units.horizontal, name, option)
+
+    def _warn_of_feet(self, stored: PointCloud, name: str) -> None:
+        with suppress(PcsslError):
+            units = stated_units(stored, name)
+            if units is not None and not units.are_metres and self.given_voxel_size is None:
+                logger.warning(
+                    f"Warning: {name} is not in metres, and is not converted, since the checkpoint "
+                    "does not record its own units."
+                )
 
     def run(
         self, model: Model, clouds: Iterable[PointCloud], device: torch.device, batch_size: int = 1
@@ -130,7 +215,7 @@ def build_pipeline(
 
     Args:
         up_axis, columns: How to read the files. The default is how the training files were read.
-        voxel_size, voxel_option: See `ScenePipeline`.
+        voxel_size, voxel_option: See `given_voxel_size` and `voxel_option` of `ScenePipeline`.
     """
     reading: dict[str, Any] = {"up_axis": up_axis, "columns": columns}
     inherited = checkpoint.data_info.defaults_for(reading)
@@ -144,15 +229,20 @@ def build_pipeline(
         return ObjectPipeline(
             reader=reader, preprocessing=preprocessing, channels=channels, **shared
         )
-    voxel_size = preprocessing.window.voxel_size if voxel_size is None else voxel_size
-    require_positive(voxel_size=voxel_size)
+    record, units = checkpoint.data_info, None
+    if voxel_size is not None:
+        require_positive(voxel_size=voxel_size)
+        units = Units(1, 1)
+    elif record.units is not None:
+        units = Units(*record.units)
     channels = preprocessing.window.file_channels(channels)
-    reading |= {"label_field": checkpoint.data_info.label_field}
+    reading |= {"label_field": record.label_field, "converts_units": bool(record.converts_units)}
     return ScenePipeline(
-        reader=ScanReader(**reading, channels=further_channels(channels)),
+        reader=ScanReader(**reading, units=units, channels=further_channels(channels)),
         channels=channels,
         window=preprocessing.window,
-        voxel_size=voxel_size,
+        record=record,
+        given_voxel_size=voxel_size,
         voxel_option=voxel_option,
         **shared,
     )

@@ -46,7 +46,7 @@ def write_las(path, points, codes, point_format=3, version="1.2"):
     data, rng = laspy.LasData(header), np.random.default_rng(0)
     data.x, data.y, data.z = (points + ON_MAP).T
     data.classification, data.echo = codes, rng.random(len(points))
-    data.intensity, data.withheld = (rng.integers(0, top, len(points)) for top in (60_000, 2))
+    data.intensity, data.key_point = (rng.integers(0, top, len(points)) for top in (60_000, 2))
     data.gps_time, data.red = rng.random(len(points)), rng.integers(0, 2**16, len(points))
     if version == "1.4":
         data.evlrs = laspy.vlrs.vlrlist.VLRList([laspy.VLR("survey", 7, "notes", b"kept")])

@@ -69,9 +69,8 @@ def test_a_las_file_differs_only_in_its_labels(run, tmp_path, point_format, vers
     points[0] += 1e4  # an outlier, which is a nearly empty tile too
     source = write_las(tmp_path / "in.las", points, np.zeros(1500, int), point_format, version)
     for name in ("out.las", "out.laz"):
-        assert (
-            main(["predict", *map(str, (run / "final.pth", source, "--out", tmp_path / name))]) == 0
-        )
+        arguments = (run / "final.pth", source, "--no-confidence", "--out", tmp_path / name)
+        assert main(["predict", *map(str, arguments)]) == 0
     expected = laspy.read(source)
     expected.classification = labels_of(run, source)
     expected.vlrs.extend(laspy.read(tmp_path / "out.las").vlrs.get_by_id("pcssl"))  # the mark
@@ -95,7 +94,7 @@ def test_a_ply_file_keeps_its_rows_types_faces_and_comments(run, tmp_path, kind)
     assert out.comments[:-1] == ["site 4"] and out["face"].data[0][0].tolist() == [0, 1, 2, 3]
     for name in ("x", "y", "z", "quality"):
         assert out["vertex"][name].tobytes() == vertices[name].tobytes()
-    assert len(out["vertex"].properties) == 5
+    assert [field.name for field in out["vertex"].properties][5:] == ["confidence"]
     assert np.array_equal(np.delete(out["vertex"]["Label" if kind else "label"], 7), labels)
 
 
@@ -203,7 +202,8 @@ def test_a_header_that_laspy_would_not_write_is_kept(run, tmp_path):
     data = bytearray(source.read_bytes())
     data[25], data[26:31], data[90:94] = 0, "Büro".encode(), bytes(4)  # LAS 1.0, without a date
     source.write_bytes(data + b"waveforms")
-    labels = [labels_of(run, source, out=tmp_path / name) for name in ("out.las", "out.laz")]
+    outputs = tmp_path / "out.las", tmp_path / "out.laz"
+    labels = [labels_of(run, source, out=out, confidence=False) for out in outputs]
     out = (tmp_path / "out.las").read_bytes()
     # The mark's record changes the bytes from 96 to 103: the points' offset and the records' count.
     assert out[:96] == data[:96] and out[104:227] == data[104:227] and out.endswith(b"waveforms")
@@ -220,7 +220,7 @@ def test_a_text_ply_keeps_its_digits_and_becomes_a_classified_las(run, tmp_path,
     body = [row + " 0.000" * bool(field) for row in rows]
     text = "\r\n".join([*header, *rest, *body, "4 0 1 2 3", ""])
     (source := tmp_path / "in.ply").write_bytes(text.encode())
-    labels = labels_of(run, source, out=tmp_path / "out.ply")
+    labels = labels_of(run, source, out=tmp_path / "out.ply", confidence=False)
     body = [f"{row} {label}" for row, label in zip(rows, labels, strict=True)]
     expected = [*header, *["property int label"] * (not field), *rest, *body, "4 0 1 2 3"]
     lines = (tmp_path / "out.ply").read_text("utf-8").splitlines()
@@ -248,6 +248,7 @@ def test_how_labels_were_read_is_kept_and_overwrites_no_other_column(tmp_path):
         np.savetxt(tmp_path / "new.txt", np.c_[points, np.full((1500, width - 3), 0.25)])
         apis.predict(final, tmp_path / "new.txt", tmp_path / "out.ply", overwrite=True)
         fields = io.read(tmp_path / "out.ply").fields
+        del fields["confidence"]
         assert set(fields.pop("kind")) <= set(CODES) and len(fields) == width - 3
         assert all((values == 0.25).all() for values in fields.values())
 

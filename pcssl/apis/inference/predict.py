@@ -45,10 +45,12 @@ def predict(
     cloud, or a folder for several. A detector's boxes go into one CSV or JSON file.
 
     Args:
-        voxel_size: For a model of scenes: its voxel size in the units of the scans, if they differ.
+        voxel_size: For a model of scenes: its voxel size in the units of the scans, if they differ
+            and the scans do not state them.
         overwrite: Also replace files that are not this command's own, unedited output.
-        options: The settings of the task's inferencer: `field` for segmentation, and `format`,
-            `calibration` and `min_score` for detection. None stands for the default.
+        options: The settings of the task's inferencer: `field`, `keep`, `confidence` and
+            `probabilities` for segmentation, and `format`, `calibration` and `min_score` for
+            detection. None stands for the default.
 
     Raises:
         BadFilesError: After the good rows are written, unless `skip_bad`.

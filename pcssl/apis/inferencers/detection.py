@@ -81,7 +81,7 @@ class DetectionInferencer(SceneInferencer):
         if self.format != "kitti":
             return self._detect(file, cloud)
         calibration = self._calibration_of(file)
-        visible = calibration.labelled_part(cloud.points * self._to_file_units)
+        visible = calibration.labelled_part(cloud.points / cloud.header["scale"])
         if not len(visible):
             raise PcsslError("the camera sees none of its points. Check the calibration.")
         scan = self._detect(file, cloud.select(visible))
@@ -99,15 +99,12 @@ class DetectionInferencer(SceneInferencer):
             scans = "1 scan" if len(results) == 1 else f"{len(results)} scans"
             logger.info(f"Wrote the boxes of {scans} to {self.out}")
 
-    @property
-    def _to_file_units(self) -> float:
-        return self.pipeline.voxel_size / self.pipeline.window.voxel_size
-
     def _detect(self, file: str, cloud: PointCloud) -> DetectedScan:
-        boxes, scale = self.task.detect(cloud, self.pipeline.window), self._to_file_units
+        boxes = self.task.detect(cloud, self.pipeline.window)
+        scale = boxes.values.new_tensor(cloud.header["scale"])
         boxes = boxes[boxes.scores >= self.min_score]
-        centers = vectors_from_z_up(boxes.centers, self.pipeline.reader.up_axis_of(file))
-        values = boxes.changed(centers * scale, boxes.sizes * scale).values.numpy()
+        centers = vectors_from_z_up(boxes.centers / scale, self.pipeline.reader.up_axis_of(file))
+        values = boxes.changed(centers, boxes.sizes / scale).values.numpy()
         labels = [self.checkpoint.classes[label] for label in boxes.labels.tolist()]
         return DetectedScan(file, labels, boxes.scores.numpy(), values)
 

@@ -255,10 +255,15 @@ class FolderBase(PointDataset):
             records["skipped.csv"] = as_csv([SKIPPED_COLUMNS, *index.bad.items()])
         return records
 
-    def origin(self) -> dict[str, Any]:
+    def data_info(self) -> DataInfo:
+        """What a checkpoint records of how the files were read."""
         reader = self.folder.index.parser.reader
-        reading = {name: getattr(reader, name) for name in self.reading_settings}
-        record = replace(self.folder.record, codes=None, **reading)
+        return replace(
+            self.folder.record, codes=None, up_axis=reader.up_axis, columns=reader.columns
+        )
+
+    def origin(self) -> dict[str, Any]:
+        record = self.data_info()
         # With a fraction of the labels, the rest of the training split must not be scored either.
         parts = self.parts_listed if self.uses_labels else self.used_parts()
         return with_parts(record, parts, self.uses_labels).as_origin() | super().origin()

@@ -26,14 +26,14 @@ from ..transforms.frames import boxes_to_z_up
 from .base import SplitFolder
 from .labels import BoxLabels
 from .parts import Part
-from .scenes import ScanFolder
+from .scenes import ScanFolder, units_of
 
 
 @DATASETS.register_module()
 class BoxFolder(ScanFolder, BoxDataset):
     """Your own scans of any size. The boxes of `a.ply` are in `a.boxes.csv`, `.txt` or `.json`.
 
-    It also has the settings of `SceneFolder`.
+    They are in the scan's own coordinates. It also has the settings of `ScanFolder`.
 
     Args:
         classes: The names that boxes may have. By default all that occur.
@@ -69,7 +69,11 @@ class BoxFolder(ScanFolder, BoxDataset):
     def _as_boxes(self, part: Part, rows: Sequence[BoxRow]) -> Boxes:
         labels = [self.classes.index(row.label) for row in rows]
         boxes = Boxes.of([row.values for row in rows], labels)
-        return boxes_to_z_up(boxes, self.reader.up_axis_of(part.file.path))
+        boxes = boxes_to_z_up(boxes, self.reader.up_axis_of(part.file.path))
+        if (units := units_of(part.file)) is None:
+            return boxes
+        scale = torch.from_numpy(units.scale)
+        return boxes.changed(boxes.centers * scale, boxes.sizes * scale)
 
     def _point_counts(self, part: Part) -> dict[str, np.ndarray]:
         """The number of points in each box: in the `whole` scan, and in the `part`."""

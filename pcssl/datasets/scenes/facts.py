@@ -1,5 +1,6 @@
 """A scene's spacing, size and channels, and whether a model suits them."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +16,7 @@ from ..transforms.windows import usual_bounds
 _PROBES, _COLUMNS = 64, 16
 _MIN_POINTS_TO_JUDGE = 200
 _SMALLEST_VOXEL = 0.25  # in spacings; a smaller voxel has no neighbours
-_SMALLEST_EXTENT = 4  # in voxels
+_SMALLEST_EXTENT, _TALLEST = 4, 500  # in voxels
 
 
 class Measures(NamedTuple):
@@ -41,6 +42,20 @@ class Measures(NamedTuple):
         size = max(1.5 * self.spacing, self.height / voxels_high, self.extent / 1e5)
         return float(f"{size:.2g}") or 1.0
 
+    def scaled(self, factor: float) -> "Measures":
+        return Measures(self.points, *(factor * length for length in self[1:]))
+
+    def require_dense_for(self, voxel_size: float, source: str) -> None:
+        """Refuse a scan that is too sparse for a trained model, unless its units may be wrong."""
+        is_sparse = voxel_size < _SMALLEST_VOXEL * self.spacing
+        is_in_scale = self.height < _TALLEST * voxel_size
+        if self.points >= _MIN_POINTS_TO_JUDGE and is_sparse and is_in_scale:
+            raise PcsslError(
+                f"{source} is far sparser than the data that the model was trained on: its points "
+                f"lie {self.spacing:.2g} apart, and no voxel of {voxel_size:g} would have a "
+                "neighbour. Use a denser scan, or train on scans like this one."
+            )
+
     def require_fit(self, voxel_size: float, source: str, option: str | None) -> None:
         """`option` is the command-line option that sets the voxel size, if there is one."""
         if self.points < _MIN_POINTS_TO_JUDGE or not self.extent:
@@ -65,13 +80,15 @@ class SceneStats(NamedTuple):
     checksum: str
     channels: dict[str, int]
     labelled: bool
+    units: Sequence[float] | None  # of a file that was converted: metres in plan and in height
     measures: Measures
 
     @classmethod
     def of(cls, cloud: PointCloud) -> "SceneStats":
         labelled = POINT_LABELS in cloud.fields and bool((cloud.fields[POINT_LABELS] >= 0).any())
         digest, measures = points_digest(cloud.points).hex(), Measures.of(cloud.points)
-        return cls(digest, checksum(cloud), widths(cloud), labelled, measures)
+        units = cloud.header.get("units")
+        return cls(digest, checksum(cloud), widths(cloud), labelled, units, measures)
 
 
 def widths(cloud: PointCloud) -> dict[str, int]:

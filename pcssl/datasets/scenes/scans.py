@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -10,9 +10,18 @@ import numpy as np
 from pcssl import io
 from pcssl.errors import PcsslError, suggest
 from pcssl.io.columns import column_names, field_named, is_whole, label_field_of
+from pcssl.io.coordinate_systems import Units, may_be_in_feet, stated_units
 from pcssl.structures import INSTANCES, POINT_LABELS, PointCloud
 
 from ..objects import CHANNELS, ObjectReader
+from .codes import (
+    INSTANCE_FIELDS,
+    NOISE_CODES,
+    has_id,
+    instance_numbers,
+    is_classification,
+    merged,
+)
 
 # The fields that are read whether or not a backbone asks for them.
 USUAL_CHANNELS = (*CHANNELS, "return_number", "number_of_returns")
@@ -32,6 +41,10 @@ class ScanReader:
             unlabelled too if all its points have what tools fill in: 1 there, and 0 elsewhere.
         reads_labels: If false, as where boxes are the labels, a field of labels is ignored.
         channels: The fields to read besides `USUAL_CHANNELS`, in any program's spelling.
+        converts_units: Whether coordinates are turned into metres.
+        units: Those of the files that state none. By default their coordinates stay as they are.
+        classes: Groups of codes that are classes for certain. Each is merged into its first code.
+        instance_fields: If instances are wanted, the fields that may hold their ids.
     """
 
     up_axis: str | None = None
@@ -40,6 +53,10 @@ class ScanReader:
     unlabelled: Sequence[int] | None = None
     reads_labels: bool = True
     channels: Sequence[str] = ()
+    converts_units: bool = True
+    units: Units | None = None
+    classes: Sequence[Sequence[int]] = ()
+    instance_fields: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         if reserved := {POINT_LABELS, INSTANCES}.intersection(self.channels):
@@ -60,10 +77,23 @@ class ScanReader:
                     return io.read(path, [e for e in names if e != field], if_unnamed=True)
             raise
 
-    def inputs(self, source: PointCloud, path: str | Path) -> PointCloud:
-        """With z up, and only the fields that a backbone can read. A mesh gives its vertices.
+    def units_of(self, source: PointCloud, path: str | Path) -> Units | None:
+        """Those from which `inputs` converts, if it does."""
+        if not self.converts_units:
+            return None
+        if self.units is None and may_be_in_feet(source):
+            raise PcsslError(
+                f"The coordinate system of {path} speaks of feet, but gives no unit for x and y "
+                "that PROJ can read. Export it with a complete one, or give the unit by "
+                "dataset.units, or in predict and embed by --voxel-size."
+            )
+        return stated_units(source, path) or self.units
 
-        A field of zeros is left out, since LAS has room for colour whether or not there is any.
+    def inputs(self, source: PointCloud, path: str | Path) -> PointCloud:
+        """All points, with z up, in metres, and with only the fields that a backbone can read.
+
+        A mesh gives its vertices. A field of zeros is left out, since LAS has room for colour
+        whether or not there is any. The header has the `units` from which it was converted.
         """
         fields = {}
         for name in (*USUAL_CHANNELS, *self.channels):
@@ -73,15 +103,42 @@ class ScanReader:
             if values is not None and values.dtype.kind in "biuf" and values.any():
                 fields[name] = np.nan_to_num(values, nan=0, posinf=0, neginf=0)
         cloud = PointCloud(source.points, fields, header=source.header)
-        return ObjectReader(self.up_axis).as_points(cloud, path)
+        cloud, units = (
+            ObjectReader(self.up_axis).as_points(cloud, path),
+            self.units_of(source, path),
+        )
+        points = cloud.points if units is None or units.are_metres else _in_metres(cloud, units)
+        return replace(cloud, points=points, header={**cloud.header, "units": units})
 
     def labelled(self, source: PointCloud, path: Path) -> tuple[PointCloud, str | None]:
-        """The `inputs` with the file's codes as `label`, and the name of the field of codes."""
+        """The `inputs` with the file's codes as `label`, and the name of the field of codes.
+
+        Withheld points are left out, and so is noise unless it is a class. If instances are wanted,
+        a scan with ids and no classes has the codes 0 and 1, and the field is that of the ids.
+        """
         cloud, field = self.inputs(source, path), label_field_of(source.fields, self.label_field)
-        if field and field in (field_named(source.fields, name) for name in self.channels):
-            raise _not_a_channel(field)
-        if not self.reads_labels or field is None or source.fields[field].dtype.kind not in "biuf":
-            return cloud, None
+        id_field = self.id_field_of(source, path)
+        channels = {field_named(source.fields, name) for name in self.channels}
+        if taken := channels & {field, id_field} - {None}:
+            raise _not_a_channel(str(taken.pop()))
+        labels = self._labels(source, field, path) if self.reads_labels and field else None
+        if id_field is not None:
+            ids = source.fields[id_field]
+            if (labels is None or labels.max() < 0) and has_id(ids).any():
+                labels, field = has_id(ids).astype(np.int32), id_field
+            if labels is not None:
+                cloud = cloud.with_fields(**{INSTANCES: instance_numbers(ids, labels)})
+        is_noise = noise_points(source, NOISE_CODES)
+        if labels is not None:
+            cloud = cloud.with_fields(**{POINT_LABELS: labels})
+            is_noise &= (labels < 0) | (field != "classification")
+        cloud = without(cloud, withheld_points(source) | is_noise, path)
+        header = {"units": cloud.header["units"]}
+        return replace(cloud, header=header), None if labels is None else field
+
+    def _labels(self, source: PointCloud, field: str, path: Path) -> np.ndarray | None:
+        if source.fields[field].dtype.kind not in "biuf":
+            return None
         codes = np.nan_to_num(source.fields[field], nan=-1)
         if codes.ndim != 1 or not is_whole(codes) or codes.max() > _LARGEST_CODE:
             raise PcsslError(
@@ -89,19 +146,42 @@ class ScanReader:
                 "the one that does by --cfg-options dataset.label_field=NAME."
             )
         # In LAS, 0 is "never classified" and 1 is "unclassified".
-        usual, filler = ([0], 1) if "classification" in field.lower() else ([], 0)
-        none = np.isin(codes, usual if self.unlabelled is None else self.unlabelled) | (codes < 0)
-        if self.unlabelled is None and (none | (codes == filler)).all():
+        usual, filler = ({0}, 1) if is_classification(field) else (set(), 0)
+        unlabelled = usual.difference(*self.classes) if self.unlabelled is None else self.unlabelled
+        none = np.isin(codes, list(unlabelled)) | (codes < 0) | withheld_points(source)
+        if self.unlabelled is None and (none | np.isin(codes, [*usual, filler])).all():
             none[:] = True
-        labels = np.where(none, -1, codes.astype(np.int64)).astype(np.int32)
-        return PointCloud(cloud.points, {**cloud.fields, POINT_LABELS: labels}), field
+        return np.where(none, -1, merged(codes.astype(np.int64), self.classes)).astype(np.int32)
+
+    def id_field_of(self, source: PointCloud, path: Path) -> str | None:
+        """The first of `instance_fields` that holds an id, or else the first that the scan has."""
+        names = [field_named(source.fields, name) for name in self.instance_fields]
+        present = [name for name in names if name is not None]
+        for name in present:
+            ids = source.fields[name]
+            if ids.dtype.kind not in "biuf" or ids.ndim != 1 or (ids[has_id(ids)] % 1).any():
+                raise PcsslError(
+                    f"The field {name!r} of {path} does not hold a whole number for each point. "
+                    "Name the one with the ids by --cfg-options dataset.instance_field=NAME."
+                )
+            if has_id(ids).any():
+                return name
+        return next(iter(present), None)
+
+    def is_id_field(self, field: str | None) -> bool:
+        return any(field_named([field or ""], name) for name in self.instance_fields)
 
     def why_unlabelled(self, path: Path) -> str:
-        fields = self.source(path).fields
+        source = self.source(path)
+        fields = source.fields
+        if self.instance_fields and self.id_field_of(source, path) is None:
+            return self.why_no_ids(path, fields)
         if field := label_field_of(fields, self.label_field):
             if fields[field].dtype.kind not in "biuf":
                 return f"The field {field!r} of {path} holds words. Give each class a number."
             return "They need two classes or more, besides the codes of dataset.unlabelled."
+        if self.instance_fields:
+            return "They need points that have an id, and points of the background that have none."
         if self.label_field and fields:
             return f"{path} has no field {self.label_field!r}. {suggest(self.label_field, fields)}"
         return (
@@ -109,6 +189,41 @@ class ScanReader:
             "classes by --cfg-options dataset.label_field=NAME, or give a table's columns by "
             "--columns, such as x,y,z,label."
         )
+
+    def why_no_ids(self, path: Path, fields: Iterable[str]) -> str:
+        return (
+            f"{path} has no field {' or '.join(self.instance_fields or INSTANCE_FIELDS)}, but only "
+            f"{', '.join(['x', 'y', 'z', *fields])}. Name the one with the objects' ids by "
+            "--cfg-options dataset.instance_field=NAME."
+        )
+
+
+def _in_metres(cloud: PointCloud, units: Units) -> np.ndarray:
+    """LAS in feet is rounded to millimetres, which undoes its own rounding if it was made from a
+    file in metres. Else points would change voxels, and the two files get different labels."""
+    points = cloud.points * units.scale
+    is_survey = "las" in cloud.header and units.horizontal > 0.1
+    return points.round(3, out=points) if is_survey else points
+
+
+def withheld_points(source: PointCloud) -> np.ndarray:
+    """A mask of the points that LAS's flag marks as deleted, also in a file converted from LAS."""
+    flags = source.fields.get(field_named(source.fields, "withheld") or "withheld")
+    is_flag = flags is not None and flags.dtype.kind in "biuf" and flags.ndim == 1
+    return np.asarray(flags == 1) if is_flag else np.zeros(len(source), bool)
+
+
+def noise_points(source: PointCloud, codes: Iterable[int]) -> np.ndarray:
+    """A mask of the points to which a LAS file gives one of these codes of noise."""
+    if "las" not in source.header or "classification" not in source.fields:
+        return np.zeros(len(source), bool)
+    return np.isin(source.fields["classification"], list(codes))
+
+
+def without(cloud: PointCloud, is_left_out: np.ndarray, source: str | Path) -> PointCloud:
+    if is_left_out.all():
+        raise PcsslError(f"Every point of {source} is withheld or marked as noise. Leave it out.")
+    return cloud.select(np.flatnonzero(~is_left_out)) if is_left_out.any() else cloud
 
 
 def further_channels(names: Iterable[str]) -> tuple[str, ...]:
