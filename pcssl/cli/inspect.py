@@ -13,6 +13,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--out", default="inspect.html", metavar="X.html", help="the page; default: inspect.html"
     )
     add_reading_arguments(parser)
+    parser.add_argument(
+        "--kind", choices=["objects", "scans"], help="what each file holds; default: by the files"
+    )
+    parser.add_argument(
+        "--label-field",
+        metavar="NAME",
+        help="the field of scans that holds the classes; default: label, classification or class",
+    )
     add_overwrite(parser)
 
 

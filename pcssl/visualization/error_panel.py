@@ -1,6 +1,5 @@
 """The map of a segmentation's errors."""
 
-import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -8,31 +7,23 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import LinearSegmentedColormap, Normalize
-from matplotlib.figure import Figure
 
 from pcssl.evaluation.metrics.error_maps import decode_raster
 from pcssl.registry import PANELS
-from pcssl.runtime.files import encoded
 
 from .base import Panel, RunView, StageView
+from .figures import is_sparse, map_figure, short_title
 
 _ERRORS = LinearSegmentedColormap.from_list("errors", ["#4393c3", "#fdd870", "#d7191c"])
-# A few labelled cells are too small to see, so they become markers.
-_MOST_MARKERS, _MARKED_SHARE = 1500, 0.2
-_TITLE_LENGTH = 40
 
 
 @PANELS.register_module()
 def error_map(run: RunView, stage: StageView) -> Panel | None:
     if not (maps := stage.details.get("error_maps")):
         return None
-    columns = min(len(maps), 2 if len(maps) == 4 else 3)
-    rows = math.ceil(len(maps) / columns)
-    aspect = np.median([len(scene["errors"]) / len(scene["errors"][0]) for scene in maps])
-    height = float(np.clip(aspect * 9.6 / columns, 1, 6.5 if rows == 1 else 4.5))
-    figure = Figure(figsize=(10.4, rows * (height + 0.6) + 0.7), layout="constrained")
-    for number, scene in enumerate(maps):
-        _draw_errors(figure.add_subplot(rows, columns, number + 1), scene)
+    figure = map_figure([len(scene["errors"]) / len(scene["errors"][0]) for scene in maps])
+    for axes, scene in zip(figure.axes, maps, strict=True):
+        _draw_errors(axes, scene)
     figure.colorbar(
         ScalarMappable(Normalize(0, 100), _ERRORS),
         ax=figure.axes,
@@ -53,17 +44,16 @@ def error_map(run: RunView, stage: StageView) -> Panel | None:
 
 def _draw_errors(axes: Axes, scene: Mapping[str, Any]) -> None:
     heights, errors = decode_raster(scene["heights"]), decode_raster(scene["errors"])
-    cell, is_labelled = scene["cell"], np.isfinite(errors)
+    cell = scene["cell"]
     extent = (0, cell * errors.shape[1], 0, cell * errors.shape[0])
     raster: dict[str, Any] = {"origin": "lower", "extent": extent, "interpolation": "nearest"}
     axes.imshow(heights, cmap="Greys", vmin=-0.4, vmax=1.8, **raster)
-    if is_labelled.sum() > min(_MOST_MARKERS, _MARKED_SHARE * np.isfinite(heights).sum()):
-        axes.imshow(errors, cmap=_ERRORS, vmin=0, vmax=1, **raster)
-    else:
+    if is_sparse(np.isfinite(errors), heights):
         for mask, marker, size in ((errors < 0.1, "o", 18), (errors >= 0.1, "X", 42)):
             y, x = cell * (np.argwhere(mask).T + 0.5)
             colors = _ERRORS(errors[mask])
             axes.scatter(x, y, size, colors, marker=marker, edgecolors="white", linewidths=0.4)
-    name = encoded(scene["scene"]).decode()[-_TITLE_LENGTH:]
+    else:
+        axes.imshow(errors, cmap=_ERRORS, vmin=0, vmax=1, **raster)
+    name = short_title(scene["scene"])
     axes.set_title(f"{name}\n{scene['wrong']:,} of {scene['labelled']:,} points wrong", fontsize=8)
-    axes.tick_params(labelsize=7)

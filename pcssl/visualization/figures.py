@@ -1,5 +1,6 @@
 """Drawing helpers that panels share."""
 
+import math
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -22,7 +23,9 @@ FOR_DRAWING = Preprocessing(
 )
 # Twenty colours for classes: ten strong ones, and then their pale twins.
 PALETTE = colormaps["tab20"]([*range(0, 20, 2), *range(1, 20, 2)])[:, :3]
-_TITLE_LENGTH = 20
+_TITLE_LENGTH, _MAP_TITLE_LENGTH = 20, 40
+_MOST_MARKERS, _MARKED_SHARE = 1500, 0.2
+_AXIS_LETTERS = 140  # how many fit side by side under a bar chart
 
 
 @contextmanager
@@ -101,10 +104,32 @@ def bar_chart(bars: Mapping[str, Mapping[str, float]], measure: str) -> Figure:
         places = [place - 0.4 + (number + 0.5) * width for place in range(len(names))]
         drawn = axes.bar(places, [values.get(name, 0) for name in names], width, label=label)
         axes.bar_label(drawn, fmt="%.0f", fontsize=8)
-    axes.set_xticks(range(len(names)), names, rotation=45 * (len(names) > 12))
+    axes.set_xticks(range(len(names)), names)
+    if len(names) * max(map(len, names)) > _AXIS_LETTERS:
+        axes.set_xticklabels(names, rotation=45, ha="right", rotation_mode="anchor")
     axes.set(ylabel=measure, ylim=(0, 108))
     figure.legend(loc="outside lower center", ncols=len(bars), frameon=False)
     return figure
+
+
+def map_figure(aspects: Sequence[float]) -> Figure:
+    """Axes for a map of each of these ratios of height to width."""
+    columns = min(len(aspects), 2 if len(aspects) == 4 else 3)
+    rows = math.ceil(len(aspects) / columns)
+    height = np.clip(np.median(aspects) * 9.6 / columns, 1, 7.5 if rows == 1 else 4.5)
+    figure = Figure(figsize=(10.4, rows * (height + 0.6) + 0.7), layout="constrained")
+    for number in range(len(aspects)):
+        figure.add_subplot(rows, columns, number + 1).tick_params(labelsize=7)
+    return figure
+
+
+def is_sparse(is_labelled: np.ndarray, heights: np.ndarray) -> bool:
+    """Whether a map has so few labelled cells that they need markers to be seen."""
+    return is_labelled.sum() <= min(_MOST_MARKERS, _MARKED_SHARE * np.isfinite(heights).sum())
+
+
+def short_title(name: str) -> str:
+    return encoded(name).decode()[-_MAP_TITLE_LENGTH:]
 
 
 def contact_sheet(

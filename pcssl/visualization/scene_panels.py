@@ -24,10 +24,24 @@ from .figures import PALETTE, bar_chart, main_colors, picture_grid
 
 _SCENES, _MOST_DRAWN, _MOST_IN_LEGEND = 3, 200_000, 40
 _NONE = (0.15, 0.15, 0.15)
+# If a smaller share of the points has labels, each is drawn as a spot of this share of the scene.
+_FEW_LABELS, _SPOT_RADIUS = 0.01, 0.012
 
 
 def _colors(numbers: np.ndarray) -> np.ndarray:
     return np.where(numbers[:, None] < 0, _NONE, PALETTE[numbers % len(PALETTE)])
+
+
+def _as_spots(points: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Spread a few labels to the points around them, since single points cannot be seen."""
+    from scipy.spatial import KDTree
+
+    rows = np.flatnonzero(labels >= 0)
+    if not 0 < len(rows) < _FEW_LABELS * len(labels):
+        return labels
+    radius = _SPOT_RADIUS * np.ptp(usual_bounds(points), axis=0).max()
+    nearest = KDTree(points[rows]).query(points, distance_upper_bound=radius)[1]
+    return np.r_[labels[rows], -1][nearest]
 
 
 def _input_colors(cloud: PointCloud) -> np.ndarray:
@@ -66,7 +80,7 @@ def labelled_scenes(run: RunView, stage: StageView) -> Panel:
     for scene in map(dataset.scene, run.shown[:_SCENES]):
         predicted = task.label(scene, dataset.window)
         truth = places[scene.fields.get(POINT_LABELS, np.full(len(scene), -1))]
-        numbers = [predicted.classes, truth]
+        numbers = [predicted.classes, _as_spots(scene.points, truth)]
         if predicted.instances is not None:
             is_thing = (truth >= 0) & ~np.isin(truth, task.stuff)
             numbers += [predicted.instances, np.where(is_thing, scene.fields[INSTANCES], -1)]

@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pytest
 from matplotlib.figure import Figure
-from scenes import FOLDER, write_scans
+from scenes import FOLDER, room, write_las, write_scans
 from scipy import stats
 from sklearn.metrics import confusion_matrix, jaccard_score
 from support import read
@@ -170,3 +170,28 @@ def test_a_run_scores_each_member_and_says_how_the_model_compares(tmp_path, monk
     (run / "report.html").unlink()
     apis.train(RECIPE, data=data, resume=run, cfg_options=options)
     assert "Map of errors" not in (run / "report.html").read_text()
+
+
+@pytest.mark.usefixtures("no_report")
+def test_one_held_out_tile_is_enough_for_a_verdict_on_pretraining(tmp_path, log):
+    for split, first in (("train", 0), ("test", 8)):
+        rooms = [room(first + number, 400) for number in range(8)]
+        points = np.vstack([cloud + np.array([12 * n, 0, 0]) for n, (cloud, _) in enumerate(rooms)])
+        write_las(tmp_path / f"data/{split}/tile.las", points, np.hstack([c for _, c in rooms]))
+    options = FOLDER | {"explain": True, "voxel_size": 0.25}
+    for recipe, name, key, control in (
+        ("masked_scene_contrast/folder", "pre", "linear/mIoU", "linear/untrained_mIoU"),
+        (RECIPE, "run", "mIoU", "scratch/mIoU"),
+    ):
+        metrics = apis.train(
+            recipe,
+            data=tmp_path / "data",
+            work_dir=tmp_path / name,
+            pretrained=tmp_path / "pre/final.pth" if name == "run" else None,
+            cfg_options=options,
+        )
+        scores = re.escape(f"mIoU {metrics[key]:.1f} against {metrics[control]:.1f}")
+        sentence = (
+            rf"Pre-training [a-z ]+: {scores} [a-z, ]+ [\d.]+ points, on 8 held-out blocks\.$"
+        )
+        assert re.search(sentence, log.records[-1].message)

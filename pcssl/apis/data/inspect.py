@@ -1,104 +1,26 @@
 """What a folder of files holds, before anything is trained on it."""
 
-from collections import Counter
 from collections.abc import Sequence
-from contextlib import suppress
-from dataclasses import dataclass, replace
-from itertools import chain, islice, zip_longest
 from pathlib import Path
 
-from pcssl.datasets.folder.catalog import Catalog, read_catalog
+from pcssl.datasets.folder.catalog import read_catalog
 from pcssl.datasets.folder.index import FolderIndex
-from pcssl.datasets.folder.labels import NumberLabels, PointLabels, likely_object_labels
+from pcssl.datasets.folder.labels import PointLabels, likely_object_labels
 from pcssl.datasets.folder.parsing import ObjectParser, ScanParser
 from pcssl.datasets.objects import ObjectReader
 from pcssl.datasets.scenes.scans import ScanReader
-from pcssl.errors import PcsslError
-from pcssl.runtime.randomness import derive_rng
-from pcssl.structures import POINT_LABELS
+from pcssl.errors import require_choice
 from pcssl.visualization import Panel
-from pcssl.visualization.figures import FOR_DRAWING, contact_sheet, plain_text
+from pcssl.visualization.figures import plain_text
 from pcssl.visualization.pages import as_base64, write_page
 
 from ..files.inputs import explains_memory
 from ..files.outputs import Output, OutputGuard
-from .findings import Findings, quantiles, spread
+from .findings import Findings
 from .inspect_boxes import BoxInspection, box_datasets, inspect_boxes
-
-_SHOWN = 48
-_FEW_FILES = 3
-_FILES_TO_JUDGE = 5
-# Sizes this far apart are more often two units than two objects.
-_MIXED_UNITS = 100
-
-
-@dataclass(frozen=True)
-class Inspection(Findings):
-    """What `inspect` found. Counts are of readable files, and names start from the folder."""
-
-    root: Path
-    files: int
-    meshes: int
-    formats: dict[str, int]
-    ignored: dict[str, int]  # other files, by suffix
-    channels: dict[str, int]
-    points: tuple[float, ...]  # least, median and most; in a mesh, vertices
-    sizes: tuple[float, ...]  # likewise: twice the radius about the mean, in the files' unit
-    not_finite: int  # files with rows that are left out
-    classes: dict[str, int]
-    splits: dict[str, int]  # only those that are given
-    duplicates: list[list[str]]
-    disputed: list[list[str]]  # the duplicates whose labels differ
-    bad: dict[str, str]  # file to problem
-    values: tuple[float, ...] = ()  # least, median and most, if the labels are numbers
-    groups: int = 0
-    labelled_scans: int = 0  # if any, `classes` counts the scans in which each code occurs
-
-    def facts(self) -> dict[str, str]:
-        def counts(values: dict[str, int]) -> str:
-            return ", ".join(f"{name} {count}" for name, count in values.items())
-
-        meshes = f", of which {self.meshes} meshes" if self.meshes else ""
-        balance = sorted(self.classes.values())
-        labelled = self.labelled_scans or sum(balance)
-        facts = {
-            "Files": f"{self.files} readable{meshes}; {len(self.bad)} unreadable",
-            "Formats": counts(self.formats),
-            "Passed over": counts(self.ignored),
-            "Points": spread(self.points, ",.0f"),
-            "Size": spread(self.sizes, ".4g"),
-            "Channels": counts({"xyz": self.files, **self.channels}),
-            "Point labels": f"in {labelled} scans" if self.labelled_scans else "",
-            "Classes": str(len(balance) or "none"),
-            "Files a class": spread(quantiles(balance), ",.0f"),
-            "Without a label": f"{self.files - labelled or ''}" if balance else "",
-            "Values": spread(self.values, ".4g"),
-            "Groups": str(self.groups or ""),
-            "Splits": counts(self.splits),
-            "Duplicates": f"{sum(len(same) - 1 for same in self.duplicates)} files repeat another",
-        }
-        return {name: value for name, value in facts.items() if value}
-
-    def notes(self) -> list[str]:
-        notes = [
-            f"{', '.join(same)} hold one cloud under different labels." for same in self.disputed
-        ]
-        if self.not_finite:
-            notes.append(f"{self.not_finite} files have rows that are not finite, and left out.")
-        if self.sizes and self.sizes[2] > _MIXED_UNITS * self.sizes[0]:
-            notes.append("Sizes differ a hundredfold or more. For --keep-size, check the units.")
-        if rare := [name for name, count in self.classes.items() if count < _FEW_FILES]:
-            notes.append(f"{len(rare)} classes have under {_FEW_FILES} files, such as {rare[0]}.")
-        return notes
-
-    def lists(self) -> dict[str, list[str]]:
-        lists = {
-            "Classes": [f"{name}: {count}" for name, count in self.classes.items()],
-            "Duplicates": [" = ".join(same) for same in self.duplicates],
-            "Notes": self.notes(),
-            "Unreadable": list(self.bad.values()),
-        }
-        return {title: lines for title, lines in lists.items() if lines}
+from .inspect_files import Inspection, draw_objects, inspect_files
+from .inspect_scans import draw_scans, inspect_scans
+from .scan_survey import holds_scans
 
 
 @explains_memory
@@ -108,67 +30,46 @@ def inspect(
     *,
     up_axis: str | None = None,
     columns: str | Sequence[str] | None = None,
+    kind: str | None = None,
+    label_field: str | None = None,
     overwrite: bool = False,
 ) -> Inspection | BoxInspection:
     """Read every file of a folder, or beside a CSV of labels, and write the page `out`.
 
     This fills the cache from which training then reads. If the folder has boxes, or is a data
-    set for detection, they are what is checked. Files with labelled points are read as scans.
+    set for detection, they are what is checked. A folder of scans gives a `ScanInspection`.
+
+    Args:
+        kind: `objects` or `scans`. By default that follows from the files.
+        label_field: The field that holds the points' classes, which makes the files scans.
     """
-    if datasets := box_datasets(root := Path(data).expanduser(), up_axis, columns):
+    if kind is not None:
+        require_choice("kind", kind, ("objects", "scans"))
+    root, kind = Path(data).expanduser(), kind or ("scans" if label_field else None)
+    if kind is None and (datasets := box_datasets(root, up_axis, columns)):
         target = OutputGuard("inspect", overwrite).file(out, ".html") if out else None
         with plain_text():
             report, panels = inspect_boxes(root, datasets)
             _write(target, report, panels)
         return report
-    catalog = read_catalog(data, subfolders_are_classes=True)
+    catalog = read_catalog(data, subfolders_are_classes=kind != "scans")
     guard = OutputGuard("inspect", overwrite, [catalog.path(e.file) for e in catalog.entries])
     target = guard.file(out, ".html") if out else None
-    if has_scans := _has_point_labels(catalog, reader := ScanReader(up_axis, columns)):
-        index = FolderIndex.of(catalog, ScanParser(reader), PointLabels())
+    scan_parser = ScanParser(ScanReader(up_axis, columns, label_field))
+    result: Inspection
+    if kind == "scans" or (kind is None and holds_scans(catalog, scan_parser)):
+        if kind is None:  # as training reads it
+            catalog = read_catalog(data, subfolders_are_classes=False)
+        index = FolderIndex.of(catalog, scan_parser, PointLabels())
+        result, draw = inspect_scans(index), draw_scans
     else:
         parser = ObjectParser(ObjectReader(up_axis, columns))
         index = FolderIndex.of(catalog, parser, likely_object_labels(catalog))
-    files, copies = index.files, index.copies()
-    infos = [file.info for file in files]
-    labels = [file.label for file in files if file.is_labelled]
-    classes = Counter(map(str, chain(*labels)) if has_scans else labels)
-    has_numbers = isinstance(index.label_reader, NumberLabels)
-    result = Inspection(
-        root=catalog.root,
-        files=len(files),
-        meshes=sum(info.is_mesh for info in infos),
-        formats=dict(Counter(file.path.suffix.lower() for file in files).most_common()),
-        ignored=dict(catalog.contents.others),
-        channels=dict(Counter(name for info in infos for name in info.fields).most_common()),
-        points=quantiles([info.vertices for info in infos]),
-        sizes=quantiles([2 * info.radius for info in infos]),
-        not_finite=sum(info.dropped > 0 for info in infos),
-        classes={} if has_numbers else dict(classes.most_common()),
-        splits=dict(Counter(file.split for file in files if file.split)),
-        duplicates=[[file.name for file in same] for same in copies],
-        disputed=[[file.name for file in same] for same in copies if index.is_disputed(same)],
-        bad=index.bad,
-        values=quantiles(labels) if has_numbers else (),
-        groups=len({file.group for file in files if file.group}),
-        labelled_scans=len(labels) if has_scans else 0,
-    )
+        result, draw = inspect_files(index), draw_objects
     if target is not None:
         with plain_text():
-            _write(target, result, _draw(index))
+            _write(target, result, draw(index))
     return result
-
-
-def _has_point_labels(catalog: Catalog, reader: ScanReader) -> bool:
-    """Whether no file has a label as a whole, and most of the first few have classes of points."""
-    if any(entry.label or entry.value for entry in catalog.entries):
-        return False
-    paths, labelled = [catalog.path(entry.file) for entry in catalog.entries[:_FILES_TO_JUDGE]], 0
-    for path in paths:
-        with suppress(PcsslError, OSError):
-            cloud, field = reader.labelled(reader.source(path), path)
-            labelled += field is not None and cloud.fields[POINT_LABELS].max() >= 0
-    return 2 * labelled > len(paths)
 
 
 def _write(target: Output | None, report: Findings, panels: Sequence[Panel]) -> None:
@@ -176,24 +77,3 @@ def _write(target: Output | None, report: Findings, panels: Sequence[Panel]) -> 
         drawn = [(title, caption, as_base64(figure)) for title, caption, figure in panels]
         with target.writing() as mark:
             write_page("inspection.html", target.path, found=report, panels=drawn, mark=mark)
-
-
-def _draw(index: FolderIndex) -> list[Panel]:
-    """A random draw, in which the classes take turns."""
-    by_class: dict[object, list[int]] = {}
-    labels = [None if index.parser.reads_scans else file.label for file in index.files]
-    for number in derive_rng("sheet").permutation(len(index.files)).tolist():
-        by_class.setdefault(labels[number], []).append(number)
-    turns = (number for number in chain(*zip_longest(*by_class.values())) if number is not None)
-    files = [index.files[number] for number in sorted(islice(turns, _SHOWN))]
-    if not files:
-        return []
-    clouds = [FOR_DRAWING(replace(file.cloud(), fields={})) for file in files]
-    titles = [
-        f.path.name if labels[f.number] is None else f"{f.path.name}\n{f.label}" for f in files
-    ]
-    caption = (
-        "Files drawn at random, each at the same size and coloured by height. If they lie on their "
-        "sides, pass another --up-axis."
-    )
-    return [Panel("Contact sheet", caption, contact_sheet(clouds, titles))]

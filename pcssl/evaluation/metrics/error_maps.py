@@ -7,7 +7,7 @@ import numpy as np
 
 from pcssl.datasets.transforms.windows import usual_bounds
 
-_MOST_CELLS, _POINTS_A_CELL = 200, 4  # the first along the longer side
+_MOST_CELLS, _POINTS_A_CELL = 200, 8  # the first along the longer side
 _EMPTY, _HIGHEST = ".", 9
 
 
