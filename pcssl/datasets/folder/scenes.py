@@ -42,6 +42,7 @@ from .pieces import ScanPieces
 from .splitting import also_holding_out
 
 _UNITS_OPTION = "--cfg-options dataset.units="
+_SMALL_OBJECT_PERCENTILE = 10
 
 
 class ScanFolder(ScanPieces):
@@ -234,6 +235,19 @@ class SceneFolder(ScanFolder):
                 settings["model_classes"] = dict(pairs)
         super().resolve_config(request)
 
+    @classmethod
+    def resolve_preprocessing(cls, request: ConfigRequest) -> None:
+        """Also set the config's variable `least_points`, if it has one without a value."""
+        super().resolve_preprocessing(request)
+        if request.config.get("least_points", 0) is None:
+            request.config["least_points"] = request.training_data([]).fragment_size()
+
+    def fragment_size(self) -> int:
+        """Half the points of a small object: what has fewer is taken for a fragment of one."""
+        self.require_instances()
+        sizes = np.concatenate([_objects_in(part)["sizes"] for part in self.used_parts()])
+        return int(np.percentile(sizes, _SMALL_OBJECT_PERCENTILE) / 2)
+
     def open(self) -> SplitFolder:
         id_fields = INSTANCE_FIELDS if self.instances else ()
         self.reader = replace(
@@ -271,7 +285,7 @@ class SceneFolder(ScanFolder):
             usual,
         )
         if self.reader.instance_fields:
-            things = {code for part in self.parts_listed for code in _codes_with_ids(part)}
+            things = {code for part in self.parts_listed for code in _objects_in(part)["codes"]}
             pairs = zip(self.codes, names, strict=True)
             self.stuff = [name for code, name in pairs if code not in things]
         return replace(listing, classes=names)
@@ -362,11 +376,14 @@ def _as_units(setting: str | Sequence[float] | None) -> Units | None:
     return Units(*setting)
 
 
-def _codes_with_ids(part: Part) -> list[int]:
-    def find() -> dict[str, np.ndarray]:
+def _objects_in(part: Part) -> dict[str, np.ndarray]:
+    """The class `codes` of the part's objects, and their `sizes` in points."""
+
+    def count() -> dict[str, np.ndarray]:
         fields = part.cloud().fields
-        return {"codes": np.unique(fields[POINT_LABELS][fields[INSTANCES] >= 0])}
+        ids, rows, sizes = np.unique(fields[INSTANCES], return_index=True, return_counts=True)
+        return {"codes": fields[POINT_LABELS][rows[ids >= 0]], "sizes": sizes[ids >= 0]}
 
     if INSTANCES not in part.file.info.channels:
-        return []
-    return cached_arrays(fingerprint("codes with ids", part.key), find)["codes"].tolist()
+        return {"codes": np.zeros(0, int), "sizes": np.zeros(0, int)}
+    return cached_arrays(fingerprint("objects", part.key), count)

@@ -199,8 +199,10 @@ class ScanReader:
 
 
 def _in_metres(cloud: PointCloud, units: Units) -> np.ndarray:
-    """LAS in feet is rounded to millimetres, which undoes its own rounding if it was made from a
-    file in metres. Else points would change voxels, and the two files get different labels."""
+    """LAS in feet is rounded to millimetres.
+
+    If it was made from a file in metres, that restores the coordinates, and so the same voxels.
+    """
     points = cloud.points * units.scale
     is_survey = "las" in cloud.header and units.horizontal > 0.1
     return points.round(3, out=points) if is_survey else points

@@ -54,11 +54,10 @@ def require_dense(
     if record.max_spacing is None or scan.points < _MIN_POINTS_TO_JUDGE:
         return
     # The network never sees points closer than half a voxel.
-    if scan.spacing <= _MAX_SPARSENESS * max(record.max_spacing, voxel_size / 2):
-        return
+    sparseness = scan.spacing / max(record.max_spacing, voxel_size / 2)
     wider = scan.spacing / (record.spacing or voxel_size)
     higher = scan.height / max(record.height or 0, voxel_size)
-    if advice_for_units is not None and higher > max(_MIX_UP, wider / 10):
+    if advice_for_units and min(sparseness, higher) > _MIX_UP and higher > wider / 10:
         name, factor = min(
             _UNITS_IN_A_METRE.items(), key=lambda unit: max(unit[1] / higher, higher / unit[1])
         )
@@ -67,16 +66,21 @@ def require_dense(
             f"times as far apart as in the training data, and which is {higher:.3g} times as high. "
             f"If it is in {name} and that was in metres, {advice_for_units(factor)}."
         )
-    raise PcsslError(
-        f"{source} is far sparser than the data that the model was trained on: its points lie "
-        f"{scan.spacing:.2g} apart, and those of the sparsest training scan "
-        f"{record.max_spacing:.2g}. Use a denser scan, or train on scans like this one."
-    )
+    if sparseness > _MAX_SPARSENESS:
+        doubt = " If it is in feet, export it with its coordinate system."
+        raise PcsslError(
+            f"{source} is far sparser than the data that the model was trained on: its points lie "
+            f"{scan.spacing:.2g} apart, and those of the sparsest training scan "
+            f"{record.max_spacing:.2g}. Use a denser scan, or train on scans like this one."
+            + (doubt if advice_for_units else "")
+        )
 
 
 def require_same_units(scan: Measures, record: DataInfo, source: str, way_out: str) -> None:
-    """Where units were assumed, refuse a scan that looks like the training data at a third of its
-    size. The reverse mix-up makes a scan too sparse."""
+    """Refuse a scan that looks like the training data at a third of its size.
+
+    Call it where `assumes_units`. `require_dense` notices the reverse mix-up.
+    """
     if not (record.spacing and record.height) or scan.points < _MIN_POINTS_TO_JUDGE:
         return
     if max(scan.spacing / record.spacing, scan.height / record.height) < 1 / _MIX_UP:
