@@ -13,13 +13,24 @@ def load_strictly(
 ) -> None:
     """Load `state`, refusing any mismatch but the presence or absence of `optional` tensors."""
     expected = module.state_dict()
+    of_any_length = {
+        f"{path}.{name}".lstrip(".")
+        for path, part in module.named_modules()
+        for name in getattr(part, "sized_by_data", ())
+    }
+
+    def fits(key: str) -> bool:
+        first = int(key in of_any_length)
+        shape, wanted = state[key].shape, expected[key].shape
+        return len(shape) == len(wanted) and shape[first:] == wanted[first:]
+
     faults = {
         "missing": [key for key in expected if key not in state and key not in optional],
         "unexpected": [key for key in state if key not in expected and key not in optional],
         "of another shape": [
             f"{key} is {list(state[key].shape)}, not {list(expected[key].shape)}"
             for key in expected
-            if key in state and state[key].shape != expected[key].shape
+            if key in state and not fits(key)
         ],
         "of another type": [
             f"{key} is {state[key].dtype}"

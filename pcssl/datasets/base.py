@@ -131,6 +131,10 @@ class PointDataset(Dataset[Sample]):
         part.fields = {name: values[indices] for name, values in self.fields.items()}
         return part
 
+    def for_training(self) -> Self:
+        """After any choice among its samples: those of one epoch, in which a large one may repeat."""
+        return self
+
     def corrupted(self, corruption: Corruption) -> Self:
         """The same samples, damaged before their preprocessing."""
         twin = copy(self)

@@ -24,6 +24,7 @@ from .points.neighbors import feature_neighbors, knn, knn_indices
 from .points.normals import estimate_normals
 from .points.pooling import linear_max
 from .points.sampling import farthest_point_sample
+from .points.smoothing import smooth_bilateral
 from .rendering.camera import Camera
 from .rendering.rasterize import rasterize
 from .rendering.render import render
@@ -71,6 +72,7 @@ __all__ = [
     "regularize",
     "render",
     "rows_in_boxes",
+    "smooth_bilateral",
     "sparse_conv",
     "strided_rulebook",
     "submanifold_conv",

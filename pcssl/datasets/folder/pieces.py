@@ -1,6 +1,7 @@
 """The pieces into which a folder's scans are cut for training."""
 
 from collections.abc import Iterator
+from typing import Self
 
 import numpy as np
 
@@ -8,19 +9,24 @@ from pcssl.runtime.cache import cached_arrays, fingerprint, load_arrays, store_a
 from pcssl.runtime.progress import track
 from pcssl.structures import POINT_LABELS, PointCloud
 
-from ..base import Listing
+from ..base import Listing, Sample
 from ..scenes.base import VOXEL_OPTION, SceneDataset
 from ..scenes.facts import SceneStats
+from ..transforms import GroundWindow
 from ..transforms.windows import thinned
 from .base import FolderBase
 from .parts import Part
+from .window_draws import WindowDraws
 
 # A piece with fewer voxels inside its square is only a corner of the scan, or an outlier.
 _MIN_VOXELS = 32
+_WINDOWS_OF_AN_EPOCH = 2000  # at most, unless there are more pieces
 
 
 class ScanPieces(FolderBase, SceneDataset):
     """Scans of any size. Those to train on are cut into pieces, and those to score stay whole."""
+
+    _draws: WindowDraws | None = None
 
     def list_split(self, split: str) -> Listing:
         self.parts_listed = parts = self.parts_of(self.split)
@@ -41,29 +47,81 @@ class ScanPieces(FolderBase, SceneDataset):
         return pieces["voxels"]
 
     def pieces(self, part: Part) -> dict[str, np.ndarray]:
-        """Each piece's `centers` and numbers of `voxels` and `labels`, and the part's `codes`."""
+        """The part's `codes`, and for each piece its `centers` and its numbers of things inside.
+
+        Those are `voxels`, `points` after thinning, `labels`, and the labels `by_code`.
+        """
         _stats(part).measures.require_fit(self.window.voxel_size, str(part.file.path), VOXEL_OPTION)
         return cached_arrays(self._key(part, "counts"), lambda: self._store_pieces(part))
 
     def _key(self, part: Part, piece: int | str) -> str:
-        return fingerprint(part.key, repr((self.window.voxel_size, self.window.side, piece)))
+        return fingerprint(part.key, repr((self.window, piece)))
 
     def _store_pieces(self, part: Part) -> dict[str, np.ndarray]:
-        cloud, window, centers, counts = part.cloud(), self.window, [], []
-        codes = cloud.fields.get(POINT_LABELS, np.full(len(cloud), -1))
+        window, centers, counts, by_code = self.window, [], [], []
+        cloud = window.prepared(part.cloud())
+        labels = cloud.fields.get(POINT_LABELS, np.full(len(cloud), -1))
+        codes, places = np.unique(labels, return_inverse=True)
         for number, (center, inside, margin) in enumerate(window.squares(cloud.points)):
-            piece = thinned(cloud.select(np.r_[inside, margin]), window.voxel_size / 4)[0]
+            piece = window.thinned(cloud.select(np.r_[inside, margin]), window.voxel_size / 4)[0]
             store_arrays(self._key(part, number), {"points": piece.points, **piece.fields})
-            cells = thinned(PointCloud(cloud.points[inside]), window.voxel_size)[0]
+            points = thinned(PointCloud(cloud.points[inside]), window.voxel_size / 2)[0]
+            voxels = thinned(points, window.voxel_size)[0]
             centers.append(center)
-            counts.append((len(cells), (codes[inside] >= 0).sum()))
-        voxels, labels = np.array(counts).T
-        return {
-            "voxels": voxels,
-            "labels": labels,
-            "codes": np.unique(codes),
-            "centers": np.array(centers),
-        }
+            counts.append((len(voxels), len(points), (labels[inside] >= 0).sum()))
+            by_code.append(np.bincount(places[inside], minlength=len(codes)))
+        totals = dict(zip(("voxels", "points", "labels"), np.array(counts).T, strict=True))
+        return totals | {"codes": codes, "by_code": np.array(by_code), "centers": np.array(centers)}
+
+    def for_training(self) -> Self:
+        """For windows of `most_points`, a piece stands once for each window that it would fill."""
+        window = self.preprocessing.window
+        is_cut = all(piece is not None for _, piece in self.items)
+        if not (isinstance(window, GroundWindow) and window.most_points and is_cut):
+            return self
+        items = [self.items[row] for row in self.rows.tolist()]
+        counts = {part: self.pieces(part) for part in self.used_parts()}
+        fills = np.array([counts[part]["points"][n] for part, n in items]) / window.most_points
+        repeats = (fills * min(1, _WINDOWS_OF_AN_EPOCH / fills.sum())).round().clip(min=1)
+        repeated = self.subset(np.arange(len(self)).repeat(repeats.astype(int)))
+        repeated._draws = WindowDraws(
+            self.rows, items, counts, self.codes if self.uses_labels else ()
+        )
+        return repeated
+
+    def __getitem__(self, key: int | tuple[int, int]) -> Sample:
+        """A window of `most_points` is drawn from any piece, whatever the index."""
+        if self._draws is None:
+            return super().__getitem__(key)
+        index, seed = key if isinstance(key, tuple) else (key, int(self.rows[key]) * 2**32 + key)
+        rng, window = np.random.default_rng(seed), self.window
+        assert isinstance(window, GroundWindow)
+        row, label = self._draws.draw(rng)
+        cloud = self.scene_at(row)
+        anchors = self._is_inside(row, cloud)
+        if label is not None:
+            labels = cloud.fields[POINT_LABELS]
+            # Thinning, or `point_fraction`, may have taken the piece's few labels of that class.
+            choices = (anchors & (labels == label), labels >= 0, anchors)
+            anchors = next((choice for choice in choices if choice.any()), anchors)
+        rows = np.flatnonzero(anchors) if anchors.any() else np.arange(len(cloud))
+        return self.make_sample(index, window.around(cloud, rows, rng))
+
+    def without_margin(self, index: int) -> PointCloud:
+        cloud = super().without_margin(index)
+        return cloud.select(np.flatnonzero(self._is_inside(int(self.rows[index]), cloud)))
+
+    def _is_inside(self, row: int, cloud: PointCloud) -> np.ndarray:
+        part, piece = self.items[row]
+        if piece is None:
+            return np.ones(len(cloud), bool)
+        offsets = np.abs(cloud.points[:, :2] - self.pieces(part)["centers"][piece])
+        return np.maximum(offsets[:, 0], offsets[:, 1]) <= self.window.width / 2
+
+    def shared_channels(self) -> dict[str, int]:
+        """Of the held-out scans too."""
+        files = [f for f in self.folder.index.files if f.is_labelled or not self.uses_labels]
+        return dict(set.intersection(*(set(file.info.channels.items()) for file in files)))
 
     def part_at(self, row: int) -> Part:
         return self.items[row][0]
@@ -91,7 +149,8 @@ class ScanPieces(FolderBase, SceneDataset):
     def __str__(self) -> str:
         count = len({part.file.name for part in self.used_parts()})
         scans = f"{count} {'scan' if count == 1 else 'scans'} of the {self.split} split"
-        return f"{len(self)} pieces of {scans}" if len(self) > count else scans
+        pieces = len(np.unique(self.rows))
+        return f"{pieces} pieces of {scans}" if pieces > count else scans
 
 
 def _stats(part: Part) -> SceneStats:

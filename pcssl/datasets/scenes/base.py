@@ -17,6 +17,7 @@ from ..auto import ConfigRequest
 from ..base import PointDataset, Sample
 from ..transforms import Preprocessing, SceneWindow
 from ..transforms.frames import cloud_to_z_up
+from .auto import resolve_inputs
 from .facts import SceneStats
 
 VOXEL_OPTION = "--cfg-options voxel_size="
@@ -53,8 +54,9 @@ class SceneDataset(PointDataset):
 
     @classmethod
     def resolve_preprocessing(cls, request: ConfigRequest) -> None:
-        """Set the config's variable `voxel_size`, unless it has a value."""
-        options, size = request.options(["voxels_high"]), request.config.get("voxel_size")
+        """Set the config's variable `voxel_size`, unless it has a value, and the inputs."""
+        options = request.options(["voxels_high", "channels"])
+        size = request.config.get("voxel_size")
         if size is None and request.checkpoint is not None and cls.inherits_voxel_size:
             size = request.checkpoint.model["backbone"].get("voxel_size")
         if size is None:
@@ -63,6 +65,11 @@ class SceneDataset(PointDataset):
             size = request.training_data([]).fitting_voxel(options["voxels_high"])
         logger.info(f"Voxel size: {size}, in the units of the scans")
         request.config["voxel_size"] = size
+        resolve_inputs(request, lambda: request.training_data([]).shared_channels())
+
+    def shared_channels(self) -> dict[str, int]:
+        """The fields that every scene has, name to width."""
+        return dict(set.intersection(*(set(stats.channels.items()) for _, stats in self.facts())))
 
     def fitting_voxel(self, voxels_high: int) -> float:
         return median_low(stats.measures.fitting_voxel(voxels_high) for _, stats in self.facts())
@@ -73,7 +80,11 @@ class SceneDataset(PointDataset):
 
     def scene(self, index: int) -> PointCloud:
         """The whole scene, with z up and without preprocessing."""
-        cloud = cloud_to_z_up(self.read(int(self.rows[index])), self.up_axis)
+        return self.scene_at(int(self.rows[index]))
+
+    def scene_at(self, row: int) -> PointCloud:
+        """`scene`, by its row of the listing."""
+        cloud = cloud_to_z_up(self.read(row), self.up_axis)
         if self._few_labels is None or POINT_LABELS not in cloud.fields:
             return cloud
         (share, seed), fields = self._few_labels, dict(cloud.fields)
@@ -83,6 +94,10 @@ class SceneDataset(PointDataset):
             fields[name] = fields[name].copy()
             fields[name][order[max(1, round(share * len(order))) :]] = -1
         return replace(cloud, fields=fields)
+
+    def without_margin(self, index: int) -> PointCloud:
+        """The prepared points of a scene that belong to no other."""
+        return self.window.prepared(self.scene(index))
 
     def with_point_fraction(self, share: float, seed: int) -> Self:
         """With only that share of each scene's labels. A larger one contains a smaller."""
@@ -113,8 +128,10 @@ class SceneDataset(PointDataset):
         return any(stats.labelled for _, stats in self.facts())
 
     def require_channels(self, channels: Mapping[str, int]) -> None:
+        window = self.preprocessing.window
+        needed = channels if window is None else window.file_channels(channels)
         for source, stats in self.facts():
-            require_channels(channels, stats.channels, source)
+            require_channels(needed, stats.channels, source)
 
     def require_voxel_size(self, size: float) -> None:
         for source, stats in self.facts():

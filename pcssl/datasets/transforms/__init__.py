@@ -17,7 +17,7 @@ from .augmentations import (
 )
 from .base import CloudTransform
 from .cleaning import Denoise, Downsample, EstimateNormals, HighPass, LowPass, RemoveOutliers
-from .colors import RandomAutoContrast, RandomColors
+from .colors import RandomAutoContrast, RandomColors, RandomIntensity
 from .compose import Compose
 from .crops import (
     RandomBall,
@@ -27,6 +27,7 @@ from .crops import (
     RandomSubset,
     SimulatedView,
 )
+from .ground_window import GroundWindow
 from .pose import AlignAxes, NormalizeKeepingSize
 from .preprocessing import (
     NormalizeToUnitBall,
@@ -47,6 +48,7 @@ __all__ = [
     "Downsample",
     "ElasticDistortion",
     "EstimateNormals",
+    "GroundWindow",
     "HighPass",
     "LowPass",
     "NormalizeKeepingSize",
@@ -58,6 +60,7 @@ __all__ = [
     "RandomColors",
     "RandomCuboid",
     "RandomFlip",
+    "RandomIntensity",
     "RandomJitter",
     "RandomPatchDrop",
     "RandomPointDropout",

@@ -1,4 +1,4 @@
-"""Augmentations of the channel `color`. A batch without it is returned unchanged."""
+"""Augmentations of `color` and `intensity`. A batch without the channel is returned unchanged."""
 
 from dataclasses import dataclass, replace
 
@@ -65,3 +65,24 @@ class RandomAutoContrast(Augmentation):
         is_changed = generator.uniform(0, 1, 1) < self.probability
         blend = batch.per_point(generator.uniform(0, 1, 1).where(is_changed, 0))
         return replace(batch, channels={**batch.channels, "color": colors.lerp(stretched, blend)})
+
+
+@TRANSFORMS.register_module()
+@dataclass
+class RandomIntensity(Augmentation):
+    """Another sensor's response, for intensities from 0 to 1.
+
+    Args:
+        gain: The standard deviation of each cloud's contrast, about 1.
+        offset: The standard deviation of each cloud's shift.
+    """
+
+    gain: float = 0.15
+    offset: float = 0.12
+
+    def __call__(self, batch: PointBatch, generator: BatchGenerator) -> PointBatch:
+        if (values := batch.channels.get("intensity")) is None:
+            return batch
+        gain, offset = batch.per_point(generator.normal(2)).split(1, dim=1)
+        values = values + (values - 0.5) * self.gain * gain + self.offset * offset
+        return replace(batch, channels={**batch.channels, "intensity": values})

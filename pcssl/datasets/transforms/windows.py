@@ -17,7 +17,7 @@ from .boxes import surviving
 
 _MARGIN = 1 / 8  # the context around a tile, as a share of its side
 _MAX_WINDOW_POINTS, _MAX_TILE_POINTS = 2_000_000, 500_000  # after thinning
-_MAX_SIDE, _MAX_HEIGHT = 4096, 2**20  # in voxels
+_MAX_SIDE, MAX_HEIGHT = 4096, 2**20  # in voxels
 _FLOOR_PERCENTILE = 1
 
 
@@ -66,6 +66,10 @@ class SceneWindow(CloudTransform):
         """The channels that files must have, for a backbone that reads `channels`."""
         return dict(channels)
 
+    def prepared(self, cloud: PointCloud) -> PointCloud:
+        """The whole scene before it is cut, with the same rows. A second call changes nothing."""
+        return cloud
+
     def __call__(self, cloud: PointCloud, rng: np.random.Generator) -> PointCloud:
         xy, half = cloud.points[:, :2], self.width / 2
         anchor = xy[rng.integers(len(xy))]
@@ -96,6 +100,7 @@ class SceneWindow(CloudTransform):
 
         A tile includes a margin for context. One with too many points is split into smaller ones.
         """
+        cloud = self.prepared(cloud)
         for center, core, margin in self.squares(cloud.points):
             part = cloud.select(np.r_[core, margin])
             window, inverse, origin = self._center_and_thin(part, center)
@@ -126,12 +131,18 @@ class SceneWindow(CloudTransform):
         self, cloud: PointCloud, center: np.ndarray
     ) -> tuple[PointCloud, np.ndarray, np.ndarray]:
         """The centred and thinned window, each point's representative in it, and its origin."""
-        origin = np.r_[center, np.percentile(cloud.points[:, 2], _FLOOR_PERCENTILE, method="lower")]
-        limit = _MAX_HEIGHT * self.voxel_size
+        origin, limit = self._origin(cloud, center), MAX_HEIGHT * self.voxel_size
         boxes = None if cloud.boxes is None else cloud.boxes.shifted(-origin)
         moved = replace(cloud, points=(cloud.points - origin).clip(-limit, limit), boxes=boxes)
-        window, inverse = thinned(moved, self.voxel_size / 2)
+        window, inverse = self.thinned(moved, self.voxel_size / 2)
         return window, inverse, origin
+
+    def _origin(self, cloud: PointCloud, center: np.ndarray) -> np.ndarray:
+        return np.r_[center, np.percentile(cloud.points[:, 2], _FLOOR_PERCENTILE, method="lower")]
+
+    def thinned(self, cloud: PointCloud, spacing: float) -> tuple[PointCloud, np.ndarray]:
+        """One point of each cube of a prepared cloud, and each point's index among those."""
+        return thinned(cloud, spacing)
 
 
 _NEIGHBORS = [step for step in product((-1, 0, 1), repeat=2) if any(step)]
@@ -155,22 +166,24 @@ def cropped(cloud: PointCloud, rows: np.ndarray, share: float = 0.25) -> PointCl
 
 
 def thinned(cloud: PointCloud, spacing: float) -> tuple[PointCloud, np.ndarray]:
-    """Keep the first point in each cube. Also return each point's index among the kept ones.
-
-    A kept point without a label takes one from its cube, so that sparse labels survive.
-    """
+    """Keep the first point in each cube. Also return each point's index among the kept ones."""
     keys = np.zeros(len(cloud), np.int64)
     for values in cloud.points.T:
         cells = np.floor((values - values[0]) / spacing).astype(np.int64)
         keys = keys * (np.ptp(cells) + 1) + (cells - cells.min())
     _, firsts, inverse = np.unique(keys, return_index=True, return_inverse=True)
+    return with_labels_of_cells(cloud, firsts, inverse), inverse
+
+
+def with_labels_of_cells(cloud: PointCloud, firsts: np.ndarray, inverse: np.ndarray) -> PointCloud:
+    """The rows `firsts`. One without a label takes one from its cell, so that clicks survive."""
     kept = cloud.select(firsts)
     if POINT_LABELS in cloud.fields:
         is_unlabelled = kept.fields[POINT_LABELS] < 0
         donors = np.flatnonzero((cloud.fields[POINT_LABELS] >= 0) & is_unlabelled[inverse])
         for name in cloud.fields.keys() & {POINT_LABELS, INSTANCES}:
             kept.fields[name][inverse[donors]] = cloud.fields[name][donors]
-    return kept, inverse
+    return kept
 
 
 def _within(xy: np.ndarray, center: np.ndarray, half_side: float) -> np.ndarray:

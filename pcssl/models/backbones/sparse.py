@@ -13,7 +13,7 @@ from pcssl.structures import BackboneOutput, FeatureLevel, PointBatch
 from .base import Backbone
 
 _GEOMETRY = {"xyz": 3, "offset": 3, "height": 1, "one": 1}
-_IN_UNIT_RANGE = ("color", "normal")
+_UNSCALED = ("color", "normal", "return_number", "number_of_returns")
 _VOXELS_OF_UNIT_HEIGHT = 16
 
 
@@ -27,7 +27,8 @@ class VoxelBackbone(Backbone):
         voxel_size: Width of a voxel, in the data's unit.
         geometry: The inputs that are computed from the coordinates: `xyz` itself, the `offset` from
             the voxel's centre, the `height` (asinh of z over 16 voxels), and the constant `one`.
-        channels: Input channels, as name to width. All but `color` and `normal` are standardised.
+        channels: Input channels, as name to width. All but `color`, `normal` and the returns are
+            standardised.
         blank: Replace all inputs by ones, with a little noise in training, as PointContrast does in
             pre-training.
         tall: Ratio of a voxel's height to its width.
@@ -57,7 +58,7 @@ class VoxelBackbone(Backbone):
         if not self.input_width:
             raise PcsslError("The backbone has no input. Set model.backbone.geometry or channels.")
         self.scalings = nn.ModuleList(
-            nn.Identity() if name in _IN_UNIT_RANGE else nn.BatchNorm1d(width, affine=False)
+            nn.Identity() if name in _UNSCALED else nn.BatchNorm1d(width, affine=False)
             for name, width in self.channels.items()
         )
 

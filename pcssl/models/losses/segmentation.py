@@ -26,10 +26,12 @@ class SegmentationLoss(nn.Module):
         super().__init__()
         self.lovasz = lovasz
 
-    def forward(self, logits: Tensor, labels: Tensor) -> Tensor:
+    def forward(self, logits: Tensor, labels: Tensor, weights: Tensor | None = None) -> Tensor:
+        """`weights`, `[classes]`, make the cross-entropy a weighted mean."""
         logits, valid = logits.float(), labels >= 0
-        total = functional.cross_entropy(logits, labels, ignore_index=-1, reduction="sum")
-        loss = total / valid.sum().clamp(min=1)
+        total = functional.cross_entropy(logits, labels, weights, ignore_index=-1, reduction="sum")
+        count = valid.sum() if weights is None else (weights[labels] * valid).sum()
+        loss = total / count.where(count > 0, 1)
         if self.lovasz:
             loss = loss + self.lovasz * _lovasz(logits[valid].softmax(dim=1), labels[valid])
         return loss

@@ -4,6 +4,7 @@ from .autoencoding import PatchFilling
 from .base import Task, load_task
 from .classification import Classification, PartSegmentation
 from .detection import Detection
+from .forest_segmentation import ForestSegmentation
 from .masking import MaskingTask
 from .regression import Regression
 from .scenes import SceneTask
@@ -13,6 +14,7 @@ from .supervised import SupervisedTask
 __all__ = [
     "Classification",
     "Detection",
+    "ForestSegmentation",
     "Labelling",
     "MaskingTask",
     "PartSegmentation",

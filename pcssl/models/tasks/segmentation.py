@@ -18,7 +18,7 @@ from pcssl.datasets.transforms import SceneWindow
 from pcssl.datasets.transforms.augmentations import turned
 from pcssl.errors import PcsslError, require_positive
 from pcssl.models.heads import PointHead
-from pcssl.models.tiling import at_points, over_tiles
+from pcssl.models.tiling import Model, at_points, over_tiles
 from pcssl.registry import MODELS
 from pcssl.runtime.randomness import BatchGenerator
 from pcssl.structures import BackboneOutput, PointBatch, PointCloud
@@ -47,7 +47,7 @@ class SemanticSegmentation(SupervisedTask, SceneTask):
         turns: In scoring and labelling, the probabilities are summed over so many turns about z.
     """
 
-    panels = ("labelled_scenes", "class_scores")
+    panels = ("labelled_scenes", "class_scores", "confusion_matrix", "error_map")
     feature_panels = ("point_features",)
     inferencer = "SegmentationInferencer"
 
@@ -57,8 +57,10 @@ class SemanticSegmentation(SupervisedTask, SceneTask):
         super().__init__(**inherited)
         require_positive(turns=turns)
         self.num_classes, self.turns = num_classes, turns
-        config = {"loss": {"type": "SegmentationLoss"}, **head}
-        self.head = self.build_head(config, PointHead, out_width=num_classes)
+        self.head = self.build_point_head({"loss": {"type": "SegmentationLoss"}, **head})
+
+    def build_point_head(self, config: Mapping[str, Any]) -> PointHead:
+        return self.build_head(config, PointHead, out_width=self.num_classes)
 
     @classmethod
     def complete_config(cls, config: Mapping[str, Any], dataset: PointDataset) -> dict[str, Any]:
@@ -107,9 +109,15 @@ class SemanticSegmentation(SupervisedTask, SceneTask):
         self, scene: PointCloud, window: SceneWindow, with_probabilities: bool = False
     ) -> Labelling:
         """Every point of a scene of any size."""
+        return self.label_by(self.probabilities, scene, window, with_probabilities)
+
+    def label_by(
+        self, model: Model, scene: PointCloud, window: SceneWindow, with_probabilities: bool = False
+    ) -> Labelling:
+        """`label`, by another source of probabilities."""
 
         def best(view: PointBatch) -> Tensor:
-            scores = self.probabilities(view)
+            scores = model(view)
             confidence, classes = scores.max(dim=1, keepdim=True)
             return torch.cat([classes, confidence, *([scores] if with_probabilities else [])], 1)
 

@@ -42,7 +42,9 @@ def sparse_conv(features: Tensor, weight: Tensor, rulebook: Rulebook) -> Tensor:
             f"features {list(features.shape)} and weight {list(weight.shape)} do not fit {rows} "
             f"voxels and {taps} taps"
         )
+    # On a CPU, bf16 builds a kernel for each new shape, and every tap of every step has its own.
     if (dtype := current_dtype(features.device)) != torch.float32:
+        dtype = torch.float32 if features.is_cpu else dtype
         features, weight = features.to(dtype), weight.to(dtype)
     with autocast(features.device, torch.float32):
         return _Convolution.apply(features, weight.unflatten(1, (taps, -1)), rulebook)

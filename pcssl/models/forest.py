@@ -1,0 +1,107 @@
+"""A forest of extremely randomised trees, kept as tensors so that a checkpoint stays data."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from pcssl.errors import require_positive
+from pcssl.ops.kernels.dispatch import launch
+
+_COLUMNS_AT_A_SPLIT = 0.3
+_EXAMPLES_FOR_SMALLEST_LEAF = 20_000  # with more, leaves grow so that the trees do not
+
+
+class Forest(nn.Module):
+    """scikit-learn fits it, and it predicts on the CPU whatever the inputs' device.
+
+    Nodes are in depth-first order. At node n, an input whose `columns[n]` is at most
+    `thresholds[n]` goes on to n + 1, and any other to `targets[n]`. A leaf has the column -1, and
+    its target is a row of `votes`.
+
+    Args:
+        in_width: The number of features.
+        num_classes: The number of classes.
+        trees: The number of trees.
+    """
+
+    # `load_strictly` takes these at any length. They are not buffers, which every step would copy.
+    sized_by_data = ("roots", "columns", "thresholds", "targets", "votes")
+
+    def __init__(self, in_width: int, num_classes: int, trees: int = 64) -> None:
+        super().__init__()
+        require_positive(trees=trees)
+        self.in_width, self.num_classes, self.trees = in_width, num_classes, trees
+        self.arrays = {  # one leaf, which votes for every class
+            "roots": torch.zeros(1, dtype=torch.int32),
+            "columns": torch.full((1,), -1, dtype=torch.int16),
+            "thresholds": torch.zeros(1),
+            "targets": torch.zeros(1, dtype=torch.int32),
+            "votes": torch.ones(1, num_classes, dtype=torch.uint8),
+        }
+
+    def fit(self, inputs: np.ndarray, labels: np.ndarray, seed: int) -> None:
+        """Every class weighs the same, however many of the `[N]` labels it has."""
+        from sklearn.ensemble import ExtraTreesClassifier
+
+        model = ExtraTreesClassifier(
+            self.trees,
+            max_features=_COLUMNS_AT_A_SPLIT,
+            min_samples_leaf=1 + len(labels) // _EXAMPLES_FOR_SMALLEST_LEAF,
+            class_weight="balanced",
+            n_jobs=torch.get_num_threads(),
+            random_state=seed % 2**32,
+        )
+        self.copy_trees(model.fit(inputs, labels))
+
+    def copy_trees(self, model: Any) -> None:
+        """From a fitted scikit-learn forest whose trees were grown depth first."""
+        trees = [estimator.tree_ for estimator in model.estimators_]
+        roots = np.cumsum([0, *(tree.node_count for tree in trees[:-1])])
+        columns = np.concatenate([tree.feature for tree in trees]).clip(min=-1)
+        targets = np.concatenate(
+            [tree.children_right + root for tree, root in zip(trees, roots, strict=True)]
+        )
+        shares = np.concatenate([tree.value[tree.feature < 0, 0] for tree in trees])
+        votes = np.zeros((len(shares), self.num_classes), np.uint8)
+        votes[:, model.classes_] = np.round(255 * shares)
+        targets[columns < 0] = np.arange(len(votes))
+        exact = np.concatenate([tree.threshold for tree in trees])
+        rounded = exact.astype(np.float32)
+        thresholds = np.where(rounded > exact, np.nextafter(rounded, -np.inf), rounded)
+        arrays = zip(self.arrays.items(), (roots, columns, thresholds, targets, votes), strict=True)
+        self.arrays = {name: torch.from_numpy(new).to(old.dtype) for (name, old), new in arrays}
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        """`[N, in_width]` to `[N, num_classes]` probabilities."""
+        from pcssl.ops.kernels.numba_trees import add_votes
+
+        if inputs.shape[1:] != (self.in_width,):
+            raise ValueError(f"inputs must be [N, {self.in_width}], not {list(inputs.shape)}")
+        out = torch.zeros(len(inputs), self.num_classes)
+        work = 100 * len(inputs) * len(self.arrays["roots"])
+        launch(add_votes, len(inputs), work, inputs.float().cpu(), *self.arrays.values(), out)
+        return (out / out.sum(dim=1, keepdim=True)).to(inputs.device)
+
+    def is_sound(self) -> bool:
+        """Whether every path ends in a leaf. The kernel does not check its indices."""
+        roots, columns, thresholds, targets, votes = self.arrays.values()
+        count, is_leaf = len(columns), columns < 0
+        if not (len(roots) and count == len(thresholds) == len(targets)):
+            return False
+        lowest = torch.arange(count).add(1).masked_fill(is_leaf, 0)
+        return bool(
+            ((roots >= 0) & (roots < count)).all()
+            and (columns < self.in_width).all()
+            and ((targets >= lowest) & (targets < torch.where(is_leaf, len(votes), count))).all()
+        )
+
+    def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:
+        destination.update({prefix + name: array for name, array in self.arrays.items()})
+
+    def _load_from_state_dict(self, state_dict: Any, prefix: str, *_: Any, **__: Any) -> None:
+        self.arrays = {
+            name: state_dict.get(prefix + name, array).to("cpu", array.dtype)
+            for name, array in self.arrays.items()
+        }

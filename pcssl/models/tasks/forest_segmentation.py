@@ -1,0 +1,193 @@
+"""Semantic segmentation by a network and a forest that vote."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from pcssl import ops
+from pcssl.checkpoint import Checkpoint, damaged
+from pcssl.datasets import PointDataset
+from pcssl.datasets.scenes.base import require_scenes
+from pcssl.datasets.scenes.examples import draw_examples
+from pcssl.datasets.transforms import GroundWindow, SceneWindow
+from pcssl.datasets.transforms.ground_window import FEATURES, HEIGHT, HEIGHT_WIDTH
+from pcssl.errors import PcsslError, require_positive
+from pcssl.models.forest import Forest
+from pcssl.models.heads import PointHead
+from pcssl.ops.terrain.features import SHAPE_COLUMNS
+from pcssl.registry import MODELS
+from pcssl.runtime.devices import autocast
+from pcssl.runtime.randomness import BatchGenerator
+from pcssl.structures import POINT_LABELS, PointBatch, PointCloud
+
+from .scenes import mean_of
+from .segmentation import Labelling, SemanticSegmentation
+
+# Smoothing stops where a channel changes by about this much. The shape's columns are 0 to 1.
+_EDGES = {"intensity": 0.3, "color": 0.25}
+_HEIGHT_EDGE, _SHAPE_EDGE = 1.7, 0.25
+_FEW_LABELS = 0.05  # of a training window's points
+_PROBED_WINDOWS = 16
+_TAUGHT_EVERY = 4  # the forest teaches the network at every fourth point
+_SURE = 0.4  # the forest's probability from which it teaches
+_CLICK_WEIGHT = 0.2  # of few labels beside the forest's, since a network learns them by heart
+
+
+@MODELS.register_module()
+class ForestSegmentation(SemanticSegmentation):
+    """A forest on hand-made features votes with the network, and their vote is smoothed.
+
+    The loss weighs a class by its count to the power of -1/2. Where few points have labels, the
+    network also learns the forest's answers for the others. It needs a `GroundWindow`.
+
+    Args:
+        feature_width: The width of the window's `features`. It follows from the data.
+        forest_weight: The forest's share of the vote. With 0, the network answers alone.
+        trees: The number of trees.
+        examples: The forest learns from at most so many points of each class.
+        smoothing: The steps of smoothing: with many labels, and with few.
+        prior: Training favours rare classes. To undo part of that, a class's probability is
+            multiplied by its share of the training scans to this power.
+    """
+
+    class_weights: Tensor
+    shares: Tensor
+    has_few_labels: Tensor
+
+    def __init__(
+        self,
+        feature_width: int,
+        forest_weight: float = 0.5,
+        trees: int = 64,
+        examples: int = 5000,
+        smoothing: tuple[int, int] = (8, 32),
+        prior: float = 0.15,
+        turns: int = 3,
+        **inherited: Any,
+    ) -> None:
+        super().__init__(turns=turns, **inherited)
+        require_positive(examples=examples)
+        if not 0 <= forest_weight <= 1:
+            raise PcsslError(f"model.forest_weight must be from 0 to 1, not {forest_weight!r}.")
+        self.forest_weight, self.examples = forest_weight, examples
+        self.smoothing, self.prior = smoothing, prior
+        channels = {FEATURES: feature_width, HEIGHT: HEIGHT_WIDTH, **self.backbone.channels}
+        self.forest_channels = list(channels)
+        self.forest = Forest(sum(channels.values()), self.num_classes, trees)
+        self.forest_seed = int(torch.randint(2**31, (), device="cpu"))
+        self.register_buffer("class_weights", torch.ones(self.num_classes))
+        self.register_buffer("shares", torch.ones(self.num_classes))
+        self.register_buffer("has_few_labels", torch.tensor(False))
+
+    def build_point_head(self, config: Mapping[str, Any]) -> PointHead:
+        """It reads a voxel's features beside each point's inputs, so a voxel may hold two classes."""
+        head = self.backbone.level_widths[0] + self.backbone.input_width
+        return MODELS.build_as(
+            PointHead, config, "model.head", in_width=head, out_width=self.num_classes
+        )
+
+    @classmethod
+    def complete_config(cls, config: Mapping[str, Any], dataset: PointDataset) -> dict[str, Any]:
+        config, scenes = super().complete_config(config, dataset), require_scenes(dataset, "")
+        if not (isinstance(scenes.window, GroundWindow) and scenes.window.features):
+            raise PcsslError(
+                "The forest needs hand-made features. Set preprocessing to one GroundWindow, or "
+                "model.type to SemanticSegmentation."
+            )
+        return config | {"feature_width": scenes.window.feature_width}
+
+    def check_checkpoint(self, checkpoint: Checkpoint, source: str | Path) -> None:
+        super().check_checkpoint(checkpoint, source)
+        if not self.forest.is_sound():
+            raise damaged(source, "its forest has a path that ends in no leaf")
+
+    def prepare(self, dataset: PointDataset) -> None:
+        scenes = require_scenes(dataset, type(self).__name__)
+        drawn = draw_examples(scenes, self.forest_channels, self.examples, self.forest_seed)
+        if not len(drawn.labels):
+            return
+        self.forest.fit(drawn.inputs, drawn.labels, self.forest_seed)
+        found = self.forest(torch.from_numpy(drawn.unsorted)).argmax(dim=1)
+        counts = found.bincount(minlength=self.num_classes) + 1
+        self.shares.copy_(counts / counts.sum())
+        self.class_weights.copy_(torch.from_numpy(drawn.counts).clamp(min=1) ** -0.5)
+        windows = (scenes[seed % len(scenes), seed].cloud for seed in range(_PROBED_WINDOWS))
+        labelled = np.median([np.mean(window.fields[POINT_LABELS] >= 0) for window in windows])
+        self.has_few_labels.fill_(bool(labelled < _FEW_LABELS))
+
+    def logits(self, view: PointBatch) -> Tensor:
+        return self._point_logits(view, view)
+
+    def _point_logits(self, view: PointBatch, merged: PointBatch) -> Tensor:
+        inputs = self.backbone.point_inputs(view)
+        output = self.backbone(merged, inputs)
+        features = output.levels[0].features.index_select(0, output.point_map)
+        return self.head(torch.cat([features, inputs], dim=1)).float()
+
+    def loss(self, batch: PointBatch, generator: BatchGenerator) -> dict[str, Tensor]:
+        view = self.augment(batch, generator)
+        logits, labels = self._point_logits(view, self.merged(view, generator)), view.point_labels
+        assert labels is not None
+        right = (logits.argmax(dim=1) == labels).sum() / (labels >= 0).sum().clamp(min=1)
+        pairs = zip(logits.split(view.sizes), labels.split(view.sizes), strict=True)
+        loss = mean_of(self.head.loss(*pair, self.class_weights) for pair in pairs)
+        if not self.has_few_labels:
+            return {"class_loss": loss, "accuracy": 100 * right}
+        taught = self._pseudo_label_loss(view, logits)
+        return {"class_loss": _CLICK_WEIGHT * loss, "forest_loss": taught, "accuracy": 100 * right}
+
+    def _pseudo_label_loss(self, view: PointBatch, logits: Tensor) -> Tensor:
+        every = torch.arange(len(logits), device=logits.device)
+        parts = [rows[::_TAUGHT_EVERY] for rows in every.split(view.sizes)]
+        rows, sizes = torch.cat(parts), tuple(map(len, parts))
+        few = replace(view.take(rows), sizes=sizes)
+        with autocast(logits.device, torch.float32):
+            wanted = self._refined(self._forest_vote(few), few, self.smoothing[1] // _TAUGHT_EVERY)
+        confidence, best = wanted.max(dim=1)
+        weights = self.shares[best] ** -0.5 * (confidence > _SURE)
+        errors = weights * functional.cross_entropy(logits[rows], wanted, reduction="none")
+        scenes = zip(errors.split(sizes), weights.split(sizes), strict=True)
+        return mean_of(error.sum() / weight.sum().clamp(min=1) for error, weight in scenes)
+
+    def _forest_vote(self, view: PointBatch) -> Tensor:
+        return self.forest(torch.cat([view.channels[name] for name in self.forest_channels], 1))
+
+    def _refined(self, probabilities: Tensor, view: PointBatch, steps: int) -> Tensor:
+        """Smoothed, and weighed by the `prior`."""
+        guide = [
+            view.channels[HEIGHT][:, -1:] / _HEIGHT_EDGE,
+            view.channels[FEATURES][:, SHAPE_COLUMNS] / _SHAPE_EDGE,
+            *(
+                view.channels[name] / _EDGES[name]
+                for name in _EDGES
+                if name in self.forest_channels
+            ),
+        ]
+        smooth = ops.smooth_bilateral(
+            probabilities, view.coords, torch.cat(guide, dim=1), view.bounds, steps
+        )
+        return functional.normalize(smooth * self.shares**self.prior, p=1, dim=1)
+
+    def probabilities(self, view: PointBatch) -> Tensor:
+        return self._vote(self.forest_weight, view)
+
+    def _vote(self, forest_weight: float, view: PointBatch) -> Tensor:
+        vote = view.coords.new_zeros(len(view.coords), self.num_classes)
+        if forest_weight > 0:
+            vote += forest_weight * self._forest_vote(view)
+        if forest_weight < 1:
+            vote += (1 - forest_weight) * super().probabilities(view)
+        return self._refined(vote, view, self.smoothing[int(self.has_few_labels)])
+
+    def members(self) -> dict[str, Callable[[PointCloud, SceneWindow], Labelling]]:
+        return {
+            name: partial(self.label_by, partial(self._vote, weight))
+            for name, weight in (("forest", 1.0), ("network", 0.0))
+        }

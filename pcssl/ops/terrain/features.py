@@ -1,0 +1,70 @@
+"""Hand-made features of each point's surroundings, at several scales."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from .cells import cell_means, cells_of, nearest
+from .ground import compressed
+
+_SCALES = (0.5, 1, 2, 4, 8, 16)  # the sides of the cells whose means are neighbours, in voxels
+_COLUMNS = (1, 3, 9)  # the sides of the columns in plan, in voxels
+_NEIGHBORS, _NEIGHBOR_COLUMNS = 16, 9
+_SHAPE = 9  # features of a neighbourhood's shape
+_LENGTHS = [3, 4, 7, 8]  # those of them that are lengths
+# Linearity, planarity, scattering and |z| of the normal, at the finest scale.
+SHAPE_COLUMNS = [0, 1, 2, 5]
+
+
+def feature_count(averaged: int) -> int:
+    """The width of `point_features`, for that many columns of values to average."""
+    return len(_SCALES) * (_SHAPE + 1 + averaged) + 3 * len(_COLUMNS)
+
+
+def point_features(values: np.ndarray, voxel_size: float) -> np.ndarray:
+    """`[N, feature_count]` float16. No turn about z changes them, but for the grids' borders.
+
+    Args:
+        values: `[N, 3 + C]`: points near the origin, about one in each cube of half a voxel. Their
+            xyz is followed by values such as intensity, whose means around each point are features.
+    """
+    features = np.empty((len(values), feature_count(values.shape[1] - 3)), np.float16)
+    first = 0
+    for block in _blocks(np.column_stack([values[:, :3] / voxel_size, values[:, 3:]])):
+        features[:, first : first + block.shape[1]] = block
+        first += block.shape[1]
+    return features
+
+
+def _blocks(values: np.ndarray) -> Iterator[np.ndarray]:
+    points, z = values[:, :3], values[:, 2]
+    for side in _SCALES:
+        cells = cells_of(points, side)[1] if side >= 1 else np.arange(len(points))
+        around = neighborhood_features(cell_means(values, cells), _NEIGHBORS)
+        around[:, _LENGTHS] = compressed(around[:, _LENGTHS], side)
+        yield np.delete(around, _SHAPE, axis=1).astype(np.float16)[cells]
+        yield compressed(z - around[cells, _SHAPE], side)[:, None]
+    for side in _COLUMNS:
+        columns = cells_of(points[:, :2], side)[1]
+        centers = cell_means(points[:, :2], columns)
+        rows = nearest(centers, centers, _NEIGHBOR_COLUMNS)
+        bottom, top = np.full(len(centers), np.inf), np.full(len(centers), -np.inf)
+        np.minimum.at(bottom, columns, z)
+        np.maximum.at(top, columns, z)
+        ends = bottom[rows].min(axis=1), top[rows].max(axis=1), top
+        yield compressed(np.abs(z[:, None] - np.column_stack(ends)[columns]))
+
+
+def neighborhood_features(values: np.ndarray, k: int) -> np.ndarray:
+    """Describe the `k` nearest of each row of `[N, 3 + C]` values, which start with xyz.
+
+    Returns:
+        `[N, 10 + C]`: linearity, planarity and scattering; the standard deviations along the
+        longest and the shortest axis; |z| of the normal and of the longest axis; the range and the
+        standard deviation of z; and the means of z and of the other values.
+    """
+    from ..kernels.numba_shapes import describe_neighborhoods
+
+    out = np.empty((len(values), _SHAPE + values.shape[1] - 2), np.float32)
+    describe_neighborhoods(values, nearest(values[:, :3], values[:, :3], min(k, len(values))), out)
+    return out

@@ -1,0 +1,95 @@
+"""Heights above the ground, by fitting a surface to the lowest points from coarse to fine."""
+
+import numpy as np
+
+from .cells import cells_of, lowest_in_cells, nearest
+
+# The sides of the cells, in voxels. Each level puts one seed of its surface into each cell.
+LEVELS = (64, 32, 16, 8, 4, 2)
+_LOW_NOISE = 0.03  # the share of a cell's columns that may lie below its seed
+_STEEPEST = 0.2  # a seed may lie this share of its cell's side off the coarser surface
+_SEEDS = 8  # that a place is interpolated from
+_REFITS = 4
+_FINEST = 0.1  # in cells
+
+
+def heights_above_ground(points: np.ndarray, voxel_size: float) -> np.ndarray:
+    """`[N, len(LEVELS)]`: the heights above ever finer estimates of the ground.
+
+    A coarse one passes under buildings, and a fine one follows banks and ridges. Adding a plane to
+    z changes none of them by much.
+
+    Args:
+        points: `[N, 3]`, near the origin.
+    """
+    xy, z = points[:, :2] / voxel_size, points[:, 2] / voxel_size
+    columns = cells_of(xy, LEVELS[-1])[1]
+    z = _without_slope(xy, z, columns)
+    lowest = lowest_in_cells(z, columns)
+    places, residuals = xy[lowest], z[lowest]
+    offsets, heights = xy - places[columns], np.empty((len(z), len(LEVELS)), np.float32)
+    for level, side in enumerate(LEVELS):
+        seeds = lowest_in_cells(residuals, cells_of(places, side)[1], _LOW_NOISE)
+        if level:
+            trust = _biweight(residuals[seeds] / (2 * _STEEPEST * side))
+        else:
+            trust = _agreement(places[seeds], residuals[seeds], side)
+        planes = _local_planes(places, places[seeds], residuals[seeds], trust, side)
+        residuals = residuals - planes[:, 0]
+        z = z - planes[columns, 0] - np.einsum("ij,ij->i", offsets, planes[columns, 1:])
+        heights[:, level] = z * voxel_size
+    return heights
+
+
+def compressed(lengths: np.ndarray, side: float = 1.0) -> np.ndarray:
+    """Lengths under a tenth of `side` count in proportion, and longer ones by their logarithm."""
+    return np.arcsinh(lengths / (_FINEST * side), dtype=np.float32)
+
+
+def _without_slope(xy: np.ndarray, z: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """z less the plane that has the least absolute distance to the low points."""
+    lowest = lowest_in_cells(z, columns)
+    places, heights = xy[lowest], z[lowest]
+    cells, center, plane = cells_of(places, 16)[1], np.median(places, axis=0), np.zeros(3)
+    terms = np.column_stack([np.ones(len(places)), places - center])
+    for _ in range(_REFITS):  # which points are low depends on the plane
+        seeds = lowest_in_cells(heights - terms @ plane, cells, _LOW_NOISE)
+        weights = np.bincount(cells).astype(float)
+        trust = weights
+        for _ in range(10):
+            weighted = terms[seeds].T * trust
+            # Seeds on one line give no slope across it.
+            ridge = np.diag([0, 1, 1]) * trust.sum()
+            plane = np.linalg.solve(weighted @ terms[seeds] + ridge, weighted @ heights[seeds])
+            trust = weights / np.hypot(heights[seeds] - terms[seeds] @ plane, 0.5)
+    return z - plane[0] - (xy - center) @ plane[1:]
+
+
+def _agreement(places: np.ndarray, heights: np.ndarray, side: float) -> np.ndarray:
+    """A weight for each seed, which is low if it stands out from those around, as a roof does."""
+    around = heights[nearest(places, places, _SEEDS)]
+    gaps = (heights - np.median(around, axis=1)) / (_STEEPEST * side)
+    return 1 / (1 + np.where(gaps > 0, 4 * gaps, gaps) ** 4)
+
+
+def _biweight(values: np.ndarray) -> np.ndarray:
+    return np.square(1 - np.square(values).clip(max=1))
+
+
+def _local_planes(
+    places: np.ndarray, seeds: np.ndarray, heights: np.ndarray, trust: np.ndarray, side: float
+) -> np.ndarray:
+    """`[places, 3]`: the height and the two slopes of a plane through the nearest seeds.
+
+    Far from any trusted seed it falls to 0, which leaves the coarser surface as it is.
+    """
+    rows = nearest(places, seeds, min(_SEEDS + 1, len(seeds)))
+    offsets = (seeds[rows] - places[:, None]) / side
+    squared = np.einsum("ijk,ijk->ij", offsets, offsets)
+    weights = trust[rows] / (squared + 0.25) ** 2
+    if len(seeds) > _SEEDS:  # the farthest has no weight, so that the surface has no steps
+        weights *= 1 - squared / squared[:, -1:]
+    terms = np.concatenate([np.ones((*rows.shape, 1)), offsets], axis=2)
+    weighted = (terms * weights[..., None]).transpose(0, 2, 1)
+    normal = weighted @ terms + np.diag([0.02, 0.1, 0.1])
+    return np.linalg.solve(normal, weighted @ heights[rows][..., None])[..., 0] / (1, side, side)
