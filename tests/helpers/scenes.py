@@ -27,7 +27,7 @@ SMALL = {"model.backbone": NETWORKS["sr_unet"], "voxel_size": 0.25, "train_cfg.m
 SMALL |= {"dataset.train_size": 8, "dataset.test_size": 3, "dataset.num_points": 900}
 SMALL |= {"train_dataloader.batch_size": 4}
 FOLDER = {"model.backbone.stem_width": 4, "model.backbone.widths": (8,) * 6}
-FOLDER |= {"train_cfg.max_epochs": 1, "explain": False}
+FOLDER |= {"model.backbone.depths": (1, 1, 1, 1, 1, 0), "train_cfg.max_epochs": 1, "explain": False}
 ON_MAP = np.array([512_345.0, 5_412_345.0, 250.0])
 CODES = np.array([2, 6, 1, 20, 21, 22, 23, 24, 25, 26, 27])  # for the rooms' classes
 
