@@ -4,7 +4,7 @@ _base_ = ["../_base_/datasets/scene_folder.py", "../semantic_segmentation/_small
 dataset = dict(instances=True, instance_field=None)
 least_points = None  # of a predicted object; follows from the sizes of the labelled ones
 model = dict(type="PointGroup", unit=12, radius=1.5, least_points="${least_points}")
-evaluation = dict(type="InstanceProtocol", least_points=20)
+evaluation = dict(type="InstanceProtocol", least_points=20, excuses_stuff=False)
 by_device = dict(
     cpu=dict(windows=2000, workers=0, side=64, voxels_high=40),
     cuda=dict(windows=30_000, workers=4, side=160, voxels_high=100),

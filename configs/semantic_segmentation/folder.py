@@ -2,9 +2,10 @@
 _base_ = ["../_base_/scan_training.py", "_small.py"]
 
 by_device = dict(
-    cpu=dict(windows=4000, points=5000, workers=0, voxels_high=40),
-    cuda=dict(windows=30_000, points=20_000, workers=4, voxels_high=60),
+    cpu=dict(windows=4000, points=5000, workers=0, voxels_high=40, amp="off"),
+    cuda=dict(windows=30_000, points=20_000, workers=4, voxels_high=60, amp="auto"),
 )
+amp = "${device.amp}"
 model = dict(
     type="ForestSegmentation",
     backbone=dict(widths=(32, 48, 64, 96, 64, 48, 32, 32), depths=(1, 1, 1, 1, 1, 1, 0, 0)),

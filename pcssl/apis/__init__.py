@@ -2,6 +2,7 @@
 
 from .data.inspect import Inspection, inspect
 from .data.inspect_boxes import BoxInspection
+from .data.inspect_scans import ScanInspection
 from .data.process import Processed, process
 from .files.inputs import BadFilesError
 from .inference.convert import convert
@@ -40,6 +41,7 @@ __all__ = [
     "Prediction",
     "Predictions",
     "Processed",
+    "ScanInspection",
     "SceneInferencer",
     "TableInferencer",
     "browse",

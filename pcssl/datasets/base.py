@@ -132,7 +132,7 @@ class PointDataset(Dataset[Sample]):
         return part
 
     def for_training(self) -> Self:
-        """After any choice among its samples: those of one epoch, in which a large one may repeat."""
+        """The samples of one epoch, in which a large one may repeat. Call it after `subset`."""
         return self
 
     def corrupted(self, corruption: Corruption) -> Self:

@@ -9,8 +9,12 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from pcssl import ops
-from pcssl.datasets.transforms import Augmentation, TransformConfigs
+from pcssl.datasets import PointDataset
+from pcssl.datasets.transforms import Augmentation, GroundWindow, TransformConfigs
+from pcssl.datasets.transforms.ground_window import FEATURES
 from pcssl.errors import PcsslError, require_positive
+from pcssl.models.backbones.sparse import normalized
+from pcssl.models.heads import PointHead
 from pcssl.models.tasks.scenes import ORIGIN, SceneTask, View, matches, mean_of
 from pcssl.registry import MODELS, TRANSFORMS
 from pcssl.runtime.randomness import BatchGenerator
@@ -34,6 +38,9 @@ class MaskedSceneContrast(SceneTask):
         reconstruct: The channels to predict at masked points. By default `color`, if it is an
             input.
         frame: Augmentations that are applied once, before the two views are made.
+        feature_weight: The weight of a further loss, which is not in the paper: every voxel
+            predicts the hand-made `features` that a `GroundWindow` computed before masking.
+        feature_width: The width of those. It follows from the data.
     """
 
     needs = ("voxels", "point_map")
@@ -47,6 +54,8 @@ class MaskedSceneContrast(SceneTask):
         pairs: int = 2048,
         reconstruct: Sequence[str] | None = None,
         frame: TransformConfigs = (),
+        feature_weight: float = 0.0,
+        feature_width: int | None = None,
         **inherited: Any,
     ) -> None:
         super().__init__(**inherited)
@@ -65,6 +74,24 @@ class MaskedSceneContrast(SceneTask):
         self.mask_token = nn.Parameter(0.02 * torch.randn(self.backbone.input_width))
         width = self.backbone.level_widths[0]
         self.decoders = nn.ModuleDict({name: nn.Linear(width, channels[name]) for name in names})
+        self.feature_weight = feature_weight
+        if feature_width is not None:
+            self.feature_scaling = nn.BatchNorm1d(feature_width, affine=False, momentum=0.05)
+            self.feature_head = PointHead(
+                in_width=width, out_width=feature_width, hidden_widths=(2 * width,)
+            )
+
+    @classmethod
+    def complete_config(cls, config: Mapping[str, Any], dataset: PointDataset) -> dict[str, Any]:
+        if not config.get("feature_weight"):
+            return dict(config)
+        window = dataset.preprocessing.window
+        if not (isinstance(window, GroundWindow) and window.features):
+            raise PcsslError(
+                "model.feature_weight needs hand-made features. Set preprocessing to one "
+                "GroundWindow, or the weight to 0."
+            )
+        return {**config, "feature_width": window.feature_width}
 
     def draw_masks(self, views: Sequence[PointBatch], generator: BatchGenerator) -> list[Tensor]:
         """For each of the two views, `[points]` booleans that are true where it is masked."""
@@ -88,6 +115,12 @@ class MaskedSceneContrast(SceneTask):
         for scene_errors, mask in zip(errors.split(sizes), is_masked.split(sizes), strict=True):
             yield (scene_errors * mask).sum() / mask.sum().clamp(min=1)
 
+    def _feature_losses(self, view: View) -> Iterator[Tensor]:
+        predicted = self.feature_head(view.features).float().index_select(0, view.point_map)
+        target = normalized(self.feature_scaling, view.batch.channels[FEATURES])
+        errors = functional.smooth_l1_loss(predicted, target, reduction="none").mean(dim=1)
+        return (of_scene.mean() for of_scene in errors.split(view.batch.sizes))
+
     def loss(self, batch: PointBatch, generator: BatchGenerator) -> dict[str, Tensor]:
         for augmentation in self.frame:
             batch = augmentation(batch, generator)
@@ -103,4 +136,7 @@ class MaskedSceneContrast(SceneTask):
         for name in self.decoders:
             by_view = map(self._reconstruction_losses, [name] * 2, views, masks)
             losses[f"{name}_loss"] = mean_of(chain.from_iterable(by_view))
+        if self.feature_weight:
+            by_view = map(self._feature_losses, views)
+            losses["feature_loss"] = self.feature_weight * mean_of(chain.from_iterable(by_view))
         return losses

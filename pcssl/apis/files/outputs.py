@@ -9,6 +9,7 @@ from pathlib import Path
 
 from pcssl import io
 from pcssl.errors import PcsslError
+from pcssl.io.array_folders import COORDINATES
 from pcssl.io.faults import check_file
 from pcssl.io.formats import COPC, check_writable
 from pcssl.io.marks import Origin, provenance, seal
@@ -158,4 +159,6 @@ def _written_name(name: str) -> str:
     """A file keeps its format if that can be written. COPC becomes plain LAZ, and others PLY."""
     if name.lower().endswith(COPC):
         return f"{name[: -len(COPC)]}.laz"
-    return name if Path(name).suffix.lower() in io.WRITABLE else f"{name}.ply"
+    # `coord.npy` stands for a folder of arrays, and must not become one file of records.
+    is_kept = Path(name).suffix.lower() in io.WRITABLE and name != COORDINATES
+    return name if is_kept else f"{name}.ply"

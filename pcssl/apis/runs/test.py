@@ -13,7 +13,12 @@ from pcssl.engine.experiment.auto import adapt_for_test
 from pcssl.engine.experiment.data_manifest import check_ranks_have_same_data
 from pcssl.engine.experiment.jobs import describe_pretraining_overlap
 from pcssl.engine.experiment.run_record import TESTED, record_run
-from pcssl.engine.experiment.summary import describe_seen, log_scores, report_test
+from pcssl.engine.experiment.summary import (
+    describe_seen,
+    judge_against_forest,
+    log_scores,
+    report_test,
+)
 from pcssl.engine.experiment.trainer import stage_dataset
 from pcssl.engine.experiment.work_dir import Request, claimed_folder
 from pcssl.engine.plan.effects import idle_overrides, in_scoring
@@ -95,6 +100,8 @@ def test(
         on_main(write)
         log_scores(scores.metrics, kinds)
         logger.info(f"Wrote metrics.json and report.html to {folder}")
+        if verdict := judge_against_forest([scores.details]):
+            logger.info(verdict)
         return scores.metrics
 
 

@@ -36,6 +36,8 @@ class KITTI(BoxDataset):
         skip_missing: Skip the frames that a split lists but the folder lacks.
     """
 
+    is_in_metres = True
+
     def __init__(
         self,
         root: str | Path,

@@ -52,6 +52,8 @@ class ONCE(BoxDataset):
         skip_missing: Skip the sequences and frames that a split lists but the folder lacks.
     """
 
+    is_in_metres = True
+
     def __init__(
         self, root: str | Path, raw: str | None = None, skip_missing: bool = False, **inherited: Any
     ) -> None:

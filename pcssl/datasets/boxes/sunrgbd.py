@@ -30,6 +30,8 @@ class SUNRGBD(BoxDataset):
         version: The version of the labels, "v1" or "v2". Papers use "v1".
     """
 
+    is_in_metres = True
+
     def __init__(self, root: str | Path, version: str = "v1", **inherited: Any) -> None:
         if version not in _VERSIONS:
             raise PcsslError(f"SUN RGB-D has the versions 'v1' and 'v2', and no {version!r}.")

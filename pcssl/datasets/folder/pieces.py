@@ -20,6 +20,7 @@ from .window_draws import WindowDraws
 
 # A piece with fewer voxels inside its square is only a corner of the scan, or an outlier.
 _MIN_VOXELS = 32
+_ANYWHERE = 0.5  # with few labels, the share of windows that are not drawn at a label
 _WINDOWS_OF_AN_EPOCH = 2000  # at most, unless there are more pieces
 
 
@@ -49,7 +50,7 @@ class ScanPieces(FolderBase, SceneDataset):
     def pieces(self, part: Part) -> dict[str, np.ndarray]:
         """The part's `codes`, and for each piece its `centers` and its numbers of things inside.
 
-        Those are `voxels`, `points` after thinning, `labels`, and the labels `by_code`.
+        Those are `voxels`, `stored` points, `points` after thinning, and `labels`, also `by_code`.
         """
         _stats(part).measures.require_fit(self.window.voxel_size, str(part.file.path), VOXEL_OPTION)
         return cached_arrays(self._key(part, "counts"), lambda: self._store_pieces(part))
@@ -68,9 +69,11 @@ class ScanPieces(FolderBase, SceneDataset):
             points = thinned(PointCloud(cloud.points[inside]), window.voxel_size / 2)[0]
             voxels = thinned(points, window.voxel_size)[0]
             centers.append(center)
-            counts.append((len(voxels), len(points), (labels[inside] >= 0).sum()))
+            counts.append((len(voxels), len(points), len(inside), (labels[inside] >= 0).sum()))
             by_code.append(np.bincount(places[inside], minlength=len(codes)))
-        totals = dict(zip(("voxels", "points", "labels"), np.array(counts).T, strict=True))
+        totals = dict(
+            zip(("voxels", "points", "stored", "labels"), np.array(counts).T, strict=True)
+        )
         return totals | {"codes": codes, "by_code": np.array(by_code), "centers": np.array(centers)}
 
     def for_training(self) -> Self:
@@ -84,10 +87,20 @@ class ScanPieces(FolderBase, SceneDataset):
         fills = np.array([counts[part]["points"][n] for part, n in items]) / window.most_points
         repeats = (fills * min(1, _WINDOWS_OF_AN_EPOCH / fills.sum())).round().clip(min=1)
         repeated = self.subset(np.arange(len(self)).repeat(repeats.astype(int)))
-        repeated._draws = WindowDraws(
-            self.rows, items, counts, self.codes if self.uses_labels else ()
-        )
+        codes = self.codes if self.uses_labels else ()
+        anywhere = 1.0 if not codes else _ANYWHERE if self.has_few_labels else 0.0
+        repeated._draws = WindowDraws(self.rows, items, counts, codes, anywhere)
         return repeated
+
+    def labelled_share(self) -> float:
+        items = {self.items[row] for row in self.rows.tolist()}
+        if any(piece is None for _, piece in items):
+            return super().labelled_share()
+        counts = {part: self.pieces(part) for part in self.used_parts()}
+        labels, points = (
+            sum(counts[part][key][piece] for part, piece in items) for key in ("labels", "stored")
+        )
+        return super().labelled_share() * labels / points
 
     def __getitem__(self, key: int | tuple[int, int]) -> Sample:
         """A window of `most_points` is drawn from any piece, whatever the index."""

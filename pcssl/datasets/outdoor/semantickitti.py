@@ -75,6 +75,7 @@ class SemanticKITTI(SceneDataset):
         skip_missing: Go on without the sequences and the files of labels that are absent.
     """
 
+    is_in_metres = True
     codes = tuple(codes[0] for codes in CLASSES.values())
     stuff = tuple(CLASSES)[8:]
     sample_name = "sweep"

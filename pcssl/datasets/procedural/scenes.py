@@ -14,6 +14,7 @@ from pcssl.structures import PointCloud
 class GeneratedScenes(SceneDataset):
     """The base of generated scenes. A scene is determined by its `kind`, split and index."""
 
+    is_in_metres = True
     kind: str
     names: Sequence[str]  # of the classes
 

@@ -21,6 +21,7 @@ from .auto import resolve_inputs
 from .facts import SceneStats
 
 VOXEL_OPTION = "--cfg-options voxel_size="
+_FEW_LABELS = 0.02  # of the points
 
 
 class SceneDataset(PointDataset):
@@ -38,6 +39,8 @@ class SceneDataset(PointDataset):
     sample_name = "scene"
     # Whether the voxel size defaults to that of `--pretrained`, rather than follow from the data.
     inherits_voxel_size = True
+    # Whether the scenes are known to be in metres, so that `predict` may convert scans in feet.
+    is_in_metres = False
 
     def __init__(self, **inherited: Any) -> None:
         super().__init__(**inherited)
@@ -63,7 +66,7 @@ class SceneDataset(PointDataset):
             if "voxels_high" not in options:
                 raise PcsslError("auto needs the setting 'voxels_high'. Add it, or set voxel_size.")
             size = request.training_data([]).fitting_voxel(options["voxels_high"])
-        logger.info(f"Voxel size: {size}, in the units of the scans")
+        logger.info(f"Voxel size: {size}")
         request.config["voxel_size"] = size
         resolve_inputs(request, lambda: request.training_data([]).shared_channels())
 
@@ -127,6 +130,15 @@ class SceneDataset(PointDataset):
     def has_labels(self) -> bool:
         return any(stats.labelled for _, stats in self.facts())
 
+    def labelled_share(self) -> float:
+        """Of the points, as far as that is known without reading them."""
+        return self._few_labels[0] if self._few_labels else 1.0
+
+    @property
+    def has_few_labels(self) -> bool:
+        """Whether only single points are labelled, as by clicking."""
+        return self.labelled_share() < _FEW_LABELS
+
     def require_channels(self, channels: Mapping[str, int]) -> None:
         window = self.preprocessing.window
         needed = channels if window is None else window.file_channels(channels)
@@ -154,7 +166,11 @@ class SceneDataset(PointDataset):
         return self.preprocessing.window
 
     def origin(self) -> dict[str, Any]:
-        return {"codes": list(self.codes or range(len(self.classes)))}
+        codes = {"codes": list(self.codes or range(len(self.classes)))}
+        in_metres = dict.fromkeys(
+            ("converts_units", "has_known_units", "skips_marked_points"), True
+        )
+        return codes | in_metres if self.is_in_metres else codes
 
     def __str__(self) -> str:
         return f"{len(self)} {'scene' if len(self) == 1 else 'scenes'} of the {self.split} split"

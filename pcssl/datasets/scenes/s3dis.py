@@ -36,6 +36,8 @@ class S3DIS(SceneDataset):
         skip_missing: Go on without the areas that are absent.
     """
 
+    is_in_metres = True
+
     def __init__(
         self,
         root: str | Path,

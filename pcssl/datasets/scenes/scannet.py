@@ -56,6 +56,7 @@ class ScanNet(SceneDataset):
         skip_missing: Go on without the listed scans that are absent.
     """
 
+    is_in_metres = True
     codes = tuple(CLASSES)
     forms: Sequence[str] = tuple(_PATTERNS)
 

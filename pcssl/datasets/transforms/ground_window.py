@@ -61,7 +61,7 @@ class GroundWindow(SceneWindow):
         for name in fields.keys() & {"return_number", "number_of_returns"}:
             fields[name] = 2 * np.log(fields[name].clip(min=1), dtype=np.float32)
         if self.features:
-            firsts, cells = cells_of(points, size / 2)
+            cells = cells_of(points, size / 2)[1]
             values = np.column_stack([points, *(fields[name] for name in self.averaged)])
             fields[FEATURES] = point_features(cell_means(values, cells), size)[cells]
         if self.flatten:
@@ -95,7 +95,7 @@ class GroundWindow(SceneWindow):
 
     def thinned(self, cloud: PointCloud, spacing: float) -> tuple[PointCloud, np.ndarray]:
         """The ground and the low plants just above it never share a cube."""
-        is_above = cloud.fields[HEIGHT][:, -1] > compressed(np.float32(_GROUND_LAYER))
+        is_above = cloud.fields[HEIGHT][:, -1] > compressed(np.array(_GROUND_LAYER))
         firsts, cells = cells_of(np.column_stack([cloud.points, spacing * is_above]), spacing)
         return with_labels_of_cells(cloud, firsts, cells), cells
 

@@ -220,18 +220,21 @@ class InstanceProtocol(SegmentationProtocol):
 
     Args:
         least_points: Smaller instances, true or predicted, are left out.
+        excuses_stuff: A false instance on the ground or on a wall does not count, as in ScanNet.
     """
 
     task_kind = PointGroup
     main_key = "AP50"
     outputs = ("point_labels", "labelling")
 
-    def __init__(self, least_points: int = 100, **inherited: Any) -> None:
+    def __init__(
+        self, least_points: int = 100, excuses_stuff: bool = True, **inherited: Any
+    ) -> None:
         super().__init__(**inherited)
         if self.pools_folds:
             raise PcsslError("Only semantic scores are pooled. Set evaluation.pool_folds=False.")
         self.test.require_instances()
-        self.least_points = least_points
+        self.least_points, self.excuses_stuff = least_points, excuses_stuff
 
     def scores_of(self, label: Labeller, classes: Sequence[str], dataset: SceneDataset) -> Scores:
         names = scored_classes(classes, dataset)
@@ -239,7 +242,9 @@ class InstanceProtocol(SegmentationProtocol):
 
         def score(index: int, scene: PointCloud, truth: np.ndarray, predicted: Labelling) -> Any:
             assert predicted.instances is not None and predicted.scores is not None
-            labels, ids = np.where(np.isin(truth, stuff), -1, truth), scene.fields[INSTANCES]
+            is_stuff = np.isin(truth, stuff)
+            labels = np.where(is_stuff & self.excuses_stuff, -1, truth)
+            ids = np.where(is_stuff, -1, scene.fields[INSTANCES])
             overlaps = instance_overlaps(
                 labels,
                 ids,

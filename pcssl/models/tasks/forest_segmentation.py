@@ -6,7 +6,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -25,7 +24,7 @@ from pcssl.ops.terrain.features import SHAPE_COLUMNS
 from pcssl.registry import MODELS
 from pcssl.runtime.devices import autocast
 from pcssl.runtime.randomness import BatchGenerator
-from pcssl.structures import POINT_LABELS, PointBatch, PointCloud
+from pcssl.structures import PointBatch, PointCloud
 
 from .scenes import mean_of
 from .segmentation import Labelling, SemanticSegmentation
@@ -33,8 +32,6 @@ from .segmentation import Labelling, SemanticSegmentation
 # Smoothing stops where a channel changes by about this much. The shape's columns are 0 to 1.
 _EDGES = {"intensity": 0.3, "color": 0.25}
 _HEIGHT_EDGE, _SHAPE_EDGE = 1.7, 0.25
-_FEW_LABELS = 0.05  # of a training window's points
-_PROBED_WINDOWS = 16
 _TAUGHT_EVERY = 4  # the forest teaches the network at every fourth point
 _SURE = 0.4  # the forest's probability from which it teaches
 _CLICK_WEIGHT = 0.2  # of few labels beside the forest's, since a network learns them by heart
@@ -87,7 +84,7 @@ class ForestSegmentation(SemanticSegmentation):
         self.register_buffer("has_few_labels", torch.tensor(False))
 
     def build_point_head(self, config: Mapping[str, Any]) -> PointHead:
-        """It reads a voxel's features beside each point's inputs, so a voxel may hold two classes."""
+        """It also reads each point's own inputs, so that a voxel may hold two classes."""
         head = self.backbone.level_widths[0] + self.backbone.input_width
         return MODELS.build_as(
             PointHead, config, "model.head", in_width=head, out_width=self.num_classes
@@ -118,9 +115,7 @@ class ForestSegmentation(SemanticSegmentation):
         counts = found.bincount(minlength=self.num_classes) + 1
         self.shares.copy_(counts / counts.sum())
         self.class_weights.copy_(torch.from_numpy(drawn.counts).clamp(min=1) ** -0.5)
-        windows = (scenes[seed % len(scenes), seed].cloud for seed in range(_PROBED_WINDOWS))
-        labelled = np.median([np.mean(window.fields[POINT_LABELS] >= 0) for window in windows])
-        self.has_few_labels.fill_(bool(labelled < _FEW_LABELS))
+        self.has_few_labels.fill_(scenes.has_few_labels)
 
     def logits(self, view: PointBatch) -> Tensor:
         return self._point_logits(view, view)

@@ -1,0 +1,121 @@
+"""From airborne tiles with a few clicked points to labelled tiles."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from scenes import FOLDER
+from support import read
+from terrain import HOUSE, write_tile
+
+from pcssl import apis, io
+from pcssl.checkpoint import Checkpoint
+from pcssl.datasets import build_dataset
+from pcssl.datasets.scenes.examples import draw_examples
+from pcssl.datasets.transforms import GroundWindow
+from pcssl.errors import PcsslError
+
+pytestmark = pytest.mark.usefixtures("no_report")
+SEGMENT, PRETRAIN = "semantic_segmentation/folder", "masked_scene_contrast/folder"
+QUICK = FOLDER | {"by_device.cpu.points": 1000}
+WINDOW = [dict(type="GroundWindow", voxel_size=1.0, side=32, most_points=200)]
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("site")
+    for seed in range(2):
+        write_tile(folder / f"tiles/train/{seed}.laz", seed, clicks=15)
+    write_tile(folder / "tiles/test/2.laz", 2)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def model(site):
+    apis.train(PRETRAIN, data=site / "tiles", work_dir=site / "pre", cfg_options=QUICK)
+    options = {"by_device.cpu.points": 1000, "train_cfg.max_epochs": 25, "explain": False}
+    apis.train(
+        SEGMENT,
+        data=site / "tiles",
+        work_dir=site / "run",
+        pretrained=site / "pre/final.pth",
+        cfg_options=options | {"stages.scratch": None},
+    )
+    return site / "run/final.pth"
+
+
+def labels_of(model, path):
+    return apis.predict(model, path).rows[0].labels
+
+
+def test_clicks_teach_the_forest_and_through_it_the_network(model):
+    scores, stored = read(model.with_name("metrics.json")), Checkpoint.load(model)
+    assert min(scores["mIoU"], scores["forest/mIoU"]) > 85 and scores["network/mIoU"] > 60
+    assert stored.state_dict["has_few_labels"]
+    assert stored.channels.keys() == {"height", "intensity", "return_number", "number_of_returns"}
+
+
+def test_neither_the_scale_of_intensity_nor_a_slope_matters(model, site, tmp_path):
+    cloud = io.read(site / "tiles/test/2.laz")
+    before = labels_of(model, site / "tiles/test/2.laz")
+    io.write(tmp_path / "bright.laz", cloud.with_fields(intensity=cloud.fields["intensity"] * 16))
+    assert (labels_of(model, tmp_path / "bright.laz") == before).all()
+    sloped = cloud.points + np.outer(cloud.points[:, 0], (0, 0, 0.2))
+    io.write(tmp_path / "sloped.laz", replace(cloud, points=sloped))
+    assert (labels_of(model, tmp_path / "sloped.laz") == before).mean() > 0.99
+
+
+def test_a_forest_with_a_path_in_a_circle_is_refused(model, site, tmp_path):
+    stored = Checkpoint.load(model)
+    stored.state_dict["forest.targets"][0] = 0
+    stored.save(tmp_path / "edited.pth")
+    with pytest.raises(PcsslError, match="forest has a path"):
+        labels_of(tmp_path / "edited.pth", site / "tiles/test/2.laz")
+
+
+def test_a_recipe_with_plain_windows_gives_that_backbone_its_heights(model, site, tmp_path):
+    window = dict(type="SceneWindow", voxel_size="${voxel_size}", side=32)
+    options = {"preprocessing": [window], "model.type": "SemanticSegmentation"}
+    options |= {"train_cfg.max_epochs": 1, "explain": False, "stages.scratch": None}
+    pretrained = site / "pre/final.pth"
+    apis.train(
+        SEGMENT, data=site / "tiles", work_dir=tmp_path, pretrained=pretrained, cfg_options=options
+    )
+    (stored,) = Checkpoint.load(tmp_path / "final.pth").preprocessing
+    assert stored["type"] == "GroundWindow" and not stored["flatten"]
+
+
+def test_the_default_inputs_can_be_left_out(site, tmp_path):
+    options = QUICK | {"auto.channels": [], "evaluation": None}
+    apis.train(SEGMENT, data=site / "tiles", work_dir=tmp_path, cfg_options=options)
+    assert list(Checkpoint.load(tmp_path / "final.pth").channels) == ["height"]
+
+
+def test_windows_go_to_a_rare_class_and_an_epoch_covers_the_points(tmp_path):
+    codes = write_tile(tmp_path / "0.laz", 0)
+    dataset = build_dataset(dict(type="SceneFolder", root=tmp_path, test_share=0), WINDOW)
+    windows = [dataset[seed % len(dataset), seed].cloud for seed in range(150)]
+    assert {len(window) for window in windows} == {200} and not dataset.has_few_labels
+    share = np.mean([window.fields["label"] == 2 for window in windows])
+    assert share > 1.5 * np.mean(codes == HOUSE)
+    assert 200 * len(dataset) == pytest.approx(len(codes), rel=0.25)
+
+
+def test_the_forest_gets_each_click_once_though_pieces_overlap(site):
+    dataset = build_dataset(dict(type="SceneFolder", root=site / "tiles"), WINDOW)
+    drawn = draw_examples(dataset, ["height"], per_class=1000, seed=0)
+    assert np.bincount(drawn.labels).tolist() == drawn.counts.tolist() == [30, 30, 30]
+    assert np.bincount(draw_examples(dataset, ["height"], 7, 0).labels).tolist() == [7, 7, 7]
+
+
+def test_tiles_answer_for_each_point_once_and_keep_low_plants_off_the_ground(site):
+    ground = io.read(site / "tiles/test/2.laz")
+    plants = ground.select(np.flatnonzero(ground.fields["classification"] == 2)[:500])
+    points = np.r_[ground.points, plants.points + np.array([0, 0, 0.35])]
+    tiles = list(GroundWindow(2.0, side=16).tiles(replace(ground, points=points, fields={})))
+    assert sorted(np.concatenate([tile.rows for tile in tiles])) == list(range(len(points)))
+    heights = torch.empty(len(points))
+    for tile in tiles:
+        heights[tile.rows] = torch.from_numpy(tile.cloud.fields["height"][tile.places, -1]).float()
+    assert (heights[-500:] > 0.8).float().mean() > 0.9
