@@ -16,6 +16,7 @@ from support import ROOT, assert_same_tensors, read, weights
 import pcssl
 from pcssl import apis, io
 from pcssl.checkpoint import Checkpoint
+from pcssl.errors import PcsslError
 from pcssl.models.tasks import Task, load_task
 
 pytestmark = pytest.mark.usefixtures("no_report")
@@ -164,6 +165,10 @@ def test_the_run_resumes_to_the_result_that_it_reached_then(name, by, log):
     start, steps = weights(run / "scratch/resume.pth"), entry["interrupted"]
     if by == "recipe":
         options = {key.replace("scans.", "auto."): value for key, value in entry["options"].items()}
+        if entry["recipe"] == "semantic_segmentation/folder":  # whose defaults have changed
+            with pytest.raises(PcsslError, match=r"own run.config\.py in place of the recipe"):
+                apis.train(entry["recipe"], data=data, resume=run, cfg_options=options)
+            return
         metrics = apis.train(entry["recipe"], data=data, resume=run, cfg_options=options)
     else:
         metrics = apis.train(run / "config.py", data=data, resume=run)

@@ -23,7 +23,7 @@ from pcssl.structures import PointCloud
 
 SEGMENT = "semantic_segmentation/folder"
 QUICK = {"train_cfg.max_epochs": 1, "explain": False, "visualizer": None}
-TINY_UNET = {"model.backbone.stem_width": 4, "model.backbone.widths": (8,) * 6, "voxel_size": 0.25}
+TINY_UNET = {"model.backbone.stem_width": 4, "model.backbone.widths": (8,) * 8, "voxel_size": 0.25}
 
 
 def site(seed, count=3000, length=6):

@@ -24,22 +24,25 @@ class Measures(NamedTuple):
     spacing: float  # the typical distance to the fourth neighbour
     extent: float  # the longest side in plan
     height: float  # of the taller columns, whatever the slope of the ground
+    wide_spacing: float  # the upper quartile of that distance, as far from a sensor
 
     @classmethod
     def of(cls, points: np.ndarray) -> "Measures":
         low, high = usual_bounds(points)
         centered = torch.from_numpy((points - (low + high) / 2).astype(np.float32))[None]
         probes = np.random.default_rng(0).integers(len(points), size=_PROBES)
-        spacing = float(ops.knn(centered[:, probes], centered, 5)[0][..., -1].median())
+        distances = ops.knn(centered[:, probes], centered, 5)[0][..., -1]
+        spacing, wide_spacing = float(distances.median()), float(distances.quantile(0.75))
         few, extent = centered[0, :: 1 + len(points) // 100_000], float((high - low)[:2].max())
         cells = (few[:, :2] * (_COLUMNS / (extent or 1))).floor().clamp(-_COLUMNS, _COLUMNS)
         columns, rows = (cells[:, 0] * 4 * _COLUMNS + cells[:, 1]).unique(return_inverse=True)
         ends = ops.grid_pool(torch.stack([few[:, 2], -few[:, 2]], 1), rows, len(columns), "max")
-        return cls(len(points), spacing, extent, float(ends.sum(dim=1).quantile(0.9)))
+        return cls(len(points), spacing, extent, float(ends.sum(dim=1).quantile(0.9)), wide_spacing)
 
     def fitting_voxel(self, voxels_high: int = 64) -> float:
         """The size at which neighbours touch, and the scene is at most so many voxels high."""
-        size = max(1.5 * self.spacing, self.height / voxels_high, self.extent / 1e5)
+        touching = max(1.5 * self.spacing, 1.2 * self.wide_spacing)
+        size = max(touching, self.height / voxels_high, self.extent / 1e5)
         return float(f"{size:.2g}") or 1.0
 
     def scaled(self, factor: float) -> "Measures":

@@ -131,7 +131,8 @@ def check_resumable(folder: Path, config: Tree, ignored: Collection[str] = ()) -
         if key not in ignored and not _FREE_ON_RESUME.fullmatch(key):
             raise PcsslError(
                 f"{folder} was started with {key}={then!r}, not {now!r}. Resume with the same "
-                "options, or choose another --work-dir."
+                f"options, or by the run's own {folder / 'config.py'} in place of the recipe; or "
+                "choose another --work-dir."
             )
 
 

@@ -33,6 +33,7 @@ from .segmentation import Labelling, SemanticSegmentation
 _EDGES = {"intensity": 0.3, "color": 0.25}
 _HEIGHT_EDGE, _SHAPE_EDGE = 1.7, 0.25
 _TAUGHT_EVERY = 4  # the forest teaches the network at every fourth point
+_TEACHER_SMOOTHING = 8  # steps, among those points
 _SURE = 0.4  # the forest's probability from which it teaches
 _CLICK_WEIGHT = 0.2  # of few labels beside the forest's, since a network learns them by heart
 
@@ -46,35 +47,32 @@ class ForestSegmentation(SemanticSegmentation):
 
     Args:
         feature_width: The width of the window's `features`. It follows from the data.
-        forest_weight: The forest's share of the vote. With 0, the network answers alone.
+        forest_weight: The forest's share of the vote. With 0, the network answers alone. By
+            default 0.3, or 0.5 with few labels.
         trees: The number of trees.
         examples: The forest learns from at most so many points of each class.
-        smoothing: The steps of smoothing: with many labels, and with few.
-        prior: Training favours rare classes. To undo part of that, a class's probability is
-            multiplied by its share of the training scans to this power.
+        smoothing: The steps of smoothing. By default 8, or 32 with few labels.
     """
 
     class_weights: Tensor
-    shares: Tensor
+    shares: Tensor  # of the classes among all training points, by the forest
     has_few_labels: Tensor
 
     def __init__(
         self,
         feature_width: int,
-        forest_weight: float = 0.5,
+        forest_weight: float | None = None,
         trees: int = 64,
         examples: int = 5000,
-        smoothing: tuple[int, int] = (8, 32),
-        prior: float = 0.15,
+        smoothing: int | None = None,
         turns: int = 3,
         **inherited: Any,
     ) -> None:
         super().__init__(turns=turns, **inherited)
         require_positive(examples=examples)
-        if not 0 <= forest_weight <= 1:
+        if not 0 <= (forest_weight or 0) <= 1:
             raise PcsslError(f"model.forest_weight must be from 0 to 1, not {forest_weight!r}.")
-        self.forest_weight, self.examples = forest_weight, examples
-        self.smoothing, self.prior = smoothing, prior
+        self.forest_weight, self.examples, self.smoothing = forest_weight, examples, smoothing
         channels = {FEATURES: feature_width, HEIGHT: HEIGHT_WIDTH, **self.backbone.channels}
         self.forest_channels = list(channels)
         self.forest = Forest(sum(channels.values()), self.num_classes, trees)
@@ -144,18 +142,16 @@ class ForestSegmentation(SemanticSegmentation):
         rows, sizes = torch.cat(parts), tuple(map(len, parts))
         few = replace(view.take(rows), sizes=sizes)
         with autocast(logits.device, torch.float32):
-            wanted = self._refined(self._forest_vote(few), few, self.smoothing[1] // _TAUGHT_EVERY)
+            wanted = self._smoothed(self._forest_vote(few), few, _TEACHER_SMOOTHING)
         confidence, best = wanted.max(dim=1)
-        weights = self.shares[best] ** -0.5 * (confidence > _SURE)
+        weights = self.shares[best] ** -0.5 / self.shares.sqrt().sum() * (confidence > _SURE)
         errors = weights * functional.cross_entropy(logits[rows], wanted, reduction="none")
-        scenes = zip(errors.split(sizes), weights.split(sizes), strict=True)
-        return mean_of(error.sum() / weight.sum().clamp(min=1) for error, weight in scenes)
+        return mean_of(of_scene.mean() for of_scene in errors.split(sizes))
 
     def _forest_vote(self, view: PointBatch) -> Tensor:
         return self.forest(torch.cat([view.channels[name] for name in self.forest_channels], 1))
 
-    def _refined(self, probabilities: Tensor, view: PointBatch, steps: int) -> Tensor:
-        """Smoothed, and weighed by the `prior`."""
+    def _smoothed(self, probabilities: Tensor, view: PointBatch, steps: int) -> Tensor:
         guide = [
             view.channels[HEIGHT][:, -1:] / _HEIGHT_EDGE,
             view.channels[FEATURES][:, SHAPE_COLUMNS] / _SHAPE_EDGE,
@@ -165,13 +161,13 @@ class ForestSegmentation(SemanticSegmentation):
                 if name in self.forest_channels
             ),
         ]
-        smooth = ops.smooth_bilateral(
+        return ops.smooth_bilateral(
             probabilities, view.coords, torch.cat(guide, dim=1), view.bounds, steps
         )
-        return functional.normalize(smooth * self.shares**self.prior, p=1, dim=1)
 
     def probabilities(self, view: PointBatch) -> Tensor:
-        return self._vote(self.forest_weight, view)
+        usual = 0.5 if self.has_few_labels else 0.3
+        return self._vote(usual if self.forest_weight is None else self.forest_weight, view)
 
     def _vote(self, forest_weight: float, view: PointBatch) -> Tensor:
         vote = view.coords.new_zeros(len(view.coords), self.num_classes)
@@ -179,7 +175,8 @@ class ForestSegmentation(SemanticSegmentation):
             vote += forest_weight * self._forest_vote(view)
         if forest_weight < 1:
             vote += (1 - forest_weight) * super().probabilities(view)
-        return self._refined(vote, view, self.smoothing[int(self.has_few_labels)])
+        usual = 32 if self.has_few_labels else 8
+        return self._smoothed(vote, view, usual if self.smoothing is None else self.smoothing)
 
     def members(self) -> dict[str, Callable[[PointCloud, SceneWindow], Labelling]]:
         return {
