@@ -41,8 +41,7 @@ def build_dataset(config: Mapping[str, Any], preprocessing: TransformConfigs) ->
         dataset = require_scenes(dataset, "point_fraction").with_point_fraction(
             point_fraction, seed
         )
-    dataset = dataset.for_training()
-    return dataset if limit is None else limited(dataset, limit)
+    return (dataset if limit is None else limited(dataset, limit)).for_training()
 
 
 def _whole(config: Mapping[str, Any], preprocessing: TransformConfigs) -> PointDataset:

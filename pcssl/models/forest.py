@@ -94,6 +94,7 @@ class Forest(nn.Module):
         return bool(
             ((roots >= 0) & (roots < count)).all()
             and (columns < self.in_width).all()
+            and votes.any(dim=1).all()
             and ((targets >= lowest) & (targets < torch.where(is_leaf, len(votes), count))).all()
         )
 

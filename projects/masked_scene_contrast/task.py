@@ -39,7 +39,7 @@ class MaskedSceneContrast(SceneTask):
             input.
         frame: Augmentations that are applied once, before the two views are made.
         feature_weight: The weight of a further loss, which is not in the paper: every voxel
-            predicts the hand-made `features` that a `GroundWindow` computed before masking.
+            predicts the hand-made features that a `GroundWindow` computed before masking.
         feature_width: The width of those. It follows from the data.
     """
 

@@ -5,8 +5,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
+from interruptions import train_in_pieces
 from scenes import FOLDER
-from support import read
+from support import assert_same_tensors, read, weights
 from terrain import HOUSE, write_tile
 
 from pcssl import apis, io
@@ -53,7 +54,7 @@ def test_clicks_teach_the_forest_and_through_it_the_network(model):
     scores, stored = read(model.with_name("metrics.json")), Checkpoint.load(model)
     assert min(scores["mIoU"], scores["forest/mIoU"]) > 85 and scores["network/mIoU"] > 60
     assert stored.state_dict["has_few_labels"]
-    assert stored.channels.keys() == {"height", "intensity", "return_number", "number_of_returns"}
+    assert stored.channels.keys() == {"ground_heights", "intensity"}  # the returns never vary
 
 
 def test_neither_the_scale_of_intensity_nor_a_slope_matters(model, site, tmp_path):
@@ -86,10 +87,18 @@ def test_a_recipe_with_plain_windows_gives_that_backbone_its_heights(model, site
     assert stored["type"] == "GroundWindow" and not stored["flatten"]
 
 
+def test_an_interrupted_run_ends_with_the_same_network_and_forest(site, tmp_path):
+    options = QUICK | {"data_root": str(site / "tiles"), "evaluation": None}
+    options |= {"train_cfg.max_epochs": 2, "default_hooks.checkpoint.interval": 1}
+    train_in_pieces(SEGMENT, tmp_path / "whole", options)
+    train_in_pieces(SEGMENT, tmp_path / "pieces", options, 5)
+    assert_same_tensors(*(weights(tmp_path / name / "final.pth") for name in ("whole", "pieces")))
+
+
 def test_the_default_inputs_can_be_left_out(site, tmp_path):
     options = QUICK | {"auto.channels": [], "evaluation": None}
     apis.train(SEGMENT, data=site / "tiles", work_dir=tmp_path, cfg_options=options)
-    assert list(Checkpoint.load(tmp_path / "final.pth").channels) == ["height"]
+    assert list(Checkpoint.load(tmp_path / "final.pth").channels) == ["ground_heights"]
 
 
 def test_windows_go_to_a_rare_class_and_an_epoch_covers_the_points(tmp_path):
@@ -104,9 +113,13 @@ def test_windows_go_to_a_rare_class_and_an_epoch_covers_the_points(tmp_path):
 
 def test_the_forest_gets_each_click_once_though_pieces_overlap(site):
     dataset = build_dataset(dict(type="SceneFolder", root=site / "tiles"), WINDOW)
-    drawn = draw_examples(dataset, ["height"], per_class=1000, seed=0)
+    drawn = draw_examples(dataset, ["ground_heights"], per_class=1000, seed=0)
     assert np.bincount(drawn.labels).tolist() == drawn.counts.tolist() == [30, 30, 30]
-    assert np.bincount(draw_examples(dataset, ["height"], 7, 0).labels).tolist() == [7, 7, 7]
+    assert np.bincount(draw_examples(dataset, ["ground_heights"], 7, 0).labels).tolist() == [
+        7,
+        7,
+        7,
+    ]
 
 
 def test_tiles_answer_for_each_point_once_and_keep_low_plants_off_the_ground(site):
@@ -117,5 +130,7 @@ def test_tiles_answer_for_each_point_once_and_keep_low_plants_off_the_ground(sit
     assert sorted(np.concatenate([tile.rows for tile in tiles])) == list(range(len(points)))
     heights = torch.empty(len(points))
     for tile in tiles:
-        heights[tile.rows] = torch.from_numpy(tile.cloud.fields["height"][tile.places, -1]).float()
+        heights[tile.rows] = torch.from_numpy(
+            tile.cloud.fields["ground_heights"][tile.places, -1]
+        ).float()
     assert (heights[-500:] > 0.8).float().mean() > 0.9

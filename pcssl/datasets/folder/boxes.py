@@ -26,7 +26,7 @@ from ..transforms.frames import boxes_to_z_up
 from .base import SplitFolder
 from .labels import BoxLabels
 from .parts import Part
-from .scenes import ScanFolder, units_of
+from .scans import ScanFolder, units_of
 
 
 @DATASETS.register_module()

@@ -11,7 +11,7 @@ from pcssl.structures import POINT_LABELS, PointCloud
 
 from ..base import Listing, Sample
 from ..scenes.base import VOXEL_OPTION, SceneDataset
-from ..scenes.facts import SceneStats
+from ..scenes.facts import SceneStats, useful_channels
 from ..transforms import GroundWindow
 from ..transforms.windows import thinned
 from .base import FolderBase
@@ -131,10 +131,10 @@ class ScanPieces(FolderBase, SceneDataset):
         offsets = np.abs(cloud.points[:, :2] - self.pieces(part)["centers"][piece])
         return np.maximum(offsets[:, 0], offsets[:, 1]) <= self.window.width / 2
 
-    def shared_channels(self) -> dict[str, int]:
+    def useful_channels(self) -> dict[str, int]:
         """Of the held-out scans too."""
         files = [f for f in self.folder.index.files if f.is_labelled or not self.uses_labels]
-        return dict(set.intersection(*(set(file.info.channels.items()) for file in files)))
+        return useful_channels([_stats(Part(file)) for file in files])
 
     def part_at(self, row: int) -> Part:
         return self.items[row][0]

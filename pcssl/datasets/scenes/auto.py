@@ -10,11 +10,11 @@ from ..transforms import GroundWindow, Preprocessing
 from ..transforms.ground_window import HEIGHT, HEIGHT_WIDTH
 
 _USUAL = ("intensity", "return_number", "number_of_returns", "color")
-_NOT_AVERAGED = (HEIGHT, "return_number", "normal")
+_AVERAGED = ("intensity", "number_of_returns", "color")
 
 
 def resolve_inputs(request: ConfigRequest, shared: Callable[[], Mapping[str, int]]) -> None:
-    """Give the backbone of a `GroundWindow` its channels. `shared` gives those of all files."""
+    """Give the backbone of a `GroundWindow` its channels. `shared` gives the fields to use."""
     config, checkpoint = request.config, request.checkpoint
     if len(config["preprocessing"] or ()) != 1:
         return
@@ -35,7 +35,7 @@ def resolve_inputs(request: ConfigRequest, shared: Callable[[], Mapping[str, int
         channels = checkpoint.channels
     else:
         raise PcsslError(f"auto.channels is fixed by {request.source}. Leave it out.")
-    averaged = {name: width for name, width in channels.items() if name not in _NOT_AVERAGED}
+    averaged = {name: width for name, width in channels.items() if name in _AVERAGED}
     window.setdefault("averaged", averaged)
     logger.info(f"Inputs: {', '.join(['coordinates', *channels])}")
 
@@ -44,7 +44,7 @@ def _chosen(shared: Mapping[str, int], wanted: list[str] | None) -> dict[str, in
     names = [name for name in _USUAL if name in shared] if wanted is None else wanted
     if missing := [name for name in names if name not in shared]:
         raise PcsslError(
-            f"auto.channels names {missing[0]!r}, which not all scans have. "
+            f"auto.channels names {missing[0]!r}, which a scan lacks, or which never varies. "
             f"{suggest(missing[0], shared)} Add any other field by model.backbone.channels."
         )
     return {name: shared[name] for name in names}

@@ -18,7 +18,7 @@ from ..base import PointDataset, Sample
 from ..transforms import Preprocessing, SceneWindow
 from ..transforms.frames import cloud_to_z_up
 from .auto import resolve_inputs
-from .facts import SceneStats
+from .facts import SceneStats, useful_channels
 
 VOXEL_OPTION = "--cfg-options voxel_size="
 _FEW_LABELS = 0.02  # of the points
@@ -68,11 +68,11 @@ class SceneDataset(PointDataset):
             size = request.training_data([]).fitting_voxel(options["voxels_high"])
         logger.info(f"Voxel size: {size}")
         request.config["voxel_size"] = size
-        resolve_inputs(request, lambda: request.training_data([]).shared_channels())
+        resolve_inputs(request, lambda: request.training_data([]).useful_channels())
 
-    def shared_channels(self) -> dict[str, int]:
-        """The fields that every scene has, name to width."""
-        return dict(set.intersection(*(set(stats.channels.items()) for _, stats in self.facts())))
+    def useful_channels(self) -> dict[str, int]:
+        """The fields that a backbone can read in every scene, name to width."""
+        return useful_channels([stats for _, stats in self.facts()])
 
     def fitting_voxel(self, voxels_high: int) -> float:
         return median_low(stats.measures.fitting_voxel(voxels_high) for _, stats in self.facts())

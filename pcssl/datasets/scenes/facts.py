@@ -82,6 +82,7 @@ class SceneStats(NamedTuple):
     digest: str
     checksum: str
     channels: dict[str, int]
+    constant: Sequence[str]  # the channels that have one value throughout
     labelled: bool
     units: Sequence[float] | None  # of a file that was converted: metres in plan and in height
     measures: Measures
@@ -91,7 +92,15 @@ class SceneStats(NamedTuple):
         labelled = POINT_LABELS in cloud.fields and bool((cloud.fields[POINT_LABELS] >= 0).any())
         digest, measures = points_digest(cloud.points).hex(), Measures.of(cloud.points)
         units = cloud.header.get("units")
-        return cls(digest, checksum(cloud), widths(cloud), labelled, units, measures)
+        constant = [name for name, values in cloud.fields.items() if (values == values[0]).all()]
+        return cls(digest, checksum(cloud), widths(cloud), constant, labelled, units, measures)
+
+
+def useful_channels(scenes: Sequence[SceneStats]) -> dict[str, int]:
+    """The fields that every scene has and that vary in some, name to width."""
+    shared = dict(set.intersection(*(set(stats.channels.items()) for stats in scenes)))
+    constant = set.intersection(*(set(stats.constant) for stats in scenes))
+    return {name: width for name, width in shared.items() if name not in constant}
 
 
 def widths(cloud: PointCloud) -> dict[str, int]:

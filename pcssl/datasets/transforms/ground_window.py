@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from pcssl.errors import PcsslError
 from pcssl.ops.terrain.cells import cell_means, cells_of
 from pcssl.ops.terrain.features import feature_count, point_features
 from pcssl.ops.terrain.ground import LEVELS, compressed, heights_above_ground
@@ -14,7 +15,7 @@ from pcssl.structures import PointCloud
 from .windows import MAX_HEIGHT, SceneWindow, cropped, with_labels_of_cells
 
 # The channels that it computes: heights above the ground, and the forest's features.
-HEIGHT, FEATURES = "height", "features"
+HEIGHT, FEATURES = "ground_heights", "shape_features"
 HEIGHT_WIDTH = len(LEVELS)
 _FLATTENED_BY = 1  # the level of the ground, which is too smooth to bend a roof
 _GROUND_LAYER = 0.1  # in voxels
@@ -27,12 +28,12 @@ _OFF_THE_LATTICE = 2**-0.5  # in voxels; see `cells_of`
 class GroundWindow(SceneWindow):
     """A `SceneWindow` that first works on the whole scan.
 
-    It adds the channel `height`, above six estimates of the ground from coarse to fine, and
+    It adds the channel `ground_heights`, above six estimates of the ground from coarse to fine, and
     replaces each intensity by its rank within the scan, from 0 to 1. Returns become logarithms.
 
     Args:
         flatten: Replace z by the height above smooth ground. Boxes need the true z.
-        features: Also add the hand-made `features` that a forest reads.
+        features: Also add the hand-made `shape_features` that a forest reads.
         averaged: The channels, name to width, whose means around each point are features too.
     """
 
@@ -48,7 +49,9 @@ class GroundWindow(SceneWindow):
         return {name: width for name, width in channels.items() if name not in (HEIGHT, FEATURES)}
 
     def prepared(self, cloud: PointCloud) -> PointCloud:
-        if HEIGHT in cloud.fields and cloud.fields[HEIGHT].shape[1:] == (HEIGHT_WIDTH,):
+        if self.flatten and cloud.boxes is not None:
+            raise PcsslError("Boxes need the true z. Set GroundWindow's flatten=False.")
+        if HEIGHT in cloud.fields:
             return cloud
         size, fields = self.voxel_size, dict(cloud.fields)
         center = np.median(cloud.points, axis=0)
@@ -84,14 +87,12 @@ class GroundWindow(SceneWindow):
         distances = np.einsum("ij,ij->i", offsets, offsets)
         distances[anchor] = 0
         near = np.flatnonzero(distances <= self.width**2)
-        window = self._center_and_thin(cropped(cloud, near), center[:2])
-        if len(window[0]) <= self.most_points:
-            return window[0]
-        of_kept = np.empty(len(window[0]))
-        of_kept[window[1]] = distances[near]
-        return cropped(
-            window[0], np.sort(of_kept.argpartition(self.most_points)[: self.most_points])
-        )
+        window, places, _ = self._center_and_thin(cropped(cloud, near), center[:2])
+        if len(window) <= self.most_points:
+            return window
+        of_kept = np.empty(len(window))
+        of_kept[places] = distances[near]
+        return cropped(window, np.sort(of_kept.argpartition(self.most_points)[: self.most_points]))
 
     def thinned(self, cloud: PointCloud, spacing: float) -> tuple[PointCloud, np.ndarray]:
         """The ground and the low plants just above it never share a cube."""

@@ -46,7 +46,7 @@ class ForestSegmentation(SemanticSegmentation):
     network also learns the forest's answers for the others. It needs a `GroundWindow`.
 
     Args:
-        feature_width: The width of the window's `features`. It follows from the data.
+        feature_width: The width of the window's `shape_features`. It follows from the data.
         forest_weight: The forest's share of the vote. With 0, the network answers alone. By
             default 0.3, or 0.5 with few labels.
         trees: The number of trees.
@@ -83,9 +83,10 @@ class ForestSegmentation(SemanticSegmentation):
 
     def build_point_head(self, config: Mapping[str, Any]) -> PointHead:
         """It also reads each point's own inputs, so that a voxel may hold two classes."""
-        head = self.backbone.level_widths[0] + self.backbone.input_width
+        self.backbone.require(PointHead.needs, type(self).__name__)
+        width = self.backbone.level_widths[0] + self.backbone.input_width
         return MODELS.build_as(
-            PointHead, config, "model.head", in_width=head, out_width=self.num_classes
+            PointHead, config, "model.head", in_width=width, out_width=self.num_classes
         )
 
     @classmethod

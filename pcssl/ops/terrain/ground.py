@@ -10,6 +10,7 @@ _LOW_NOISE = 0.03  # the share of a cell's columns that may lie below its seed
 _STEEPEST = 0.2  # a seed may lie this share of its cell's side off the coarser surface
 _SEEDS = 8  # that a place is interpolated from
 _REFITS = 4
+_AT_ONCE = 8192  # places, whose arrays then fit in the cache
 _FINEST = 0.1  # in cells
 
 
@@ -83,13 +84,21 @@ def _local_planes(
 
     Far from any trusted seed it falls to 0, which leaves the coarser surface as it is.
     """
-    rows = nearest(places, seeds, min(_SEEDS + 1, len(seeds)))
-    offsets = (seeds[rows] - places[:, None]) / side
+    rows, planes = nearest(places, seeds, min(_SEEDS + 1, len(seeds))), np.empty((len(places), 3))
+    for first in range(0, len(places), _AT_ONCE):
+        block = slice(first, first + _AT_ONCE)
+        offsets = (seeds[rows[block]] - places[block, None]) / side
+        planes[block] = _fit_planes(offsets, heights[rows[block]], trust[rows[block]])
+    return planes / (1, side, side)
+
+
+def _fit_planes(offsets: np.ndarray, heights: np.ndarray, trust: np.ndarray) -> np.ndarray:
+    """Weighted ridge regression of `[M, k]` heights on their `[M, k, 2]` offsets."""
     squared = np.einsum("ijk,ijk->ij", offsets, offsets)
-    weights = trust[rows] / (squared + 0.25) ** 2
-    if len(seeds) > _SEEDS:  # the farthest has no weight, so that the surface has no steps
+    weights = trust / (squared + 0.25) ** 2
+    if heights.shape[1] > _SEEDS:  # the farthest has no weight, so that the surface has no steps
         weights *= 1 - squared / squared[:, -1:]
-    terms = np.concatenate([np.ones((*rows.shape, 1)), offsets], axis=2)
+    terms = np.concatenate([np.ones((*heights.shape, 1)), offsets], axis=2)
     weighted = (terms * weights[..., None]).transpose(0, 2, 1)
     normal = weighted @ terms + np.diag([0.02, 0.1, 0.1])
-    return np.linalg.solve(normal, weighted @ heights[rows][..., None])[..., 0] / (1, side, side)
+    return np.linalg.solve(normal, weighted @ heights[..., None])[..., 0]
