@@ -10,7 +10,6 @@ import json
 import os
 import subprocess
 import sys
-import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
@@ -30,6 +29,10 @@ from pcssl.datasets import ScanNet
 TASKS = ("street/dense", "aerial/dense", "street/clicks", "aerial/clicks")
 SEGMENT, PRETRAIN = "semantic_segmentation/folder", "masked_scene_contrast/folder"
 FOOT, SYSTEM_IN_FEET = 0.3048, "EPSG:2222+8228"
+TIMED = (
+    "import sys, time; from pcssl.cli import main; "
+    "status = main(sys.argv[1:]); print(time.process_time()); sys.exit(status)"
+)
 
 Figures = dict[str, float]
 
@@ -58,12 +61,11 @@ class Bench:
         return json.loads(path.read_text())
 
     def train(self, recipe: str, data: str, run: str, seed: int, *options: str) -> float:
-        """Its minutes."""
-        started = time.monotonic()
+        """Its minutes of processor time."""
         settings = ["--cfg-options", "dataset.test_share=0"] if data != "rooms" else []
         where = ["--data", data, "--work-dir", run, "--seeds", seed]
-        self.python("-m", "pcssl", "train", recipe, *where, *options, *settings)
-        return (time.monotonic() - started) / 60
+        output = self.python("-c", TIMED, "train", recipe, *where, *options, *settings)
+        return float(output.split()[-1]) / 60
 
     def score(self, checkpoint: str, task: str, scans: str = "test") -> float:
         site, out = task.split("/")[0], f"{checkpoint.removesuffix('.pth')}-{scans}"

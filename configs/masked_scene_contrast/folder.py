@@ -3,7 +3,7 @@ _base_ = ["../_base_/scan_training.py", "_small.py"]
 
 dataset = dict(labelled=False)
 by_device = dict(
-    cpu=dict(windows=3500, points=5000, workers=0, voxels_high=40, amp="off"),
+    cpu=dict(windows=3000, points=5000, workers=0, voxels_high=40, amp="off"),
     cuda=dict(windows=50_000, points=20_000, workers=4, voxels_high=60, amp="auto"),
 )
 amp = "${device.amp}"
@@ -15,6 +15,7 @@ model = dict(
     reconstruct=(),
     feature_weight=30.0,
     augmentations=[
+        dict(type="RandomLift", voxel_size="${voxel_size}"),
         dict(type="RandomFlip"),
         dict(type="RandomRotate"),
         dict(type="RandomScale", low=0.85, high=1.18, per_axis=True),

@@ -2,7 +2,7 @@
 _base_ = ["../_base_/scan_training.py", "_small.py"]
 
 by_device = dict(
-    cpu=dict(windows=7000, points=5000, workers=0, voxels_high=40, amp="off"),
+    cpu=dict(windows=6000, points=5000, workers=0, voxels_high=40, amp="off"),
     cuda=dict(windows=30_000, points=20_000, workers=4, voxels_high=60, amp="auto"),
 )
 amp = "${device.amp}"
@@ -10,6 +10,7 @@ model = dict(
     type="ForestSegmentation",
     backbone=dict(widths=(32, 48, 64, 96, 64, 48, 32, 32), depths=(1, 1, 1, 1, 1, 1, 0, 0)),
     augmentations=[
+        dict(type="RandomLift", voxel_size="${voxel_size}"),
         dict(type="RandomFlip"),
         dict(type="RandomRotate"),
         dict(type="RandomScale", low=0.85, high=1.18, per_axis=True),

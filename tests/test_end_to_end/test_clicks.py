@@ -8,14 +8,17 @@ import torch
 from interruptions import train_in_pieces
 from scenes import FOLDER
 from support import assert_same_tensors, read, weights
-from terrain import HOUSE, write_tile
+from terrain import GROUND, HOUSE, tile, write_tile
 
 from pcssl import apis, io
 from pcssl.checkpoint import Checkpoint
 from pcssl.datasets import build_dataset
 from pcssl.datasets.scenes.examples import draw_examples
-from pcssl.datasets.transforms import GroundWindow
+from pcssl.datasets.transforms import GroundWindow, RandomLift
+from pcssl.datasets.transforms.lifting import lifted_examples
 from pcssl.errors import PcsslError
+from pcssl.runtime.randomness import BatchGenerator
+from pcssl.structures import PointBatch, PointCloud
 
 pytestmark = pytest.mark.usefixtures("no_report")
 SEGMENT, PRETRAIN = "semantic_segmentation/folder", "masked_scene_contrast/folder"
@@ -127,10 +130,28 @@ def test_tiles_answer_for_each_point_once_and_keep_low_plants_off_the_ground(sit
     plants = ground.select(np.flatnonzero(ground.fields["classification"] == 2)[:500])
     points = np.r_[ground.points, plants.points + np.array([0, 0, 0.35])]
     tiles = list(GroundWindow(2.0, side=16).tiles(replace(ground, points=points, fields={})))
-    assert sorted(np.concatenate([tile.rows for tile in tiles])) == list(range(len(points)))
+    assert sorted(np.concatenate([part.rows for part in tiles])) == list(range(len(points)))
     heights = torch.empty(len(points))
-    for tile in tiles:
-        heights[tile.rows] = torch.from_numpy(
-            tile.cloud.fields["ground_heights"][tile.places, -1]
+    for part in tiles:
+        heights[part.rows] = torch.from_numpy(
+            part.cloud.fields["ground_heights"][part.places, -1]
         ).float()
     assert (heights[-500:] > 0.8).float().mean() > 0.9
+
+
+def test_lifting_gives_the_heights_of_a_scan_whose_roofs_are_that_much_higher():
+    points, codes = tile(0)
+    window, above = GroundWindow(0.7), codes != GROUND
+    cloud = window.prepared(PointCloud(points))
+    batch = PointBatch.from_clouds([cloud])
+    lifted = RandomLift(0.7, 1.0, 1.0, probability=1.0)(batch, BatchGenerator(0, [0]))
+    rises = (lifted.coords - batch.coords)[:, 2].numpy()
+    assert rises.max() > 1 and np.allclose(rises, rises.max() * above, atol=1e-4)
+    higher = window.prepared(PointCloud(points + np.outer(rises, (0, 0, 1))))
+    errors = np.abs(lifted.channels["ground_heights"].numpy() - higher.fields["ground_heights"])
+    assert np.percentile(errors, 95) < 0.05
+
+    inputs = np.c_[cloud.fields["shape_features"], cloud.fields["ground_heights"]].astype("f4")
+    rows, copies = lifted_examples(inputs, window.feature_width, 0.7, np.random.default_rng(0))
+    assert above[rows].all() and len(rows) > above.sum() / 3
+    assert (copies[:, -1] > inputs[rows, -1]).all() and (copies[:, :9] == inputs[rows, :9]).all()

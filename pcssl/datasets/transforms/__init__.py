@@ -28,6 +28,7 @@ from .crops import (
     SimulatedView,
 )
 from .ground_window import GroundWindow
+from .lifting import RandomLift
 from .pose import AlignAxes, NormalizeKeepingSize
 from .preprocessing import (
     NormalizeToUnitBall,
@@ -62,6 +63,7 @@ __all__ = [
     "RandomFlip",
     "RandomIntensity",
     "RandomJitter",
+    "RandomLift",
     "RandomPatchDrop",
     "RandomPointDropout",
     "RandomResample",

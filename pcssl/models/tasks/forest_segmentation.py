@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -17,6 +18,7 @@ from pcssl.datasets.scenes.base import require_scenes
 from pcssl.datasets.scenes.examples import draw_examples
 from pcssl.datasets.transforms import GroundWindow, SceneWindow
 from pcssl.datasets.transforms.ground_window import FEATURES, HEIGHT, HEIGHT_WIDTH
+from pcssl.datasets.transforms.lifting import lifted_examples
 from pcssl.errors import PcsslError, require_positive
 from pcssl.models.forest import Forest
 from pcssl.models.heads import PointHead
@@ -74,7 +76,7 @@ class ForestSegmentation(SemanticSegmentation):
             raise PcsslError(f"model.forest_weight must be from 0 to 1, not {forest_weight!r}.")
         self.forest_weight, self.examples, self.smoothing = forest_weight, examples, smoothing
         channels = {FEATURES: feature_width, HEIGHT: HEIGHT_WIDTH, **self.backbone.channels}
-        self.forest_channels = list(channels)
+        self.forest_channels, self.feature_width = list(channels), feature_width
         self.forest = Forest(sum(channels.values()), self.num_classes, trees)
         self.forest_seed = int(torch.randint(2**31, (), device="cpu"))
         self.register_buffer("class_weights", torch.ones(self.num_classes))
@@ -109,7 +111,10 @@ class ForestSegmentation(SemanticSegmentation):
         drawn = draw_examples(scenes, self.forest_channels, self.examples, self.forest_seed)
         if not len(drawn.labels):
             return
-        self.forest.fit(drawn.inputs, drawn.labels, self.forest_seed)
+        rng, size = np.random.default_rng(self.forest_seed), scenes.window.voxel_size
+        rows, lifted = lifted_examples(drawn.inputs, self.feature_width, size, rng)
+        inputs, labels = np.r_[drawn.inputs, lifted], np.r_[drawn.labels, drawn.labels[rows]]
+        self.forest.fit(inputs, labels, self.forest_seed)
         found = self.forest(torch.from_numpy(drawn.unsorted)).argmax(dim=1)
         counts = found.bincount(minlength=self.num_classes) + 1
         self.shares.copy_(counts / counts.sum())

@@ -14,6 +14,7 @@ _SHAPE = 9  # features of a neighbourhood's shape
 _LENGTHS = [3, 4, 7, 8]  # those of them that are lengths
 # Linearity, planarity, scattering and |z| of the normal, at the finest scale.
 SHAPE_COLUMNS = [0, 1, 2, 5]
+BOTTOM_COLUMNS = [-9, -6, -3]  # the heights above the lowest point of the columns around
 
 
 def feature_count(averaged: int) -> int:

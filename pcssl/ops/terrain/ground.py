@@ -11,7 +11,7 @@ _STEEPEST = 0.2  # a seed may lie this share of its cell's side off the coarser 
 _SEEDS = 8  # that a place is interpolated from
 _REFITS = 4
 _AT_ONCE = 8192  # places, whose arrays then fit in the cache
-_FINEST = 0.1  # in cells
+FINEST = 0.1  # in cells
 
 
 def heights_above_ground(points: np.ndarray, voxel_size: float) -> np.ndarray:
@@ -44,7 +44,7 @@ def heights_above_ground(points: np.ndarray, voxel_size: float) -> np.ndarray:
 
 def compressed(lengths: np.ndarray, side: float = 1.0) -> np.ndarray:
     """Lengths under a tenth of `side` count in proportion, and longer ones by their logarithm."""
-    return np.arcsinh(lengths / (_FINEST * side), dtype=np.float32)
+    return np.arcsinh(lengths / (FINEST * side), dtype=np.float32)
 
 
 def _without_slope(xy: np.ndarray, z: np.ndarray, columns: np.ndarray) -> np.ndarray:

@@ -1,0 +1,72 @@
+"""Raising what stands above the ground, since no survey has a roof of every height."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+
+from pcssl.errors import require_positive
+from pcssl.ops.terrain.features import BOTTOM_COLUMNS
+from pcssl.ops.terrain.ground import FINEST
+from pcssl.registry import TRANSFORMS
+from pcssl.runtime.randomness import BatchGenerator
+from pcssl.structures import PointBatch
+
+from .augmentations import Augmentation
+from .ground_window import HEIGHT, HEIGHT_WIDTH
+
+_LOW, _HIGH, _LIMIT = 2.0, 4.0, 24.0  # in metres. A lower cut would part cars and furniture
+
+
+@TRANSFORMS.register_module()
+@dataclass
+class RandomLift(Augmentation):
+    """Raise all that lies above a random height, so that a roof is still one if it is higher.
+
+    A batch without `ground_heights` is returned unchanged.
+
+    Args:
+        voxel_size: That of the window.
+        low, high: The range from which that height is drawn, in metres.
+        limit: The points rise by up to this much.
+        probability: The probability that a cloud is changed.
+    """
+
+    voxel_size: float
+    low: float = _LOW
+    high: float = _HIGH
+    limit: float = _LIMIT
+    probability: float = 0.25
+
+    def __post_init__(self) -> None:
+        require_positive(voxel_size=self.voxel_size)
+
+    def __call__(self, batch: PointBatch, generator: BatchGenerator) -> PointBatch:
+        if HEIGHT not in batch.channels:
+            return batch
+        unit = FINEST * self.voxel_size
+        heights = unit * batch.channels[HEIGHT].sinh()
+        is_changed = generator.uniform(0, 1, 1) < self.probability
+        rise = batch.per_point(generator.uniform(0, self.limit, 1) * is_changed)
+        rise = rise * (heights[:, -1:] > batch.per_point(generator.uniform(self.low, self.high, 1)))
+        coords = torch.cat([batch.coords[:, :2], batch.coords[:, 2:] + rise], 1)
+        channels = {**batch.channels, HEIGHT: ((heights + rise) / unit).asinh()}
+        return replace(batch, coords=coords, channels=channels)
+
+
+def lifted_examples(
+    inputs: np.ndarray, feature_width: int, voxel_size: float, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """The same for a forest: half of the rows that are above the ground, and their raised copies.
+
+    Args:
+        inputs: `[N, width]`, which start with the `shape_features` and then the `ground_heights`.
+    """
+    columns = [feature_width + offset for offset in (*BOTTOM_COLUMNS, *range(HEIGHT_WIDTH))]
+    unit = FINEST * voxel_size
+    heights, cuts = unit * np.sinh(inputs[:, columns]), rng.uniform(_LOW, _HIGH, (len(inputs), 1))
+    rows = np.flatnonzero((heights[:, -1] > cuts[:, 0]) & (rng.random(len(inputs)) < 0.5))
+    rises = rng.uniform(0, _LIMIT, (len(rows), 1)) * (heights > cuts)[rows]
+    copies = inputs[rows]
+    copies[:, columns] = np.arcsinh((heights[rows] + rises) / unit)
+    return rows, copies
