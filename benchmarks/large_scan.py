@@ -57,7 +57,9 @@ def main() -> None:
         for count in COUNTS:
             source, out = Path(folder, f"{count}.las"), Path(folder, f"{count}_labelled.las")
             apart.submit(write, source, count).result()
-            seconds, peak = measured("predict", sys.argv[1], source, "--out", out)
+            seconds, peak = measured(
+                "predict", sys.argv[1], source, "--out", out, "--no-confidence"
+            )
             right = apart.submit(compare, source, out).result()
             print(f"{count:,} points: {seconds:.0f} s, peak {peak:,.0f} MB, {right:.1%} right")
             times.append(seconds)

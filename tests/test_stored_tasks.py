@@ -166,7 +166,7 @@ def test_the_run_resumes_to_the_result_that_it_reached_then(name, by, log):
     if by == "recipe":
         options = {key.replace("scans.", "auto."): value for key, value in entry["options"].items()}
         if entry["recipe"] == "semantic_segmentation/folder":  # whose defaults have changed
-            with pytest.raises(PcsslError, match=r"own run.config\.py in place of the recipe"):
+            with pytest.raises(PcsslError, match=r"own .*run.config\.py in place of the recipe"):
                 apis.train(entry["recipe"], data=data, resume=run, cfg_options=options)
             return
         metrics = apis.train(entry["recipe"], data=data, resume=run, cfg_options=options)

@@ -288,6 +288,7 @@ def test_from_a_folder_in_millimetres_on_a_map_to_boxes(tmp_path, capsys, log):
     (data / "3.boxes.csv").write_text(HEADER)
 
     backbone = {k: v for k, v in NARROW.items() if "head" not in k} | {"explain": False}
+    backbone |= {"model.backbone.widths": (8,) * 8}
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("pcssl.engine.experiment.run.report_run", lambda *args: None)
         apis.train(

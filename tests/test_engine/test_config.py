@@ -25,6 +25,7 @@ def test_each_shipped_recipe_is_found_by_name_and_names_real_classes(path):
     assert find_config(f"{path.parent.name}/{path.stem}") == path
     config = load_config(path, {})
     config |= {"voxel_size": 0.1} if config.get("voxel_size", 1) is None else {}
+    config |= {"least_points": 20} if config.get("least_points", 1) is None else {}
     for stage in shorten(plan_stages(config, Path("/run"))):
         check_stage(stage)
         assert stage.config["train_dataloader"]["dataset"]["split"] == "train"

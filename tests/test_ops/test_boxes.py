@@ -159,6 +159,7 @@ def test_points_in_boxes_are_shapelys_and_corners_lie_on_the_outline():
 
 
 SETTINGS = {
+    "RandomLift": dict(voxel_size=0.1),
     "RandomResample": dict(count=1400),
     "RandomScale": dict(per_axis=True),
     "ElasticDistortion": dict(magnitude=0.8),

@@ -23,7 +23,7 @@ _LOW, _HIGH, _LIMIT = 2.0, 4.0, 24.0  # in metres. A lower cut would part cars a
 class RandomLift(Augmentation):
     """Raise all that lies above a random height, so that a roof is still one if it is higher.
 
-    A batch without `ground_heights` is returned unchanged.
+    A batch without `ground_heights`, or with boxes, is returned unchanged.
 
     Args:
         voxel_size: That of the window.
@@ -42,7 +42,7 @@ class RandomLift(Augmentation):
         require_positive(voxel_size=self.voxel_size)
 
     def __call__(self, batch: PointBatch, generator: BatchGenerator) -> PointBatch:
-        if HEIGHT not in batch.channels:
+        if HEIGHT not in batch.channels or batch.boxes:
             return batch
         unit = FINEST * self.voxel_size
         heights = unit * batch.channels[HEIGHT].sinh()
