@@ -180,3 +180,16 @@ def test_the_run_resumes_to_the_result_that_it_reached_then(name, by, log):
         assert (now[key] - then[key]).norm() <= 0.1 * (then[key] - start[key]).norm(), key
     assert_same_answers(run / "final.pth", name, tolerance=2e-3)
     assert_same_metrics(metrics, read(checkpoint(name).with_suffix(".json"))["trained"])
+
+
+def test_a_run_on_las_files_resumes_with_them_read_as_they_were_then(log):
+    survey = shutil.copytree(ROOT / "tests/stored/v1_survey", Path("survey"))
+    run, start = survey / "run", weights(survey / "run/scratch/resume.pth")
+    metrics = apis.train(run / "config.py", data=survey / "data", resume=run)
+    assert "resuming after step" in log.text
+    assert metrics["mIoU"] == pytest.approx(read(survey / "metrics.json")["mIoU"], abs=0.3)
+    then, now = weights(survey / "final.pth"), weights(run / "final.pth")
+    for key in (key for key in start if key in then and then[key].ndim >= 2):
+        assert (now[key] - then[key]).norm() <= 0.1 * (then[key] - start[key]).norm(), key
+    record = Checkpoint.load(run / "final.pth").data_info
+    assert not (record.converts_units or record.skips_marked_points)

@@ -28,6 +28,7 @@ class ConfigRequest:
         chosen: The dotted config keys that the user set, as opposed to a recipe's defaults.
         build_training_data: Builds the training split with the given preprocessing. It is None in
             `pcssl test`, where the preprocessing is the checkpoint's.
+        started_by: In resuming a run, the version of pcssl that began it.
         fits_probe: In `pcssl test`, whether a probe needs part of the data to fit on.
         holds_nothing_out: Set it to run without evaluation and without a control.
         keeps_backbone_settings: Set it if the clouds are prepared as they were for the checkpoint,
@@ -40,6 +41,7 @@ class ConfigRequest:
     source: str
     chosen: Collection[str] = ()
     build_training_data: Callable[[TransformConfigs], Any] | None = None
+    started_by: str | None = None
     fits_probe: bool = False
     holds_nothing_out: bool = False
     keeps_backbone_settings: bool = False

@@ -80,13 +80,14 @@ def _train_in(
     folder: Path, configured: Tree, request: Request, chosen: set[str], overridden: set[str]
 ) -> dict[str, float]:
     earlier = on_main(lambda: read_record(folder) if (folder / RECORD).is_file() else None)
+    started_by = earlier["versions"].get("pcssl") if earlier else None
     if earlier is not None and holds_request_only(earlier):
         # That run began with its config file's backbone replaced, and must go on so.
-        comparable = adapt(configured, overridden)
+        comparable = adapt(configured, overridden, started_by)
         tree = _as_it_runs(comparable, chosen=set())
     else:
         started_with = earlier["config"] if earlier else None
-        comparable = tree = _as_it_runs(adapt(configured, chosen), chosen, started_with)
+        comparable = tree = _as_it_runs(adapt(configured, chosen, started_by), chosen, started_with)
     # Settings derived from the data, such as the voxel size, are compared after the data itself,
     # so that the error names the changed file. All others are compared before any file is read.
     derived = differences(configured, comparable)

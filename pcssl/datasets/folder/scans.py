@@ -21,6 +21,7 @@ from .parsing import ScanParser
 from .pieces import ScanPieces
 
 _UNITS_OPTION = "--cfg-options dataset.units="
+_WITHOUT_UNITS_AND_MARKS = ("0.1.0", "0.2.0")  # the versions that read neither
 
 
 class ScanFolder(ScanPieces):
@@ -47,6 +48,8 @@ class ScanFolder(ScanPieces):
             unit of x and y, and in one of z.
         convert_units: Whether coordinates are turned into metres. By default they are, except for a
             checkpoint whose own scans were not.
+        read_marks: Whether the returns and the marks of withheld points and noise are read. They
+            are, except in resuming a run that began without them.
     """
 
     label_reader: ClassVar[LabelReader]
@@ -75,6 +78,7 @@ class ScanFolder(ScanPieces):
         channels: Sequence[str] = (),
         units: str | Sequence[float] | None = None,
         convert_units: bool = True,
+        read_marks: bool = True,
         **inherited: Any,
     ) -> None:
         self.settings = FolderSettings(root, labelled, test_share, split_seed, learned_by, skip_bad)
@@ -91,6 +95,7 @@ class ScanFolder(ScanPieces):
             channels=further_channels(channels),
             converts_units=convert_units,
             units=_as_units(units),
+            reads_marks=read_marks,
         )
         self.folder = self.open()
         self.uses_labels = self.folder.index.has_labels and not with_unlabelled
@@ -118,6 +123,8 @@ class ScanFolder(ScanPieces):
                 log_inherited({"convert_units": False}, request.source)
         if channels := further_channels(names):
             request.dataset["channels"] = list(channels)
+        if request.started_by in _WITHOUT_UNITS_AND_MARKS:
+            request.dataset.update(convert_units=False, read_marks=False)
         super().resolve_config(request)
 
     def open(self) -> SplitFolder:
@@ -158,7 +165,7 @@ class ScanFolder(ScanPieces):
             label_field=self.reader.label_field,
             unlabelled=self.reader.unlabelled,
             converts_units=self.reader.converts_units,
-            skips_marked_points=True,
+            skips_marked_points=self.reader.reads_marks,
             classes=None,
         )
 

@@ -173,7 +173,7 @@ class SceneFolder(ScanFolder):
     def _unlearned_noise(self, file: IndexedFile) -> set[int]:
         """The codes of noise that `predict` would leave alone, and which are thus not scored."""
         is_las = file.path.suffix.lower() in LAS and file.info.label_field == "classification"
-        if self.split in ("train", "fit") or not is_las:
+        if self.split in ("train", "fit") or not (is_las and self.reader.reads_marks):
             return set()
         return set(NOISE_CODES).intersection(file.info.codes) - self._learned_codes
 

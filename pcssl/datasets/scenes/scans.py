@@ -45,6 +45,7 @@ class ScanReader:
         units: Those of the files that state none. By default their coordinates stay as they are.
         classes: Groups of codes that are classes for certain. Each is merged into its first code.
         instance_fields: If instances are wanted, the fields that may hold their ids.
+        reads_marks: Whether the returns and the marks of withheld points and noise are read.
     """
 
     up_axis: str | None = None
@@ -57,6 +58,7 @@ class ScanReader:
     units: Units | None = None
     classes: Sequence[Sequence[int]] = ()
     instance_fields: Sequence[str] = ()
+    reads_marks: bool = True
 
     def __post_init__(self) -> None:
         if reserved := {POINT_LABELS, INSTANCES}.intersection(self.channels):
@@ -96,7 +98,7 @@ class ScanReader:
         whether or not there is any. The header has the `units` from which it was converted.
         """
         fields = {}
-        for name in (*USUAL_CHANNELS, *self.channels):
+        for name in (*(USUAL_CHANNELS if self.reads_marks else CHANNELS), *self.channels):
             # The readers have given `CHANNELS` their names, if the values are of that kind.
             stored = name if name in CHANNELS else field_named(source.fields, name)
             values = source.fields.get(stored or name)
@@ -132,7 +134,8 @@ class ScanReader:
         if labels is not None:
             cloud = cloud.with_fields(**{POINT_LABELS: labels})
             is_noise &= (labels < 0) | (field != "classification")
-        cloud = without(cloud, withheld_points(source) | is_noise, path)
+        if self.reads_marks:
+            cloud = without(cloud, withheld_points(source) | is_noise, path)
         header = {"units": cloud.header["units"]}
         return replace(cloud, header=header), None if labels is None else field
 
@@ -148,7 +151,9 @@ class ScanReader:
         # In LAS, 0 is "never classified" and 1 is "unclassified".
         usual, filler = ({0}, 1) if is_classification(field) else (set(), 0)
         unlabelled = usual.difference(*self.classes) if self.unlabelled is None else self.unlabelled
-        none = np.isin(codes, list(unlabelled)) | (codes < 0) | withheld_points(source)
+        none = np.isin(codes, list(unlabelled)) | (codes < 0)
+        if self.reads_marks:
+            none |= withheld_points(source)
         if self.unlabelled is None and (none | np.isin(codes, [*usual, filler])).all():
             none[:] = True
         return np.where(none, -1, merged(codes.astype(np.int64), self.classes)).astype(np.int32)

@@ -24,11 +24,12 @@ _BUDGET = ("clouds", "least_epochs", "most_epochs")
 _DATASET_USES = (("train_dataloader", "dataset"), ("evaluation", "train"), ("evaluation", "test"))
 
 
-def adapt(config: Tree, chosen: Collection[str]) -> Tree:
+def adapt(config: Tree, chosen: Collection[str], started_by: str | None = None) -> Tree:
     """The config to train by, with `auto` and `budget` turned into the settings they stand for.
 
     Args:
         chosen: The dotted keys that the user set.
+        started_by: In resuming a run, the version of pcssl that began it.
     """
     config, source = merge(config, {}), config["pretrained"]
     if config["budget"] is not None:
@@ -57,7 +58,7 @@ def adapt(config: Tree, chosen: Collection[str]) -> Tree:
         return stage_dataset(plan[0])
 
     request = ConfigRequest(
-        config, merge(settings, {}), pretrained, source, chosen, build_training_data
+        config, merge(settings, {}), pretrained, source, chosen, build_training_data, started_by
     )
     kind.resolve_config(request)
     store_settings()

@@ -54,6 +54,8 @@ _DATA_PATHS = re.compile(
 _MACHINE_SETTINGS = re.compile(
     _OVERLAYS + r"(work_dir|train_dataloader\.(num_workers|persistent_workers|prefetch_factor))"
 )
+# The data that these give is compared instead.
+_READING = re.compile(r".*\.(convert_units|read_marks)")
 # These may change on resuming: they affect memory, disk use and logging, but not the result.
 _FREE_ON_RESUME = re.compile(
     _OVERLAYS + r"(train_cfg\.(micro_batch_size|max_skipped_steps)|activation_checkpointing"
@@ -128,7 +130,7 @@ def check_resumable(folder: Path, config: Tree, ignored: Collection[str] = ()) -
     if TESTED in stored:
         raise PcsslError(f"{folder} holds scores, and no training. Choose another --work-dir.")
     for key, (then, now) in differences(stored, config).items():
-        if key not in ignored and not _FREE_ON_RESUME.fullmatch(key):
+        if not (key in ignored or _FREE_ON_RESUME.fullmatch(key) or _READING.fullmatch(key)):
             raise PcsslError(
                 f"{folder} was started with {key}={then!r}, not {now!r}. Resume with the same "
                 f"options, or by the run's own {folder / 'config.py'} in place of the recipe; or "
