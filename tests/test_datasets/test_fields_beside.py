@@ -10,6 +10,7 @@ from pcssl import apis, io
 from pcssl.apis.files.inputs import Inputs
 from pcssl.datasets import FolderDataset, SceneFolder
 from pcssl.datasets.folder.catalog import read_catalog
+from pcssl.datasets.scenes.scans import ScanReader
 from pcssl.errors import PcsslError
 from pcssl.io.editing import Edit
 from pcssl.io.finding import find_clouds
@@ -40,6 +41,13 @@ def write_arrays(folder, **arrays):
     for name, values in arrays.items():
         np.save(folder / f"{name}.npy", values)
     return folder / "coord.npy"
+
+
+def test_pointcepts_instances_count_from_zero_even_if_every_point_has_one(tmp_path):
+    ids = np.arange(30) % 3
+    path = write_arrays(tmp_path / "room", coord=np.eye(30, 3), segment=ids + 1, instance=ids)
+    reader = ScanReader(instance_fields=["instance"])
+    assert np.array_equal(reader.labelled(reader.source(path), path)[0].fields["instance"], ids)
 
 
 def codes_of(root, **settings):

@@ -1,11 +1,13 @@
 """From airborne tiles with a few clicked points to labelled tiles."""
 
+import shutil
 from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
 from interruptions import train_in_pieces
+from mmengine import Config
 from scenes import FOLDER
 from support import assert_same_tensors, read, weights
 from terrain import GROUND, HOUSE, tile, write_tile
@@ -14,7 +16,7 @@ from pcssl import apis, io
 from pcssl.checkpoint import Checkpoint
 from pcssl.datasets import build_dataset
 from pcssl.datasets.scenes.examples import draw_examples
-from pcssl.datasets.transforms import GroundWindow, RandomLift
+from pcssl.datasets.transforms import GroundWindow, RandomFirstReturns, RandomLift
 from pcssl.datasets.transforms.lifting import lifted_examples
 from pcssl.errors import PcsslError
 from pcssl.runtime.randomness import BatchGenerator
@@ -57,7 +59,8 @@ def test_clicks_teach_the_forest_and_through_it_the_network(model):
     scores, stored = read(model.with_name("metrics.json")), Checkpoint.load(model)
     assert min(scores["mIoU"], scores["forest/mIoU"]) > 85 and scores["network/mIoU"] > 60
     assert stored.state_dict["has_few_labels"]
-    assert stored.channels.keys() == {"ground_heights", "intensity"}  # the returns never vary
+    # The returns never vary.
+    assert list(stored.channels) == ["ground_heights", "local_surface", "intensity"]
 
 
 def test_neither_the_scale_of_intensity_nor_a_slope_matters(model, site, tmp_path):
@@ -98,10 +101,28 @@ def test_an_interrupted_run_ends_with_the_same_network_and_forest(site, tmp_path
     assert_same_tensors(*(weights(tmp_path / name / "final.pth") for name in ("whole", "pieces")))
 
 
+@pytest.mark.parametrize("is_sorted", [False, True], ids=["as written", "sorted by MMEngine"])
+def test_the_runs_own_config_resumes_it_with_the_channels_in_their_order(site, tmp_path, is_sorted):
+    options = QUICK | {"data_root": str(site / "tiles"), "evaluation": None}
+    run = tmp_path / "run"
+    apis.train(SEGMENT, work_dir=run, cfg_options=options)
+    whole, config = Checkpoint.load(run / "final.pth"), Config.fromfile(run / "config.py")
+    assert list(config.model.backbone.channels) == list(whole.channels) != sorted(whole.channels)
+    if is_sorted:
+        config.dump(run / "config.py")
+    shutil.rmtree(run / "scratch")
+    (run / "final.pth").unlink()
+    apis.train(run / "config.py", resume=run)
+    assert_same_tensors(whole.state_dict, weights(run / "final.pth"))
+
+
 def test_the_default_inputs_can_be_left_out(site, tmp_path):
     options = QUICK | {"auto.channels": [], "evaluation": None}
     apis.train(SEGMENT, data=site / "tiles", work_dir=tmp_path, cfg_options=options)
-    assert list(Checkpoint.load(tmp_path / "final.pth").channels) == ["ground_heights"]
+    assert list(Checkpoint.load(tmp_path / "final.pth").channels) == [
+        "ground_heights",
+        "local_surface",
+    ]
 
 
 def test_windows_go_to_a_rare_class_and_an_epoch_covers_the_points(tmp_path):
@@ -118,11 +139,8 @@ def test_the_forest_gets_each_click_once_though_pieces_overlap(site):
     dataset = build_dataset(dict(type="SceneFolder", root=site / "tiles"), WINDOW)
     drawn = draw_examples(dataset, ["ground_heights"], per_class=1000, seed=0)
     assert np.bincount(drawn.labels).tolist() == drawn.counts.tolist() == [30, 30, 30]
-    assert np.bincount(draw_examples(dataset, ["ground_heights"], 7, 0).labels).tolist() == [
-        7,
-        7,
-        7,
-    ]
+    fewer = draw_examples(dataset, ["ground_heights"], per_class=7, seed=0)
+    assert np.bincount(fewer.labels).tolist() == [7, 7, 7]
 
 
 def test_tiles_answer_for_each_point_once_and_keep_low_plants_off_the_ground(site):
@@ -155,3 +173,27 @@ def test_lifting_gives_the_heights_of_a_scan_whose_roofs_are_that_much_higher():
     rows, copies = lifted_examples(inputs, window.feature_width, 0.7, np.random.default_rng(0))
     assert above[rows].all() and len(rows) > above.sum() / 3
     assert (copies[:, -1] > inputs[rows, -1]).all() and (copies[:, :9] == inputs[rows, :9]).all()
+
+
+@pytest.mark.parametrize("window", [None, GroundWindow(0.7)], ids=["as stored", "as logarithms"])
+def test_first_returns_are_what_a_sensor_with_one_return_would_give(window):
+    points, rng = tile(0, 500)[0], np.random.default_rng(0)
+    counts = rng.integers(1, 5, len(points))
+    numbers = rng.integers(1, counts + 1)
+    cloud = PointCloud(points, dict(return_number=numbers, number_of_returns=counts))
+    batch = PointBatch.from_clouds([window.prepared(cloud) if window else cloud] * 30)
+    changed = RandomFirstReturns(0.5)(batch, BatchGenerator(0, range(30)))
+    assert set(changed.sizes) == {len(points), (numbers == 1).sum()}
+    one = changed.select([int(np.argmin(changed.sizes))])
+    assert torch.equal(one.coords, batch.select([0]).coords[numbers == 1])
+    assert (one.channels["number_of_returns"] == (0 if window else 1)).all()
+
+
+def test_the_local_surface_tells_a_wall_from_a_floor_and_a_bush():
+    rng = np.random.default_rng(0)
+    floor, wall, bush = rng.uniform(0, 8, (3, 3000, 3)) * [[(1, 1, 0)], [(0, 1, 1)], [(1, 1, 1)]]
+    points = np.r_[floor, wall - (20, 0, 0), bush + (20, 0, 0)]
+    cloud = GroundWindow(0.5, surface=True).prepared(PointCloud(points))
+    of_floor, of_wall, of_bush = np.median(cloud.fields["local_surface"].reshape(3, -1, 3, 4), 1)
+    assert (of_floor[:, 3] > 0.95).all() and (of_wall[:, 3] < 0.2).all()  # |z| of the normal
+    assert (of_bush[:, 1] > 0.4).all() and (of_floor[:, 1] < 0.05).all()  # scattering

@@ -22,6 +22,30 @@ def test_heights_are_above_the_true_ground_under_houses_and_despite_low_noise(se
     assert errors[codes == HOUSE].max() < 1
 
 
+def _terrain_with(raised):
+    rng = np.random.default_rng(0)
+    xy = rng.uniform(-100, 100, (60_000, 2))
+    is_raised = raised(*xy.T)
+    z = 8 * is_raised + 0.1 * xy[:, 0] + rng.normal(0, 0.03, len(xy))
+    return heights_above_ground(np.c_[xy, z], 0.5)[:, -1], is_raised
+
+
+@pytest.mark.parametrize("left", [-60, -200], ids=["whole", "cut by the tile"])
+def test_a_warehouse_far_wider_than_any_cell_is_not_ground(left):
+    heights, is_roof = _terrain_with(lambda x, y: (left < x) & (x < 40) & (abs(y) < 45))
+    assert np.percentile(np.abs(heights - 8 * is_roof), 99) < 0.5
+
+
+@pytest.mark.parametrize(
+    "raised",
+    [lambda x, y: x > 0, lambda x, y: abs(x) > 10, lambda x, y: np.hypot(x - 20, y) > 30],
+    ids=["cliff", "canal", "pit"],
+)
+def test_land_above_a_drop_is_ground(raised):
+    heights, is_raised = _terrain_with(raised)
+    assert np.median(np.abs(heights[is_raised])) < 0.1
+
+
 @pytest.mark.parametrize("slope", [(0.2, 0), (-0.5, 0.4)])
 def test_a_slope_changes_no_height(slope):
     points = tile(0)[0] - 30

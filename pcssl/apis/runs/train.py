@@ -19,6 +19,7 @@ from pcssl.engine.experiment.run_record import (
     check_resumable,
     differences,
     holds_request_only,
+    in_recorded_order,
     read_record,
     record_run,
 )
@@ -81,6 +82,7 @@ def _train_in(
 ) -> dict[str, float]:
     earlier = on_main(lambda: read_record(folder) if (folder / RECORD).is_file() else None)
     started_by = earlier["versions"].get("pcssl") if earlier else None
+    configured = in_recorded_order(configured, earlier["config"]) if earlier else configured
     if earlier is not None and holds_request_only(earlier):
         # That run began with its config file's backbone replaced, and must go on so.
         comparable = adapt(configured, overridden, started_by)

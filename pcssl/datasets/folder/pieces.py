@@ -1,6 +1,7 @@
 """The pieces into which a folder's scans are cut for training."""
 
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -20,7 +21,7 @@ from .window_draws import WindowDraws
 
 # A piece with fewer voxels inside its square is only a corner of the scan, or an outlier.
 _MIN_VOXELS = 32
-_ANYWHERE = 0.5  # with few labels, the share of windows that are not drawn at a label
+_ANYWHERE = 0.5  # the share of windows that are not drawn at a label
 _WINDOWS_OF_AN_EPOCH = 2000  # at most, unless there are more pieces
 
 
@@ -28,6 +29,10 @@ class ScanPieces(FolderBase, SceneDataset):
     """Scans of any size. Those to train on are cut into pieces, and those to score stay whole."""
 
     _draws: WindowDraws | None = None
+
+    @cached_property
+    def _counts(self) -> dict[str, dict[str, np.ndarray]]:
+        return {}
 
     def list_split(self, split: str) -> Listing:
         self.parts_listed = parts = self.parts_of(self.split)
@@ -48,12 +53,16 @@ class ScanPieces(FolderBase, SceneDataset):
         return pieces["voxels"]
 
     def pieces(self, part: Part) -> dict[str, np.ndarray]:
-        """The part's `codes`, and for each piece its `centers` and its numbers of things inside.
+        """The part's class `codes`, and arrays with a row for each of its pieces.
 
-        Those are `voxels`, `stored` points, `points` after thinning, and `labels`, also `by_code`.
+        `centers` are the squares' centres. The others count what lies inside a square: `stored`
+        points, `points` after thinning, `voxels`, `labels`, and labels `by_code`.
         """
-        _stats(part).measures.require_fit(self.window.voxel_size, str(part.file.path), VOXEL_OPTION)
-        return cached_arrays(self._key(part, "counts"), lambda: self._store_pieces(part))
+        if (key := self._key(part, "counts")) not in self._counts:
+            size = self.window.voxel_size
+            _stats(part).measures.require_fit(size, str(part.file.path), VOXEL_OPTION)
+            self._counts[key] = cached_arrays(key, lambda: self._store_pieces(part))
+        return self._counts[key]
 
     def _key(self, part: Part, piece: int | str) -> str:
         return fingerprint(part.key, repr((self.window, piece)))
@@ -88,8 +97,7 @@ class ScanPieces(FolderBase, SceneDataset):
         repeats = (fills * min(1, _WINDOWS_OF_AN_EPOCH / fills.sum())).round().clip(min=1)
         repeated = self.subset(np.arange(len(self)).repeat(repeats.astype(int)))
         codes = self.codes if self.uses_labels else ()
-        anywhere = 1.0 if not codes else _ANYWHERE if self.has_few_labels else 0.0
-        repeated._draws = WindowDraws(self.rows, items, counts, codes, anywhere)
+        repeated._draws = WindowDraws(self.rows, items, counts, codes, _ANYWHERE if codes else 1.0)
         return repeated
 
     def labelled_share(self) -> float:
@@ -132,7 +140,7 @@ class ScanPieces(FolderBase, SceneDataset):
         return np.maximum(offsets[:, 0], offsets[:, 1]) <= self.window.width / 2
 
     def useful_channels(self) -> dict[str, int]:
-        """Of the held-out scans too."""
+        """Only those that the held-out scans have too, since they will be scored."""
         files = [f for f in self.folder.index.files if f.is_labelled or not self.uses_labels]
         return useful_channels([_stats(Part(file)) for file in files])
 

@@ -14,6 +14,7 @@ from pcssl.settings.trees import walk
 from ..auto import ConfigRequest
 from ..scenes.scans import ScanReader, further_channels
 from ..scenes.training_scans import assumes_units, require_dense, require_same_units, with_scans
+from ..transforms.ground_window import COMPUTED
 from .base import FolderSettings, SplitFolder, open_folder
 from .index import IndexedFile
 from .labels import LabelReader
@@ -108,7 +109,7 @@ class ScanFolder(ScanPieces):
     @classmethod
     def resolve_config(cls, request: ConfigRequest) -> None:
         """Read the fields that any backbone names, in the units of a checkpoint's own scans."""
-        names = [*request.dataset.get("channels", ())]
+        names: list[str] = []
         for key, node in walk(request.config):
             if key.rpartition(".")[2] == "channels" and isinstance(node, Mapping):
                 names += node
@@ -121,7 +122,8 @@ class ScanFolder(ScanPieces):
             if keeps_units and "convert_units" not in request.dataset:
                 request.dataset["convert_units"] = False
                 log_inherited({"convert_units": False}, request.source)
-        if channels := further_channels(names):
+        in_files = set(names).difference(COMPUTED).union(request.dataset.get("channels", ()))
+        if channels := further_channels(in_files):
             request.dataset["channels"] = list(channels)
         if request.started_by in _WITHOUT_UNITS_AND_MARKS:
             request.dataset.update(convert_units=False, read_marks=False)

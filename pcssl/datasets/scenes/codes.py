@@ -1,10 +1,12 @@
 """The numbers by which a user's scans name classes and objects."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
 
 import numpy as np
 
 from pcssl.errors import PcsslError
+from pcssl.io.array_folders import COORDINATES
 
 # By class name, its code, or several that are merged into the first.
 Classes = Mapping[str, int | Sequence[int]]
@@ -84,15 +86,15 @@ def merged(codes: np.ndarray, groups: Iterable[Sequence[int]]) -> np.ndarray:
     return codes
 
 
-def has_id(ids: np.ndarray) -> np.ndarray:
-    """0 means no object, unless negative numbers do, as in pcssl's own output."""
-    lowest = 0 if (ids == -1).any() else 1
+def has_id(ids: np.ndarray, path: Path) -> np.ndarray:
+    """0 means no object, unless -1 does, as in pcssl's own output and in Pointcept's arrays."""
+    lowest = 0 if path.name == COORDINATES or (ids == -1).any() else 1
     return (ids >= lowest) & (ids < 2**63) & ~np.isin(ids, _NO_ID)
 
 
-def instance_numbers(ids: np.ndarray, labels: np.ndarray) -> np.ndarray:
+def instance_numbers(ids: np.ndarray, labels: np.ndarray, path: Path) -> np.ndarray:
     """Number the objects from 0, with -1 for none. An object has one id and one class."""
-    rows, numbers = has_id(ids) & (labels >= 0), np.full(len(ids), -1, np.int32)
+    rows, numbers = has_id(ids, path) & (labels >= 0), np.full(len(ids), -1, np.int32)
     places = np.unique(ids[rows], return_inverse=True)[1].astype(np.int64)
     numbers[rows] = np.unique(places << 31 | labels[rows], return_inverse=True)[1]
     return numbers

@@ -126,10 +126,10 @@ class ScanReader:
         labels = self._labels(source, field, path) if self.reads_labels and field else None
         if id_field is not None:
             ids = source.fields[id_field]
-            if (labels is None or labels.max() < 0) and has_id(ids).any():
-                labels, field = has_id(ids).astype(np.int32), id_field
+            if (labels is None or labels.max() < 0) and has_id(ids, path).any():
+                labels, field = has_id(ids, path).astype(np.int32), id_field
             if labels is not None:
-                cloud = cloud.with_fields(**{INSTANCES: instance_numbers(ids, labels)})
+                cloud = cloud.with_fields(**{INSTANCES: instance_numbers(ids, labels, path)})
         is_noise = noise_points(source, NOISE_CODES)
         if labels is not None:
             cloud = cloud.with_fields(**{POINT_LABELS: labels})
@@ -164,12 +164,12 @@ class ScanReader:
         present = [name for name in names if name is not None]
         for name in present:
             ids = source.fields[name]
-            if ids.dtype.kind not in "biuf" or ids.ndim != 1 or (ids[has_id(ids)] % 1).any():
+            if ids.dtype.kind not in "biuf" or ids.ndim != 1 or (ids[has_id(ids, path)] % 1).any():
                 raise PcsslError(
                     f"The field {name!r} of {path} does not hold a whole number for each point. "
                     "Name the one with the ids by --cfg-options dataset.instance_field=NAME."
                 )
-            if has_id(ids).any():
+            if has_id(ids, path).any():
                 return name
         return next(iter(present), None)
 

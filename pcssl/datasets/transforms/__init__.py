@@ -22,6 +22,7 @@ from .compose import Compose
 from .crops import (
     RandomBall,
     RandomCuboid,
+    RandomFirstReturns,
     RandomPatchDrop,
     RandomResample,
     RandomSubset,
@@ -60,6 +61,7 @@ __all__ = [
     "RandomBall",
     "RandomColors",
     "RandomCuboid",
+    "RandomFirstReturns",
     "RandomFlip",
     "RandomIntensity",
     "RandomJitter",

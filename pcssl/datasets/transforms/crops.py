@@ -1,7 +1,7 @@
 """Augmentations that remove points, and so change the clouds' sizes."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -46,6 +46,39 @@ class RandomResample(Augmentation):
         return replace(taken, sizes=tuple(map(len, rows)))
 
 
+@TRANSFORMS.register_module()
+@dataclass
+class RandomFirstReturns(Augmentation):
+    """Keep only each pulse's first return, as if foliage let nothing through.
+
+    How far a pulse gets depends on the sensor, the season and the plant. Without this, a network
+    takes dense hedges for buildings. A batch without `return_number` is returned unchanged.
+
+    Args:
+        probability: The probability that a cloud is changed.
+    """
+
+    probability: float = 0.4
+
+    def __call__(self, batch: PointBatch, generator: BatchGenerator) -> PointBatch:
+        if (numbers := batch.channels.get("return_number")) is None:
+            return batch
+        is_changed = batch.per_point(generator.uniform(0, 1, 1) < self.probability)
+        is_first = numbers <= 1  # also as a `GroundWindow`'s logarithm
+        if (counts := batch.channels.get("number_of_returns")) is not None:
+            counts = numbers.where(is_changed & is_first, counts)
+            batch = replace(batch, channels={**batch.channels, "number_of_returns": counts})
+        masks = (is_first | ~is_changed)[:, 0].split(batch.sizes)
+        return _with_only(batch, masks, Crop.share_of_box)
+
+
+def _with_only(batch: PointBatch, masks: Iterable[Tensor], share_of_box: float) -> PointBatch:
+    clouds, kept = batch.coords.split(batch.sizes), [mask | ~mask.any() for mask in masks]
+    boxes = tuple(map(partial(surviving, share=share_of_box), batch.boxes, clouds, kept))
+    sizes = torch.stack([mask.sum() for mask in kept]).tolist()
+    return replace(batch.take(torch.cat(kept).nonzero()[:, 0]), sizes=tuple(sizes), boxes=boxes)
+
+
 class Crop(Augmentation):
     """The base of crops. A cloud that would lose all its points is left whole."""
 
@@ -53,12 +86,8 @@ class Crop(Augmentation):
     share_of_box = 0.25
 
     def __call__(self, batch: PointBatch, generator: BatchGenerator) -> PointBatch:
-        clouds = batch.coords.split(batch.sizes)
-        masks = [mask | ~mask.any() for mask in map(self.mask, clouds, generator.samples)]
-        boxes = tuple(map(partial(surviving, share=self.share_of_box), batch.boxes, clouds, masks))
-        sizes = torch.stack([mask.sum() for mask in masks]).tolist()
-        rows = torch.cat(masks).nonzero()[:, 0]
-        return replace(batch.take(rows), sizes=tuple(sizes), boxes=boxes)
+        masks = map(self.mask, batch.coords.split(batch.sizes), generator.samples)
+        return _with_only(batch, masks, self.share_of_box)
 
     def mask(self, points: Tensor, rng: np.random.Generator) -> Tensor:
         return self.kept(points, rng)

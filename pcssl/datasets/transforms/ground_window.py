@@ -6,21 +6,20 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from pcssl.errors import PcsslError
-from pcssl.ops.terrain.cells import cell_means, cells_of
-from pcssl.ops.terrain.features import feature_count, point_features
+from pcssl.ops.terrain.cells import OFF_THE_LATTICE, cell_means, cells_of
+from pcssl.ops.terrain.features import feature_count, local_columns, point_features
 from pcssl.ops.terrain.ground import LEVELS, compressed, heights_above_ground
 from pcssl.registry import TRANSFORMS
 from pcssl.structures import PointCloud
 
 from .windows import MAX_HEIGHT, SceneWindow, cropped, with_labels_of_cells
 
-# The channels that it computes: heights above the ground, and the forest's features.
-HEIGHT, FEATURES = "ground_heights", "shape_features"
+# The channels that it computes: heights above the ground, the forest's features, and a few of them.
+COMPUTED = HEIGHT, FEATURES, SURFACE = "ground_heights", "shape_features", "local_surface"
 HEIGHT_WIDTH = len(LEVELS)
 _FLATTENED_BY = 1  # the level of the ground, which is too smooth to bend a roof
 _GROUND_LAYER = 0.1  # in voxels
 _ANCHOR_JITTER = 4  # in voxels
-_OFF_THE_LATTICE = 2**-0.5  # in voxels; see `cells_of`
 
 
 @TRANSFORMS.register_module()
@@ -35,18 +34,20 @@ class GroundWindow(SceneWindow):
         flatten: Replace z by the height above smooth ground. Boxes need the true z.
         features: Also add the hand-made `shape_features` that a forest reads.
         averaged: The channels, name to width, whose means around each point are features too.
+        surface: Also add `local_surface`: how flat, rough and steep each point's surroundings are.
     """
 
     flatten: bool = True
     features: bool = True
     averaged: Mapping[str, int] = field(default_factory=dict)
+    surface: bool = False
 
     @property
     def feature_width(self) -> int:
         return feature_count(sum(self.averaged.values()))
 
     def file_channels(self, channels: Mapping[str, int]) -> dict[str, int]:
-        return {name: width for name, width in channels.items() if name not in (HEIGHT, FEATURES)}
+        return {name: width for name, width in channels.items() if name not in COMPUTED}
 
     def prepared(self, cloud: PointCloud) -> PointCloud:
         if self.flatten and cloud.boxes is not None:
@@ -63,10 +64,14 @@ class GroundWindow(SceneWindow):
             fields["intensity"] = _ranks(fields["intensity"])
         for name in fields.keys() & {"return_number", "number_of_returns"}:
             fields[name] = 2 * np.log(fields[name].clip(min=1), dtype=np.float32)
-        if self.features:
+        if self.features or self.surface:
             cells = cells_of(points, size / 2)[1]
             values = np.column_stack([points, *(fields[name] for name in self.averaged)])
-            fields[FEATURES] = point_features(cell_means(values, cells), size)[cells]
+            features = point_features(cell_means(values, cells), size)
+            if self.features:
+                fields[FEATURES] = features[cells]
+            if self.surface:
+                fields[SURFACE] = features[:, local_columns(values.shape[1] - 3)][cells]
         if self.flatten:
             cloud = replace(cloud, points=np.column_stack([cloud.points[:, :2], points[:, 2]]))
         return replace(cloud, fields=fields)
@@ -102,7 +107,7 @@ class GroundWindow(SceneWindow):
 
     def _origin(self, cloud: PointCloud, center: np.ndarray) -> np.ndarray:
         origin = np.r_[center, 0.0] if self.flatten else super()._origin(cloud, center)
-        return origin + self.voxel_size * np.array([_OFF_THE_LATTICE, _OFF_THE_LATTICE, 0])
+        return origin + self.voxel_size * np.array([OFF_THE_LATTICE, OFF_THE_LATTICE, 0])
 
 
 def _ranks(values: np.ndarray) -> np.ndarray:

@@ -21,7 +21,7 @@ _LOW, _HIGH, _LIMIT = 2.0, 4.0, 24.0  # in metres. A lower cut would part cars a
 @TRANSFORMS.register_module()
 @dataclass
 class RandomLift(Augmentation):
-    """Raise all that lies above a random height, so that a roof is still one if it is higher.
+    """Raise the points above a random height, so that roofs of every height are learned.
 
     A batch without `ground_heights`, or with boxes, is returned unchanged.
 

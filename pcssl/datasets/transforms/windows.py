@@ -9,6 +9,7 @@ import numpy as np
 import torch
 
 from pcssl.errors import PcsslError, require_positive
+from pcssl.ops.terrain.cells import unique_cells
 from pcssl.registry import TRANSFORMS
 from pcssl.structures import INSTANCES, POINT_LABELS, PointCloud
 
@@ -167,11 +168,7 @@ def cropped(cloud: PointCloud, rows: np.ndarray, share: float = 0.25) -> PointCl
 
 def thinned(cloud: PointCloud, spacing: float) -> tuple[PointCloud, np.ndarray]:
     """Keep the first point in each cube. Also return each point's index among the kept ones."""
-    keys = np.zeros(len(cloud), np.int64)
-    for values in cloud.points.T:
-        cells = np.floor((values - values[0]) / spacing).astype(np.int64)
-        keys = keys * (np.ptp(cells) + 1) + (cells - cells.min())
-    _, firsts, inverse = np.unique(keys, return_index=True, return_inverse=True)
+    firsts, inverse = unique_cells((values - values[0]) / spacing for values in cloud.points.T)
     return with_labels_of_cells(cloud, firsts, inverse), inverse
 
 

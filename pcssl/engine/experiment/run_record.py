@@ -18,6 +18,7 @@ from pcssl.io.faults import reading
 from pcssl.runtime.collectives import all_gather_object
 from pcssl.runtime.devices import default_device, precision_name
 from pcssl.runtime.files import read_json, write_json, write_text
+from pcssl.settings.trees import map_tree, walk
 
 from ..config.renamed import with_current_names
 from ..config.tree import Tree, default_config, flatten, merge, without_unread_parts
@@ -91,14 +92,38 @@ def record_run(folder: Path, config: Tree, job: Mapping[str, Any] | None = None)
 def as_python(config: Tree) -> str:
     """The text of a config file that loads to this config."""
     config = without_unread_parts(config)
-    # MMEngine would sort these too, but they run in the order in which they are written.
-    ordered = {group: config[group] for group in ("cases", "stages") if config[group]}
+    # MMEngine would sort these, but stages run and channels are read in their written order.
+    ordered = {
+        name: value
+        for name, value in config.items()
+        if (name in ("cases", "stages") and value) or _has_unsorted_channels(value)
+    }
     rest = Config({key: value for key, value in config.items() if key not in ordered})
     lines = [
-        f"{group} = {pformat(to_plain(overlays), sort_dicts=False)}\n"
-        for group, overlays in ordered.items()
+        f"{name} = {pformat(to_plain(value), sort_dicts=False)}\n"
+        for name, value in ordered.items()
     ]
     return rest.pretty_text + "".join(lines)
+
+
+def _has_unsorted_channels(setting: Any) -> bool:
+    return any(
+        key.rpartition(".")[2] in ("channels", "averaged") and list(node) != sorted(node)
+        for key, node in walk(setting)
+        if isinstance(node, Mapping)
+    )
+
+
+def in_recorded_order(config: Tree, recorded: Tree) -> Tree:
+    """Each dict's keys in the order that they had in the run, which sets that of its channels."""
+    orders = {key: list(node) for key, node in walk(recorded) if isinstance(node, Mapping)}
+
+    def reordered(key: str, node: Any) -> Any:
+        if not isinstance(node, Mapping):
+            return node
+        return {name: node[name] for name in (*orders.get(key, ()), *node) if name in node}
+
+    return map_tree(config, reordered)
 
 
 def read_record(folder: Path) -> dict[str, Any]:

@@ -17,7 +17,7 @@ from pcssl.datasets import PointDataset
 from pcssl.datasets.scenes.base import require_scenes
 from pcssl.datasets.scenes.examples import draw_examples
 from pcssl.datasets.transforms import GroundWindow, SceneWindow
-from pcssl.datasets.transforms.ground_window import FEATURES, HEIGHT, HEIGHT_WIDTH
+from pcssl.datasets.transforms.ground_window import FEATURES, HEIGHT, HEIGHT_WIDTH, SURFACE
 from pcssl.datasets.transforms.lifting import lifted_examples
 from pcssl.errors import PcsslError, require_positive
 from pcssl.models.forest import Forest
@@ -34,6 +34,7 @@ from .segmentation import Labelling, SemanticSegmentation
 # Smoothing stops where a channel changes by about this much. The shape's columns are 0 to 1.
 _EDGES = {"intensity": 0.3, "color": 0.25}
 _HEIGHT_EDGE, _SHAPE_EDGE = 1.7, 0.25
+_BALANCE = 0.25  # the loss weighs a class by its count to the power of minus this
 _TAUGHT_EVERY = 4  # the forest teaches the network at every fourth point
 _TEACHER_SMOOTHING = 8  # steps, among those points
 _SURE = 0.4  # the forest's probability from which it teaches
@@ -44,8 +45,8 @@ _CLICK_WEIGHT = 0.2  # of few labels beside the forest's, since a network learns
 class ForestSegmentation(SemanticSegmentation):
     """A forest on hand-made features votes with the network, and their vote is smoothed.
 
-    The loss weighs a class by its count to the power of -1/2. Where few points have labels, the
-    network also learns the forest's answers for the others. It needs a `GroundWindow`.
+    Where few points have labels, the network also learns the forest's answers for the others. It
+    needs a `GroundWindow`.
 
     Args:
         feature_width: The width of the window's `shape_features`. It follows from the data.
@@ -76,6 +77,7 @@ class ForestSegmentation(SemanticSegmentation):
             raise PcsslError(f"model.forest_weight must be from 0 to 1, not {forest_weight!r}.")
         self.forest_weight, self.examples, self.smoothing = forest_weight, examples, smoothing
         channels = {FEATURES: feature_width, HEIGHT: HEIGHT_WIDTH, **self.backbone.channels}
+        channels.pop(SURFACE, None)  # which is among the features
         self.forest_channels, self.feature_width = list(channels), feature_width
         self.forest = Forest(sum(channels.values()), self.num_classes, trees)
         self.forest_seed = int(torch.randint(2**31, (), device="cpu"))
@@ -118,7 +120,7 @@ class ForestSegmentation(SemanticSegmentation):
         found = self.forest(torch.from_numpy(drawn.unsorted)).argmax(dim=1)
         counts = found.bincount(minlength=self.num_classes) + 1
         self.shares.copy_(counts / counts.sum())
-        self.class_weights.copy_(torch.from_numpy(drawn.counts).clamp(min=1) ** -0.5)
+        self.class_weights.copy_(torch.from_numpy(drawn.counts).clamp(min=1) ** -_BALANCE)
         self.has_few_labels.fill_(scenes.has_few_labels)
 
     def logits(self, view: PointBatch) -> Tensor:

@@ -1,19 +1,26 @@
 """Grouping points by the cells of a grid, and the nearest of them."""
 
+from collections.abc import Iterable
+
 import numpy as np
 import torch
 
 from ..points.neighbors import knn_indices
 
 # Stored coordinates are round numbers. On a cell's border, rounding noise would pick their cell.
-_OFFSET = 2**-0.5
+OFF_THE_LATTICE = 2**-0.5
 
 
 def cells_of(points: np.ndarray, side: float) -> tuple[np.ndarray, np.ndarray]:
     """Each occupied cell's first point, and each point's cell, for `[N, D]` points."""
-    keys = np.zeros(len(points), np.int64)
-    for values in points.T:
-        cells = np.floor(values / side + _OFFSET).astype(np.int64)
+    return unique_cells(values / side + OFF_THE_LATTICE for values in points.T)
+
+
+def unique_cells(axes: Iterable[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    """`cells_of`, for each axis's `[N]` coordinates in cells."""
+    keys = np.zeros(1, np.int64)
+    for values in axes:
+        cells = np.floor(values).astype(np.int64)
         keys = keys * (np.ptp(cells) + 1) + (cells - cells.min())
     return np.unique(keys, return_index=True, return_inverse=True)[1:]
 

@@ -14,12 +14,21 @@ _SHAPE = 9  # features of a neighbourhood's shape
 _LENGTHS = [3, 4, 7, 8]  # those of them that are lengths
 # Linearity, planarity, scattering and |z| of the normal, at the finest scale.
 SHAPE_COLUMNS = [0, 1, 2, 5]
+# A network reads planarity, scattering, thickness and |z| of the normal at the finest scales. With
+# the coarse ones it learns its few scenes by heart.
+_LOCAL, _LOCAL_SCALES = (1, 2, 4, 5), 3
+LOCAL_WIDTH = len(_LOCAL) * _LOCAL_SCALES
 BOTTOM_COLUMNS = [-9, -6, -3]  # the heights above the lowest point of the columns around
 
 
 def feature_count(averaged: int) -> int:
     """The width of `point_features`, for that many columns of values to average."""
     return len(_SCALES) * (_SHAPE + 1 + averaged) + 3 * len(_COLUMNS)
+
+
+def local_columns(averaged: int) -> list[int]:
+    """The columns of `point_features` that describe the surface at a point."""
+    return [n * (_SHAPE + 1 + averaged) + column for n in range(_LOCAL_SCALES) for column in _LOCAL]
 
 
 def point_features(values: np.ndarray, voxel_size: float) -> np.ndarray:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from .cells import cells_of, lowest_in_cells, nearest
+from .roofs import wide_roofs
 
 # The sides of the cells, in voxels. Each level puts one seed of its surface into each cell.
 LEVELS = (64, 32, 16, 8, 4, 2)
@@ -28,9 +29,10 @@ def heights_above_ground(points: np.ndarray, voxel_size: float) -> np.ndarray:
     z = _without_slope(xy, z, columns)
     lowest = lowest_in_cells(z, columns)
     places, residuals = xy[lowest], z[lowest]
+    rows = np.flatnonzero(~wide_roofs(places, residuals))
     offsets, heights = xy - places[columns], np.empty((len(z), len(LEVELS)), np.float32)
     for level, side in enumerate(LEVELS):
-        seeds = lowest_in_cells(residuals, cells_of(places, side)[1], _LOW_NOISE)
+        seeds = rows[lowest_in_cells(residuals[rows], cells_of(places[rows], side)[1], _LOW_NOISE)]
         if level:
             trust = _biweight(residuals[seeds] / (2 * _STEEPEST * side))
         else:

@@ -1,0 +1,52 @@
+"""Roofs that are too wide for a fitted ground to pass under them."""
+
+import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+from .cells import cell_means, nearest
+
+_NEIGHBORS = 12
+_STEP = 3.0  # in voxels: neighbours whose heights differ by more have a wall between them
+_LEAST_COLUMNS = 256
+_MOST_WALLS_UP = 0.25  # as a share of a roof's walls
+# The length of the mean direction of a roof's walls. It is 0 if they go all around, 1/3 for three
+# sides of a square, 0.7 for two, and 1 for a cliff or a quay.
+_MOST_ONE_SIDED = 0.5
+
+
+def wide_roofs(places: np.ndarray, heights: np.ndarray) -> np.ndarray:
+    """A mask of the columns on a large, unbroken surface from which walls go down on most sides.
+
+    Args:
+        places: `[N, 2]`: the lowest point of each column, in voxels.
+        heights: `[N]`: the heights of those points, in voxels.
+    """
+    count = len(places)
+    others = nearest(places, places, min(_NEIGHBORS, count))
+    rises = heights[others] - heights[:, None]
+    rows, columns = np.nonzero(np.abs(rises) < _STEP / 2)
+    links = coo_array((np.ones(len(rows), bool), (rows, others[rows, columns])), (count, count))
+    surfaces = connected_components(links, directed=False)[1]
+    sizes = np.bincount(surfaces)
+
+    rows, columns = np.nonzero((np.abs(rises) > _STEP) & (surfaces[others] != surfaces[:, None]))
+    beyond, is_down = others[rows, columns], rises[rows, columns] < 0
+    owners, outward = surfaces[rows], places[beyond] - places[rows]
+    outward /= np.linalg.norm(outward, axis=1, keepdims=True)
+    # Trees stand on the ground, and chimneys on roofs: only a large surface counts as higher.
+    is_up = ~is_down & (sizes[surfaces[beyond]] >= sizes[owners])
+    offsets = (places - cell_means(places, surfaces)[surfaces])[rows]
+    facing_out = np.einsum("ij,ij->i", offsets, outward)  # around a pit its sum is negative
+    down, up, outwards, east, north = (
+        np.bincount(owners, weights, len(sizes))
+        for weights in (is_down, is_up, is_down * facing_out, *(is_down * outward.T))
+    )
+    is_roof = (
+        (sizes >= _LEAST_COLUMNS)
+        & (down >= _NEIGHBORS * np.sqrt(sizes) / 2)  # more than a few pits or low strays give
+        & (up < _MOST_WALLS_UP * (up + down))
+        & (outwards > 0)
+        & (np.hypot(east, north) < _MOST_ONE_SIDED * down)
+    )
+    return is_roof[surfaces]
