@@ -17,7 +17,6 @@ from pcssl.checkpoint import Checkpoint
 from pcssl.datasets import build_dataset
 from pcssl.datasets.scenes.examples import draw_examples
 from pcssl.datasets.transforms import GroundWindow, RandomFirstReturns, RandomLift
-from pcssl.datasets.transforms.lifting import lifted_examples
 from pcssl.errors import PcsslError
 from pcssl.runtime.randomness import BatchGenerator
 from pcssl.structures import PointBatch, PointCloud
@@ -111,7 +110,8 @@ def test_the_runs_own_config_resumes_it_with_the_channels_in_their_order(site, t
     if is_sorted:
         config.dump(run / "config.py")
     shutil.rmtree(run / "scratch")
-    (run / "final.pth").unlink()
+    for name in ("final.pth", "metrics.json", "report.html"):
+        (run / name).unlink(missing_ok=True)
     apis.train(run / "config.py", resume=run)
     assert_same_tensors(whole.state_dict, weights(run / "final.pth"))
 
@@ -170,7 +170,9 @@ def test_lifting_gives_the_heights_of_a_scan_whose_roofs_are_that_much_higher():
     assert np.percentile(errors, 95) < 0.05
 
     inputs = np.c_[cloud.fields["shape_features"], cloud.fields["ground_heights"]].astype("f4")
-    rows, copies = lifted_examples(inputs, window.feature_width, 0.7, np.random.default_rng(0))
+    rows, copies = RandomLift(0.7).of_examples(
+        inputs, window.feature_width, np.random.default_rng(0)
+    )
     assert above[rows].all() and len(rows) > above.sum() / 3
     assert (copies[:, -1] > inputs[rows, -1]).all() and (copies[:, :9] == inputs[rows, :9]).all()
 
@@ -192,7 +194,7 @@ def test_first_returns_are_what_a_sensor_with_one_return_would_give(window):
 def test_the_local_surface_tells_a_wall_from_a_floor_and_a_bush():
     rng = np.random.default_rng(0)
     floor, wall, bush = rng.uniform(0, 8, (3, 3000, 3)) * [[(1, 1, 0)], [(0, 1, 1)], [(1, 1, 1)]]
-    points = np.r_[floor, wall - (20, 0, 0), bush + (20, 0, 0)]
+    points = np.r_[floor, wall - (20, 0, 0), bush - (40, 0, 0)]
     cloud = GroundWindow(0.5, surface=True).prepared(PointCloud(points))
     of_floor, of_wall, of_bush = np.median(cloud.fields["local_surface"].reshape(3, -1, 3, 4), 1)
     assert (of_floor[:, 3] > 0.95).all() and (of_wall[:, 3] < 0.2).all()  # |z| of the normal

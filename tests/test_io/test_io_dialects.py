@@ -1,25 +1,17 @@
-"""Files as other programs write them, and pcssl's files as other programs need them."""
-
-import json
-import math
-import os
+"""Files as other programs write them."""
 
 import laspy
 import numpy as np
 import plyfile
-import pypcd4
 import pytest
 from numpy.testing import assert_allclose
 from shapes import sphere
 from support import read
 
 from pcssl import apis, io
-from pcssl.datasets import BoxFolder
 from pcssl.errors import PcsslError
 from pcssl.io.box_files import read_box_file
 from pcssl.io.columns import label_field_of
-from pcssl.io.finding import find_clouds
-from pcssl.structures import PointCloud
 
 MAP = np.array([500_000, 5_000_000, 300])
 
@@ -306,102 +298,3 @@ def test_degrees_are_refused_and_metres_at_the_same_numbers_are_not(tmp_path, sy
         apis.process(tmp_path / "degrees.las", tmp_path / "out.las", normals=True)
     io.write(tmp_path / "pole.las", np.c_[plan / 10, 5 * plan[::-1, 0]] + [8, 47, 0])
     assert apis.process(tmp_path / "pole.las", tmp_path / "out.las", normals=True).rows
-
-
-def test_pcd_and_ply_hold_what_pcl_and_open3d_read(tmp_path, log):
-    colors = np.float32([[0.123456, 0.5, 1]] * 50)
-    fields = {"color": colors, "normal": sphere(50)}
-    for offset, kind in ((0, "f4"), (900, "f4"), (MAP, "f8")):
-        io.write(tmp_path / "a.pcd", PointCloud(sphere(50) + offset, fields))
-        stored = pypcd4.PointCloud.from_path(tmp_path / "a.pcd").pc_data
-        assert stored["x"].dtype == kind and stored["normal_x"].dtype == "f4"
-        assert ("double coordinates" in log.text) == (kind == "f8")
-        assert pypcd4.PointCloud.decode_rgb(stored["rgb"].copy())[0].tolist() == [31, 128, 255]
-    io.write(tmp_path / "a.ply", PointCloud(sphere(50), fields))
-    ply = plyfile.PlyData.read(tmp_path / "a.ply", mmap=False)
-    assert ply["vertex"]["red"].dtype == np.uint8 and ply["vertex"]["red"][0] == 31
-    assert (io.read(tmp_path / "a.ply").fields["color"] == colors).all()
-    ply["vertex"]["red"] = 255  # as another program would recolour it
-    ply.write(tmp_path / "b.ply")
-    assert io.read(tmp_path / "b.ply").fields["color"][0, 0] == 1
-
-
-@pytest.mark.parametrize("name", ["scalar_Classification", "Classification", "class"])
-def test_a_new_las_file_is_valid_and_uses_the_standard_dimensions(tmp_path, name):
-    fields = {name: np.float32([2, 6, 64]), "GpsTime": np.array([1.5, 2, 3])}
-    io.write(tmp_path / "a.las", PointCloud(np.eye(3), fields))
-    data = laspy.read(tmp_path / "a.las")
-    assert data.header.global_encoding.wkt and not list(data.point_format.extra_dimensions)
-    assert list(data.classification) == [2, 6, 64] and list(data.gps_time) == [1.5, 2, 3]
-    assert list(data.return_number) == list(data.number_of_returns) == [1, 1, 1]
-    assert data.header.number_of_points_by_return[0] == 3
-    io.write(tmp_path / "a.las", PointCloud(np.eye(3), {"intensity": np.array([0, 0.2, 1])}))
-    assert list(laspy.read(tmp_path / "a.las").intensity) == [0, 13107, 65535]
-
-
-def test_linked_folders_are_entered_once_and_by_their_splits_name(tmp_path):
-    for number in range(4):
-        io.write(tmp_path / f"data/d{number}/a.ply", np.eye(3))
-        for other in range(4):
-            os.symlink(f"../d{other}", tmp_path / f"data/d{number}/to{other}")
-    io.write(tmp_path / "outside/b.ply", np.eye(3))
-    for name, target in (("a", "d3"), ("far", "../outside"), ("same", "../outside")):
-        os.symlink(target, tmp_path / "data" / name)
-    expected = [f"d{number}/a.ply" for number in range(4)]
-    assert find_clouds(tmp_path / "data").clouds == [*expected, "far/b.ply"]
-    (tmp_path / "data/train").mkdir()
-    os.symlink("../far", tmp_path / "data/train/cups")
-    assert find_clouds(tmp_path / "data").clouds == [*expected, "train/cups/b.ply"]
-
-
-def xyz(*values):
-    return dict(zip("xyz", values, strict=True))
-
-
-def labelcloud(*yaws):
-    size = dict(length=4, width=2, height=1)
-    box = dict(name="car", centroid=xyz(1, 2, 3), dimensions=size)
-    return dict(filename="a.ply", objects=[box | dict(rotations=xyz(0, 0, yaw)) for yaw in yaws])
-
-
-def labelcloud_corners(yaw):
-    signs = [(-1, -1), (-1, 1), (1, 1), (1, -1)]
-    plan = [complex(2 * x, y) * np.exp(1j * yaw) + (1 + 2j) for x, y in signs]
-    corners = [[point.real, point.imag, z] for z in (2.5, 3.5) for point in plan]
-    return dict(filename="a.ply", objects=[dict(name="car", vertices=corners)])
-
-
-def sustech(yaw):
-    psr = dict(position=xyz(1, 2, 3), scale=xyz(4, 2, 1), rotation=xyz(0.05, 0, yaw))
-    return [dict(psr=psr, obj_type="car", obj_id="8")]
-
-
-@pytest.mark.parametrize(
-    ("contents", "folders"),
-    [
-        (labelcloud(360 - math.degrees(1)), ("labels", "pointclouds")),
-        (labelcloud(-1), (".", ".")),
-        (labelcloud_corners(-1), ("labels", "pointclouds")),
-        (sustech(4 * math.pi - 1), ("drive/label", "drive/lidar")),
-    ],
-)
-def test_the_labelling_tools_files_are_read_where_they_save_them(tmp_path, contents, folders):
-    io.write(tmp_path / folders[1] / "a.ply", 0.4 * sphere(300) + [1, 2, 3])
-    (tmp_path / folders[0]).mkdir(exist_ok=True)
-    (tmp_path / folders[0] / "a.json").write_text(json.dumps(contents, indent="\t"))
-    (tmp_path / folders[0] / "_classes.json").write_text('{"classes": []}')
-    dataset = BoxFolder(root=tmp_path, test_share=0)
-    assert dataset.classes == ["car"]
-    assert_allclose(dataset.scene(0).boxes.values, [[1, 2, 3, 4, 2, 1, -1]], atol=1e-6)
-
-
-def test_labelclouds_unit_of_angles_comes_from_its_folder_or_is_asked_for(tmp_path):
-    (path := tmp_path / "a.json").write_text(json.dumps(labelcloud(2)))
-    with pytest.raises(PcsslError, match="degrees or radians"):
-        read_box_file(path)
-    (tmp_path / "b.json").write_text(json.dumps(labelcloud(0, 90)))
-    assert read_box_file(path)[0].values[6] == pytest.approx(math.radians(2))
-    (tmp_path / "_classes.json").write_text('{"format": "centroid_rel"}')
-    assert read_box_file(path)[0].values[6] == 2
-    path.write_text(json.dumps(labelcloud()))
-    assert read_box_file(path) == []

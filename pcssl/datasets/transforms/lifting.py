@@ -15,8 +15,6 @@ from pcssl.structures import PointBatch
 from .augmentations import Augmentation
 from .ground_window import HEIGHT, HEIGHT_WIDTH
 
-_LOW, _HIGH, _LIMIT = 2.0, 4.0, 24.0  # in metres. A lower cut would part cars and furniture
-
 
 @TRANSFORMS.register_module()
 @dataclass
@@ -33,9 +31,9 @@ class RandomLift(Augmentation):
     """
 
     voxel_size: float
-    low: float = _LOW
-    high: float = _HIGH
-    limit: float = _LIMIT
+    low: float = 2.0  # a lower cut would part cars and furniture
+    high: float = 4.0
+    limit: float = 24.0
     probability: float = 0.25
 
     def __post_init__(self) -> None:
@@ -53,20 +51,21 @@ class RandomLift(Augmentation):
         channels = {**batch.channels, HEIGHT: ((heights + rise) / unit).asinh()}
         return replace(batch, coords=coords, channels=channels)
 
+    def of_examples(
+        self, inputs: np.ndarray, feature_width: int, rng: np.random.Generator
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The same for a forest: some of the rows that lie that high, and their raised copies.
 
-def lifted_examples(
-    inputs: np.ndarray, feature_width: int, voxel_size: float, rng: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray]:
-    """The same for a forest: half of the rows that are above the ground, and their raised copies.
-
-    Args:
-        inputs: `[N, width]`, which start with the `shape_features` and then the `ground_heights`.
-    """
-    columns = [feature_width + offset for offset in (*BOTTOM_COLUMNS, *range(HEIGHT_WIDTH))]
-    unit = FINEST * voxel_size
-    heights, cuts = unit * np.sinh(inputs[:, columns]), rng.uniform(_LOW, _HIGH, (len(inputs), 1))
-    rows = np.flatnonzero((heights[:, -1] > cuts[:, 0]) & (rng.random(len(inputs)) < 0.5))
-    rises = rng.uniform(0, _LIMIT, (len(rows), 1)) * (heights > cuts)[rows]
-    copies = inputs[rows]
-    copies[:, columns] = np.arcsinh((heights[rows] + rises) / unit)
-    return rows, copies
+        Args:
+            inputs: `[N, width]`, which start with `shape_features` and then `ground_heights`.
+        """
+        columns = [feature_width + offset for offset in (*BOTTOM_COLUMNS, *range(HEIGHT_WIDTH))]
+        unit, count = FINEST * self.voxel_size, len(inputs)
+        heights = unit * np.sinh(inputs[:, columns])
+        cuts = rng.uniform(self.low, self.high, (count, 1))
+        is_drawn = rng.random(count) < 2 * self.probability  # a forest sees each row only once
+        rows = np.flatnonzero((heights[:, -1] > cuts[:, 0]) & is_drawn)
+        rises = rng.uniform(0, self.limit, (len(rows), 1)) * (heights > cuts)[rows]
+        copies = inputs[rows]
+        copies[:, columns] = np.arcsinh((heights[rows] + rises) / unit)
+        return rows, copies

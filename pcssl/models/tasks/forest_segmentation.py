@@ -16,9 +16,8 @@ from pcssl.checkpoint import Checkpoint, damaged
 from pcssl.datasets import PointDataset
 from pcssl.datasets.scenes.base import require_scenes
 from pcssl.datasets.scenes.examples import draw_examples
-from pcssl.datasets.transforms import GroundWindow, SceneWindow
+from pcssl.datasets.transforms import GroundWindow, RandomLift, SceneWindow
 from pcssl.datasets.transforms.ground_window import FEATURES, HEIGHT, HEIGHT_WIDTH, SURFACE
-from pcssl.datasets.transforms.lifting import lifted_examples
 from pcssl.errors import PcsslError, require_positive
 from pcssl.models.forest import Forest
 from pcssl.models.heads import PointHead
@@ -113,9 +112,10 @@ class ForestSegmentation(SemanticSegmentation):
         drawn = draw_examples(scenes, self.forest_channels, self.examples, self.forest_seed)
         if not len(drawn.labels):
             return
-        rng, size = np.random.default_rng(self.forest_seed), scenes.window.voxel_size
-        rows, lifted = lifted_examples(drawn.inputs, self.feature_width, size, rng)
-        inputs, labels = np.r_[drawn.inputs, lifted], np.r_[drawn.labels, drawn.labels[rows]]
+        rng, inputs, labels = np.random.default_rng(self.forest_seed), drawn.inputs, drawn.labels
+        for lift in (step for step in self.augmentations if isinstance(step, RandomLift)):
+            rows, lifted = lift.of_examples(inputs, self.feature_width, rng)
+            inputs, labels = np.r_[inputs, lifted], np.r_[labels, labels[rows]]
         self.forest.fit(inputs, labels, self.forest_seed)
         found = self.forest(torch.from_numpy(drawn.unsorted)).argmax(dim=1)
         counts = found.bincount(minlength=self.num_classes) + 1
