@@ -2,7 +2,7 @@
 _base_ = ["../_base_/scan_training.py", "_small.py"]
 
 by_device = dict(
-    cpu=dict(windows=4000, points=15_000, batch=2, workers=0, voxels_high=40, amp="off"),
+    cpu=dict(windows=4000, points=15_000, batch=2, workers=0, voxels_high=60, amp="off"),
     cuda=dict(windows=30_000, points=30_000, batch=4, workers=4, voxels_high=60, amp="auto"),
 )
 model = dict(
