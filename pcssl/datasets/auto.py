@@ -14,6 +14,7 @@ from pcssl.settings.trees import map_tree
 from .transforms import AlignAxes, NormalizeKeepingSize, Preprocessing, TransformConfigs
 
 _OBJECT_DEFAULTS = {"orientation": "fixed", "keep_size": False, "points": 1024}
+_WITH_STRAYS = ("0.1.0", "0.2.0", "0.3.0")  # a run that these versions began keeps its strays
 
 
 @dataclass
@@ -88,9 +89,11 @@ def resolve_object_preprocessing(request: ConfigRequest) -> None:
         {"type": "NormalizeToUnitBall", "tolerance": 0.0},
         {"type": "SamplePoints", "count": options["points"]},
     ]
+    if request.started_by not in _WITH_STRAYS:
+        steps.insert(0, {"type": "RemoveStrays"})
     if options["keep_size"]:
         fitted = NormalizeKeepingSize.fitted(request.training_data(steps).radii())
-        steps[1] = {"type": "NormalizeKeepingSize", **asdict(fitted)}
+        steps[-2] = {"type": "NormalizeKeepingSize", **asdict(fitted)}
         config.update(map_tree(config, _without_scaling))  # also in stages, cases and variables
     size = "kept" if options["keep_size"] else "ignored"
     logger.info(f"Orientation: {options['orientation']}; size: {size}; {options['points']} points")

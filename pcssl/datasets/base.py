@@ -21,6 +21,7 @@ from .transforms import Preprocessing, TransformConfigs
 from .transforms.corruptions import Corruption
 from .transforms.frames import check_up_axis, cloud_to_z_up
 from .transforms.preprocessing import center_and_radius
+from .transforms.strays import without_strays
 
 _SPLITS = ("train", "test", "fit", "val")
 VALIDATION_SHARE = 0.2
@@ -181,8 +182,9 @@ class PointDataset(Dataset[Sample]):
         return [self._digests[row] for row in self.rows.tolist()]
 
     def radii(self) -> list[float]:
-        """For each sample, the distance from its mean to its farthest stored point."""
-        return [center_and_radius(self.read(row).points)[1] for row in self.rows.tolist()]
+        """For each sample, the distance from its mean to its farthest point that is no stray."""
+        clouds = map(without_strays, map(self.read, self.rows.tolist()))
+        return [center_and_radius(cloud.points)[1] for cloud in clouds]
 
     def count_pretrained_on(self, checkpoint: Checkpoint) -> int:
         """How many of the samples the checkpoint was pre-trained on, as far as that is recorded."""

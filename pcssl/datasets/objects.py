@@ -13,8 +13,9 @@ from pcssl.errors import PcsslError
 from pcssl.io.coordinate_systems import is_geographic
 from pcssl.structures import PointCloud
 
-from .transforms import Preprocessing, SamplePoints, SampleSurface
+from .transforms import Preprocessing, RemoveStrays, SamplePoints, SampleSurface
 from .transforms.frames import check_up_axis, cloud_to_z_up
+from .transforms.strays import without_missed_returns, without_strays
 
 KEPT_POINTS = 16_384
 # The fields of a file that a backbone can read.
@@ -34,11 +35,14 @@ class ObjectReader:
         up_axis: Of the files. By default z, or y in a format that prescribes it.
         columns: The name of each column, for the files that do not name their own.
         kept_points: Larger clouds are thinned to this many at random, always alike.
+        removes_strays: Whether the preprocessing starts by removing strays. A large cloud then
+            loses them before it is thinned, or its missed returns would crowd the object out.
     """
 
     up_axis: str | None = None
     columns: str | Sequence[str] | None = None
     kept_points: int | None = KEPT_POINTS
+    removes_strays: bool = True
 
     def __post_init__(self) -> None:
         check_up_axis(self.up_axis or "z")
@@ -52,14 +56,18 @@ class ObjectReader:
     ) -> "ObjectReader":
         """A reader that keeps enough points for `preprocessing` to draw from."""
         count = preprocessing.count
-        return cls(up_axis, columns, count and max(KEPT_POINTS, 2 * count))
+        removes_strays = any(
+            isinstance(step, RemoveStrays) for step in preprocessing.transforms[:1]
+        )
+        return cls(up_axis, columns, count and max(KEPT_POINTS, 2 * count), removes_strays)
 
     def __call__(self, source: PointCloud | str | Path) -> PointCloud:
-        return self.thin(
-            self.as_points(source, "The cloud")
-            if isinstance(source, PointCloud)
-            else self.as_points(self.read(source), source)
+        cloud, name = (
+            (source, "The cloud") if isinstance(source, PointCloud) else (self.read(source), source)
         )
+        kept = self.thin(self.as_points(cloud, name))
+        require_shape(kept, name)
+        return kept
 
     def read(self, path: str | Path) -> PointCloud:
         return io.read(path, self.columns, if_unnamed=True)
@@ -77,7 +85,21 @@ class ObjectReader:
     def thin(self, cloud: PointCloud) -> PointCloud:
         if self.kept_points is None or len(cloud) <= self.kept_points:
             return cloud
-        return SamplePoints(self.kept_points)(cloud, np.random.default_rng(0))
+        if self.removes_strays:
+            cloud = without_strays(cloud)
+        return SamplePoints(min(self.kept_points, len(cloud)))(cloud, np.random.default_rng(0))
+
+
+def require_shape(cloud: PointCloud, source: str | Path) -> None:
+    """Refuse one or two distinct points, which look the same for any object once normalised."""
+    others = without_missed_returns(cloud).points
+    for count in ("one point", "two points"):
+        others = others[(others != others[0]).any(axis=1)]
+        if not len(others):
+            raise PcsslError(
+                f"{source} has no shape: it holds only {count}, apart from repeats and missed "
+                "returns. Leave it out, or export it again."
+            )
 
 
 def check_coordinates(cloud: PointCloud, source: str | Path) -> None:

@@ -10,6 +10,7 @@ from .protocols.base import Protocol, Scores, build_protocol, score_kinds
 from .protocols.classification import ClassificationProtocol
 from .protocols.detection import DetectionProtocol
 from .protocols.driving import KITTIProtocol, ONCEProtocol
+from .protocols.modelnet_c import ModelNetCProtocol
 from .protocols.part_segmentation import HeightBaseline, PartSegmentationProtocol
 from .protocols.point_probing import PointProbeProtocol
 from .protocols.probing import ProbeProtocol, extract_features
@@ -29,6 +30,7 @@ __all__ = [
     "KNNProbe",
     "LinearSVMProbe",
     "Metric",
+    "ModelNetCProtocol",
     "ONCEProtocol",
     "PartSegmentationProtocol",
     "PointProbeProtocol",

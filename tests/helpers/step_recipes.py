@@ -28,6 +28,9 @@ def recipe(name, folder):
     if name in SMALL_BACKBONES:
         backbone = SMALL_BACKBONES[name]
         return CLASSIFY, {"model.backbone": backbone, "model.augmentations": EVERY_AUGMENTATION}
+    if name == "wolfmix":
+        mixing = dict(type="PointCutMix", probability=1.0)
+        return CLASSIFY, {"model.augmentations": [dict(type="PointWOLF")], "model.mixing": mixing}
     fixed = {"model.mirror": False, "model.mixing": None, "stages.stage2.model.fixed_targets": True}
     return {
         "pointsd": (TINY, {}),

@@ -20,7 +20,7 @@ BAD = [7]
 
 
 RECIPES = ["pointsd", "fixed_targets", "stable_diffusion", "point_mae", "crosspoint", "clip_style"]
-RECIPES += ["patch_targets", "parts", "two_optimisers", "accumulation", *SMALL_BACKBONES]
+RECIPES += ["patch_targets", "parts", "two_optimisers", "accumulation", "wolfmix", *SMALL_BACKBONES]
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="the next test uses the GPU itself")

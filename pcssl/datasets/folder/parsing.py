@@ -31,10 +31,11 @@ from pcssl.structures import POINT_LABELS, PointCloud
 
 from ..base import points_digest
 from ..leaks import sketch_object, sketch_scan
-from ..objects import CHANNELS, ObjectReader, worth_spreading
+from ..objects import CHANNELS, ObjectReader, require_shape, worth_spreading
 from ..scenes.facts import Measures, SceneStats, widths
 from ..scenes.scans import ScanReader
 from ..transforms.preprocessing import center_and_radius
+from ..transforms.strays import without_strays
 
 _MAX_CLASSES = 256
 # Several workers that each hold a larger file could exhaust the memory.
@@ -104,6 +105,8 @@ class ObjectParser(Parser):
         source = self.reader.read(path)
         whole = self.reader.as_points(source, path)
         kept = self.reader.thin(whole)
+        if self.reader.removes_strays:  # a run that began with such a file must still resume
+            require_shape(kept, path)
         channels = {
             name: values
             for name, values in kept.fields.items()
@@ -115,7 +118,7 @@ class ObjectParser(Parser):
             sketch_object(stored_points if source.is_mesh else whole.points),
             digest=points_digest(stored_points).hex()[:16],
             channels={name: values[0].size for name, values in channels.items()},
-            radius=center_and_radius(kept.points)[1],
+            radius=center_and_radius(without_strays(kept).points)[1],
         ) | {"points": kept.points, **channels}
 
     def cloud(self, path: Path, info: FileInfo) -> PointCloud:

@@ -39,6 +39,8 @@ from .preprocessing import (
     SampleSurface,
     TransformConfigs,
 )
+from .strays import RemoveStrays
+from .warping import PointWOLF
 from .windows import SceneWindow
 
 __all__ = [
@@ -55,6 +57,7 @@ __all__ = [
     "LowPass",
     "NormalizeKeepingSize",
     "NormalizeToUnitBall",
+    "PointWOLF",
     "Preprocessing",
     "RandomAutoContrast",
     "RandomAxisRotation",
@@ -76,6 +79,7 @@ __all__ = [
     "RandomTilt",
     "RandomTurn",
     "RemoveOutliers",
+    "RemoveStrays",
     "Renormalize",
     "SampleFarthestPoints",
     "SamplePoints",

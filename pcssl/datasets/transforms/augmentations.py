@@ -99,7 +99,7 @@ class RandomJitter(Augmentation):
 
     def __call__(self, batch: PointBatch, generator: BatchGenerator) -> PointBatch:
         noise = self.sigma * generator.normal_per_point(batch.sizes, 3)
-        return _displaced(batch, noise.clamp(-self.limit, self.limit))
+        return displaced(batch, noise.clamp(-self.limit, self.limit))
 
 
 @TRANSFORMS.register_module()
@@ -142,8 +142,7 @@ class RandomTilt(Augmentation):
 
     def __call__(self, batch: PointBatch, generator: BatchGenerator) -> PointBatch:
         angles = (self.sigma * generator.normal(3)).clamp(-self.limit, self.limit)
-        x, y, z = (_rotation(angles[:, axis], axis) for axis in range(3))
-        return transformed(batch, _matmul_float32(z, _matmul_float32(y, x)))
+        return transformed(batch, euler_rotations(angles))
 
 
 @TRANSFORMS.register_module()
@@ -248,7 +247,7 @@ class ElasticDistortion(Augmentation):
             x, y, z = ((lower + corner) % _NOISE_STEPS).T
             weights = (1 - (fractions - corner).abs()).prod(dim=1, keepdim=True)
             shifts += weights * noise[clouds, x, y, z]
-        return _displaced(batch, self.magnitude * shifts)
+        return displaced(batch, self.magnitude * shifts)
 
 
 @TRANSFORMS.register_module()
@@ -272,6 +271,12 @@ class RandomPointDropout(Augmentation):
 def turned(batch: PointBatch, angle: float) -> PointBatch:
     """Rotate every cloud about the z axis by `angle` radians."""
     return transformed(batch, _rotation(batch.coords.new_full((len(batch),), angle), axis=2))
+
+
+def euler_rotations(angles: Tensor) -> Tensor:
+    """`[B, 3, 3]` matrices that turn by `[B, 3]` radians about x, then y, then z."""
+    x, y, z = (_rotation(angles[:, axis], axis) for axis in range(3))
+    return _matmul_float32(z, _matmul_float32(y, x))
 
 
 def _axis_angle_to_matrix(axes: Tensor, angles: Tensor) -> Tensor:
@@ -300,7 +305,8 @@ def _shifted(batch: PointBatch, shifts: Tensor) -> PointBatch:
     return replace(batch, coords=batch.coords + batch.per_point(shifts), boxes=boxes)
 
 
-def _displaced(batch: PointBatch, shifts: Tensor) -> PointBatch:
+def displaced(batch: PointBatch, shifts: Tensor) -> PointBatch:
+    """Move each point by its row of `shifts`. Boxes follow their points."""
     moved = replace(batch, coords=batch.coords + shifts)
     if not batch.boxes:
         return moved

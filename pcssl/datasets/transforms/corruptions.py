@@ -23,8 +23,7 @@ def _outliers(cloud: PointCloud, share: float, rng: np.random.Generator) -> Poin
     """Replace a share of the points by points drawn uniformly from the bounding ball."""
     (center, radius), points = center_and_radius(cloud.points), cloud.points.copy()
     rows = rng.permutation(len(cloud))[: round(share * len(cloud))]
-    distances = radius * rng.random((len(cloud), 1)) ** (1 / 3)
-    points[rows] = center + (distances * _directions(len(cloud), rng))[rows]
+    points[rows] = center + radius * in_unit_ball(len(cloud), rng)[rows]
     return replace(cloud, points=points)
 
 
@@ -40,6 +39,10 @@ def _occlusion(cloud: PointCloud, share: float, rng: np.random.Generator) -> Poi
 def _rotation(cloud: PointCloud, degrees: float, rng: np.random.Generator) -> PointCloud:
     rotation = scipy.spatial.transform.Rotation.from_rotvec(degrees * _directions(1, rng)[0], True)
     return turned_cloud(cloud, rotation.as_matrix())
+
+
+def in_unit_ball(count: int, rng: np.random.Generator) -> np.ndarray:
+    return rng.random((count, 1)) ** (1 / 3) * _directions(count, rng)
 
 
 def _directions(count: int, rng: np.random.Generator) -> np.ndarray:

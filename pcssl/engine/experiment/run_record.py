@@ -50,7 +50,7 @@ _OVERLAYS = r"((cases|stages)\.\w+\.)*"
 # Data may move, since its contents are compared instead.
 _DATA_PATHS = re.compile(
     _OVERLAYS + r"(data_root(\.\d+)?|pretrained|model\.pictures\.(folder|root)"
-    r"|(\w+\.)?(dataset|train|test)\.(datasets\.\d+\.)?(root(\.\d+)?|learned_by))"
+    r"|evaluation\.root|(\w+\.)?(dataset|train|test)\.(datasets\.\d+\.)?(root(\.\d+)?|learned_by))"
 )
 _MACHINE_SETTINGS = re.compile(
     _OVERLAYS + r"(work_dir|train_dataloader\.(num_workers|persistent_workers|prefetch_factor))"

@@ -15,6 +15,7 @@ from pcssl.registry import MODELS
 from pcssl.runtime.randomness import BatchGenerator
 from pcssl.structures import BackboneOutput, PointBatch
 
+from .mixing import PointCutMix
 from .supervised import SupervisedTask, require_class_count, with_data
 
 
@@ -31,13 +32,20 @@ class Classification(SupervisedTask):
     Args:
         head: The config of the head on the pooled features, such as a `ClassifierHead`.
         num_classes: The number of classes. It follows from the data.
+        mixing: The config of a `PointCutMix`, which acts after the augmentations.
     """
 
     panels = ("confusion_matrix",)
     inferencer = "ClassificationInferencer"
     exports: ClassVar[Mapping[str, str]] = {"logits": "for the metadata's classes"}
 
-    def __init__(self, head: Mapping[str, Any], num_classes: int, **inherited: Any) -> None:
+    def __init__(
+        self,
+        head: Mapping[str, Any],
+        num_classes: int,
+        mixing: Mapping[str, Any] | None = None,
+        **inherited: Any,
+    ) -> None:
         super().__init__(**inherited)
         if issubclass(MODELS.resolve(head), PartHead):
             raise PcsslError(
@@ -45,6 +53,9 @@ class Classification(SupervisedTask):
             )
         self.num_classes = num_classes
         self.head = self.build_head(head, out_width=num_classes)
+        self.mixing = None
+        if mixing is not None:
+            self.mixing, self.together = MODELS.build_as(PointCutMix, mixing, "model.mixing"), 2
 
     @classmethod
     def complete_config(cls, config: Mapping[str, Any], dataset: PointDataset) -> dict[str, Any]:
@@ -58,7 +69,15 @@ class Classification(SupervisedTask):
 
     def loss(self, batch: PointBatch, generator: BatchGenerator) -> dict[str, Tensor]:
         view = self.augment(batch, generator)
-        return _loss_and_accuracy(self.head, self.logits(view), view.labels)
+        if self.mixing is None:
+            return _loss_and_accuracy(self.head, self.logits(view), view.labels)
+        view, partners, share = self.mixing(view, generator)
+        logits, labels = self.logits(view), view.labels
+        assert labels is not None
+        first, second = (
+            _loss_and_accuracy(self.head, logits, y) for y in (labels, labels[partners])
+        )
+        return {name: (1 - share) * first[name] + share * second[name] for name in first}
 
     def export_outputs(self, output: BackboneOutput) -> tuple[Tensor, ...]:
         return (self.head(output.pooled),)
