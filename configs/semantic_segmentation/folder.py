@@ -8,7 +8,6 @@ by_device = dict(
 model = dict(
     _base_.pop("scan_model"),
     type="ForestSegmentation",
-    forest_weight=0.3,
     head=dict(hidden_widths=(48,), loss=dict(lovasz=1.0)),
 )
 optim_wrapper = dict(optimizer=dict(lr=6e-3))

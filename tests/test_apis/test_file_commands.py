@@ -158,8 +158,8 @@ def test_search_refuses_another_encoder_and_predict_a_bare_one(capsys, tiny_run)
 
 def test_inspect_counts_what_is_there(capsys):
     shutil.copy("new/rod/rod0.ply", "new/ball/same.ply")
-    points = np.array([[0, 0, 0], [0, 0, 500], [np.nan, 0, 0]])
-    np.savetxt("new/rod/big.txt", np.column_stack([points, [9, 8, 7]]), header="x y z intensity")
+    points = np.array([[0, 0, 0], [0, 0, 250], [0, 0, 500], [np.nan, 0, 0]])
+    np.savetxt("new/rod/big.txt", np.column_stack([points, [9, 8, 7, 6]]), header="x y z intensity")
     Path("new/rod/cut.pcd").write_text("VERSION")
     Path("new/photo.jpg").touch()
     write_shapes(Path("new"), "ball", 1, seed=3)
@@ -167,7 +167,7 @@ def test_inspect_counts_what_is_there(capsys):
     assert (found.files, found.not_finite, found.ignored) == (12, 1, {".jpg": 1})
     assert found.classes == {"ball": 4, "rod": 4, "disc": 3}
     assert found.formats == {".ply": 5, ".npy": 3, ".xyz": 3, ".txt": 1}
-    assert found.channels == {"intensity": 1} and found.points[0] == 2 and found.sizes[2] == 500
+    assert found.channels == {"intensity": 1} and found.points[0] == 3 and found.sizes[2] == 500
     assert found.duplicates == found.disputed == [["ball/same.ply", "rod/rod0.ply"]]
     assert list(found.bad) == ["rod/cut.pcd"]
     assert run("inspect new") == 1
@@ -177,4 +177,6 @@ def test_inspect_counts_what_is_there(capsys):
 
 def test_every_real_file_is_inspected_and_embedded(shared):
     folder = shared / "data" / "files"
-    assert apis.inspect(folder).files == len(apis.embed("m.pth", folder).ids) == 50
+    found, embedded = apis.inspect(folder), apis.embed("m.pth", folder, skip_bad=True)
+    assert found.files == len(embedded.ids) == 49
+    assert list(found.bad) == ["ply/text_extradim.ply"]  # a single point

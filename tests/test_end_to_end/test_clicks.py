@@ -57,7 +57,7 @@ def labels_of(model, path):
 def test_clicks_teach_the_forest_and_through_it_the_network(model):
     scores, stored = read(model.with_name("metrics.json")), Checkpoint.load(model)
     assert min(scores["mIoU"], scores["forest/mIoU"]) > 85 and scores["network/mIoU"] > 60
-    assert stored.state_dict["has_few_labels"]
+    assert stored.state_dict["has_few_labels"] and stored.model["forest_weight"] == 0.3
     # The returns never vary.
     assert list(stored.channels) == ["ground_heights", "local_surface", "intensity"]
 

@@ -132,8 +132,9 @@ def test_fine_tuning_and_predicting_take_over_how_the_files_were_treated(tmp_pat
     assert "scratch/accuracy" in metrics and "too few labels" in log.records[-1].message
     before, after = Checkpoint.load(pre), Checkpoint.load(tmp_path / "cls" / "final.pth")
     assert after.model["backbone"] == before.model["backbone"]
-    assert [step["type"] for step in after.preprocessing][1] == "NormalizeKeepingSize"
-    assert after.preprocessing[::2] == before.preprocessing[::2]
+    assert after.preprocessing.pop(2)["type"] == "NormalizeKeepingSize"
+    del before.preprocessing[2]
+    assert after.preprocessing == before.preprocessing
 
     with pytest.raises(PcsslError, match="channels"):
         classify(root, tmp_path / "rgb", pre, model__backbone__channels__color=3)

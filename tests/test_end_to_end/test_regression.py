@@ -91,7 +91,7 @@ def test_onnx_gives_the_values_that_predict_writes(rods, run):
     apis.predict(final, files, run / "values.csv")
     assert (run / "values.csv").read_text().startswith("file,value\n")
     apis.export(final, run / "model.onnx")
-    scaling = Preprocessing(Checkpoint.load(final).preprocessing).transforms[1]
+    scaling = Preprocessing(Checkpoint.load(final).preprocessing).transforms[-2]
     points = np.stack([scaling(io.read(file), None).points for file in files]).astype(np.float32)
     (values,) = InferenceSession(run / "model.onnx").run(["value"], {"points": points})
     written = [float(row["value"]) for row in rows(run / "values.csv")]

@@ -197,6 +197,7 @@ def test_after_any_augmentation_a_point_is_in_the_box_that_it_was_in(name):
             "RandomTilt",
             "RandomScale",
             "ElasticDistortion",
+            "PointWOLF",
             "RandomJitter",
         ):
             assert not (deep & ~was).any()

@@ -33,6 +33,7 @@ from .segmentation import Labelling, SemanticSegmentation
 # Smoothing stops where a channel changes by about this much. The shape's columns are 0 to 1.
 _EDGES = {"intensity": 0.3, "color": 0.25}
 _HEIGHT_EDGE, _SHAPE_EDGE = 1.7, 0.25
+_FOREST_WEIGHT = 0.3
 _BALANCE = 0.25  # the loss weighs a class by its count to the power of minus this
 _TAUGHT_EVERY = 4  # the forest teaches the network at every fourth point
 _TEACHER_SMOOTHING = 8  # steps, among those points
@@ -49,8 +50,8 @@ class ForestSegmentation(SemanticSegmentation):
 
     Args:
         feature_width: The width of the window's `shape_features`. It follows from the data.
-        forest_weight: The forest's share of the vote. With 0, the network answers alone. By
-            default 0.3, or 0.5 with few labels.
+        forest_weight: The forest's share of the vote. With 0, the network answers alone. A run
+            records 0.3 unless it is set. None is 0.3, or 0.5 with few labels.
         trees: The number of trees.
         examples: The forest learns from at most so many points of each class.
         smoothing: The steps of smoothing. By default 8, or 32 with few labels.
@@ -100,7 +101,11 @@ class ForestSegmentation(SemanticSegmentation):
                 "The forest needs hand-made features. Set preprocessing to one GroundWindow, or "
                 "model.type to SemanticSegmentation."
             )
-        return config | {"feature_width": scenes.window.feature_width}
+        return (
+            {"forest_weight": _FOREST_WEIGHT}
+            | config
+            | {"feature_width": scenes.window.feature_width}
+        )
 
     def check_checkpoint(self, checkpoint: Checkpoint, source: str | Path) -> None:
         super().check_checkpoint(checkpoint, source)
@@ -174,7 +179,7 @@ class ForestSegmentation(SemanticSegmentation):
         )
 
     def probabilities(self, view: PointBatch) -> Tensor:
-        usual = 0.5 if self.has_few_labels else 0.3
+        usual = 0.5 if self.has_few_labels else _FOREST_WEIGHT
         return self._vote(usual if self.forest_weight is None else self.forest_weight, view)
 
     def _vote(self, forest_weight: float, view: PointBatch) -> Tensor:
