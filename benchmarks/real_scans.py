@@ -1,8 +1,8 @@
 """The folder recipes on real streets, airborne tiles and rooms, beside a random forest.
 
 DATA holds `real_scans.py`, which lays out the tasks, fits the forest to beat and scores, and the
-ScanNet rooms in `data/layouts/scannet`. Every training but one longer control has the recipe's
-defaults. What FOLDER already holds is not done again.
+ScanNet rooms in `data/layouts/scannet`. Every training has the recipe's defaults. What FOLDER
+already holds is not done again.
 """
 
 import argparse
@@ -28,8 +28,6 @@ from pcssl.datasets import ScanNet
 
 TASKS = ("street/dense", "aerial/dense", "street/clicks", "aerial/clicks")
 SEGMENT, PRETRAIN = "semantic_segmentation/folder", "masked_scene_contrast/folder"
-# A control that takes about as long as pre-training and fine-tuning together.
-LONGER_TASK, LONGER_WINDOWS = "street/clicks", 8000
 FOOT, SYSTEM_IN_FEET = 0.3048, "EPSG:2222+8228"
 TIMED = (
     "import sys, time; from pcssl.cli import main; "
@@ -74,14 +72,11 @@ class Bench:
         self.python("-m", "pcssl", "predict", checkpoint, f"{site}/{scans}", "--out", out)
         return self.yardstick("score", site, out)
 
-    def segment(self, task: str, seed: int, variant: str = "") -> Figures:
-        run = f"runs/{task}-{seed}{variant}"
-        options = {
-            "": [],
-            "-pretrained": ["--pretrained", f"runs/{task}-pre/final.pth"],
-            "-longer": ["--cfg-options", f"budget.clouds={LONGER_WINDOWS}"],
-        }
-        minutes = self.train(SEGMENT, task, run, seed, *options[variant])
+    def segment(self, task: str, seed: int, pretrained: bool = False) -> Figures:
+        run, options = f"runs/{task}-{seed}{'-pretrained' if pretrained else ''}", []
+        if pretrained:
+            options = ["--pretrained", f"runs/{task}-pre/final.pth"]
+        minutes = self.train(SEGMENT, task, run, seed, *options)
         model = Checkpoint.load(self.folder / run / "final.pth")
         alone = replace(model, model=model.model | {"forest_weight": 0.0})
         alone.save(self.folder / run / "network.pth")
@@ -163,12 +158,11 @@ def main() -> None:
     clicks = [task for task in TASKS if task.endswith("clicks")]
 
     first = {f"{t} {seed}": partial(bench.segment, t, seed) for seed in seeds for t in TASKS}
-    first |= {"longer": partial(bench.segment, LONGER_TASK, seeds[0], "-longer")}
     first |= {"rooms": partial(bench.rooms, seeds[0])}
     first |= {f"{task} pre-training": partial(bench.pretrain, task) for task in clicks}
     first |= {f"{task} forest": partial(bench.forest, task) for task in TASKS}
     second = {
-        f"{task} pre-trained {seed}": partial(bench.segment, task, seed, "-pretrained")
+        f"{task} pre-trained {seed}": partial(bench.segment, task, seed, True)
         for seed in seeds
         for task in clicks
     }
@@ -190,8 +184,6 @@ def main() -> None:
         for task in TASKS
         for name in ([task, f"{task} pre-trained"] if task in clicks else [task])
     ]
-    forest = figures[f"{LONGER_TASK} forest"]["forest"]
-    rows.append(row(f"{LONGER_TASK}, {LONGER_WINDOWS} windows", forest, [figures["longer"]]))
     rows.append(row("rooms", figures["rooms"]["forest"], [figures["rooms"]]))
     heads = ["Task", "Forest", "pcssl", "By seed", "Network alone", "Minutes"]
     print(tabulate(rows, heads, "github", floatfmt=".1f"))
