@@ -15,7 +15,9 @@ budget = dict(clouds="${device.windows}", least_epochs=1, most_epochs=100)
 amp = "${device.amp}"
 # A recipe takes this out, as the base of its `model`.
 scan_model = dict(
-    backbone=dict(widths=(32, 48, 64, 96, 64, 48, 32, 32), depths=(1, 1, 1, 1, 1, 1, 0, 0)),
+    backbone=dict(
+        widths=(32, 48, 64, 96, 64, 48, 32, 32), depths=(1, 1, 1, 1, 1, 1, 0, 0), pooling="mean"
+    ),
     augmentations=[
         dict(type="RandomFirstReturns"),
         dict(type="RandomLift", voxel_size="${voxel_size}"),

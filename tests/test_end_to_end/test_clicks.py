@@ -62,6 +62,15 @@ def test_clicks_teach_the_forest_and_through_it_the_network(model):
     assert list(stored.channels) == ["ground_heights", "local_surface", "intensity"]
 
 
+def test_moving_points_by_a_millimetre_hardly_changes_the_embedding(model, site):
+    cloud = io.read(min((site / "tiles/test").iterdir()))
+    rounding = np.random.default_rng(0).uniform(-1e-3, 1e-3, cloud.points.shape)
+    first, second = apis.load_encoder(model).embed(
+        [cloud, replace(cloud, points=cloud.points + rounding)]
+    )
+    assert (first - second).norm() < 0.01 * first.norm()
+
+
 def test_neither_the_scale_of_intensity_nor_a_slope_matters(model, site, tmp_path):
     cloud = io.read(site / "tiles/test/2.laz")
     before = labels_of(model, site / "tiles/test/2.laz")

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from pcssl import ops
-from pcssl.errors import PcsslError, require_positive, suggest
+from pcssl.errors import PcsslError, require_choice, require_positive, suggest
 from pcssl.structures import BackboneOutput, FeatureLevel, PointBatch
 
 from .base import Backbone
@@ -20,8 +20,7 @@ _VOXELS_OF_UNIT_HEIGHT = 16
 class VoxelBackbone(Backbone):
     """Base class of sparse backbones, for clouds of any sizes. A subclass writes `encode`.
 
-    A voxel's input is the mean of its points' inputs. The pooled vector concatenates the maximum of
-    the coarsest level with the maximum and the mean of the finest.
+    A voxel's input is the mean of its points' inputs.
 
     Args:
         voxel_size: Width of a voxel, in the data's unit.
@@ -32,6 +31,9 @@ class VoxelBackbone(Backbone):
         blank: Replace all inputs by ones, with a little noise in training, as PointContrast does in
             pre-training.
         tall: Ratio of a voxel's height to its width.
+        pooling: With `max`, the pooled vector is the maximum of the coarsest level, and the maximum
+            and the mean of the finest. With `mean`, it is the mean of the coarsest, and the mean
+            deviation and the mean of the finest, which a few changed voxels move less.
     """
 
     capabilities = frozenset({"pooled", "levels", "point_map", "voxels"})
@@ -47,9 +49,12 @@ class VoxelBackbone(Backbone):
         channels: Mapping[str, int] | None = None,
         blank: bool = False,
         tall: float = 1.0,
+        pooling: str = "max",
     ) -> None:
         super().__init__(channels)
         require_positive(voxel_size=voxel_size, tall=tall)
+        require_choice("model.backbone.pooling", pooling, ("max", "mean"))
+        self.pooling = pooling
         if unknown := sorted(set(geometry) - _GEOMETRY.keys()):
             hint = suggest(unknown[0], _GEOMETRY)
             raise PcsslError(f"model.backbone.geometry has no {unknown[0]!r}. {hint}")
@@ -88,11 +93,13 @@ class VoxelBackbone(Backbone):
             centers = (level_grid.cells[:, 1:] + 0.5) * self.voxel_size * 2**depth
             levels.append(FeatureLevel(_scale_z(centers, self.tall), features, level_grid.sizes))
         fine, coarse = (level.features.split(level.sizes) for level in (levels[0], levels[-1]))
-        pooled = [
-            torch.cat([coarsest.amax(dim=0), finest.amax(dim=0), finest.mean(dim=0)])
-            for finest, coarsest in zip(fine, coarse, strict=True)
-        ]
-        return BackboneOutput(torch.stack(pooled), levels, point_map)
+        return BackboneOutput(torch.stack(list(map(self._pool, fine, coarse))), levels, point_map)
+
+    def _pool(self, finest: Tensor, coarsest: Tensor) -> Tensor:
+        mean = finest.mean(dim=0)
+        if self.pooling == "max":
+            return torch.cat([coarsest.amax(dim=0), finest.amax(dim=0), mean])
+        return torch.cat([coarsest.mean(dim=0), (finest - mean).abs().mean(dim=0), mean])
 
     def encode(self, features: Tensor, grid: ops.Grid) -> list[tuple[ops.Grid, Tensor]]:
         """`[voxels, input_width]` to a grid and features for each level.
