@@ -62,9 +62,8 @@ class ObjectReader:
         return cls(up_axis, columns, count and max(KEPT_POINTS, 2 * count), removes_strays)
 
     def __call__(self, source: PointCloud | str | Path) -> PointCloud:
-        cloud, name = (
-            (source, "The cloud") if isinstance(source, PointCloud) else (self.read(source), source)
-        )
+        name = "The cloud" if isinstance(source, PointCloud) else source
+        cloud = source if isinstance(source, PointCloud) else self.read(source)
         kept = self.thin(self.as_points(cloud, name))
         require_shape(kept, name)
         return kept

@@ -79,7 +79,7 @@ CORRUPTIONS: dict[str, Callable[[np.ndarray, int, Rng], np.ndarray]] = {
 
 
 class ReleasedCorruption(PointDataset):
-    """One file of the download. Its clouds are scored as they are, with no preprocessing."""
+    """One corruption at one level, read from ModelNet-C's released file with no preprocessing."""
 
     def __init__(self, root: str | Path, kind: str, level: int | None = None) -> None:
         self.path = self.file(root, kind, level)

@@ -80,7 +80,10 @@ class ModelNetCProtocol(ClassificationProtocol):
 
 
 def corruption_errors(clean: float, by_kind: Mapping[str, Sequence[float]]) -> dict[str, float]:
-    """From accuracies of 0 to 1. Every step is rounded to three decimals, as the benchmark's is."""
+    """mCE, RmCE and the mean accuracies, from each corruption's accuracies (0 to 1) by level.
+
+    Every step is rounded to three decimals, as in the benchmark's own program.
+    """
     clean, means = round(clean, 3), {kind: round(fmean(by_kind[kind]), 3) for kind in by_kind}
 
     def mean_ratio(best: float, best_of_dgcnn: float) -> float:

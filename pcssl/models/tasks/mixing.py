@@ -13,10 +13,9 @@ from pcssl.structures import PointBatch
 @MODELS.register_module()
 @dataclass
 class PointCutMix:
-    """Samples 0 and 1, 2 and 3 and so on swap a random share of their points.
+    """CutMix for point clouds: neighbours in a batch swap a random share of their points.
 
-    This is the paper's variant R, without its matching of the two clouds: a random part of a cloud
-    is replaced by a random part of the other either way.
+    This is the paper's PointCutMix-R, without its earth mover's matching of the two clouds.
 
     Args:
         probability: The probability that a batch is mixed.
