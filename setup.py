@@ -24,6 +24,5 @@ setup(
     packages=[package for name, folder in FOLDERS.items() for package in packages(folder, name)],
     package_data={"": ["*.html", "*.md", "py.typed"]},
     install_requires=requirements("runtime"),
-    extras_require={"test": requirements("tests")}
-    | {name: requirements(name) for name in ("optional", "spconv-cu120", "spconv-cu126")},
+    extras_require={"test": requirements("tests"), "optional": requirements("optional")},
 )

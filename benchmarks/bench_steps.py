@@ -29,8 +29,8 @@ from pcssl.engine.runner.train_step import Stepper, StepSeed
 from pcssl.models.teachers import Album
 from pcssl.registry import MODELS
 from pcssl.runtime.batch_split import BatchSplit
-from pcssl.runtime.devices import default_device
-from pcssl.runtime.randomness import BatchGenerator, torch_seed
+from pcssl.runtime.devices import autocast, default_device, training_dtype
+from pcssl.runtime.randomness import BatchGenerator, seed_torch, torch_seed
 from pcssl.structures import PointBatch
 
 Loss = Callable[[Any, PointBatch, BatchGenerator], Tensor]
@@ -65,10 +65,14 @@ def _comparison(
     """`plain` is a copy of the task, which the baseline's `loss` and a stock AdamW train."""
     device, batch = default_device(), collate([clouds[row] for row in range(len(clouds))])
 
-    def with_gradients(model: Any, loss_fn: Loss, step: int) -> Tensor:
-        torch.manual_seed(step)
+    def with_gradients(
+        model: Any, loss_fn: Loss, step: int, dtype: torch.dtype = torch.float32
+    ) -> Tensor:
+        seed_torch(step, device)
         model.zero_grad()
-        value = loss_fn(model, batch.to(device), BatchGenerator(0, batch.indices, 0, step, device))
+        generator = BatchGenerator(0, batch.indices, 0, step, device)
+        with autocast(device, dtype):
+            value = loss_fn(model, batch.to(device), generator)
         value.backward()
         return value
 
@@ -87,7 +91,7 @@ def _comparison(
     stepper = Stepper(task, optimizers, BatchSplit((len(batch),)))
     stock = torch.optim.AdamW(plain.parameters(), 1e-4)
 
-    outcomes = {}
+    outcomes, dtype = {}, training_dtype(config["amp"], device)
 
     def our_steps() -> None:
         for step in steps:
@@ -95,19 +99,20 @@ def _comparison(
 
     def their_steps() -> None:
         for step in steps:
-            with_gradients(plain, loss, step)
+            with_gradients(plain, loss, step, dtype)
             if clipping := config["optim_wrapper"].get("clip_grad"):
                 torch.nn.utils.clip_grad_norm_(plain.parameters(), clipping["max_norm"])
             stock.step()
 
     with FlopCounterMode(display=False, custom_mapping=_custom_op_flops()) as counter:
         our_steps()
-    compile_parts(task, config["compile"])
-    our_steps()
+    compile_parts(task, config)
+    for _ in range(3):  # by when all graphs are captured
+        our_steps()
     assert all(output.skipped is None for output in outcomes.values())
     their_steps()  # after which both optimisers hold their state
-    operations = counter.get_total_flops() if config["amp"] == "off" else 0
-    return Comparison({OURS: our_steps, "baseline": their_steps}, goal, len(steps), operations)
+    implementations = {OURS: our_steps, "baseline": their_steps}
+    return Comparison(implementations, goal, len(steps), counter.get_total_flops(), dtype)
 
 
 def _custom_op_flops() -> dict[Any, Callable[..., int]]:

@@ -1,5 +1,6 @@
 """The clouds that are timed: real ones from DATA, or generated ones for those that it lacks."""
 
+from itertools import cycle, islice
 from pathlib import Path
 
 import numpy as np
@@ -7,9 +8,10 @@ import torch
 from torch import Tensor
 
 from pcssl import io
-from pcssl.datasets import ArrayDataset, PointDataset, ProceduralShapes
+from pcssl.datasets import ArrayDataset, PointDataset, ProceduralRooms, ProceduralShapes
 from pcssl.datasets.transforms import NormalizeToUnitBall, SampleSurface
 from pcssl.runtime.devices import default_device
+from pcssl.structures.point_batch import bounds_of
 
 
 def _files(data: Path | None, pattern: str) -> list[Path]:
@@ -45,3 +47,13 @@ def street(data: Path | None, points: int) -> Tensor:
     count = points // min(map(len, scans)) + 1
     placed = [scans[step % len(scans)] + np.array([20 * step, 0, 0]) for step in range(count)]
     return stacked([np.concatenate(placed)[:points]])
+
+
+def rooms(data: Path | None, count: int) -> tuple[Tensor, list[int]]:
+    """Packed points with their offsets. Each room's lowest corner is at the origin."""
+    paths = _files(data, "layouts/scannet/*/*_vert.npy")
+    clouds = [np.load(path)[:, :3] for path in islice(cycle(paths), count)] or [
+        ProceduralRooms(num_points=50_000).read(row).points for row in range(count)
+    ]
+    packed = np.concatenate([cloud - cloud.min(axis=0) for cloud in clouds])
+    return stacked([packed])[0], bounds_of(list(map(len, clouds)))

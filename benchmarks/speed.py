@@ -45,21 +45,21 @@ def comparisons(data: Path | None, compiled: bool) -> dict[str, Callable[[], Com
         builders["FPS 1,000,000 → 10,000"] = partial(bench_ops.sampling, large, 10_000, 1)
         builders["kNN among 1,000,000, k 16"] = partial(bench_ops.neighbors, large, large, 16, 1)
     reduced = training_dtype("auto", device) != torch.float32
-    # The batch on a CPU and on a GPU, then the CPU's goals in float32 and by default.
-    for title, build, sizes, goals in (
-        ("Point-MAE", bench_steps.point_mae, (32, 128), (1.4, 4)),
-        ("DGCNN", bench_steps.dgcnn, (8, 32), (3, None)),
-        ("PointSD II", bench_steps.pointsd, (16, 64), (2.2, 6)),
+    # The batch on a CPU and on a GPU, then the CPU's goal in float32.
+    for title, build, sizes, goal in (
+        ("Point-MAE", bench_steps.point_mae, (32, 128), 1.4),
+        ("DGCNN", bench_steps.dgcnn, (8, 32), 3),
+        ("PointSD II", bench_steps.pointsd, (16, 64), 2.2),
     ):
         size = sizes[device.type == "cuda"]
-        for amp, goal in zip(["off", "auto"][: 1 + reduced], goals, strict=False):
+        for amp in ["off", "auto"][: 1 + reduced]:
             if compiled and reduced and amp == "off":
                 continue
             name = f"{title} step, batch {size}" + (", mixed precision" if amp == "auto" else "")
-            on_gpu = 3 if amp == "auto" and title != "DGCNN" else None
+            goals = {("cpu", "off"): goal, ("cuda", "auto"): 3}
             settings = {"amp": amp, "compile": compiled}
             builders[f"{name}, compiled" if compiled else name] = partial(
-                build, shapes, settings, size, goal if device.type == "cpu" else on_gpu
+                build, shapes, settings, size, goals.get((device.type, amp))
             )
     return builders
 

@@ -25,12 +25,14 @@ class Comparison:
         goal: The target speed-up: the fastest peer's time over ours.
         units: The number of training steps in one call.
         operations: The FLOPs of one call of ours, to report as a share of the machine's rate.
+        dtype: The type of its matrix products.
     """
 
     implementations: Mapping[str, Callable[[], object]]
     goal: float | None
     units: int = 1
     operations: float = 0
+    dtype: torch.dtype = torch.float32
 
 
 def seconds(work: Callable[[], object], repeats: int = 1) -> float:
@@ -62,10 +64,11 @@ def extra_memory(work: Callable[[], object]) -> float:
     return (kilobytes("VmHWM") - before) * 1024 / 1e6
 
 
-def matrix_rate() -> float:
-    """Float32 operations a second, in a large matrix product."""
-    matrix = torch.rand(2048, 2048, device=default_device())
-    return 2 * 2048**3 / min(seconds(lambda: matrix @ matrix) for _ in range(5))
+def matrix_rate(dtype: torch.dtype) -> float:
+    """Operations a second, in a large matrix product."""
+    side = 8192 if default_device().type == "cuda" else 2048
+    matrix = torch.randn(side, side, device=default_device(), dtype=dtype)
+    return 2 * side**3 / min(seconds(lambda: matrix @ matrix) for _ in range(5))
 
 
 def run(comparison: Comparison, rounds: int) -> dict[str, str]:
@@ -86,7 +89,7 @@ def run(comparison: Comparison, rounds: int) -> dict[str, str]:
     peer = min(times.keys() - {OURS}, key=lambda name: median(times[name]))
     ratios = [theirs / ours for theirs, ours in zip(times[peer], times[OURS], strict=True)]
     ours, theirs = (median(times[name]) for name in (OURS, peer))
-    share = comparison.operations and comparison.operations / ours / matrix_rate()
+    share = comparison.operations and comparison.operations / ours / matrix_rate(comparison.dtype)
     return {
         "Fastest peer": peer,
         "Peer, ms": _digits(1e3 * theirs / comparison.units),

@@ -3,6 +3,8 @@ import os
 # Tests run side by side, and threads that share a core wait for each other.
 for variable in ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
     os.environ[variable] = "1"
+# A kernel that gives way to PyTorch fails the test, in a subprocess too.
+os.environ["PYTHONWARNINGS"] = "error:pcssl's Triton kernel"
 
 import gc  # noqa: E402
 import logging  # noqa: E402

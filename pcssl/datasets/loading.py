@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import count, islice
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,8 @@ from pcssl.runtime.signals import ignore_signals
 from pcssl.structures import PointBatch
 
 from .base import PointDataset, Sample
+
+Keys = list[tuple[int, int]]
 
 
 def collate(samples: Sequence[Sample]) -> PointBatch:
@@ -37,7 +40,7 @@ def _stack(rows: Sequence[np.ndarray]) -> torch.Tensor:
     return stacked.float() if stacked.is_floating_point() else stacked
 
 
-class GlobalBatchSampler(Sampler[list[tuple[int, int]]]):
+class GlobalBatchSampler(Sampler[Keys]):
     """Shuffles by (seed, epoch) into batches, and gives each rank its rows of every batch.
 
     Args:
@@ -66,17 +69,29 @@ class GlobalBatchSampler(Sampler[list[tuple[int, int]]]):
             return self.last_split
         return self.split
 
-    def __iter__(self) -> Iterator[list[tuple[int, int]]]:
-        rng = derive_rng(self.seed, "order", self.epoch)
+    def __iter__(self) -> Iterator[Keys]:
+        return self.keys(self.epoch, self.done)
+
+    def keys(self, epoch: int, done: int = 0) -> Iterator[Keys]:
+        """For each batch of the epoch after the first `done`, its samples' indices and seeds."""
+        rng = derive_rng(self.seed, "order", epoch)
         drawn = np.arange(self.size) if self.labels is None else _evened(self.labels, rng)
         order = rng.permutation(drawn).tolist()
-        for number in range(self.done, len(self)):
+        for number in range(done, len(self)):
             first, split = number * self.split.clouds, self.split_of(number)
             rows = split.rows(split.parts())
             yield [
-                (index, derive_seed(self.seed, "points", self.epoch, index))
+                (index, derive_seed(self.seed, "points", epoch, index))
                 for index in order[first + rows.start : first + rows.stop]
             ]
+
+    def passes(self, epoch: int, done: int) -> Iterator[Keys]:
+        """The same without end, through all later epochs, and cut into each batch's passes."""
+        for current in count(epoch):
+            for number, keys in enumerate(self.keys(current, done), done):
+                split, remaining = self.split_of(number), iter(keys)
+                yield from (list(islice(remaining, split.sizes[part])) for part in split.parts())
+            done = 0
 
 
 def _evened(labels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -119,7 +134,9 @@ class TrainingLoader(DataLoader[Sample]):
         if not drop_last and left_over >= max(2, together) * world_size():
             last_split = BatchSplit.even(left_over, micro_batch_size, together)
         self.order = GlobalBatchSampler(len(dataset), self.split, seed, labels, last_split)
+        self._restarts = options.get("persistent_workers") is False
         self._running: Any = None
+        self._position: tuple[int, int] | None = None  # the epoch and batch that it gives next
         super().__init__(
             dataset,
             batch_sampler=self.order,
@@ -129,15 +146,41 @@ class TrainingLoader(DataLoader[Sample]):
         )
 
     def batches(self, epoch: int, done: int = 0) -> Iterator[PointBatch]:
-        """Those of an epoch, but for the first `done`, which are not even read."""
+        """Those of an epoch, but for the first `done`, which are not even read.
+
+        Workers share the passes of a large batch, and read on into the next epoch until `close`.
+        """
         self.order.epoch, self.order.done = epoch, done
-        self._running = iter(self)
-        return self._running
+        if not self.num_workers:
+            yield from self
+            return
+        if self._position != (epoch, done) or self._restarts:
+            self._start_workers(epoch, done)
+        for number in range(done, len(self)):
+            parts = list(islice(self._running, self.order.split_of(number).passes))
+            self._position = (epoch, number + 1) if number + 1 < len(self) else (epoch + 1, 0)
+            yield PointBatch.join(parts)
+
+    def _start_workers(self, epoch: int, done: int) -> None:
+        self.close()
+        whole_batch = -(-self.split.passes // self.num_workers)
+        loader = DataLoader(
+            self.dataset,
+            batch_sampler=self.order.passes(epoch, done),
+            collate_fn=collate,
+            worker_init_fn=ignore_signals,
+            num_workers=self.num_workers,
+            prefetch_factor=max(self.prefetch_factor or 0, whole_batch),
+            multiprocessing_context=self.multiprocessing_context,
+            timeout=self.timeout,
+        )
+        self._running = iter(loader)
 
     def close(self) -> None:
         """End the workers, which would ignore the signal that Python sends them as it exits."""
-        if self.num_workers and self._running is not None:
+        if self._running is not None:
             self._running._shutdown_workers()
+        self._running = self._position = None
 
 
 def batches_of(dataset: PointDataset, indices: Sequence[int]) -> Iterator[PointBatch]:

@@ -91,6 +91,8 @@ class ObjectReader:
 
 def require_shape(cloud: PointCloud, source: str | Path) -> None:
     """Refuse one or two distinct points, which look the same for any object once normalised."""
+    if len(set(map(tuple, cloud.points[:4].tolist()))) == 4:  # of which one may be a missed return
+        return
     others = without_missed_returns(cloud).points
     for count in ("one point", "two points"):
         others = others[(others != others[0]).any(axis=1)]

@@ -7,14 +7,16 @@ import torch
 from torch import Tensor, nn
 
 from pcssl.errors import require_positive
-from pcssl.ops.kernels.dispatch import launch
+from pcssl.ops.kernels.dispatch import launch, uses_kernels
+from pcssl.ops.kernels.self_check import checked_kernel
+from pcssl.runtime.devices import send
 
 _COLUMNS_AT_A_SPLIT = 0.3
 _EXAMPLES_FOR_SMALLEST_LEAF = 20_000  # with more, leaves grow so that the trees do not
 
 
 class Forest(nn.Module):
-    """scikit-learn fits it, and it predicts on the CPU whatever the inputs' device.
+    """scikit-learn fits it, and it predicts on its inputs' device.
 
     Nodes are in depth-first order. At node n, an input whose `columns[n]` is at most
     `thresholds[n]` goes on to n + 1, and any other to `targets[n]`. A leaf has the column -1, and
@@ -40,6 +42,7 @@ class Forest(nn.Module):
             "targets": torch.zeros(1, dtype=torch.int32),
             "votes": torch.ones(1, num_classes, dtype=torch.uint8),
         }
+        self._on_device: tuple[Any, list[Tensor]] = None, []
 
     def fit(self, inputs: np.ndarray, labels: np.ndarray, seed: int) -> None:
         """Every class weighs the same, however many of the `[N]` labels it has."""
@@ -75,14 +78,19 @@ class Forest(nn.Module):
 
     def forward(self, inputs: Tensor) -> Tensor:
         """`[N, in_width]` to `[N, num_classes]` probabilities."""
-        from pcssl.ops.kernels.numba_trees import add_votes
-
         if inputs.shape[1:] != (self.in_width,):
             raise ValueError(f"inputs must be [N, {self.in_width}], not {list(inputs.shape)}")
-        out = torch.zeros(len(inputs), self.num_classes)
-        work = 100 * len(inputs) * len(self.arrays["roots"])
-        launch(add_votes, len(inputs), work, inputs.float().cpu(), *self.arrays.values(), out)
-        return (out / out.sum(dim=1, keepdim=True)).to(inputs.device)
+        if inputs.is_cuda and uses_kernels(inputs) and len(inputs):
+            votes = _count_votes_triton(inputs.float(), *self._arrays_on(inputs.device))
+        else:
+            votes = _count_votes(inputs.float(), *self.arrays.values())
+        return votes / votes.sum(dim=1, keepdim=True)
+
+    def _arrays_on(self, device: torch.device) -> list[Tensor]:
+        source, copies = self._on_device
+        if source is not self.arrays or copies[0].device != device:
+            self._on_device = self.arrays, [send(array, device) for array in self.arrays.values()]
+        return self._on_device[1]
 
     def is_sound(self) -> bool:
         """Whether every path ends in a leaf. The kernel does not check its indices."""
@@ -106,3 +114,20 @@ class Forest(nn.Module):
             name: state_dict.get(prefix + name, array).to("cpu", array.dtype)
             for name, array in self.arrays.items()
         }
+
+
+def _count_votes(inputs: Tensor, *arrays: Tensor) -> Tensor:
+    from pcssl.ops.kernels.numba_trees import add_votes
+
+    out, work = torch.zeros(len(inputs), arrays[-1].shape[1]), 100 * len(inputs) * len(arrays[0])
+    launch(add_votes, len(inputs), work, *(tensor.cpu() for tensor in (inputs, *arrays)), out)
+    return out.to(inputs.device)
+
+
+_count_votes_triton = checked_kernel(
+    "triton_trees",
+    "count_votes",
+    _count_votes,
+    lambda inputs, *arrays: (inputs[:100], *arrays),
+    lambda inputs, *arrays: arrays[-1].shape[1],
+)

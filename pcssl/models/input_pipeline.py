@@ -36,6 +36,7 @@ from .tiling import Model, mean_over_tiles
 Source = PointCloud | str | Path
 # A voxel size that is given as over so many times the model's stands for more than feet.
 _BEYOND_FEET = 4
+_POINTS_AT_ONCE = 1 << 16  # of objects, on a GPU
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -69,6 +70,10 @@ class InputPipeline:
         """
         raise NotImplementedError
 
+    def files_at_once(self, device: torch.device) -> int:
+        """How many files a command passes together. Their results must not depend on each other."""
+        return 1
+
     def _channels_of(self, cloud: PointCloud, source: Source) -> dict[str, Any]:
         require_channels(self.channels, widths(cloud), _name_of(source))
         return {name: cloud.fields[name] for name in self.channels}
@@ -90,14 +95,20 @@ class ObjectPipeline(InputPipeline):
         cloud = self.preprocessing(self.reader(source))
         return PointCloud(cloud.points, self._channels_of(cloud, source))
 
+    def files_at_once(self, device: torch.device) -> int:
+        count = self.preprocessing.count
+        return max(1, _POINTS_AT_ONCE // count) if count and device.type == "cuda" else 1
+
     def run(
         self, model: Model, clouds: Iterable[PointCloud], device: torch.device, batch_size: int = 1
     ) -> Iterator[Tensor]:
         remaining, model = iter(clouds), self._in_backbone_frame(model)
-        while chunk := list(islice(remaining, batch_size)):
+        queued: Iterable[Tensor] = ()
+        while chunk := list(islice(remaining, batch_size)):  # while a GPU works on the last one
+            yield from _rows(queued)
             with torch.no_grad(), autocast(device, torch.float32):
-                output = model(PointBatch.from_clouds(chunk).to(device)).cpu()
-            yield from output
+                queued = [model(PointBatch.from_clouds(chunk).to(device))]
+        yield from _rows(queued)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -253,6 +264,11 @@ def needs_scene_model(source: str | Path) -> PcsslError:
         f"{source} was trained on objects, and this needs a model for scenes. Pass the "
         "final.pth of a recipe such as semantic_segmentation/folder."
     )
+
+
+def _rows(outputs: Iterable[Tensor]) -> Iterator[Tensor]:
+    for output in outputs:
+        yield from output.cpu()
 
 
 def _name_of(source: Source) -> str:

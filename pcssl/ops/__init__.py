@@ -15,6 +15,7 @@ from .filtering.spectral import (
 )
 from .filtering.surfaces import high_pass, low_pass, oriented_normals
 from .kernels.dispatch import use_torch_backend
+from .points.assignment import linear_assignment
 from .points.ball_query import ball_query
 from .points.boxes import box_giou, box_iou, box_nms, points_in_boxes, rows_in_boxes
 from .points.chamfer import chamfer_distance
@@ -63,6 +64,7 @@ __all__ = [
     "knn_indices",
     "laplacian",
     "largest_frequency",
+    "linear_assignment",
     "linear_max",
     "low_pass",
     "oriented_normals",

@@ -29,6 +29,7 @@ def send(values: Any, device: torch.device | str, dtype: torch.dtype | None = No
     tensor = torch.as_tensor(values, dtype=dtype)
     kind = torch.device(device).type
     if tensor.is_cpu and kind == "cuda":
+        assert not torch.cuda.is_current_stream_capturing(), "a CUDA graph would replay this value"
         tensor = tensor.contiguous().pin_memory()
     return tensor.to(device, non_blocking=kind in ("cuda", "meta"))
 

@@ -24,6 +24,13 @@ def derive_rng(*parts: int | str) -> np.random.Generator:
     return np.random.default_rng(derive_seed(*parts))
 
 
+def seed_torch(seed: int, device: torch.device) -> None:
+    """`torch.manual_seed`, without the stack trace that it formats for each unused back end."""
+    torch.default_generator.manual_seed(seed)
+    if device.type == "cuda":
+        torch.cuda.manual_seed(seed)
+
+
 @contextmanager
 def torch_seed(seed: int) -> Iterator[None]:
     """Seed torch's CPU generator, which initialises weights, and restore it afterwards."""
@@ -58,14 +65,15 @@ class BatchGenerator:
         return twin
 
     def uniform(self, low: float, high: float, *shape: int) -> Tensor:
-        return self._stack([rng.uniform(low, high, shape) for rng in self.samples]).float()
+        draws = np.array([rng.random(shape) for rng in self.samples])
+        return send((low + (high - low) * draws).astype(np.float32), self.device)
 
     def normal(self, *shape: int) -> Tensor:
         return self._stack([rng.standard_normal(shape, np.float32) for rng in self.samples])
 
     def integers(self, low: int, high: int | Sequence[int]) -> Tensor:
         """`[B]` from `low` to below `high`, which may differ by sample."""
-        limits = np.broadcast_to(high, len(self.samples))
+        limits = np.broadcast_to(high, len(self.samples)).tolist()
         return self._stack(
             [rng.integers(low, limit) for rng, limit in zip(self.samples, limits, strict=True)]
         )
@@ -95,4 +103,4 @@ class BatchGenerator:
         return send(np.concatenate(draws), self.device)
 
     def _stack(self, draws: Sequence[ArrayLike]) -> Tensor:
-        return send(np.stack(draws), self.device)
+        return send(np.array(draws), self.device)

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import accumulate
-from typing import TypeVar
+from itertools import accumulate, chain
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
@@ -76,6 +76,25 @@ class PointBatch:
             point_labels=None if point_labels is None else point_labels[:, 0].long(),
             instances=None if instances is None else instances[:, 0].long(),
             boxes=tuple(boxes) if len(boxes) == len(clouds) else (),
+        )
+
+    @classmethod
+    def join(cls, parts: Sequence["PointBatch"]) -> "PointBatch":
+        """The clouds of several batches, with what all of them have."""
+        if len(parts) == 1:
+            return parts[0]
+
+        def joined(values: Sequence[Any]) -> Any:
+            if isinstance(values[0], tuple):
+                return tuple(chain.from_iterable(values)) if all(values) else ()
+            if isinstance(values[0], Mapping):
+                named = {name: joined([part.get(name) for part in values]) for name in values[0]}
+                return {name: tensor for name, tensor in named.items() if tensor is not None}
+            fit = all(part is not None and part.shape[1:] == values[0].shape[1:] for part in values)
+            return torch.cat(list(values)) if fit else None
+
+        return cls(
+            **{name: joined([vars(part)[name] for part in parts]) for name in vars(parts[0])}
         )
 
     def __len__(self) -> int:

@@ -16,6 +16,7 @@ from pcssl.errors import PcsslError, require_positive
 from pcssl.models.backbones.sparse import normalized
 from pcssl.models.heads import PointHead
 from pcssl.models.tasks.scenes import ORIGIN, SceneTask, View, matches, mean_of
+from pcssl.ops.sparse.voxels import in_cells
 from pcssl.registry import MODELS, TRANSFORMS
 from pcssl.runtime.randomness import BatchGenerator
 from pcssl.structures import PointBatch
@@ -98,7 +99,7 @@ class MaskedSceneContrast(SceneTask):
         cells = []
         for view in views:
             clouds = view.per_point(torch.arange(len(view), device=view.coords.device)[:, None])
-            cubes = (view.channels[ORIGIN] / self.mask_size).floor().long()
+            cubes = in_cells(view.channels[ORIGIN], self.mask_size).floor().long()
             cells.append(torch.cat([clouds, cubes], dim=1))
         grid, rows = ops.Grid.of(torch.cat(cells), len(views[0]))
         first, second = generator.per_point(grid.sizes)[rows].split(list(map(len, cells)))

@@ -113,6 +113,8 @@ class StableDiffusion(Diffusion):
         vae: Another VAE, by hub name or folder.
     """
 
+    capturable = True
+
     def __init__(
         self,
         picture_size: int,
@@ -162,6 +164,8 @@ class SmallDiffusion(Diffusion):
         prediction: What the UNet predicts: `sample`, `epsilon` or `v_prediction`. At high noise
             only the first depends much on the picture, which a short training needs.
     """
+
+    capturable = True
 
     def __init__(
         self,

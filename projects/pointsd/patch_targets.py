@@ -41,6 +41,7 @@ class PatchProjector(Head):
     """
 
     needs = ("levels",)
+    capturable = True
 
     def __init__(
         self,

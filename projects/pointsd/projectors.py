@@ -22,6 +22,8 @@ class TokenProjector(Head):
         loss: Config of `self.loss`. By default `MSELoss`.
     """
 
+    capturable = True
+
     def __init__(
         self,
         in_width: int,
@@ -52,6 +54,8 @@ class AlignmentProjector(Head):
         num_heads: Number of attention heads.
         loss: Config of `self.loss`. By default `MSELoss`.
     """
+
+    capturable = True
 
     def __init__(
         self,

@@ -171,6 +171,8 @@ class FeatureAlignment(PictureTask):
         assert isinstance(self.teacher, MappingTeacher)
         clouds, sizes = pair.clouds, list(level.sizes)
         rows = ops.knn_indices(level.coords, clouds.coords, 1, bounds_of(sizes), clouds.bounds)
-        origins = clouds.channels[_ORIGIN][rows[:, 0]].split(sizes)
-        features = self.teacher.at(pair, pad_sequence(list(origins), batch_first=True))
+        origins = clouds.channels[_ORIGIN][rows[:, 0]]
+        if len(set(sizes)) == 1:
+            return self.teacher.at(pair, origins.view(len(sizes), -1, 3)).flatten(0, 1)
+        features = self.teacher.at(pair, pad_sequence(list(origins.split(sizes)), batch_first=True))
         return torch.cat([cloud[:size] for cloud, size in zip(features, sizes, strict=True)])

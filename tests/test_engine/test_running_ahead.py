@@ -11,6 +11,7 @@ from pcssl.apis import train
 from pcssl.engine import EMAHook, TrainLoop
 from pcssl.engine.config.tree import default_config, merge
 from pcssl.engine.optim.builder import build_optimizers
+from pcssl.engine.runner.cuda_graphs import Graph
 from pcssl.engine.runner.snapshots import Snapshot
 from pcssl.engine.runner.train_step import Stepper, StepSeed
 from pcssl.models.tasks import Task
@@ -60,7 +61,15 @@ def test_on_a_gpu_no_step_waits(name, tmp_path, monkeypatch):
         finally:
             torch.cuda.set_sync_debug_mode("default")
 
+    def capture(*arguments):  # which waits, once
+        mode = torch.cuda.get_sync_debug_mode()
+        torch.cuda.set_sync_debug_mode("default")
+        graph = Graph(*arguments)
+        torch.cuda.set_sync_debug_mode(mode)
+        return graph
+
     monkeypatch.setattr(TrainLoop, "run_iter", run_iter)
+    monkeypatch.setattr("pcssl.engine.runner.cuda_graphs.Graph", capture)
     config, options = recipe(name, tmp_path / "teacher")
     options = (
         options | {"evaluation": None} | ({} if config == TINY else {"train_cfg.max_epochs": 2})

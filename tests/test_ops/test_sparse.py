@@ -11,14 +11,14 @@ from pcssl import ops
 from pcssl.errors import PcsslError
 from pcssl.ops.sparse.curves import hilbert_order, z_order
 from pcssl.ops.sparse.rulebooks import submanifold_rulebook
-from pcssl.ops.sparse.spconv_backend import spconv_convolution
+from pcssl.runtime.devices import autocast
 
 SIDE, SHIFT = 12, 6  # the dense volumes hold the cells from -6 to 5
 
 
 @pytest.fixture(autouse=True)
 def several_blocks(monkeypatch):
-    monkeypatch.setattr("pcssl.ops.sparse.rulebooks._TARGETS_AT_ONCE", 50)
+    monkeypatch.setattr("pcssl.ops.sparse.tables._TARGETS_AT_ONCE", 50)
 
 
 def random_grid(seed):
@@ -92,40 +92,72 @@ def test_strided_and_transposed_convolution_are_conv3d_and_its_transpose(
 def test_numba_and_pytorch_build_the_same_tables_once(seed):
     grid, twin = random_grid(seed), random_grid(seed)
     book = submanifold_rulebook(grid, 3)
+
+    def tables(grid):
+        return submanifold_rulebook(grid, 3).forward, ops.strided_rulebook(grid)[1].backward
+
     with ops.use_torch_backend():
-        expected = submanifold_rulebook(twin, 3).forward, ops.strided_rulebook(twin)[1].backward
-    torch.testing.assert_close((book.forward, ops.strided_rulebook(grid)[1].backward), expected)
+        expected = [table.rules for table in tables(twin)]
+    torch.testing.assert_close([table.rules for table in tables(grid)], expected)
     assert submanifold_rulebook(grid, 3) is book
 
 
 @pytest.mark.parametrize("size", [3, 5])
 def test_the_values_are_those_of_spconv_on_one_thread(size):
-    pytest.importorskip("spconv")
+    spconv = pytest.importorskip("spconv.pytorch")
     assert torch.get_num_threads() == 1
     grid = random_grid(size)
-    for seed in (2, 3):  # the second finds spconv's tables made
-        features, weight = (each.detach().float() for each in inputs(seed, len(grid), size)[:2])
-        with torch.no_grad():
-            theirs = spconv_convolution(features, weight, grid, size)
-        ours = ops.submanifold_conv(features, weight, grid)
-        torch.testing.assert_close(ours, theirs, atol=1e-4, rtol=0)
+    features, weight = (each.detach().float() for each in inputs(3, len(grid), size)[:2])
+    layer = spconv.SubMConv3d(features.shape[1], len(weight), size, bias=False)
+    cells = (grid.cells - grid.cells.amin(dim=0)).int()
+    with torch.no_grad():
+        layer.weight.copy_(weight.view_as(layer.weight))
+        theirs = layer(spconv.SparseConvTensor(features, cells, [SIDE] * 3, 3)).features
+    ours = ops.submanifold_conv(features, weight, grid)
+    torch.testing.assert_close(ours, theirs, atol=1e-4, rtol=0)
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-@pytest.mark.filterwarnings("error:spconv is not used")
-def test_on_a_gpu_both_back_ends_give_the_cpus_values_and_gradients():
-    grid, results = random_grid(0), []
-    features, weight = torch.randn(len(grid), 16), torch.randn(32, 27 * 16)
-    for device, built_in in (("cpu", True), ("cuda", True), ("cuda", False)):
-        given = [each.to(device, copy=True).requires_grad_() for each in (features, weight)]
+@pytest.mark.parametrize("widths", [(6, 32), (48, 20), (128, 96)])
+@pytest.mark.parametrize(
+    ("dtype", "tolerance"), [(torch.float32, 1e-5), (torch.bfloat16, 1e-2), (torch.float16, 2e-3)]
+)
+def test_on_a_gpu_convolutions_give_the_cpus_values_and_gradients(widths, dtype, tolerance):
+    torch.manual_seed(0)
+    grid, (narrow, wide) = ops.voxelize(torch.randn(2, 20_000, 3), 0.15)[0], widths
+    shapes = [(wide, 125 * narrow), (narrow, 8 * wide), (wide, 8 * narrow), (narrow, 27 * wide)]
+    tensors = [torch.randn(len(grid), narrow), *(torch.randn(s) / s[1] ** 0.5 for s in shapes)]
+
+    def results(device, dtype):
+        features, *weights = given = [each.to(device, copy=True) for each in tensors]
         own = ops.Grid(grid.cells.to(device), grid.sizes)
-        if built_in:
-            out = ops.sparse_conv(*given, submanifold_rulebook(own, 3))
-        else:
-            out = ops.submanifold_conv(*given, own)
-        results.append([each.cpu() for each in (out, *torch.autograd.grad(out, given, out))])
-    for other in results[1:]:
-        assert all((a - b).norm() < 2e-3 * b.norm() for a, b in zip(other, results[0], strict=True))
+        for each in given:
+            each.requires_grad_()
+        with autocast(torch.device(device), dtype):
+            book = ops.strided_rulebook(own)[1]
+            down = ops.sparse_conv(
+                ops.submanifold_conv(features, weights[0], own), weights[1], book
+            )
+            up = ops.sparse_conv(down, weights[2], book.transposed())
+            out = ops.submanifold_conv(up, weights[3], own)
+        return [each.cpu() for each in (out, *torch.autograd.grad(out, given, out))]
+
+    found = results("cuda", dtype)
+    for ours, expected in zip(found, results("cpu", torch.float32), strict=True):
+        assert (ours - expected).norm() < 2 * tolerance * expected.norm()
+    assert all(map(torch.equal, found, results("cuda", dtype)))
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+@pytest.mark.parametrize("size", [0.02, 0.05, 0.3])
+def test_on_a_gpu_rounded_points_fall_into_the_cpus_voxels_and_pool_repeatably(size):
+    points = (5000 * torch.rand(2, 100_000, 3, generator=torch.manual_seed(0))).round() / 1000
+    (grid, rows), (found, found_rows) = (ops.voxelize(x, size) for x in (points, points.cuda()))
+    assert found.cells.cpu().equal(grid.cells) and found_rows.cpu().equal(rows)
+    values = points.flatten(0, 1)
+    first, second = (ops.grid_pool(values.cuda(), found_rows, len(grid)) for _ in range(2))
+    assert first.equal(second)
+    torch.testing.assert_close(first.cpu(), ops.grid_pool(values, rows, len(grid)))
 
 
 @pytest.mark.parametrize("seed", range(4))

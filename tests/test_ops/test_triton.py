@@ -66,3 +66,10 @@ def test_on_a_gpu_the_kernels_run_and_equal_the_cpus(kind, longest):
         warnings.filterwarnings("error", "pcssl's Triton kernel")
         found = [each.cpu() for each in results(*(each.cuda() for each in given))]
     torch.testing.assert_close(found, list(results(*given)), rtol=0, atol=0)
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+def test_on_a_gpu_the_kernels_for_graphs_and_trees_equal_their_oracles():
+    from triton_checks import graphs
+
+    graphs("cuda")

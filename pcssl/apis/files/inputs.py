@@ -81,7 +81,11 @@ def map_files(
         if not isinstance(result, _Failure):
             yield result
         else:
-            bad[path] = str(result) if Path(path).name in result else f"{path}: {result}"
+            bad[path] = naming(path, str(result))
+
+
+def naming(path: str, problem: str) -> str:
+    return problem if Path(path).name in problem else f"{path}: {problem}"
 
 
 class _Failure(str):

@@ -1,6 +1,8 @@
 """Passing a command's files through a model's input pipeline."""
 
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -16,7 +18,7 @@ from pcssl.models.tiling import Model
 from pcssl.runtime.devices import default_device
 from pcssl.structures import PointCloud
 
-from .inputs import map_files
+from .inputs import map_files, naming
 
 T = TypeVar("T")
 
@@ -43,9 +45,50 @@ def map_clouds(
     return map_files(pipeline.load, use, paths, bad, parallel)
 
 
+def map_outputs(
+    pipeline: InputPipeline,
+    model: Model,
+    use: Callable[[str, Tensor], T],
+    paths: Sequence[str],
+    bad: dict[str, str],
+) -> Iterator[T]:
+    """`use(path, the model's output)` for each file, which a GPU gets in batches.
+
+    Rounding depends on a batch's size, so the last one is filled up.
+    """
+    device = default_device()
+    if (size := pipeline.files_at_once(device)) == 1:
+        alone = partial(run_alone, pipeline, model)
+        yield from map_clouds(
+            pipeline, lambda path, cloud: use(path, alone(path, cloud)), paths, bad
+        )
+        return
+    waiting: deque[str] = deque()
+
+    def clouds() -> Iterator[PointCloud]:
+        count = 0
+        for path, cloud in map_clouds(pipeline, lambda *loaded: loaded, paths, bad):
+            waiting.append(path)
+            count += 1
+            yield cloud
+        yield from (cloud for _ in range(-count % size))
+
+    for output in pipeline.run(model, clouds(), device, size):
+        if waiting:
+            path = waiting.popleft()
+            try:
+                yield use(path, _finite(output, path))
+            except PcsslError as error:
+                bad[path] = naming(path, str(error))
+
+
 def run_alone(pipeline: InputPipeline, model: Model, path: str, cloud: PointCloud) -> Tensor:
     """The model's output for one file. In a batch, its rounding would depend on the others."""
     (output,) = pipeline.run(model, [cloud], default_device())
+    return _finite(output, path)
+
+
+def _finite(output: Tensor, path: str) -> Tensor:
     if not output.isfinite().all():
         raise PcsslError(f"{path} gives an output that is not finite. Check its values.")
     return output

@@ -18,11 +18,10 @@ from pcssl.models import Encoder
 from pcssl.models.input_pipeline import ScenePipeline, needs_scene_model
 from pcssl.runtime.devices import default_device
 from pcssl.runtime.progress import logger
-from pcssl.structures import PointCloud
 
 from ..files.inputs import Inputs, Paths, explains_memory, log_rows_written, report_bad_files
 from ..files.outputs import OutputGuard
-from ..files.streaming import map_clouds, open_pipeline, run_alone
+from ..files.streaming import map_outputs, open_pipeline
 from .embed_points import PointEmbeddings, embed_points
 
 FORMAT_VERSION = 1
@@ -114,14 +113,12 @@ def embed(
         report_bad_files(points, len(points.ids), points.bad, skip_bad)
         return points
 
-    def embed_file(path: str, cloud: PointCloud) -> tuple[str, np.ndarray]:
-        return path, run_alone(pipeline, encoder.backbone.frozen_features, path, cloud).numpy()
-
     values = np.empty((len(files), encoder.width), np.float32)
     ids: list[str] = []
     bad: dict[str, str] = {}
-    for path, features in map_clouds(pipeline, embed_file, files, bad):
-        values[len(ids)] = features
+    model = encoder.backbone.frozen_features
+    for path, features in map_outputs(pipeline, model, lambda *row: row, files, bad):
+        values[len(ids)] = features.numpy()
         ids.append(path)
     source = {
         "encoder": encoder_fingerprint(stored),

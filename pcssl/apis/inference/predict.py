@@ -14,7 +14,7 @@ from pcssl.settings import settings_of
 
 from ..files.inputs import Inputs, Paths, explains_memory, report_bad_files
 from ..files.outputs import OutputGuard
-from ..files.streaming import map_clouds, open_pipeline
+from ..files.streaming import open_pipeline
 from ..inferencers import Inferencer
 
 
@@ -69,7 +69,7 @@ def predict(
         guard = OutputGuard("predict", overwrite, [checkpoint, *inputs.clouds, *inputs.sheets])
         inferencer.plan_outputs(out, inputs, guard)
     bad: dict[str, str] = {}
-    rows = list(map_clouds(pipeline, inferencer.predict_file, inputs.clouds, bad))
+    rows = list(inferencer.predict_files(inputs.clouds, bad))
     if rows:
         inferencer.finish(rows)
     result = Predictions(rows, bad)

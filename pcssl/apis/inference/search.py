@@ -1,7 +1,6 @@
 """The embedded files that are most like a query."""
 
 from collections.abc import Sequence
-from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,7 +18,7 @@ from pcssl.visualization.figures import FOR_DRAWING, contact_sheet, plain_text, 
 
 from ..files.inputs import explains_memory
 from ..files.outputs import OutputGuard
-from ..files.streaming import map_clouds, open_pipeline, run_alone
+from ..files.streaming import map_outputs, open_pipeline
 from .embed import Embeddings, encoder_fingerprint
 
 _MAX_DRAWN = 48
@@ -68,8 +67,8 @@ def search(
     }
     backbone = encoder.to(default_device()).backbone
     pipeline, bad = open_pipeline(stored, backbone, checkpoint, **reading), dict[str, str]()
-    embed_file = partial(run_alone, pipeline, backbone.frozen_features)
-    features = [row.numpy() for row in map_clouds(pipeline, embed_file, [str(query)], bad)]
+    model = backbone.frozen_features
+    features = list(map_outputs(pipeline, model, lambda _, row: row.numpy(), [str(query)], bad))
     if bad:
         raise PcsslError(bad[str(query)])
     similarities = cosine_similarity(features, index.embeddings)[0].clip(-1, 1)

@@ -1,6 +1,6 @@
 """The contract between a task and `pcssl predict`."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,7 +14,7 @@ from pcssl.structures import PointCloud
 
 from ..files.inputs import Inputs, log_rows_written
 from ..files.outputs import Output, OutputGuard
-from ..files.streaming import run_alone
+from ..files.streaming import map_clouds, map_outputs, run_alone
 
 
 class Inferencer:
@@ -39,6 +39,10 @@ class Inferencer:
         """One file's result. A `PcsslError` marks the file as bad, and the others go on."""
         raise NotImplementedError
 
+    def predict_files(self, files: Sequence[str], bad: dict[str, str]) -> Iterator[Any]:
+        """The good files' results in order. The others' problems go into `bad`."""
+        return map_clouds(self.pipeline, self.predict_file, files, bad)
+
     def finish(self, results: Sequence[Any]) -> None:
         """Write what concerns all files. Runs last, if there is any result."""
 
@@ -57,6 +61,11 @@ class TableInferencer(Inferencer):
 
     def predict_file(self, file: str, cloud: PointCloud) -> NamedTuple:
         return self.make_row(file, run_alone(self.pipeline, self.task.predict, file, cloud))
+
+    def predict_files(self, files: Sequence[str], bad: dict[str, str]) -> Iterator[Any]:
+        if type(self).predict_file is not TableInferencer.predict_file:
+            return super().predict_files(files, bad)
+        return map_outputs(self.pipeline, self.task.predict, self.make_row, files, bad)
 
     def finish(self, results: Sequence[Any]) -> None:
         if self.table is not None:

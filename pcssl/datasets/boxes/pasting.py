@@ -25,7 +25,8 @@ class ObjectBank:
         self.wanted, self.clouds, boxes = wanted, list[PointCloud](), [Boxes.of()]
         for scene in scenes:
             assert scene.boxes is not None
-            inside = members(scene.boxes, torch.from_numpy(scene.points))
+            owners, all_rows = members(scene.boxes, torch.from_numpy(scene.points))
+            inside = all_rows.split(owners.bincount(minlength=len(scene.boxes)).tolist())
             labels = scene.boxes.labels
             kept = [
                 box
@@ -48,8 +49,7 @@ class ObjectBank:
         rows = rows[(overlaps < 1e-9).all(dim=1)]
         rows = rows[ops.box_nms(self.boxes.values[rows], torch.zeros(len(rows)), 1e-9, bev=True)]
         stays = np.ones(len(scene), bool)
-        for covered in members(self.boxes[rows], torch.from_numpy(scene.points)):
-            stays[covered.numpy()] = False
+        stays[members(self.boxes[rows], torch.from_numpy(scene.points))[1].numpy()] = False
         parts = [scene.select(np.flatnonzero(stays)), *(self.clouds[row] for row in rows.tolist())]
         return PointCloud(
             np.concatenate([part.points for part in parts]),

@@ -4,33 +4,44 @@ import torch
 from torch import Tensor
 
 from pcssl import ops
+from pcssl.runtime.devices import runs_ahead
 from pcssl.structures import Boxes
 
 
-def members(boxes: Boxes, points: Tensor) -> list[Tensor]:
-    """The indices of the points in each box, with a small margin for rounding errors."""
-    margin = 1e-4 * float(boxes.sizes.mean()) if len(boxes) else 0.0
-    return ops.rows_in_boxes(points, boxes.values, margin)
+def members(boxes: Boxes, points: Tensor) -> tuple[Tensor, Tensor]:
+    """The box and the row of each point that lies in one, with a margin for rounding errors."""
+    margin = 1e-4 * boxes.sizes.mean()
+    values = boxes.changed(sizes=boxes.sizes + 2 * margin).values
+    if runs_ahead(points.device) or not len(boxes):  # all pairs at once, so as to wait only once
+        rows, owners = ops.points_in_boxes(points, values).nonzero().T
+        return owners, rows
+    inside = ops.rows_in_boxes(points, values)
+    return torch.repeat_interleave(torch.tensor(list(map(len, inside)))), torch.cat(inside)
 
 
 def counts_in(boxes: Boxes, points: Tensor) -> Tensor:
-    return boxes.labels.new_tensor([len(rows) for rows in members(boxes, points)])
+    owners, _ = members(boxes, points)
+    return torch.zeros_like(boxes.labels).index_add_(0, owners, torch.ones_like(owners))
 
 
 def surviving(boxes: Boxes, points: Tensor, kept: Tensor, share: float = 0.25) -> Boxes:
     """The boxes that keep more than `share` of their points under the `[N]` mask `kept`."""
-    inside = members(boxes, points)
-    return boxes[[k for k, rows in enumerate(inside) if kept[rows].sum() > share * len(rows)]]
+    owners, rows = members(boxes, points)
+    counted = torch.stack([kept[rows].long(), torch.ones_like(rows)], dim=1)
+    after, before = rows.new_zeros(len(boxes), 2).index_add_(0, owners, counted).T
+    return boxes[(after > share * before).nonzero()[:, 0]]
 
 
 def following(boxes: Boxes, before: Tensor, after: Tensor) -> Boxes:
     """Refit boxes to displaced points: each face moves with the box's outermost point."""
-    values = boxes.values.clone()
-    for box, axes, rows in zip(values, boxes.axes(), members(boxes, before), strict=True):
-        if len(rows):
-            both = torch.stack([before[rows], after[rows]])
-            along = ((both - box[:3])[:, :, None] * axes).sum(dim=3)
-            low, high = (ends[1] - ends[0] for ends in along.aminmax(dim=1))
-            box[:3] += ((low + high)[:, None] / 2 * axes).sum(dim=0)
-            box[3:6] = (box[3:6] + high - low).maximum(box[3:6] / 2)
-    return Boxes(values, boxes.labels)
+    (owners, rows), axes = members(boxes, before), boxes.axes()
+    offsets = torch.stack([before[rows], after[rows]]) - boxes.centers[owners]
+    along = (offsets[:, :, None] * axes[owners]).sum(dim=3)
+    unmoved, places = along.new_zeros(2, len(boxes), 3), owners[:, None].expand_as(along)
+    low, high = (
+        unmoved.scatter_reduce(1, places, along, end, include_self=False).diff(dim=0)[0]
+        for end in ("amin", "amax")
+    )
+    centers = boxes.centers + ((low + high)[..., None] / 2 * axes).sum(dim=1)
+    sizes = (boxes.sizes + high - low).maximum(boxes.sizes / 2)
+    return Boxes(boxes.changed(centers, sizes).values, boxes.labels)

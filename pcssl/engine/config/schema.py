@@ -55,6 +55,7 @@ _KINDS: dict[str, Any] = {
     "compile": bool | Mapping,
     "visualizer.vis_backends": Sequence[Mapping] | None,
     "visualizer.name": str,
+    "cuda_graphs": bool,
     "log_level": str,
     **{f"{part}.{key}": kind for part, keys in PLAIN_PARTS.items() for key, kind in keys.items()},
 }

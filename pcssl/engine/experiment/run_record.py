@@ -60,7 +60,7 @@ _READING = re.compile(r".*\.(convert_units|read_marks)")
 # These may change on resuming: they affect memory, disk use and logging, but not the result.
 _FREE_ON_RESUME = re.compile(
     _OVERLAYS + r"(train_cfg\.(micro_batch_size|max_skipped_steps)|activation_checkpointing"
-    r"|compile|find_unused_parameters|evaluation\.(interval|monitor_on)"
+    r"|compile|cuda_graphs|find_unused_parameters|evaluation\.(interval|monitor_on)"
     r"|default_hooks\.(checkpoint|logger|progress)|log_level|log_processor|visualizer|explain)"
     r"(\..*)?"
 )

@@ -53,7 +53,7 @@ class StageTraining:
         compiling = stage.config["compile"]
         recomputed = stage.config["activation_checkpointing"]
         recompute_activations(self.task, recomputed, compiled=compiling is not False)
-        compile_parts(self.task, compiling)
+        compile_parts(self.task, stage.config)
         self.loader = TrainingLoader(
             **{**stage.config["train_dataloader"], "dataset": dataset},
             seed=stage.seed,

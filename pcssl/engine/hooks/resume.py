@@ -6,6 +6,7 @@ from typing import Any
 from mmengine.hooks import Hook
 
 from pcssl.registry import HOOKS
+from pcssl.runtime.devices import default_device
 
 
 @HOOKS.register_module()
@@ -15,10 +16,16 @@ class ResumeStateHook(Hook):
     Args:
         interval: Save every so many epochs.
         minutes: Also save whenever the last state is this old.
+        min_seconds: An epoch's end is passed over while the last state is younger than this. The
+            default is 0 on a CPU, and 60 on a GPU, where an epoch may be as quick as saving it.
     """
 
-    def __init__(self, interval: int = 1, minutes: float = 10) -> None:
+    def __init__(
+        self, interval: int = 1, minutes: float = 10, min_seconds: float | None = None
+    ) -> None:
+        usual = 60 if default_device().type == "cuda" else 0
         self.interval, self.seconds = interval, 60 * minutes
+        self.min_seconds = usual if min_seconds is None else min_seconds
 
     def before_train(self, runner: Any) -> None:
         self.saved = time.monotonic()
@@ -33,5 +40,6 @@ class ResumeStateHook(Hook):
             runner.train_loop.should_save = True
 
     def after_train_epoch(self, runner: Any) -> None:
-        if self.every_n_epochs(runner, self.interval):
+        is_old = time.monotonic() - self.saved >= self.min_seconds
+        if self.every_n_epochs(runner, self.interval) and is_old:
             runner.train_loop.should_save = True

@@ -16,10 +16,11 @@ from pcssl.runtime.batch_split import BatchSplit, GradCache, MissingRowsError
 from pcssl.runtime.collectives import all_reduce_sum
 from pcssl.runtime.devices import autocast, default_device, runs_ahead
 from pcssl.runtime.faults import explained_memory
-from pcssl.runtime.randomness import BatchGenerator, derive_seed
+from pcssl.runtime.randomness import BatchGenerator, derive_seed, seed_torch
 from pcssl.structures import PointBatch
 
 from ..optim.amp import MixedPrecisionOptimWrapper
+from .compile import eagerly
 from .snapshots import Snapshot, all_slots, slots_of, stored_buffers
 from .step_output import StepCheck, StepOutput
 
@@ -57,7 +58,7 @@ class Stepper:
             optimizer.skips_on_device for optimizer in optimizers.values()
         )
         self._buffers = slots_of(task, stored_buffers(task))
-        self._tensors = all_slots(task)
+        self._tensors, self._weights = all_slots(task), list(task.parameters())
         self._gathers = False
         # DDP regroups the gradients after its first pass. Beyond two ranks that changes the order
         # of their sums, and a resumed run would round its first step unlike an unbroken one.
@@ -90,7 +91,7 @@ class Stepper:
     def measure_statistics(self, batch: PointBatch, step_seed: StepSeed) -> None:
         """Update the running statistics with a batch, unless they would not stay finite."""
         before = Snapshot(self._buffers)
-        with torch.compiler.set_stance("force_eager"):  # too few passes to repay compiling
+        with eagerly():
             self._no_grad_passes(batch, step_seed, torch.float32)
         if not all_reduce_sum(self._largest_statistic().to(self.device)).isfinite():
             before.restore()
@@ -143,7 +144,7 @@ class Stepper:
                 if check.fault == "gradient" and optimizer.lower_scale():
                     continue
                 optimizer.step(skip=True, scale=scale)
-            self.task.zero_grad()
+            self._clear_gradients()
             return check
 
     def _gradients(
@@ -193,7 +194,7 @@ class Stepper:
         for part, rows in self._local_rows().items():
             clouds = whole if self.split.passes == 1 else whole.select(rows)
             # Dropout and drop path draw from torch's own generators.
-            torch.manual_seed(derive_seed(seed, "torch", step, part))
+            seed_torch(derive_seed(seed, "torch", step, part), self.device)
             generator = BatchGenerator(seed, clouds.indices, epoch, step, self.device)
             yield part, clouds.to(self.device), generator
 
@@ -206,8 +207,12 @@ class Stepper:
 
     def _undo(self, before: Snapshot) -> None:
         """Clear the gradients, and restore the buffers."""
-        self.task.zero_grad()
+        self._clear_gradients()
         before.restore()
+
+    def _clear_gradients(self) -> None:
+        for weight in self._weights:
+            weight.grad = None
 
     def _largest_statistic(self) -> Tensor:
         statistics = [

@@ -33,6 +33,9 @@ class Backbone(nn.Module):
     pools_levels: bool = False
     # With `compile`, each of these becomes one graph.
     compiled_methods: ClassVar[tuple[str, ...]] = ("forward",)
+    # Whether CUDA graphs may replay those methods: they read no tensor's value, copy nothing from
+    # the host, and draw only from torch's generator. Each class says this for itself.
+    capturable: ClassVar[bool] = False
 
     pooled_width: int
     level_widths: tuple[int, ...] = ()

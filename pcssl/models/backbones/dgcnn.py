@@ -11,6 +11,7 @@ from pcssl import ops
 from pcssl.errors import require_choice, require_positive
 from pcssl.models.initialization import init_linear_layers
 from pcssl.models.layers import MLP, Dense, track_statistics
+from pcssl.ops.points.edges import neighbor_sum_and_max
 from pcssl.ops.points.neighbors import gather
 from pcssl.registry import MODELS
 from pcssl.runtime.devices import autocast
@@ -57,22 +58,25 @@ def _max_of_normalized_edges(
     offsets = torch.arange(clouds, device=neighbors.device)[:, None, None] * size
     rows = (neighbors + offsets).flatten(0, 1)
     neighbor_terms, center_terms = neighbor_terms.flatten(0, 1), center_terms.flatten(0, 1)
+    # Where the norm's weight is negative, the smallest term gives the largest output.
+    signs = torch.ones_like(norm.weight).copysign(norm.weight.detach())
     mean, variance = norm.get_buffer("running_mean"), norm.get_buffer("running_var")
     if norm.training:
         edge_fractions = neighbor_terms.new_zeros(len(neighbor_terms))
         edge_fractions.index_add_(0, rows.flatten(), neighbor_terms.new_ones(rows.numel()))
         edge_fractions /= rows.numel()  # how often each point is a neighbour
+        # Subtracting the means first keeps the variance exact.
         neighbor_mean, center_mean = edge_fractions @ neighbor_terms, center_terms.mean(dim=0)
-        neighbor_dev, center_dev = neighbor_terms - neighbor_mean, center_terms - center_mean
-        neighbor_sums = functional.embedding_bag(rows, neighbor_dev, mode="sum")
-        mean = neighbor_mean + center_mean
-        variance = edge_fractions @ neighbor_dev.square()
-        cross_terms = center_dev * center_dev.add(neighbor_sums, alpha=2 / k)
-        variance = (variance + cross_terms.mean(dim=0)).clamp(min=0)
-        track_statistics(norm, mean, variance, rows.numel())
+        signed, center_dev = (neighbor_terms - neighbor_mean) * signs, center_terms - center_mean
+        sums, maxima = neighbor_sum_and_max(signed, rows)
+        cross_terms = center_dev * center_dev.addcmul(sums, signs, value=2 / k)
+        variance = (edge_fractions @ signed.square() + cross_terms.mean(dim=0)).clamp(min=0)
+        track_statistics(norm, neighbor_mean + center_mean, variance, rows.numel())
+    else:
+        center_dev = center_terms - mean
+        maxima = neighbor_sum_and_max(neighbor_terms * signs, rows)[1]
     scale = norm.weight * (variance + norm.eps).rsqrt()
-    maxima = functional.embedding_bag(rows, neighbor_terms * scale, mode="max")
-    return maxima.addcmul(center_terms, scale) + (norm.bias - mean * scale)
+    return norm.bias.addcmul(center_dev.addcmul(maxima, signs), scale)
 
 
 @MODELS.register_module()
@@ -96,6 +100,7 @@ class DGCNN(Backbone):
 
     capabilities = frozenset({"pooled", "levels", "point_map"})
     free_settings = ("k", "init")
+    capturable = True
 
     def __init__(
         self,

@@ -66,6 +66,7 @@ class PointNet(Backbone):
     capabilities = frozenset({"pooled", "levels", "point_map"})
     free_settings = ("regularization", "init")
     least_points = 2
+    capturable = True
 
     def __init__(
         self,

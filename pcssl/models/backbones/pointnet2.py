@@ -92,6 +92,7 @@ class PointNet2(Backbone):
 
     capabilities = frozenset({"pooled", "levels"})
     free_settings = ("num_centers", "init")
+    capturable = True
 
     def __init__(
         self,

@@ -52,6 +52,7 @@ class PointNeXt(Backbone):
 
     capabilities = frozenset({"pooled", "levels", "point_map"})
     free_settings = ("k",)
+    capturable = True
 
     def __init__(
         self,

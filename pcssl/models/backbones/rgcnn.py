@@ -73,6 +73,7 @@ class RGCNN(Backbone):
     capabilities = frozenset({"pooled", "levels", "point_map"})
     free_settings = ("regularization",)
     pools_levels, least_points = True, 2
+    capturable = True
 
     def __init__(
         self,

@@ -46,6 +46,7 @@ class SceneTransformer(Backbone):
         *("init", "block_init"),
     )
     pools_levels = True
+    capturable = True
 
     def __init__(
         self,

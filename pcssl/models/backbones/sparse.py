@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from pcssl import ops
 from pcssl.errors import PcsslError, require_choice, require_positive, suggest
+from pcssl.ops.sparse.voxels import in_cells
 from pcssl.structures import BackboneOutput, FeatureLevel, PointBatch
 
 from .base import Backbone
@@ -73,7 +74,7 @@ class VoxelBackbone(Backbone):
             ones = batch.coords.new_ones(len(batch.coords), self.input_width)
             return ones + 0.01 * torch.randn_like(ones) if self.training else ones
         coords, *channels = self.inputs(batch).split([3, *self.channels.values()], dim=1)
-        voxel_coords = _scale_z(coords, 1 / self.tall) / self.voxel_size
+        voxel_coords = in_cells(_scale_z(coords, 1 / self.tall), self.voxel_size)
         parts = {
             "xyz": lambda: coords,
             "offset": lambda: 2 * (voxel_coords - voxel_coords.floor()) - 1,

@@ -69,6 +69,7 @@ class PointTransformer(PatchBackbone):
     )
     optional_tensors = ("class_token", "class_position")
     pools_levels = True
+    capturable = True
 
     def __init__(
         self,

@@ -38,6 +38,8 @@ class ClassifierHead(Head):
         torch.Size([8, 10])
     """
 
+    capturable = True
+
     def __init__(
         self,
         in_width: int,

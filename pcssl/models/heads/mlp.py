@@ -30,6 +30,8 @@ class MLPProjector(Head):
         torch.Size([8, 16])
     """
 
+    capturable = True
+
     def __init__(
         self,
         in_width: int,

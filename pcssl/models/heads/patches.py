@@ -36,6 +36,7 @@ class PatchDecoder(Head):
     """
 
     needs = ("patches", "levels")
+    capturable = True
 
     def __init__(
         self,

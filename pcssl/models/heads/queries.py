@@ -174,8 +174,6 @@ class QueryHead(BoxHead):
     @torch.no_grad()
     def match(self, predictions: Queries, gt_boxes: Boxes) -> Tensor:
         """Hungarian matching in each layer. Returns `[3, matches]` layer, query and box indices."""
-        from scipy.optimize import linear_sum_assignment
-
         probabilities, boxes = predictions.classes.softmax(dim=2), predictions.boxes[:, :, None]
         terms = {
             "label": -probabilities[..., gt_boxes.labels],
@@ -184,12 +182,12 @@ class QueryHead(BoxHead):
             "objectness": probabilities[..., -1:] - 1,
         }
         costs: Any = sum(weight * terms[name] for name, weight in self.costs.items())
-        matches = [
-            (layer, *pair)
-            for layer, layer_costs in enumerate(costs.nan_to_num(0, 0, 0).cpu().numpy())
-            for pair in zip(*linear_sum_assignment(layer_costs), strict=True)
-        ]
-        return send(matches, probabilities.device, torch.long).view(-1, 3).T
+        has_more_boxes = costs.shape[2] > costs.shape[1]
+        partners = ops.linear_assignment(costs if has_more_boxes else costs.mT)
+        numbers = (torch.arange(size, device=costs.device) for size in partners.shape)
+        layers, rows = torch.meshgrid(*numbers, indexing="ij")
+        pairs = (rows, partners) if has_more_boxes else (partners, rows)
+        return torch.stack([layers, *pairs]).flatten(1)
 
     def losses(self, predictions: Queries, gt_boxes: Boxes) -> dict[str, Tensor]:
         """The set-prediction losses, summed over the decoder's layers."""
@@ -208,7 +206,9 @@ class QueryHead(BoxHead):
             "residual": residuals,
         }
         losses = {name: total / max(1, len(gt_boxes)) for name, total in sums.items()}
-        label_loss = functional.cross_entropy(predictions.classes.mT, labels, weights)
+        label_loss = functional.cross_entropy(
+            predictions.classes.flatten(0, 1), labels.flatten(), weights
+        )
         losses["label"] = len(labels) * label_loss
         return {f"{name}_loss": self.weights[name] * value for name, value in losses.items()}
 

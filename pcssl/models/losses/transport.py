@@ -1,15 +1,15 @@
 """The earth mover's distance between equally large clouds."""
 
-from collections.abc import Iterator
-
-import numpy as np
 import torch
 from torch import Tensor, nn
 
+from pcssl import ops
 from pcssl.errors import PcsslError, require_positive
 from pcssl.ops.points.neighbors import gather
+from pcssl.ops.points.packing import squared_distances
 from pcssl.registry import MODELS
-from pcssl.runtime.devices import send
+
+_COSTS_AT_ONCE = (1 << 18, 1 << 26)  # on a CPU and on a GPU
 
 
 @MODELS.register_module()
@@ -35,33 +35,32 @@ class EarthMoverLoss(nn.Module):
         self.block = block
 
     def forward(self, prediction: Tensor, target: Tensor) -> Tensor:
-        from scipy.optimize import linear_sum_assignment
-        from scipy.spatial.distance import cdist
-
         if prediction.shape != target.shape:
             raise PcsslError(
                 f"EarthMoverLoss matches equally many points, not {prediction.shape[1]} with "
                 f"{target.shape[1]}. Make them agree, or use ChamferLoss."
             )
-        both = torch.stack([prediction.float(), target.float()], dim=1).detach().nan_to_num(0, 0, 0)
-        assignment, all_rows = np.empty(target.shape[:2], np.int64), np.arange(target.shape[1])
-        for row, (first, second) in zip(assignment, both.cpu().numpy(), strict=True):
-            for first_rows, second_rows in self._blocks(first, second, all_rows, all_rows):
-                costs = cdist(first[first_rows], second[second_rows], "sqeuclidean")
-                row[first_rows] = second_rows[linear_sum_assignment(costs)[1]]
-        matched = gather(target.float(), send(assignment, target.device))
-        return (prediction.float() - matched).square().sum(dim=2).mean()
+        with torch.no_grad():
+            clouds = prediction.float().nan_to_num(0, 0, 0), target.float().nan_to_num(0, 0, 0)
+            assignment = self._match(*clouds)
+        return (prediction.float() - gather(target.float(), assignment)).square().sum(dim=2).mean()
 
-    def _blocks(
-        self, first: np.ndarray, second: np.ndarray, first_rows: np.ndarray, second_rows: np.ndarray
-    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        if len(first_rows) <= self.block:
-            yield first_rows, second_rows
-            return
-        axis = second[second_rows].std(axis=0).argmax()
-        halves = (
-            np.array_split(rows[cloud[rows, axis].argsort()], 2)
-            for cloud, rows in ((first, first_rows), (second, second_rows))
-        )
-        for pair in zip(*halves, strict=True):
-            yield from self._blocks(first, second, *pair)
+    def _match(self, first: Tensor, second: Tensor) -> Tensor:
+        """`[B, N]`: for each point of `first`, its partner's row in `second`."""
+        count, size = first.shape[:2]
+        if size <= self.block:
+            step = max(1, _COSTS_AT_ONCE[first.is_cuda] // size**2)
+            costs = map(squared_distances, first.split(step), second.split(step))
+            return torch.cat(list(map(ops.linear_assignment, costs)))
+        axis = second.std(dim=1, keepdim=True).argmax(dim=2, keepdim=True)
+        orders = [cloud.take_along_dim(axis, 2)[..., 0].argsort(dim=1) for cloud in (first, second)]
+        first, second = map(gather, (first, second), orders)
+        middle = (size + 1) // 2
+        if size % 2:
+            lower = self._match(first[:, :middle], second[:, :middle])
+            upper = self._match(first[:, middle:], second[:, middle:])
+        else:  # as one batch
+            halves = (cloud.view(2 * count, middle, 3) for cloud in (first, second))
+            lower, upper = self._match(*halves).view(count, 2, middle).unbind(dim=1)
+        partners = orders[1].gather(1, torch.cat([lower, upper + middle], dim=1))
+        return partners.scatter(1, orders[0], partners)

@@ -14,7 +14,8 @@ from pcssl.structures import PointBatch
 
 from .pictures import Pictures
 
-_ENCODE_BATCH_SIZE = 64
+_ENCODE_BATCH_SIZE, _PIXELS_ON_GPU = 64, 64 * 224**2
+_SHARE_OF_GPU = 0.05  # features that take less of its memory are kept there
 
 
 class Viewer(Protocol):
@@ -63,6 +64,10 @@ class Album:
         # [N, V, 3, S, S], and [N, flips, V, ...]
         self.pictures = torch.cat(gather_shards(rendered)) if key is None or edited else None
         self.encoded = None if key is None else torch.cat(gather_shards(encoded))
+        if self.encoded is not None and device.type == "cuda":
+            memory = torch.cuda.get_device_properties(device).total_memory
+            if self.encoded.nbytes < _SHARE_OF_GPU * memory:
+                self.encoded = self.encoded.to(device)
 
     def look_up(
         self,
@@ -79,7 +84,8 @@ class Album:
         """
         rows, device = torch.tensor(batch.indices), batch.coords.device
         if edit is None and self.encoded is not None:
-            return send(self.encoded[rows, 0 if mirror is None else mirror.long()], device)
+            held, flips = self.encoded.device, torch.zeros_like(rows) if mirror is None else mirror
+            return send(self.encoded[send(rows, held), send(flips, held, torch.long)], device)
         assert self.pictures is not None
         pictures = send(self.pictures[rows], device)
         if mirror is not None:
@@ -91,6 +97,9 @@ class Album:
         return cached(fingerprint(key, arithmetic, pictures), lambda: self._encode(pictures))
 
     def _encode(self, pictures: Tensor) -> Tensor:
-        parts = pictures.split(max(1, _ENCODE_BATCH_SIZE // pictures.shape[1]))
+        size = _ENCODE_BATCH_SIZE
+        if pictures.is_cuda:  # which small pictures would not keep busy
+            size = max(size, _PIXELS_ON_GPU // pictures.shape[-1] ** 2)
+        parts = pictures.split(max(1, size // pictures.shape[1]))
         encoded = [self.viewer.encode(part.flatten(0, 1) / 255) for part in parts]
         return torch.cat(encoded).unflatten(0, pictures.shape[:2])

@@ -1,6 +1,7 @@
 """The pictures of a cloud: real renders where they are given, else drawn from its points."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -83,27 +84,26 @@ class Pictures:
         first_x_ray = len(self) - len(self.x_rays)
         if max(views) < first_x_ray:
             return self._surface_views(batch, views)
-        pictures = []
-        for row, view in enumerate(views):
-            cloud = batch.select([row])
-            if view < first_x_ray:
-                pictures.append(self._surface_views(cloud, [view]))
-            else:
-                camera = ops.Camera.orbit(*self.x_rays[view - first_x_ray])
-                drawn = ops.x_ray(cloud.coords[None], camera, self.size)
-                pictures.append((drawn * 255).round().byte())
-        return torch.cat(pictures)
+        # A CPU is faster on one cloud at a time, which fits in its cache.
+        is_alike = batch.is_dense and len(set(views)) == 1
+        if len(batch) > 1 and not (is_alike and batch.coords.is_cuda):
+            return torch.cat([self.pick(batch.select([n]), [view]) for n, view in enumerate(views)])
+        camera = ops.Camera.orbit(*self.x_rays[views[0] - first_x_ray])
+        return (ops.x_ray(batch.dense(), camera, self.size) * 255).round().byte()
 
     def locate(self, points: Tensor) -> Tensor:
         """Project `[B, M, 3]` points into each view, as `[B, views, M, 2]` for `grid_sample`."""
-        projections = []
-        for view, angles in enumerate([*self.views, *self.x_rays]):
-            camera = ops.Camera.orbit(*angles)
-            frame = send(np.vstack([camera.eye, camera.axes()]), points.device, torch.float32)
-            in_camera = ((points - frame[0])[:, :, None] * frame[1:]).sum(dim=3)
-            scale = camera.focal_length(2) / in_camera[..., 2:] if view < len(self.views) else 1
-            projections.append(in_camera[..., :2] * scale)
-        return torch.stack(projections, dim=1)
+        frames = send(self._frames, points.device, torch.float32)[:, None]  # [views, 1, 4, 3]
+        in_camera = ((points[:, None, :, None] - frames[:, :, :1]) * frames[:, :, 1:]).sum(dim=4)
+        perspective, parallel = in_camera.split([len(self.views), len(self.x_rays)], dim=1)
+        scale = ops.Camera.orbit(0, 0).focal_length(2) / perspective[..., 2:]
+        return torch.cat([perspective[..., :2] * scale, parallel[..., :2]], dim=1)
+
+    @cached_property
+    def _frames(self) -> np.ndarray:
+        """`[views, 4, 3]`: each camera's eye and axes."""
+        cameras = [ops.Camera.orbit(*angles) for angles in (*self.views, *self.x_rays)]
+        return np.stack([np.vstack([camera.eye, camera.axes()]) for camera in cameras])
 
     def _surface_views(self, batch: PointBatch, views: Sequence[int]) -> Tensor:
         if self.folder is not None:

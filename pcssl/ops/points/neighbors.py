@@ -5,13 +5,15 @@ from torch import Tensor
 
 from pcssl.runtime.devices import autocast
 
-from ..kernels.dispatch import launch, uses_numba
+from ..kernels.dispatch import launch, uses_kernels, uses_numba
+from ..kernels.self_check import checked_kernel
 from .neighbor_search import allocate_indices, in_blocks, search, triton_search
 from .packing import Offsets, squared_distances
 
 # From these sizes on, building a k-d tree is faster than the exhaustive search.
 _MIN_POINTS_FOR_TREE, _MIN_QUERIES_FOR_TREE = 2048, 128
 _TREE_WORK = 2000  # one tree query costs about as much as this many point pairs
+_MAX_IN_REGISTERS = 16_384
 
 
 def knn(
@@ -76,27 +78,33 @@ def feature_neighbors(features: Tensor, k: int) -> Tensor:
     This ranks by matrix products, so unlike `knn_indices` it may order near ties either way.
     """
     size, rows = features.shape[1], []
+    # A CPU is fastest on blocks that fit in its cache, and a GPU on few launches.
+    cost = 16 * size if features.is_cpu else size // 4
     with autocast(features.device, torch.float32):
-        for clouds in in_blocks(features.detach().float(), 16 * size * size, dim=0):
+        for clouds in in_blocks(features.detach().float(), cost * size, dim=0):
             half_norms = clouds.square().sum(dim=2)[:, None] / 2
             blocks = [
                 _largest(torch.baddbmm(half_norms, block, clouds.mT, beta=-1), k)
-                for block in in_blocks(clouds, 16 * size, dim=1)
+                for block in in_blocks(clouds, cost, dim=1)
             ]
             rows.append(torch.cat(blocks, dim=1))
     return torch.cat(rows)
 
 
 def _largest(values: Tensor, k: int) -> Tensor:
-    if uses_numba(values):
-        return _largest_numba(values, k)
+    if uses_kernels(values) and (values.is_cpu or values.shape[2] <= _MAX_IN_REGISTERS):
+        return _largest_in_rows(values, k)
+    return _largest_torch(values, k)
+
+
+def _largest_torch(values: Tensor, k: int) -> Tensor:
     size = values.shape[2]
     slots = torch.arange(k, device=values.device).clamp(max=size - 1)
     return values.topk(min(k, size), dim=2).indices[..., slots]
 
 
 @torch.library.custom_op("pcssl::largest_in_rows", mutates_args=(), device_types="cpu")
-def _largest_numba(values: Tensor, k: int) -> Tensor:
+def _largest_in_rows(values: Tensor, k: int) -> Tensor:
     from ..kernels.numba_exhaustive import largest_in_rows
 
     rows, columns = values.flatten(0, 1), _allocate_columns(values, k)
@@ -104,7 +112,19 @@ def _largest_numba(values: Tensor, k: int) -> Tensor:
     return columns
 
 
-@_largest_numba.register_fake
+def _probe(values: Tensor, k: int) -> tuple[Tensor, int]:
+    size = values.shape[2]
+    distinct = torch.randperm(3 * size, generator=torch.Generator().manual_seed(0)) - 2 * size
+    return distinct.view(1, 3, size).to(values), k
+
+
+_largest_triton = checked_kernel(
+    "triton_graphs", "largest_in_rows", _largest_torch, _probe, lambda rows, k: (rows.shape[2], k)
+)
+_largest_in_rows.register_kernel("cuda", _largest_triton)
+
+
+@_largest_in_rows.register_fake
 def _allocate_columns(values: Tensor, k: int) -> Tensor:
     return values.new_empty(*values.shape[:2], k, dtype=torch.long)
 

@@ -12,8 +12,9 @@ from torch.nn import functional
 from pcssl.runtime.devices import autocast, current_dtype
 
 from ..kernels.dispatch import uses_kernels
-from .rulebooks import Rulebook, Rules, submanifold_rulebook
-from .spconv_backend import spconv_convolution, spconv_works
+from .fused_conv import fused_conv, fused_conv_works
+from .rulebooks import Rulebook, submanifold_rulebook
+from .tables import Rules
 from .voxels import Grid
 
 
@@ -22,21 +23,12 @@ def submanifold_conv(features: Tensor, weight: Tensor, grid: Grid) -> Tensor:
     size = round((weight.shape[1] / features.shape[1]) ** (1 / 3))
     if size == 1:
         return functional.linear(features, weight)
-    shape = (weight.shape[0], size, features.shape[1])
-    may_use_spconv = features.is_cuda and uses_kernels(features)
-    if may_use_spconv and spconv_works(shape, features.device, _builtin_conv):
-        return spconv_convolution(features, weight, grid, size)
-    return _builtin_conv(features, weight, grid, size)
-
-
-def _builtin_conv(features: Tensor, weight: Tensor, grid: Grid, size: int) -> Tensor:
     return sparse_conv(features, weight, submanifold_rulebook(grid, size))
 
 
 def sparse_conv(features: Tensor, weight: Tensor, rulebook: Rulebook) -> Tensor:
     """`[sources, in]` to `[targets, out]`. Sums have a fixed order, also on a GPU."""
-    taps = len(rulebook.forward[0].counts)
-    rows = sum(len(rules.starts) for rules in rulebook.backward or rulebook.forward)
+    taps, rows = rulebook.forward.rows.shape[1], len(rulebook.reverse)
     if features.shape != (rows, weight.shape[1] / taps):
         raise ValueError(
             f"features {list(features.shape)} and weight {list(weight.shape)} do not fit {rows} "
@@ -44,10 +36,12 @@ def sparse_conv(features: Tensor, weight: Tensor, rulebook: Rulebook) -> Tensor:
         )
     # On a CPU, bf16 builds a kernel for each new shape, and every tap of every step has its own.
     if (dtype := current_dtype(features.device)) != torch.float32:
-        dtype = torch.float32 if features.is_cpu else dtype
-        features, weight = features.to(dtype), weight.to(dtype)
+        features = features.to(torch.float32 if features.is_cpu else dtype)
+    weight = weight.unflatten(1, (taps, -1))
+    if features.is_cuda and uses_kernels(features) and fused_conv_works(features, weight):
+        return fused_conv(features, weight, rulebook)
     with autocast(features.device, torch.float32):
-        return _Convolution.apply(features, weight.unflatten(1, (taps, -1)), rulebook)
+        return _Convolution.apply(features, weight.to(features.dtype), rulebook)
 
 
 class _Convolution(torch.autograd.Function):
@@ -57,7 +51,7 @@ class _Convolution(torch.autograd.Function):
     def forward(ctx: Any, features: Tensor, weight: Tensor, rulebook: Rulebook) -> Tensor:
         ctx.save_for_backward(features, weight)
         ctx.rulebook, matrices, sums = rulebook, weight.permute(1, 2, 0).contiguous().unbind(), []
-        for rules in rulebook.forward:
+        for rules in rulebook.forward.rules:
             products = features.new_empty(len(rules.sources), len(weight))
             for matrix, sources, out in zip(
                 matrices, *_by_tap(rules, rules.sources, products), strict=True
@@ -71,10 +65,10 @@ class _Convolution(torch.autograd.Function):
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, Tensor, None]:
         features, weight = ctx.saved_tensors
         book, needs_input_grad = ctx.rulebook, ctx.needs_input_grad[0]
-        blocks, gradient, sums = book.backward or book.forward, gradient.contiguous(), []
+        blocks, gradient, sums = book.reverse.rules, gradient.contiguous(), []
         matrices = weight.transpose(0, 1).contiguous()
         grad_weight = torch.zeros_like(matrices)
-        taps = list(zip(matrices, grad_weight, strict=True))[:: 1 if book.backward else -1]
+        taps = list(zip(matrices, grad_weight, strict=True))[:: -1 if book.backward is None else 1]
         sizes = [len(rules.starts) for rules in blocks]
         for rules, block_features in zip(blocks, features.split(sizes), strict=True):
             products = features.new_empty(len(rules.sources), features.shape[1] * needs_input_grad)

@@ -5,28 +5,16 @@ Taps are numbered as in a dense kernel `[x, y, z]`, flattened.
 
 from dataclasses import dataclass
 from itertools import product
-from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from pcssl.runtime.devices import send
 
-from ..kernels.dispatch import launch, uses_numba
+from ..kernels.dispatch import launch, uses_kernels
+from ..kernels.self_check import checked_kernel
+from .tables import Table
 from .voxels import Grid, cell_keys
-
-# On the CPU, targets are processed in blocks that fit in the cache. A GPU takes all at once.
-_TARGETS_AT_ONCE = 8192
-
-
-class Rules(NamedTuple):
-    """The pairs of rows that lead to one block of targets, tap by tap."""
-
-    sources: Tensor
-    targets: Tensor  # counted within the block
-    counts: list[int]  # the number of pairs of each tap
-    by_target: Tensor  # the pairs' indices, sorted by target
-    starts: Tensor  # where each target's pairs start in `by_target`
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,8 +26,13 @@ class Rulebook:
             in reverse, as on a grid that stays the same.
     """
 
-    forward: list[Rules]
-    backward: list[Rules] | None = None
+    forward: Table
+    backward: Table | None = None
+
+    @property
+    def reverse(self) -> Table:
+        """The table that has a row for each source."""
+        return self.forward if self.backward is None else self.backward
 
     def transposed(self) -> "Rulebook":
         """The rulebook of the transposed convolution, back to the strided one's input grid."""
@@ -56,8 +49,8 @@ def submanifold_rulebook(grid: Grid, kernel_size: int) -> Rulebook:
         keys, (_, along_x, along_y, _) = cell_keys(grid.cells, reach)
         around = product(range(-reach, reach + 1), repeat=2)
         columns = send([x * along_x + y * along_y - reach for x, y in around], keys.device)
-        find = _table if uses_numba(keys) else _table_torch
-        grid.memory[name] = Rulebook(_rules_of(find(keys, columns, kernel_size)))
+        find = _table if uses_kernels(keys) else _table_torch
+        grid.memory[name] = Rulebook(Table(find(keys, columns, kernel_size)))
     return grid.memory[name]
 
 
@@ -81,11 +74,11 @@ def strided_rulebook(
     x, y, z = taps[sources, choice].T
     tap = (x * kernel_size + y) * kernel_size + z
 
-    def rules(num_rows: int, to_rows: Tensor, from_rows: Tensor) -> list[Rules]:
-        table = torch.full((num_rows, kernel_size**3), -1, dtype=torch.int32, device=device)
-        return _rules_of(table.index_put_((to_rows, tap), from_rows.int()))
+    def table(num_rows: int, to_rows: Tensor, from_rows: Tensor) -> Table:
+        rows = torch.full((num_rows, kernel_size**3), -1, dtype=torch.int32, device=device)
+        return Table(rows.index_put_((to_rows, tap), from_rows.int()))
 
-    return coarse, Rulebook(rules(len(coarse), targets, sources), rules(count, sources, targets))
+    return coarse, Rulebook(table(len(coarse), targets, sources), table(count, sources, targets))
 
 
 def _table_torch(keys: Tensor, columns: Tensor, height: int) -> Tensor:
@@ -105,25 +98,12 @@ def _table(keys: Tensor, columns: Tensor, height: int) -> Tensor:
     return table
 
 
-def _rules_of(table: Tensor) -> list[Rules]:
-    blocks = table.split(_TARGETS_AT_ONCE) if table.is_cpu else [table]
-    listed = map(_pairs if uses_numba(table) else _pairs_torch, blocks)
-    return [
-        Rules(sources, targets, counts.tolist(), *rest)
-        for sources, targets, counts, *rest in listed
-    ]
+def _probe(keys: Tensor, columns: Tensor, height: int) -> tuple[Tensor, Tensor, int]:
+    drawn = torch.randint(900, (400,), generator=torch.Generator().manual_seed(0)).unique()
+    return drawn.to(keys), 7 * torch.arange(len(columns)).to(columns) - 30, height
 
 
-def _pairs_torch(table: Tensor) -> list[Tensor]:
-    present = table >= 0
-    taps, targets = present.T.nonzero().T
-    per_target = present.sum(dim=1)
-    starts, order = per_target.cumsum(dim=0) - per_target, targets.argsort(stable=True)
-    return [table[targets, taps], targets.int(), present.sum(dim=0), order.int(), starts.int()]
-
-
-@torch.library.custom_op("pcssl::pairs_of_table", mutates_args=(), device_types="cpu")
-def _pairs(table: Tensor) -> list[Tensor]:
-    from ..kernels.numba_sparse import list_pairs
-
-    return [torch.from_numpy(array) for array in list_pairs(table.numpy())]
+_table_triton = checked_kernel(
+    "triton_sparse", "neighbor_table", _table_torch, _probe, lambda keys, columns, height: height
+)
+_table.register_kernel("cuda", _table_triton)

@@ -29,7 +29,9 @@ class Grid:
         """Build from unsorted `[N, 4]` cells with repeats. Also return each one's voxel index."""
         keys, rows = cell_keys(cells)[0].unique(return_inverse=True)
         distinct = cells.new_empty(len(keys), 4).index_copy_(0, rows, cells)
-        return cls(distinct, tuple(distinct[:, 0].bincount(minlength=clouds).tolist())), rows
+        numbers = torch.arange(clouds + 1, device=cells.device)
+        sizes = torch.searchsorted(distinct[:, 0].contiguous(), numbers).diff()
+        return cls(distinct, tuple(sizes.tolist())), rows
 
     def __len__(self) -> int:
         return len(self.cells)
@@ -58,6 +60,14 @@ def cell_keys(cells: Tensor, margin: int = 0) -> tuple[Tensor, list[int]]:
     return keys, strides
 
 
+def in_cells(lengths: Tensor, size: float) -> Tensor:
+    """`lengths / size`, rounded alike on every device.
+
+    CUDA would multiply by a Python number's reciprocal, which moves points across cells' borders.
+    """
+    return lengths / lengths.new_full((), size)
+
+
 def voxelize(points: Tensor, size: float, offsets: Offsets | None = None) -> tuple[Grid, Tensor]:
     """The cubes of side `size` that hold points, and for each point the row of its cube.
 
@@ -70,7 +80,7 @@ def voxelize(points: Tensor, size: float, offsets: Offsets | None = None) -> tup
     packed, bounds, _ = pack(points.detach(), offsets)
     clouds = torch.repeat_interleave(bounds.diff(), output_size=len(packed))
     # A point that is not finite must spoil its features, which the loop notices, and not the grid.
-    places = (packed / size).floor().nan_to_num(0, 0, 0).clamp(-(2**60), 2**60).long()
+    places = in_cells(packed, size).floor().nan_to_num(0, 0, 0).clamp(-(2**60), 2**60).long()
     return Grid.of(torch.cat([clouds[:, None], places], dim=1), len(bounds) - 1)
 
 
@@ -83,4 +93,7 @@ def grid_pool(features: Tensor, rows: Tensor, count: int, reduce: str = "mean") 
         return pooled.fill_(-torch.inf).scatter_reduce(0, places, features, "amax")
     if reduce != "mean":
         raise ValueError(f"reduce must be 'mean' or 'max', not {reduce!r}")
-    return pooled.index_add_(0, rows, features) / rows.bincount(minlength=count)[:, None]
+    counts = rows.new_zeros(count).index_add_(0, rows, torch.ones_like(rows))
+    if features.is_cuda:  # where index_add_ sums in no fixed order
+        return pooled.index_put_((rows,), features, accumulate=True) / counts[:, None]
+    return pooled.index_add_(0, rows, features) / counts[:, None]
