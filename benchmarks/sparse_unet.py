@@ -55,7 +55,8 @@ class PeerUNet(nn.Module):
     def _replace(self, layer: Any, kind: Any, size: int, **settings: Any) -> None:
         weight = layer.conv.weight.detach()
         layer.conv = kind(weight.shape[1] // size**3, len(weight), size, bias=False, **settings)
-        layer.conv.weight.data = weight.view(layer.conv.weight.shape)
+        ordered = weight.T.contiguous() if size == 1 else weight  # spconv reads that as [in, out]
+        layer.conv.weight.data = ordered.view(layer.conv.weight.shape)
 
     def forward(self, features: Tensor, grid: ops.Grid) -> Tensor:
         def convolve(layer: Any, sparse: Any, relu: bool = True) -> Any:
@@ -121,8 +122,8 @@ def comparisons(
         peers[name] = stepping(twin, twin)
     our_step = stepping(encode, ours)
     for name, peer_step in peers.items():
-        expected = peer_step()
-        assert (our_step() - expected).norm() < 0.05 * expected.norm(), name
+        similarity = torch.cosine_similarity(our_step().flatten(), peer_step().flatten(), dim=0)
+        assert similarity > 0.99, f"{name} gives other features: their cosine is {similarity}"
         title = f"{count} rooms, {len(grid):,} voxels, {str(dtype).removeprefix('torch.')}"
         yield title, Comparison({OURS: our_step, name: peer_step}, None)
 

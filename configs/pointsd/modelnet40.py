@@ -11,6 +11,8 @@ model = dict(
         num_patches=64,
         drop_path=0.1,
     ),
+    pictures=dict(size=168),
+    teacher=dict(blocks=9),
     mask_ratio=0.5,
     head=dict(hidden_width=2048),
 )

@@ -13,6 +13,8 @@ from support import SMALL_BACKBONE, refusal
 import pcssl
 from pcssl import apis, io
 from pcssl.cli import main
+from pcssl.errors import PcsslError
+from pcssl.models.input_pipeline import ObjectPipeline
 from pcssl.structures import PointCloud
 
 
@@ -27,7 +29,19 @@ def run(command):
     return main(command.split())
 
 
-def test_a_file_has_one_answer_whatever_comes_with_it(monkeypatch):
+def test_files_in_batches_keep_their_rows_beside_a_bad_one(monkeypatch):
+    Path("new/rod/0.ply").touch()
+    alone = apis.predict("m.pth", "new", skip_bad=True), apis.embed("m.pth", "new", skip_bad=True)
+    monkeypatch.setattr(ObjectPipeline, "files_at_once", lambda pipeline, device: 4)
+    rows, vectors = (call("m.pth", "new", skip_bad=True) for call in (apis.predict, apis.embed))
+    assert [row[:2] for row in rows.rows] == [row[:2] for row in alone[0].rows]
+    assert vectors.ids == alone[1].ids and list(vectors.bad) == list(rows.bad) == ["new/rod/0.ply"]
+    np.testing.assert_allclose(vectors.embeddings, alone[1].embeddings, atol=1e-5)
+    with pytest.raises(PcsslError, match="1 of the 1 files"):
+        apis.embed("m.pth", "new/rod/0.ply")
+
+
+def test_on_a_gpu_or_a_cpu_a_file_has_one_answer_whatever_comes_with_it(monkeypatch):
     together, vectors = apis.predict("m.pth", "new"), apis.embed("m.pth", "new")
     assert [row.file for row in together.rows] == vectors.ids and len(vectors.ids) == 9
     for place in (0, 4, 8):

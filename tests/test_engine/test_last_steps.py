@@ -1,13 +1,16 @@
 """An epoch's last, partial batch, and stopping before the schedule ends."""
 
+from contextlib import closing
+
 import pytest
 import torch
 from processes import on_ranks
 from support import PLAIN, assert_same_run, assert_same_tensors, pairs, read, weights
 
 from pcssl.apis import train
-from pcssl.datasets import ProceduralShapes, TrainingLoader
+from pcssl.datasets import ProceduralRooms, ProceduralShapes, TrainingLoader
 from pcssl.engine import TrainLoop
+from pcssl.engine.runner.nested import flatten
 from pcssl.engine.runner.train_step import Stepper
 from pcssl.errors import PcsslError
 
@@ -38,6 +41,23 @@ def test_an_epochs_batches(size, drop_last, sizes):
     assert [len(batch) for batch in batches] == sizes and len(loader) == len(sizes)
     assert len({index for batch in batches for index in batch}) == sum(sizes)
     assert [batch.indices for batch in loader.batches(0, done=1)] == batches[1:]
+
+
+@pytest.mark.parametrize("persistent", [{}, {"persistent_workers": False}])
+def test_workers_that_share_passes_and_read_ahead_give_the_same_batches(persistent):
+    dataset = ProceduralRooms(train_size=11, num_points=200)
+    settings = dict(seed=0, batch_size=7, micro_batch_size=3, drop_last=False)
+    alone = TrainingLoader(dataset, **settings)
+    with closing(TrainingLoader(dataset, num_workers=2, **settings, **persistent)) as shared:
+        workers = []
+        for position in ((0, 1), (1, 0), (2, 0), (1, 1)):
+            for found, expected in zip(
+                *(x.batches(*position) for x in (shared, alone)), strict=True
+            ):
+                (tensors, layout), (others, other_layout) = flatten(found), flatten(expected)
+                assert layout == other_layout and all(map(torch.equal, tensors, others))
+            workers.append(shared._running)
+    assert len(set(workers)) == (4 if persistent else 2)
 
 
 def test_a_partial_batchs_loss_is_its_own_mean(tmp_path, monkeypatch):

@@ -1,6 +1,7 @@
 """MMEngine's runner, changed only where it is unsafe or assumes a GPU."""
 
 import logging
+import os
 import platform
 import sys
 import warnings
@@ -115,6 +116,8 @@ class Runner(mmengine.runner.Runner):
         return {name: buffer.cpu() for name, buffer in stored_buffers(self.task).items()}
 
     def setup_env(self, env_cfg: Any) -> None:
+        if self.stage.config["randomness"]["deterministic"]:  # which older torch refuses without
+            os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
         barrier()  # one may still be downloading a teacher
         with warnings.catch_warnings():  # about thread counts, which torch has long since read
             warnings.filterwarnings("ignore", r"Setting \w+_NUM_THREADS")
