@@ -108,10 +108,10 @@ class Faulty(Task):
 
 @DATASETS.register_module()
 class FailingInWorkers(ProceduralShapes):
-    """In its second epoch, a loader's worker does what the variable WORKER_FAULT says."""
+    """Once the file FAULT_AFTER exists, a loader's worker does what WORKER_FAULT says."""
 
     def __getitem__(self, key):
-        if get_worker_info() and os.environ.get("EPOCH") == "1":
+        if get_worker_info() and os.path.exists(os.environ.get("FAULT_AFTER", "")):
             if os.environ.get("WORKER_FAULT") == "die":
                 os.kill(os.getpid(), signal.SIGKILL)
             if os.environ.get("WORKER_FAULT") == "refuse":
@@ -137,7 +137,6 @@ class Saboteur(Hook):
     def before_train_epoch(self, runner):
         if os.environ.get("RUN_AHEAD"):
             runner.train_loop.stepper.runs_ahead = True
-        os.environ["EPOCH"] = str(runner.epoch)
 
     def before_train_iter(self, runner, **step):
         *place, name = os.environ.get("SIGNAL_AT", "-").split()

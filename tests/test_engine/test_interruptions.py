@@ -122,9 +122,11 @@ def test_runs_that_start_together_get_a_folder_each(tmp_path):
 )
 def test_a_failing_worker_ends_the_run_clearly(plain_run, tmp_path, fault, message):
     options = pairs({"train_dataloader.num_workers": 2})
-    command = Command("train", PLAIN, "--work-dir", tmp_path, *options, WORKER_FAULT=fault)
+    state = tmp_path / "main/resume.pth"
+    variables = {"WORKER_FAULT": fault, "FAULT_AFTER": str(state)}
+    command = Command("train", PLAIN, "--work-dir", tmp_path, *options, **variables)
     assert re.search(message, command.refusal())
-    assert read_tensors(tmp_path / "main/resume.pth")["iter"] == 3
+    assert read_tensors(state)["iter"] in (3, 6)  # the workers read ahead
     train(PLAIN, resume=tmp_path)
     assert_same_run(tmp_path, plain_run)
 

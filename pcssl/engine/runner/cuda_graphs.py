@@ -150,6 +150,7 @@ class Graph:
         gc.collect()  # a graph that was freed during the capture would spoil it
         device, stream = inputs[0].device, torch.cuda.Stream()
         self.inputs = [tensor.detach().clone() for tensor in inputs]
+        self.grad_outputs: dict[int, Tensor] = {}
 
         def forward(is_trial: bool) -> tuple[list[Tensor], list[Tensor]]:
             # New leaves keep the step's own autograd graph, and autocast's cache, out of it.
@@ -244,7 +245,8 @@ def _reached(output: Tensor, leaves: Sequence[Tensor]) -> set[int]:
     places = {id(leaf): place for place, leaf in enumerate(leaves)}
     if not output.requires_grad:
         return set()
-    seen, waiting = set(), [torch.autograd.graph.get_gradient_edge(output).node]
+    seen: set[Any] = set()
+    waiting: list[Any] = [torch.autograd.graph.get_gradient_edge(output).node]
     while waiting:
         if (node := waiting.pop()) is not None and node not in seen:
             seen.add(node)
