@@ -1,7 +1,7 @@
 """Install the last commit from a wheel and from a git URL, each into a new environment, and use it.
 
-In an empty folder each runs the quickstart, and a config that inherits a shipped one. Each spconv
-extra is installed likewise, and imported. Needs git, 7 GB of temporary disk, and 20 minutes.
+In an empty folder each runs the quickstart, and a config that inherits a shipped one.
+Needs git, 7 GB of temporary disk, and 10 minutes.
 """
 
 import argparse
@@ -17,13 +17,7 @@ CONFIG = """
 _base_ = "{{$PCSSL_CONFIGS:}}/classification/quickstart.py"
 train_cfg = dict(max_epochs=1)
 """
-KINDS = ["wheel", "git", "spconv-cu120", "spconv-cu126"]
-SPCONV = """
-import numpy, spconv.pytorch, torch, pcssl.apis
-from spconv.cppconstants import CPU_ONLY_BUILD
-assert not CPU_ONLY_BUILD
-print(f"imports spconv {spconv.__version__}, NumPy {numpy.__version__}, torch {torch.__version__}")
-"""
+KINDS = ["wheel", "git"]
 TOP_LEVEL = """
 from importlib.metadata import files
 print(*sorted({path.parts[0] for path in files("pcssl")} - {".."}))
@@ -61,20 +55,13 @@ def check(kind: str, scratch: Path) -> None:
     print(f"{kind}: {last.splitlines()[-1]}", flush=True)
 
 
-def check_extra(name: str, scratch: Path) -> None:
-    tools = scratch / "env" / "bin"
-    venv.create(tools.parent, with_pip=True)
-    run(scratch, tools / "pip", "install", "--quiet", f"{build_wheel(scratch, tools)}[{name}]")
-    print(f"{name}: {run(scratch, tools / 'python', '-c', SPCONV)}", flush=True)
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=KINDS)
     only = parser.parse_args().only
     for kind in [only] if only else KINDS:
         with TemporaryDirectory() as scratch:
-            (check_extra if "spconv" in kind else check)(kind, Path(scratch))
+            check(kind, Path(scratch))
 
 
 if __name__ == "__main__":

@@ -11,7 +11,6 @@ import signal
 import subprocess
 import sys
 from contextlib import suppress
-from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from time import monotonic
@@ -32,11 +31,10 @@ def parts(run: Path, data: Path | None) -> dict[str, list[object]]:
     recipe: list[object] = ["pointsd/quickstart"]
     if data:
         recipe = ["pointsd/modelnet40_cpu", "--data", data / "modelnet40"]
-    sparse: dict[str, list[object]] = {"spconv": ["benchmarks/sparse_conv.py"]}
     return {
         "tests": ["-m", "pytest", "-q", "-n", 6, "-k", "on_a_gpu", *tests],
         "speed": speed,
-        **(sparse if find_spec("spconv") else {}),
+        "sparse": ["benchmarks/sparse_unet.py", *([data] if data else [])],
         "training": ["-m", "pcssl", "train", *recipe, "--work-dir", run],
         "compiled": [*speed, "--compile", "--only", "Point-MAE", "PointSD"],
     }
@@ -64,7 +62,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("out", type=Path)
     parser.add_argument("--data", type=Path, help="as for speed.py; without it, generated shapes")
-    parser.add_argument("--only", nargs="+", help="tests, speed, spconv, training or compiled")
+    parser.add_argument("--only", nargs="+", help="tests, speed, sparse, training or compiled")
     args = parser.parse_args()
     if not torch.cuda.is_available():
         sys.exit("torch finds no GPU.")

@@ -33,7 +33,13 @@ class KeyValueAction(argparse.Action):
             if "=" not in pair:
                 parser.error(f"{option_string} takes KEY=VALUE, not {pair!r}")
             parsed = argparse.Namespace()
-            DictAction(self.option_strings, self.dest)(parser, parsed, [pair])
+            try:
+                DictAction(self.option_strings, self.dest)(parser, parsed, [pair])
+            except (AssertionError, RecursionError):  # MMEngine's answers to odd brackets
+                parser.error(
+                    f"{option_string} cannot read {pair!r}. Close each bracket, and set a dict's "
+                    "entries one by one, as KEY.NAME=VALUE."
+                )
             ((key, value),) = getattr(parsed, self.dest).items()
             if overrides.get(key, value) != value:
                 parser.error(

@@ -1,6 +1,8 @@
-"""Work on many files, spread over the cores."""
+"""Work that is spread over the cores."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
 import torch
@@ -27,3 +29,18 @@ def ordered_map(function: Callable[[T], R], items: Sequence[T], spread: bool) ->
     with Parallel(workers, max_nbytes=None) as parallel:
         for first in range(0, len(items), _ITEMS_AT_ONCE):
             yield from parallel(map(delayed(function), items[first : first + _ITEMS_AT_ONCE]))
+
+
+def in_threads(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+    """The results in order, of work that releases the GIL. Each thread is one item ahead."""
+    if (threads := torch.get_num_threads()) == 1:
+        yield from map(function, items)
+        return
+    started: deque[Future[R]] = deque()
+    with ThreadPoolExecutor(threads) as pool:
+        for item in items:
+            started.append(pool.submit(function, item))
+            if len(started) > threads:
+                yield started.popleft().result()
+        while started:
+            yield started.popleft().result()

@@ -11,7 +11,7 @@ import numpy as np
 from pcssl.io.arrays import write_npz
 from pcssl.models import Encoder
 from pcssl.models.input_pipeline import ScenePipeline
-from pcssl.models.tiling import over_tiles
+from pcssl.models.tiling import points_of_tiles
 from pcssl.runtime.devices import default_device
 
 from ..files.streaming import map_clouds
@@ -43,9 +43,9 @@ def embed_points(
             values = np.memmap(file, np.float32, "r+", shape=(end, width))
             values[offsets[-1] + cloud.dropped_rows] = np.nan
             rows = np.delete(np.arange(offsets[-1], end), cloud.dropped_rows)
-            tiles = over_tiles(encoder.point_features, cloud, pipeline.window, default_device())
-            for tile, output in tiles:
-                values[rows[tile.rows]] = output.numpy()[tile.places]
+            window, device = pipeline.window, default_device()
+            for tile, features in points_of_tiles(encoder.point_features, cloud, window, device):
+                values[rows[tile.rows]] = features
             ids.append(path)
             offsets.append(end)
     return PointEmbeddings(values, ids, np.array(offsets), bad)

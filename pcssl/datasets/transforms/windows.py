@@ -1,6 +1,6 @@
 """The part of a scene that a network sees at once."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from itertools import product
 from typing import NamedTuple
@@ -11,6 +11,7 @@ import torch
 from pcssl.errors import PcsslError, require_positive
 from pcssl.ops.terrain.cells import unique_cells
 from pcssl.registry import TRANSFORMS
+from pcssl.runtime.workers import in_threads
 from pcssl.structures import INSTANCES, POINT_LABELS, PointCloud
 
 from .base import CloudTransform
@@ -102,15 +103,23 @@ class SceneWindow(CloudTransform):
         A tile includes a margin for context. One with too many points is split into smaller ones.
         """
         cloud = self.prepared(cloud)
-        for center, core, margin in self.squares(cloud.points):
-            part = cloud.select(np.r_[core, margin])
-            window, inverse, origin = self._center_and_thin(part, center)
-            if len(window) <= _MAX_TILE_POINTS or self.side == 1:
-                yield Tile(window, core, inverse[: len(core)], origin)
-                continue
-            for tile in replace(self, side=self.side // 2).tiles(part):
-                if (inside := tile.rows < len(core)).any():
-                    yield tile._replace(rows=core[tile.rows[inside]], places=tile.places[inside])
+        for tiles in in_threads(
+            lambda square: self._cut(cloud, *square), self.squares(cloud.points)
+        ):
+            yield from tiles
+
+    def _cut(
+        self, cloud: PointCloud, center: np.ndarray, core: np.ndarray, margin: np.ndarray
+    ) -> Iterable[Tile]:
+        part = cloud.select(np.r_[core, margin])
+        window, inverse, origin = self._center_and_thin(part, center)
+        if len(window) <= _MAX_TILE_POINTS or self.side == 1:
+            return [Tile(window, core, inverse[: len(core)], origin)]
+        return (
+            tile._replace(rows=core[tile.rows[inside]], places=tile.places[inside])
+            for tile in replace(self, side=self.side // 2).tiles(part)
+            if (inside := tile.rows < len(core)).any()
+        )
 
     def squares(self, points: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
         """For each occupied square: its centre, its points' indices, and those of its margin."""

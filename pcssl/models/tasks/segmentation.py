@@ -18,7 +18,7 @@ from pcssl.datasets.transforms import SceneWindow
 from pcssl.datasets.transforms.augmentations import turned
 from pcssl.errors import PcsslError, require_positive
 from pcssl.models.heads import PointHead
-from pcssl.models.tiling import Model, at_points, over_tiles
+from pcssl.models.tiling import Model, at_points, points_of_tiles
 from pcssl.registry import MODELS
 from pcssl.runtime.randomness import BatchGenerator
 from pcssl.structures import BackboneOutput, PointBatch, PointCloud
@@ -206,8 +206,8 @@ class PointGroup(SemanticSegmentation):
 
         classes, confidence = np.empty(len(scene), np.int16), np.empty(len(scene), np.float32)
         votes = np.empty((len(scene), 3))
-        for tile, output in over_tiles(predictions, scene, window, next(self.parameters()).device):
-            values = output.numpy()[tile.places]
+        device = next(self.parameters()).device
+        for tile, values in points_of_tiles(predictions, scene, window, device):
             classes[tile.rows], confidence[tile.rows] = values[:, 0], values[:, 1]
             votes[tile.rows] = values[:, 2:] + tile.origin
         instances, count = np.full(len(scene), -1, np.int32), 0

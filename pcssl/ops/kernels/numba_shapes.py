@@ -1,15 +1,19 @@
-"""The shape of each neighbourhood, from the eigenvalues of its covariance."""
+"""The shape of each neighbourhood: the eigenvalues of its covariance, or a plane through it."""
 
 import numpy as np
 
 from pcssl.runtime.jit import cpu_kernel
 
+_HEIGHT_RIDGE, _SLOPE_RIDGE = 0.02, 0.1
+
 
 @cpu_kernel
-def describe_neighborhoods(values: np.ndarray, rows: np.ndarray, out: np.ndarray) -> None:
+def describe_neighborhoods(
+    first: int, end: int, values: np.ndarray, rows: np.ndarray, out: np.ndarray
+) -> None:
     """See `terrain.features.neighborhood_features`, which gives the columns of `out`."""
     count, mean = rows.shape[1], np.empty(values.shape[1])
-    for point in range(len(rows)):
+    for point in range(first, end):
         mean[:] = 0
         bottom, top = np.inf, -np.inf
         for row in rows[point]:
@@ -45,3 +49,42 @@ def describe_neighborhoods(values: np.ndarray, rows: np.ndarray, out: np.ndarray
         result[7], result[8] = top - bottom, np.sqrt(zz)
         for column in range(2, len(mean)):
             result[7 + column] = mean[column]
+
+
+@cpu_kernel
+def fit_planes(
+    first: int,
+    end: int,
+    places: np.ndarray,
+    seeds: np.ndarray,
+    rows: np.ndarray,
+    fades: bool,
+    out: np.ndarray,
+) -> None:
+    """Weighted ridge regression of heights on their offsets from each of the `[N, 2]` places.
+
+    Args:
+        seeds: `[M, 4]`: x, y, height and weight. Each place uses its `rows`, nearest first.
+        fades: Whether the weights fall to 0 at the farthest of those.
+        out: `[N, 3]`: the height and the two slopes.
+    """
+    for place in range(first, end):
+        east, north, last = places[place, 0], places[place, 1], rows[place, -1]
+        reach = (seeds[last, 0] - east) ** 2 + (seeds[last, 1] - north) ** 2 if fades else np.inf
+        total, xx, yy = _HEIGHT_RIDGE, _SLOPE_RIDGE, _SLOPE_RIDGE
+        sum_x = sum_y = sum_z = xy = xz = yz = 0.0
+        for row in rows[place]:
+            x, y, z = seeds[row, 0] - east, seeds[row, 1] - north, seeds[row, 2]
+            squared = x * x + y * y
+            w = seeds[row, 3] / (squared + 0.25) ** 2 * (1 - squared / reach)
+            total, sum_x, sum_y, sum_z = total + w, sum_x + w * x, sum_y + w * y, sum_z + w * z
+            xx, xy, yy = xx + w * x * x, xy + w * x * y, yy + w * y * y
+            xz, yz = xz + w * x * z, yz + w * y * z
+        # About the weighted means, the slopes are the solution of two equations.
+        mean_x, mean_y, mean_z = sum_x / total, sum_y / total, sum_z / total
+        xx, xy, yy = xx - sum_x * mean_x, xy - sum_x * mean_y, yy - sum_y * mean_y
+        xz, yz = xz - sum_x * mean_z, yz - sum_y * mean_z
+        along_x = (yy * xz - xy * yz) / (xx * yy - xy * xy)
+        along_y = (xx * yz - xy * xz) / (xx * yy - xy * xy)
+        out[place, 0] = mean_z - along_x * mean_x - along_y * mean_y
+        out[place, 1], out[place, 2] = along_x, along_y

@@ -12,6 +12,7 @@ from .packing import Offsets, squared_distances
 
 # From these sizes on, building a k-d tree is faster than the exhaustive search.
 _MIN_POINTS_FOR_TREE, _MIN_QUERIES_FOR_TREE = 2048, 128
+_MANY_QUERIES = 100_000  # which repay the tree of any cloud, and threads can share them
 _TREE_WORK = 2000  # one tree query costs about as much as this many point pairs
 _MAX_IN_REGISTERS = 16_384
 
@@ -159,7 +160,8 @@ def _search(
 
     indices = allocate_indices(query, query_offsets, points, offsets, k)
     clouds, arguments = len(offsets) - 1, (query, query_offsets, points, offsets, indices)
-    if most_queries < _MIN_QUERIES_FOR_TREE or int(offsets.diff().max()) < _MIN_POINTS_FOR_TREE:
+    least_points = _MIN_POINTS_FOR_TREE if most_queries < _MANY_QUERIES else 0
+    if most_queries < _MIN_QUERIES_FOR_TREE or int(offsets.diff().max()) < least_points:
         work = len(query) * len(points) // max(1, clouds)
         launch(numba_exhaustive.nearest_neighbors, clouds, work, *arguments)
     elif clouds >= torch.get_num_threads():

@@ -34,6 +34,12 @@ def cell_means(values: np.ndarray, cells: np.ndarray) -> np.ndarray:
 def lowest_in_cells(values: np.ndarray, cells: np.ndarray, share: float = 0.0) -> np.ndarray:
     """For each cell, the row of its lowest value after passing over that share of its rows."""
     counts = np.bincount(cells)
+    if not share:  # which needs no sorting
+        least, firsts = np.full(len(counts), np.inf), np.full(len(counts), len(cells))
+        np.minimum.at(least, cells, values)
+        rows = np.flatnonzero(values == least[cells])
+        np.minimum.at(firsts, cells[rows], rows)
+        return firsts
     return np.lexsort((values, cells))[counts.cumsum() - counts + (share * counts).astype(int)]
 
 

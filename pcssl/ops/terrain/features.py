@@ -1,9 +1,10 @@
 """Hand-made features of each point's surroundings, at several scales."""
 
-from collections.abc import Iterator
-
 import numpy as np
 
+from pcssl.runtime.workers import in_threads
+
+from ..kernels.dispatch import launch
 from .cells import cell_means, cells_of, nearest
 from .ground import compressed
 
@@ -38,31 +39,36 @@ def point_features(values: np.ndarray, voxel_size: float) -> np.ndarray:
         values: `[N, 3 + C]`: points near the origin, about one in each cube of half a voxel. Their
             xyz is followed by values such as intensity, whose means around each point are features.
     """
+    values = np.column_stack([values[:, :3] / voxel_size, values[:, 3:]])
+    jobs = [(_at_scale, side) for side in _SCALES] + [(_in_columns, side) for side in _COLUMNS]
     features = np.empty((len(values), feature_count(values.shape[1] - 3)), np.float16)
     first = 0
-    for block in _blocks(np.column_stack([values[:, :3] / voxel_size, values[:, 3:]])):
+    for block in in_threads(lambda job: job[0](values, job[1]), jobs):
         features[:, first : first + block.shape[1]] = block
         first += block.shape[1]
     return features
 
 
-def _blocks(values: np.ndarray) -> Iterator[np.ndarray]:
-    points, z = values[:, :3], values[:, 2]
-    for side in _SCALES:
-        cells = cells_of(points, side)[1] if side >= 1 else np.arange(len(points))
-        around = neighborhood_features(cell_means(values, cells), _NEIGHBORS)
-        around[:, _LENGTHS] = compressed(around[:, _LENGTHS], side)
-        yield np.delete(around, _SHAPE, axis=1).astype(np.float16)[cells]
-        yield compressed(z - around[cells, _SHAPE], side)[:, None]
-    for side in _COLUMNS:
-        columns = cells_of(points[:, :2], side)[1]
-        centers = cell_means(points[:, :2], columns)
-        rows = nearest(centers, centers, _NEIGHBOR_COLUMNS)
-        bottom, top = np.full(len(centers), np.inf), np.full(len(centers), -np.inf)
-        np.minimum.at(bottom, columns, z)
-        np.maximum.at(top, columns, z)
-        ends = bottom[rows].min(axis=1), top[rows].max(axis=1), top
-        yield compressed(np.abs(z[:, None] - np.column_stack(ends)[columns]))
+def _at_scale(values: np.ndarray, side: float) -> np.ndarray:
+    cells = cells_of(values[:, :3], side)[1] if side >= 1 else np.arange(len(values))
+    around = neighborhood_features(cell_means(values, cells) if side >= 1 else values, _NEIGHBORS)
+    around[:, _LENGTHS] = compressed(around[:, _LENGTHS], side)
+    block = np.zeros(around.shape, np.float16)
+    block[:, :-1] = np.delete(around, _SHAPE, axis=1)
+    block = block.take(cells, axis=0)
+    block[:, -1] = compressed(values[:, 2] - around[cells, _SHAPE], side)
+    return block
+
+
+def _in_columns(values: np.ndarray, side: float) -> np.ndarray:
+    columns, z = cells_of(values[:, :2], side)[1], values[:, 2]
+    centers = cell_means(values[:, :2], columns)
+    rows = nearest(centers, centers, _NEIGHBOR_COLUMNS)
+    bottom, top = np.full(len(centers), np.inf), np.full(len(centers), -np.inf)
+    np.minimum.at(bottom, columns, z)
+    np.maximum.at(top, columns, z)
+    ends = np.column_stack([bottom[rows].min(axis=1), top[rows].max(axis=1), top])
+    return compressed(np.abs(z[:, None] - ends.take(columns, axis=0))).astype(np.float16)
 
 
 def neighborhood_features(values: np.ndarray, k: int) -> np.ndarray:
@@ -76,5 +82,6 @@ def neighborhood_features(values: np.ndarray, k: int) -> np.ndarray:
     from ..kernels.numba_shapes import describe_neighborhoods
 
     out = np.empty((len(values), _SHAPE + values.shape[1] - 2), np.float32)
-    describe_neighborhoods(values, nearest(values[:, :3], values[:, :3], min(k, len(values))), out)
+    rows = nearest(values[:, :3], values[:, :3], min(k, len(values)))
+    launch(describe_neighborhoods, len(values), 20 * rows.size, values, rows, out)
     return out

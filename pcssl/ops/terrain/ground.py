@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from ..kernels.dispatch import launch
 from .cells import cells_of, lowest_in_cells, nearest
 from .roofs import wide_roofs
 
@@ -11,7 +12,6 @@ _LOW_NOISE = 0.03  # the share of a cell's columns that may lie below its seed
 _STEEPEST = 0.2  # a seed may lie this share of its cell's side off the coarser surface
 _SEEDS = 8  # that a place is interpolated from
 _REFITS = 4
-_AT_ONCE = 8192  # places, whose arrays then fit in the cache
 FINEST = 0.1  # in cells
 
 
@@ -39,7 +39,8 @@ def heights_above_ground(points: np.ndarray, voxel_size: float) -> np.ndarray:
             trust = _agreement(places[seeds], residuals[seeds], side)
         planes = _local_planes(places, places[seeds], residuals[seeds], trust, side)
         residuals = residuals - planes[:, 0]
-        z = z - planes[columns, 0] - np.einsum("ij,ij->i", offsets, planes[columns, 1:])
+        planes = planes.take(columns, axis=0)
+        z = z - planes[:, 0] - np.einsum("ij,ij->i", offsets, planes[:, 1:])
         heights[:, level] = z * voxel_size
     return heights
 
@@ -86,21 +87,10 @@ def _local_planes(
 
     Far from any trusted seed it falls to 0, which leaves the coarser surface as it is.
     """
+    from ..kernels.numba_shapes import fit_planes
+
     rows, planes = nearest(places, seeds, min(_SEEDS + 1, len(seeds))), np.empty((len(places), 3))
-    for first in range(0, len(places), _AT_ONCE):
-        block = slice(first, first + _AT_ONCE)
-        offsets = (seeds[rows[block]] - places[block, None]) / side
-        planes[block] = _fit_planes(offsets, heights[rows[block]], trust[rows[block]])
+    known = np.column_stack([seeds / side, heights, trust])
+    fades = len(seeds) > _SEEDS  # the farthest has no weight, so that the surface has no steps
+    launch(fit_planes, len(places), 20 * rows.size, places / side, known, rows, fades, planes)
     return planes / (1, side, side)
-
-
-def _fit_planes(offsets: np.ndarray, heights: np.ndarray, trust: np.ndarray) -> np.ndarray:
-    """Weighted ridge regression of `[M, k]` heights on their `[M, k, 2]` offsets."""
-    squared = np.einsum("ijk,ijk->ij", offsets, offsets)
-    weights = trust / (squared + 0.25) ** 2
-    if heights.shape[1] > _SEEDS:  # the farthest has no weight, so that the surface has no steps
-        weights *= 1 - squared / squared[:, -1:]
-    terms = np.concatenate([np.ones((*heights.shape, 1)), offsets], axis=2)
-    weighted = (terms * weights[..., None]).transpose(0, 2, 1)
-    normal = weighted @ terms + np.diag([0.02, 0.1, 0.1])
-    return np.linalg.solve(normal, weighted @ heights[..., None])[..., 0]
