@@ -1,5 +1,6 @@
 """The commands, as Python functions."""
 
+from .data.explore import Exploration, ExploredFile, explore
 from .data.inspect import Inspection, inspect
 from .data.inspect_boxes import BoxInspection
 from .data.inspect_scans import ScanInspection
@@ -31,6 +32,8 @@ __all__ = [
     "Complexity",
     "DetectedScan",
     "Embeddings",
+    "Exploration",
+    "ExploredFile",
     "Export",
     "Inferencer",
     "Inspection",
@@ -50,6 +53,7 @@ __all__ = [
     "convert",
     "count_flops",
     "embed",
+    "explore",
     "export",
     "flops",
     "inspect",

@@ -21,6 +21,7 @@ _COMMANDS = (
     "predict",
     "embed",
     "search",
+    "explore",
     "export",
     "convert",
     "compare",

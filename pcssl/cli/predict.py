@@ -30,7 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--probabilities",
         action="store_true",
         default=None,
-        help="also write each class's probability, as probability_CODE",
+        help="also write each class's probability, as probability_CLASS",
     )
     parser.add_argument(
         "--format",

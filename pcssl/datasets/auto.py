@@ -72,7 +72,7 @@ def resolve_epochs(request: ConfigRequest) -> None:
 
 def resolve_object_preprocessing(request: ConfigRequest) -> None:
     """Each option is taken from `auto`, or else from the checkpoint, or else has its default."""
-    config, stated = request.config, request.options(_OBJECT_DEFAULTS)
+    config, stated = request.config, request.options([*_OBJECT_DEFAULTS, "measure"])
     check_kind("auto.keep_size", stated.get("keep_size", False), bool)
     request.keeps_backbone_settings = True
     if config["preprocessing"]:
@@ -89,13 +89,16 @@ def resolve_object_preprocessing(request: ConfigRequest) -> None:
         {"type": "NormalizeToUnitBall", "tolerance": 0.0},
         {"type": "SamplePoints", "count": options["points"]},
     ]
+    if options.get("measure"):
+        steps.insert(0, {"type": "Measure", "size": stated.get("keep_size") is not False})
     if request.started_by not in _WITH_STRAYS:
         steps.insert(0, {"type": "RemoveStrays"})
     if options["keep_size"]:
         fitted = NormalizeKeepingSize.fitted(request.training_data(steps).radii())
         steps[-2] = {"type": "NormalizeKeepingSize", **asdict(fitted)}
         config.update(map_tree(config, _without_scaling))  # also in stages, cases and variables
-    size = "kept" if options["keep_size"] else "ignored"
+    is_open = options.get("measure") and "keep_size" not in stated
+    size = "kept" if options["keep_size"] else "used if it helps" if is_open else "ignored"
     logger.info(f"Orientation: {options['orientation']}; size: {size}; {options['points']} points")
 
 

@@ -157,6 +157,10 @@ class PointDataset(Dataset[Sample]):
         """Each sample's class by name, since two splits need not number their classes alike."""
         return np.array([] if self.labels is None else np.array(self.classes)[self.labels])
 
+    def groups(self) -> list[Any]:
+        """A key for each sample. Cross-validation keeps those with equal keys together."""
+        return self.rows.tolist()
+
     def digests(self) -> list[bytes]:
         """For each sample, a digest of its stored points that ignores their order."""
         return [digest for digest, _ in self._read_all()]

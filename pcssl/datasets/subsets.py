@@ -33,6 +33,35 @@ def stratified_fraction(dataset: PointDataset, fraction: float, seed: int) -> Po
     return dataset.subset(np.sort(np.concatenate(kept)))
 
 
+def most_of_each_class(dataset: D, count: int) -> D:
+    """At most `count` samples of each class, drawn once and for all."""
+    assert dataset.labels is not None
+    order = derive_rng("each class").permutation(len(dataset))
+    kept = [order[dataset.labels[order] == label][:count] for label in np.unique(dataset.labels)]
+    return dataset.subset(np.sort(np.concatenate(kept)))
+
+
+def cross_validation_folds(dataset: PointDataset, count: int = 5) -> list[np.ndarray]:
+    """Up to `count` disjoint sets of indices to hold out in turn, with each class spread evenly.
+
+    A group stays in one fold. A fold never takes a class's last samples, so some may be in none.
+    """
+    assert dataset.labels is not None
+    groups = np.unique(dataset.groups(), return_inverse=True)[1]
+    members = np.split(groups.argsort(kind="stable"), np.bincount(groups).cumsum()[:-1])
+    drawn = [members[number] for number in derive_rng("folds").permutation(len(members))]
+    totals = np.bincount(dataset.labels)
+    held = np.zeros((count, len(totals)), int)
+    folds: list[list[int]] = [[] for _ in range(count)]
+    for indices in sorted(drawn, key=len, reverse=True):
+        added = np.bincount(dataset.labels[indices], minlength=len(totals))
+        fold = np.lexsort((held.sum(axis=1), held @ (added / totals.clip(min=1))))[0]
+        if (held[fold] + added < totals)[added > 0].all():
+            held[fold] += added
+            folds[fold] += indices.tolist()
+    return [np.sort(fold) for fold in folds if fold]
+
+
 @dataclass(frozen=True)
 class Episode:
     """`ways` classes, each with `shots` to learn from and `queries` to score."""

@@ -12,6 +12,7 @@ from pcssl.ops.kernels.self_check import checked_kernel
 from pcssl.runtime.devices import send
 
 _COLUMNS_AT_A_SPLIT = 0.3
+_EXPORTED_DEPTH = 28
 _EXAMPLES_FOR_SMALLEST_LEAF = 20_000  # with more, leaves grow so that the trees do not
 
 
@@ -46,15 +47,22 @@ class Forest(nn.Module):
 
     def fit(self, inputs: np.ndarray, labels: np.ndarray, seed: int) -> None:
         """Every class weighs the same, however many of the `[N]` labels it has."""
+        leaf = 1 + len(labels) // _EXAMPLES_FOR_SMALLEST_LEAF
+        self._fit(inputs, labels, seed, max_features=_COLUMNS_AT_A_SPLIT, min_samples_leaf=leaf)
+
+    def fit_objects(self, inputs: np.ndarray, labels: np.ndarray, seed: int) -> None:
+        """`fit` with more random trees, which suit few labels, and which can be exported."""
+        self._fit(inputs, labels, seed, max_features="sqrt", max_depth=_EXPORTED_DEPTH)
+
+    def _fit(self, inputs: np.ndarray, labels: np.ndarray, seed: int, **settings: Any) -> None:
         from sklearn.ensemble import ExtraTreesClassifier
 
         model = ExtraTreesClassifier(
             self.trees,
-            max_features=_COLUMNS_AT_A_SPLIT,
-            min_samples_leaf=1 + len(labels) // _EXAMPLES_FOR_SMALLEST_LEAF,
             class_weight="balanced",
             n_jobs=torch.get_num_threads(),
             random_state=seed % 2**32,
+            **settings,
         )
         self.copy_trees(model.fit(inputs, labels))
 
@@ -80,7 +88,9 @@ class Forest(nn.Module):
         """`[N, in_width]` to `[N, num_classes]` probabilities."""
         if inputs.shape[1:] != (self.in_width,):
             raise ValueError(f"inputs must be [N, {self.in_width}], not {list(inputs.shape)}")
-        if inputs.is_cuda and uses_kernels(inputs) and len(inputs):
+        if torch.compiler.is_exporting():
+            votes = _count_votes_by_level(inputs.float(), *self.arrays.values())
+        elif inputs.is_cuda and uses_kernels(inputs) and len(inputs):
             votes = _count_votes_triton(inputs.float(), *self._arrays_on(inputs.device))
         else:
             votes = _count_votes(inputs.float(), *self.arrays.values())
@@ -122,6 +132,17 @@ def _count_votes(inputs: Tensor, *arrays: Tensor) -> Tensor:
     out, work = torch.zeros(len(inputs), arrays[-1].shape[1]), 100 * len(inputs) * len(arrays[0])
     launch(add_votes, len(inputs), work, *(tensor.cpu() for tensor in (inputs, *arrays)), out)
     return out.to(inputs.device)
+
+
+def _count_votes_by_level(inputs: Tensor, *arrays: Tensor) -> Tensor:
+    roots, columns, thresholds, targets, votes = arrays
+    columns, targets = columns.long(), targets.long()
+    nodes = roots.long().expand(inputs.shape[0], -1)
+    for _ in range(_EXPORTED_DEPTH):
+        column = columns[nodes]
+        is_low = inputs.gather(1, column.clamp(min=0)) <= thresholds[nodes]
+        nodes = nodes.where(column < 0, torch.where(is_low, nodes + 1, targets[nodes]))
+    return votes[targets[nodes]].float().sum(dim=1)
 
 
 _count_votes_triton = checked_kernel(

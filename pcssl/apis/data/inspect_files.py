@@ -16,7 +16,7 @@ from .findings import Findings, counts, quantiles, spread
 _SHOWN = 48
 _FEW_FILES = 3
 # Sizes this far apart are more often two units than two objects.
-_MIXED_UNITS = 100
+MIXED_UNITS = 100
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,7 @@ class Inspection(Findings):
         ]
         if self.not_finite:
             notes.append(f"{self.not_finite} files have rows that are not finite, and left out.")
-        if self.sizes and self.sizes[2] > _MIXED_UNITS * self.sizes[0]:
+        if self.sizes and self.sizes[2] > MIXED_UNITS * self.sizes[0]:
             notes.append("Sizes differ a hundredfold or more. For --keep-size, check the units.")
         if rare := [name for name, count in self.classes.items() if count < _FEW_FILES]:
             notes.append(f"{len(rare)} classes have under {_FEW_FILES} files, such as {rare[0]}.")

@@ -10,13 +10,16 @@ from torch import Tensor
 
 from pcssl.checkpoint import Checkpoint
 from pcssl.checkpoint.data_info import log_inherited
-from pcssl.datasets.objects import worth_spreading
+from pcssl.datasets.objects import ObjectReader, worth_spreading
 from pcssl.errors import PcsslError
 from pcssl.models.backbones import Backbone
 from pcssl.models.input_pipeline import InputPipeline, build_pipeline
+from pcssl.models.tasks import Task
 from pcssl.models.tiling import Model
 from pcssl.runtime.devices import default_device
+from pcssl.runtime.progress import logger
 from pcssl.structures import PointCloud
+from pcssl.visualization.figures import FOR_DRAWING
 
 from .inputs import map_files, naming
 
@@ -24,11 +27,11 @@ T = TypeVar("T")
 
 
 def open_pipeline(
-    checkpoint: Checkpoint, backbone: Backbone, source: str | Path, **reading: Any
+    checkpoint: Checkpoint, model: Backbone | Task, source: str | Path, **reading: Any
 ) -> InputPipeline:
     """`build_pipeline` for a command, which logs the settings that the checkpoint supplied."""
     pipeline = build_pipeline(
-        checkpoint, backbone.channels, source, voxel_option="--voxel-size ", **reading
+        checkpoint, model.channels, source, voxel_option="--voxel-size ", **reading
     )
     log_inherited(pipeline.inherited, source)
     return pipeline
@@ -92,3 +95,12 @@ def _finite(output: Tensor, path: str) -> Tensor:
     if not output.isfinite().all():
         raise PcsslError(f"{path} gives an output that is not finite. Check its values.")
     return output
+
+
+def cloud_to_draw(pipeline: InputPipeline, path: str | Path) -> PointCloud | None:
+    reader = ObjectReader(pipeline.reader.up_axis, pipeline.reader.columns)
+    try:
+        return PointCloud(FOR_DRAWING(reader(path)).points)
+    except (PcsslError, OSError) as error:
+        logger.warning(f"Warning: not drawn, since {error}")
+        return None

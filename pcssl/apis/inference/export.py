@@ -1,6 +1,7 @@
 """A model as ONNX, checked against PyTorch."""
 
 import json
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -18,7 +19,12 @@ from ..files.outputs import OutputGuard
 from .onnx_graph import Graph, check_onnx, to_onnx
 
 _USUAL_POINTS = 1024
-_CHANNELS = {"color": "as RGB from 0 to 1", "normal": "turned like the points"}
+_CHANNELS = {
+    "color": "color, as RGB from 0 to 1",
+    "normal": "normal, turned like the points",
+    "size": "size: the cloud's distance from its mean to its farthest point, before scaling",
+    "count": "count: the cloud's number of points before drawing, without strays",
+}
 
 
 @dataclass(frozen=True)
@@ -91,7 +97,7 @@ def export(checkpoint: str | Path, out: str | Path, *, overwrite: bool = False) 
     sizes = [(1, points), (5, points if least is None else max(least, points * 3 // 4) + 1)]
     checked = check_onnx(graph, model.SerializeToString(), sizes)
     shared = stored.without_local_paths()
-    steps = _steps(shared, Preprocessing(shared.preprocessing))
+    steps = _steps(shared, Preprocessing(shared.preprocessing), graph.channels)
     classes, meanings = (task.class_names(stored), task.exports) if task else ([], {})
     outputs = {}
     for name, shape in graph.output_shapes(points).items():
@@ -99,7 +105,7 @@ def export(checkpoint: str | Path, out: str | Path, *, overwrite: bool = False) 
         outputs[name] = f"{dimensions}, {meanings[name]}" if name in meanings else dimensions
     width = backbone.pooled_width
     result = Export(
-        output.path, stored.channels, points, least, steps, classes, width, checked, outputs
+        output.path, graph.channels, points, least, steps, classes, width, checked, outputs
     )
     model.doc_string = str(result)
     metadata = {"classes": classes, "preprocessing": steps, "transforms": shared.preprocessing}
@@ -122,7 +128,7 @@ def _task_to_export(checkpoint: Checkpoint, source: str | Path) -> Task | None:
     return load_task(checkpoint, source, Task) if getattr(task_class, "exports", None) else None
 
 
-def _steps(stored: Checkpoint, preprocessing: Preprocessing) -> list[str]:
+def _steps(stored: Checkpoint, preprocessing: Preprocessing, channels: Iterable[str]) -> list[str]:
     first = "Drop points that are not finite. Of a mesh, draw points by area."
     turn = (
         "y is up in the training files: turn (x, y, z) into (x, -z, y)."
@@ -132,8 +138,5 @@ def _steps(stored: Checkpoint, preprocessing: Preprocessing) -> list[str]:
     steps = [first, turn, *filter(None, map(str, preprocessing.transforms))]
     if stored.up_axis == "y":
         steps.append("Turn (x, y, z) into (x, z, -y), as the network takes y to be up.")
-    channels = [
-        f"Append each point's {name}, {_CHANNELS.get(name, 'as stored')}."
-        for name in stored.channels
-    ]
-    return steps + channels
+    meanings = (_CHANNELS.get(name, f"{name}, as stored") for name in channels)
+    return steps + [f"Append each point's {meaning}." for meaning in meanings]

@@ -27,18 +27,18 @@ class Graph(nn.Module):
     def __init__(self, backbone: Backbone, task: Task | None) -> None:
         super().__init__()
         self.backbone, self.task = backbone, task
+        self.channels = (task or backbone).channels
+        self.in_width = 3 + sum(self.channels.values())
         self.output_names = [*(task.exports if task else ()), "embedding"]
 
     def forward(self, points: Tensor) -> tuple[Tensor, ...]:
-        output = self.backbone(PointBatch.from_dense(points, self.backbone.channels))
-        return *(self.task.export_outputs(output) if self.task else ()), output.pooled
+        output = self.backbone(view := PointBatch.from_dense(points, self.channels))
+        return *(self.task.export_from(view, output) if self.task else ()), output.pooled
 
     @torch.no_grad()
     def output_shapes(self, points: int) -> dict[str, list[int]]:
         """Each output's shape after the batch dimension."""
-        outputs = zip(
-            self.output_names, self(_examples(2, points, self.backbone.in_width)), strict=True
-        )
+        outputs = zip(self.output_names, self(_examples(2, points, self.in_width)), strict=True)
         return {name: list(values.shape[1:]) for name, values in outputs}
 
 
@@ -54,7 +54,7 @@ def to_onnx(graph: Graph, points: int, least: int | None) -> Any:
         with ops.use_torch_backend(), _quietly():
             program = torch.onnx.export(
                 graph,
-                (_examples(2, points, graph.backbone.in_width),),
+                (_examples(2, points, graph.in_width),),
                 input_names=["points"],
                 output_names=graph.output_names,
                 dynamic_shapes=(varying,),
@@ -101,7 +101,7 @@ def check_onnx(
     session = InferenceSession(model, providers=["CPUExecutionProvider"])
     gaps = {}
     for size in sizes:
-        clouds = _examples(*size, graph.backbone.in_width)
+        clouds = _examples(*size, graph.in_width)
         pairs = zip(session.run(None, {"points": clouds.numpy()}), graph(clouds), strict=True)
         gaps[size] = np.max(
             [

@@ -48,9 +48,9 @@ def predict(
         voxel_size: For a model of scenes: its voxel size in the units of the scans, if they differ
             and the scans do not state them.
         overwrite: Also replace files that are not this command's own, unedited output.
-        options: The settings of the task's inferencer: `field`, `keep`, `confidence` and
-            `probabilities` for segmentation, and `format`, `calibration` and `min_score` for
-            detection. None stands for the default.
+        options: The settings of the task's inferencer: `probabilities` for classification;
+            `field`, `keep`, `confidence` and `probabilities` for segmentation; and `format`,
+            `calibration` and `min_score` for detection. None stands for the default.
 
     Raises:
         BadFilesError: After the good rows are written, unless `skip_bad`.
@@ -60,7 +60,7 @@ def predict(
     inputs = Inputs.find(paths)
     task = load_task(stored, checkpoint, Task).to(default_device())
     pipeline = open_pipeline(
-        stored, task.backbone, checkpoint, up_axis=up_axis, columns=columns, voxel_size=voxel_size
+        stored, task, checkpoint, up_axis=up_axis, columns=columns, voxel_size=voxel_size
     )
     inferencer = INFERENCERS.build_as(
         Inferencer, config, "inferencer", task=task, checkpoint=stored, pipeline=pipeline

@@ -7,18 +7,15 @@ from typing import NamedTuple
 import numpy as np
 
 from pcssl.checkpoint import Checkpoint
-from pcssl.datasets.objects import ObjectReader
 from pcssl.errors import PcsslError, require_positive
 from pcssl.models import Encoder
-from pcssl.models.input_pipeline import InputPipeline, build_pipeline
+from pcssl.models.input_pipeline import build_pipeline
 from pcssl.runtime.devices import default_device
-from pcssl.runtime.progress import logger
-from pcssl.structures import PointCloud
-from pcssl.visualization.figures import FOR_DRAWING, contact_sheet, plain_text, write_png
+from pcssl.visualization.figures import contact_sheet, plain_text, write_png
 
 from ..files.inputs import explains_memory
 from ..files.outputs import OutputGuard
-from ..files.streaming import map_outputs, open_pipeline
+from ..files.streaming import cloud_to_draw, map_outputs, open_pipeline
 from .embed import Embeddings, encoder_fingerprint
 
 _MAX_DRAWN = 48
@@ -80,18 +77,12 @@ def search(
         of_index = build_pipeline(stored, backbone.channels, checkpoint, **as_indexed)
         # The files may have moved along with the archive.
         paths = [folder / match.id if (folder / match.id).exists() else match.id for match in drawn]
-        clouds = [_to_draw(pipeline, query), *(_to_draw(of_index, path) for path in paths)]
+        clouds = [
+            cloud_to_draw(pipeline, query),
+            *(cloud_to_draw(of_index, path) for path in paths),
+        ]
         titles = [f"{Path(query).name}\nquery"]
         titles += [f"{Path(match.id).name}\n{match.similarity:.3f}" for match in drawn]
         with plain_text(), output.writing():
             write_png(output.path, contact_sheet(clouds, titles, columns=6))
     return matches
-
-
-def _to_draw(pipeline: InputPipeline, path: str | Path) -> PointCloud | None:
-    reader = ObjectReader(pipeline.reader.up_axis, pipeline.reader.columns)
-    try:
-        return PointCloud(FOR_DRAWING(reader(path)).points)
-    except (PcsslError, OSError) as error:
-        logger.warning(f"Warning: not drawn, since {error}")
-        return None

@@ -10,7 +10,7 @@ from pcssl.checkpoint import Checkpoint
 from pcssl.io.tables import as_csv
 from pcssl.models.input_pipeline import InputPipeline, ScenePipeline, needs_scene_model
 from pcssl.runtime.files import write_text
-from pcssl.structures import PointCloud
+from pcssl.structures import PointBatch, PointCloud
 
 from ..files.inputs import Inputs, log_rows_written
 from ..files.outputs import Output, OutputGuard
@@ -56,21 +56,29 @@ class TableInferencer(Inferencer):
         """From the file's row of `task.predict`. The tuple's field names head the columns."""
         raise NotImplementedError
 
+    def model(self, view: PointBatch) -> Tensor:
+        """The rows that `make_row` gets."""
+        return self.task.predict(view)
+
+    def as_table(self, results: Sequence[Any]) -> list[Sequence[Any]]:
+        """The CSV's header and rows."""
+        return [results[0]._fields, *results]
+
     def plan_outputs(self, out: str | Path, inputs: Inputs, guard: OutputGuard) -> None:
         self.table = guard.file(out, ".csv")
 
     def predict_file(self, file: str, cloud: PointCloud) -> NamedTuple:
-        return self.make_row(file, run_alone(self.pipeline, self.task.predict, file, cloud))
+        return self.make_row(file, run_alone(self.pipeline, self.model, file, cloud))
 
     def predict_files(self, files: Sequence[str], bad: dict[str, str]) -> Iterator[Any]:
         if type(self).predict_file is not TableInferencer.predict_file:
             return super().predict_files(files, bad)
-        return map_outputs(self.pipeline, self.task.predict, self.make_row, files, bad)
+        return map_outputs(self.pipeline, self.model, self.make_row, files, bad)
 
     def finish(self, results: Sequence[Any]) -> None:
         if self.table is not None:
             with self.table.writing():
-                write_text(self.table.path, as_csv([results[0]._fields, *results]))
+                write_text(self.table.path, as_csv(self.as_table(results)))
             log_rows_written(len(results), self.table.path)
 
 

@@ -216,6 +216,10 @@ class FolderBase(PointDataset):
     def part_at(self, row: int) -> Part:
         return self.parts_listed[row]
 
+    def groups(self) -> list[Any]:
+        clusters = self.folder.index.clusters()
+        return [clusters[self.part_at(row).file.number] for row in self.rows.tolist()]
+
     def used_parts(self) -> list[Part]:
         return list(dict.fromkeys(map(self.part_at, self.rows.tolist())))
 

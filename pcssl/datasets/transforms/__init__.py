@@ -30,7 +30,7 @@ from .crops import (
 )
 from .ground_window import GroundWindow
 from .lifting import RandomLift
-from .pose import AlignAxes, NormalizeKeepingSize
+from .pose import AlignAxes, Measure, NormalizeKeepingSize
 from .preprocessing import (
     NormalizeToUnitBall,
     Preprocessing,
@@ -55,6 +55,7 @@ __all__ = [
     "GroundWindow",
     "HighPass",
     "LowPass",
+    "Measure",
     "NormalizeKeepingSize",
     "NormalizeToUnitBall",
     "PointWOLF",

@@ -1,7 +1,8 @@
 """Preprocessing for objects whose orientation is arbitrary, or whose size matters."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import ClassVar
 
 import numpy as np
 
@@ -57,6 +58,31 @@ class AlignAxes(CloudTransform):
             "variance. Point each so that the third moment along it is positive; if that mirrors "
             "the cloud, reverse the axis whose moment is smallest."
         )
+
+
+@TRANSFORMS.register_module()
+@dataclass
+class Measure(CloudTransform):
+    """Note what normalising and sampling take away, as channels that are equal at every point.
+
+    `size` is the distance from the mean to the farthest point, and `count` the number of points.
+
+    Args:
+        size: If false, every cloud gets the size 1.
+    """
+
+    size: bool = True
+
+    adds: ClassVar[Mapping[str, int]] = {"size": 1, "count": 1}
+
+    def __call__(self, cloud: PointCloud, rng: np.random.Generator) -> PointCloud:
+        size = center_and_radius(cloud.points)[1] if self.size else 1
+        measures = {"size": size, "count": len(cloud)}
+        fields = {name: np.full(len(cloud), value, np.float32) for name, value in measures.items()}
+        return replace(cloud, fields={**cloud.fields, **fields})
+
+    def __str__(self) -> str:
+        return ""  # `export` explains each channel that the model reads
 
 
 @TRANSFORMS.register_module()

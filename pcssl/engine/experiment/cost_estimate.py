@@ -23,6 +23,7 @@ from ..optim.builder import build_optimizers
 from ..plan.stages import Stage
 from ..runner.ddp import distribute
 from ..runner.train_step import Stepper, StepSeed
+from .cross_validation import folds_to_train
 from .trainer import StageTraining
 
 _STEPS, _ENOUGH_SECONDS = 6, 10
@@ -40,11 +41,12 @@ class Costs:
     # The size of a checkpoint, and of what a resume state adds to it:
     model_bytes: int
     optimizer_bytes: int
+    trainings: int = 1  # with those of cross-validation
 
     def seconds(self, stage: Stage, clouds: int, scored: int = 0) -> float:
         """The time of a stage that trains on `clouds` samples, and evaluates `scored` ones."""
         shared = (clouds * self.prepare_seconds + scored * self.score_seconds) / world_size()
-        return shared + count_steps(stage, clouds) * self.step_seconds
+        return shared + self.trainings * count_steps(stage, clouds) * self.step_seconds
 
 
 def count_steps(stage: Stage, clouds: int) -> int:
@@ -106,6 +108,7 @@ def measure_costs(stage: Stage, dataset: PointDataset, cold: bool = False) -> Co
         cache_bytes=stored / len(few),
         model_bytes=_bytes(task.state_dict().values()),
         optimizer_bytes=_bytes(value for state in states for value in state.values()),
+        trainings=1 + (len(folds_to_train(dataset)) if task.cross_validates else 0),
     )
 
 

@@ -15,6 +15,7 @@ from pcssl.evaluation.statistics.verdict import verdict as verdict_on_shares
 from pcssl.evaluation.statistics.verdict import (
     verdict_on_blocks,
     verdict_on_forest,
+    verdict_on_forest_shares,
     verdict_on_values,
 )
 from pcssl.runtime.devices import precision_name
@@ -57,6 +58,8 @@ def conclude(plan: Sequence[Stage]) -> str:
 def judge_against_forest(of_model: Sequence[Mapping[str, Any]]) -> str:
     """From the details of each seed. Empty if no forest was scored."""
     forests = [details.get("members", {}).get("forest", {}) for details in of_model]
+    if right := _mean_over_seeds(forests, "right"):
+        return verdict_on_forest_shares(_mean_over_seeds(of_model, "right"), right)
     blocks = _of_every_seed(forests, "blocks")
     return verdict_on_forest(_of_every_seed(of_model, "blocks"), blocks) if blocks else ""
 

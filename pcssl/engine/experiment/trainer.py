@@ -2,17 +2,24 @@
 
 from copy import deepcopy
 from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, cast
+
+import numpy as np
+import torch
 
 from pcssl.checkpoint import Checkpoint
 from pcssl.checkpoint.tensor_files import to_plain
 from pcssl.datasets import PointDataset, TrainingLoader, build_dataset
 from pcssl.evaluation import Protocol, SupervisedProtocol
+from pcssl.evaluation.protocols.supervised import predict_clouds
 from pcssl.evaluation.statistics.repeats import CONTROL
 from pcssl.models.tasks import Task
 from pcssl.registry import MODELS, pcssl_scope
 from pcssl.runtime.collectives import on_main
 from pcssl.runtime.files import write_json
-from pcssl.runtime.progress import logger
+from pcssl.runtime.progress import logger, track
 from pcssl.runtime.randomness import torch_seed
 
 from ..config.tree import Tree
@@ -23,6 +30,7 @@ from ..plan.stages import Stage
 from ..runner.activation_checkpoint import recompute_activations
 from ..runner.compile import compile_parts
 from ..runner.runner import Runner
+from .cross_validation import fold_stage, folds_to_train
 from .pretrained import around_pretrained, load_backbone
 
 
@@ -47,7 +55,7 @@ class StageTraining:
             self.origin = f"random weights, in the architecture of {source}"
         elif pretrained is not None:
             self.origin = load_backbone(self.task, pretrained, source)
-        dataset.require_channels(self.task.backbone.channels)
+        dataset.require_channels(self.task.channels)
         self.task.check_data(dataset)
         check_optimizers(self.task, stage.config)
         compiling = stage.config["compile"]
@@ -67,6 +75,8 @@ class StageTraining:
         logger.info(f"{stage.title}: {self.dataset}, in {stage.folder}")
         names = f"{type(task).__name__} on {type(task.backbone).__name__}"
         logger.info(f"{stage.title}: {names}, {self.origin}")
+        if task.cross_validates and not stage.is_shortened:
+            self._cross_validate()
         with pcssl_scope():
             runner = Runner(self._as_built(), task, self.loader, self.make_checkpoint)
             if isinstance(protocol, SupervisedProtocol):
@@ -81,6 +91,25 @@ class StageTraining:
             checkpoint.save(stage.final_file, stage.run_folder)  # which marks the stage as finished
 
         on_main(save)
+
+    def _cross_validate(self) -> None:
+        """Calibrate the task before it trains. A resume state already holds the result."""
+        stage, dataset, task = self.stage, self.dataset, cast(Any, self.task)
+        if on_main(stage.resume_files.present) or not (folds := folds_to_train(dataset)):
+            return
+        answers = []
+        for number, held in track(enumerate(folds), f"{stage.title}: cross-validation", len(folds)):
+            rest = dataset.subset(np.delete(np.arange(len(dataset)), held))
+            with TemporaryDirectory() as folder, pcssl_scope():
+                fold = StageTraining(
+                    fold_stage(stage, number, self.model_config, Path(folder)), rest
+                )
+                Runner(fold._as_built(), fold.task, fold.loader, fold.make_checkpoint).train()
+            copy = cast(Any, fold.task).eval()
+            with torch.no_grad():
+                answers.append(predict_clouds(copy, dataset.subset(held), copy.evidence))
+        labels = np.asarray(dataset.labels)[np.concatenate(folds)]
+        logger.info(f"{stage.title}: {task.calibrate(torch.cat(answers), labels)}")
 
     def make_checkpoint(self) -> Checkpoint:
         """A checkpoint of the task's present weights, which it shares and does not copy."""

@@ -67,8 +67,13 @@ class ClassificationProtocol(SupervisedProtocol):
     def measure(
         self, task: Classification, classes: Sequence[str], dataset: PointDataset
     ) -> Scores:
-        truth, logits = self.labels_in(classes, dataset), predict_clouds(task, dataset)
+        truth = self.labels_in(classes, dataset)
+        logits, *others = predict_clouds(task, dataset, task.logits_by_member).unbind(1)
         scores, labels = _scores(logits, truth, classes), logits.argmax(dim=1).tolist()
+        for name, member in zip(task.members, others, strict=True):
+            alone = _scores(member, truth, classes)
+            scores.metrics.update({f"{name}/{key}": value for key, value in alone.metrics.items()})
+            scores.details.setdefault("members", {})[name] = {"right": alone.details["right"]}
         scores.metrics.update(self.evaluator.score(dataset, classes, label=labels, logits=logits))
         return scores
 

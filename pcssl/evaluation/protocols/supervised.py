@@ -15,6 +15,7 @@ from pcssl.datasets.transforms import TransformConfigs
 from pcssl.datasets.transforms.frames import from_z_up
 from pcssl.errors import PcsslError, some
 from pcssl.models.tasks import SupervisedTask, load_task
+from pcssl.models.tiling import Model
 from pcssl.registry import MODELS
 from pcssl.runtime.collectives import gather_shards
 from pcssl.runtime.devices import default_device
@@ -154,10 +155,13 @@ class SupervisedProtocol(Protocol):
         raise NotImplementedError
 
 
-def predict_clouds(task: SupervisedTask, dataset: PointDataset) -> Tensor:
-    """`task.predict` for every cloud, `[len(dataset), ...]` on the CPU. Ranks share the work."""
+def predict_clouds(
+    task: SupervisedTask, dataset: PointDataset, model: Model | None = None
+) -> Tensor:
+    """`[len(dataset), ...]` on the CPU, by `model` or `task.predict`. Ranks share the work."""
+    model = model or task.predict
     return gather_outputs(
-        task.predict(from_z_up(batch.without_labels().to(default_device()), task.up_axis))
+        model(from_z_up(batch.without_labels().to(default_device()), task.up_axis))
         for batch in ordered_batches(dataset, "scoring")
     )
 

@@ -1,6 +1,7 @@
 """Whether pre-training helped, and whether a model beats the forest, in one plain sentence."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,27 +22,59 @@ _MIN_BLOCKS = 6
 _MIN_POINTS = 40
 
 
+class _Wording(NamedTuple):
+    better: str
+    worse: str
+    unclear: str
+    question: str
+
+
+_OF_PRETRAINING = _Wording(
+    "Pre-training helped",
+    "Pre-training did harm",
+    "Pre-training made no clear difference",
+    "whether pre-training helped",
+)
+_OF_FOREST = _Wording(
+    "The model beats the forest",
+    "The model is worse than the forest",
+    "The model is not clearly better or worse than the forest",
+    "whether the model beats the forest",
+)
+
+
 def verdict(pretrained: Sequence[float], control: Sequence[float], control_name: str) -> str:
     """Compare each held-out cloud's share of right answers, by a sign test on those that differ.
 
     With one answer for each, that is McNemar's exact test.
     """
+    return _judge_shares(pretrained, control, control_name, _OF_PRETRAINING)
+
+
+def verdict_on_forest_shares(model: Sequence[float], forest: Sequence[float]) -> str:
+    """The same comparison, of a model with the forest on hand-made features."""
+    return _judge_shares(model, forest, "for the forest alone", _OF_FOREST)
+
+
+def _judge_shares(
+    shares: Sequence[float], others: Sequence[float], other_name: str, wording: _Wording
+) -> str:
     from scipy.stats import binomtest
 
-    gains = np.subtract(pretrained, control, dtype=float)
+    gains = np.subtract(shares, others, dtype=float)
     better, worse, count = int((gains > 0).sum()), int((gains < 0).sum()), len(gains)
     scores = (
-        f"{100 * np.mean(pretrained):.1f}% against {100 * np.mean(control):.1f}% {control_name}, "
+        f"{100 * np.mean(shares):.1f}% against {100 * np.mean(others):.1f}% {other_name}, "
         f"{_on_clouds(count)}"
     )
     is_clear = better + worse and binomtest(better, better + worse).pvalue < _LEVEL
     if is_clear and (better - worse) * gains.sum() > 0:
-        return f"Pre-training {'helped' if better > worse else 'did harm'}: {scores}."
+        return f"{wording.better if better > worse else wording.worse}: {scores}."
     # Agresti and Min's interval for paired shares, which holds where the two never differ.
     margin = 196 * (better + worse + 1 - (better - worse) ** 2 / (count + 2)) ** 0.5 / (count + 2)
     if margin < _PRECISION:
-        return f"Pre-training made no clear difference: {scores}, give or take {margin:.1f} points."
-    return f"There are too few labels to tell whether pre-training helped: {scores}."
+        return f"{wording.unclear}: {scores}, give or take {margin:.1f} points."
+    return f"There are too few labels to tell {wording.question}: {scores}."
 
 
 def verdict_on_values(
@@ -78,31 +111,16 @@ def verdict_on_blocks(
     pretrained: RepeatedBlocks, control: RepeatedBlocks, control_name: str
 ) -> str:
     """Compare the mIoU on the held-out scenes, by a paired bootstrap over spatial blocks."""
-    return _judge_blocks(
-        compare_blocks(pretrained, control),
-        control_name,
-        better="Pre-training helped",
-        worse="Pre-training did harm",
-        unclear="Pre-training made no clear difference",
-        question="whether pre-training helped",
-    )
+    return _judge_blocks(compare_blocks(pretrained, control), control_name, _OF_PRETRAINING)
 
 
 def verdict_on_forest(model: RepeatedBlocks, forest: RepeatedBlocks) -> str:
     """The same comparison, of a model with the forest on hand-made features."""
-    return _judge_blocks(
-        compare_blocks(model, forest),
-        "for the forest alone",
-        better="The model beats the forest",
-        worse="The model is worse than the forest",
-        unclear="The model is not clearly better or worse than the forest",
-        question="whether the model beats the forest",
-    )
+    return _judge_blocks(compare_blocks(model, forest), "for the forest alone", _OF_FOREST)
 
 
-def _judge_blocks(
-    result: BlockComparison, other_name: str, better: str, worse: str, unclear: str, question: str
-) -> str:
+def _judge_blocks(result: BlockComparison, other_name: str, wording: _Wording) -> str:
+    better, worse, unclear, question = wording
     gain = result.score - result.other
     scores = f"mIoU {result.score:.1f} against {result.other:.1f} {other_name}"
     place = f"{result.blocks} held-out {'block' if result.blocks == 1 else 'blocks'}"

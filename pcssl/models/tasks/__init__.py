@@ -4,6 +4,7 @@ from .autoencoding import PatchFilling
 from .base import Task, load_task
 from .classification import Classification, PartSegmentation
 from .detection import Detection
+from .forest_classification import ForestClassification
 from .forest_segmentation import ForestSegmentation
 from .masking import MaskingTask
 from .regression import Regression
@@ -14,6 +15,7 @@ from .supervised import SupervisedTask
 __all__ = [
     "Classification",
     "Detection",
+    "ForestClassification",
     "ForestSegmentation",
     "Labelling",
     "MaskingTask",

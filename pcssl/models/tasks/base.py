@@ -65,7 +65,14 @@ class Task(BaseModel):
         self.up_axis = check_up_axis(up_axis)
         self.progress = 0.0  # the share of the stage's steps that are done
         self.turn = ""  # the optimiser for which `loss` is called
+        # If set, copies are first trained on folds. Their `evidence` goes to `calibrate`.
+        self.cross_validates = False
         self.together = 1  # this many consecutive samples stay on one rank, and in one pass
+
+    @property
+    def channels(self) -> dict[str, int]:
+        """The inputs besides xyz that a cloud needs, name to width. By default the backbone's."""
+        return dict(self.backbone.channels)
 
     def build_head(self, config: Mapping[str, Any], kind: type[Head] = Head, **sizes: Any) -> Any:
         MODELS.require(kind, config, "model.head")
@@ -121,6 +128,10 @@ class Task(BaseModel):
     def export_outputs(self, output: BackboneOutput) -> tuple[Tensor, ...]:
         """The tensors that `exports` names, each `[B, ...]`, from the backbone's output."""
         return ()
+
+    def export_from(self, view: PointBatch, output: BackboneOutput) -> tuple[Tensor, ...]:
+        """`export_outputs`, for a task that also reads the clouds themselves."""
+        return self.export_outputs(output)
 
     def check_checkpoint(self, checkpoint: Checkpoint, source: str | Path) -> None:
         """Refuse a checkpoint whose other entries do not fit the task that was built from it."""

@@ -38,6 +38,8 @@ class Classification(SupervisedTask):
     panels = ("confusion_matrix",)
     inferencer = "ClassificationInferencer"
     exports: ClassVar[Mapping[str, str]] = {"logits": "for the metadata's classes"}
+    # If several models vote: their names, in the order of `logits_by_member`.
+    members: ClassVar[tuple[str, ...]] = ()
 
     def __init__(
         self,
@@ -79,8 +81,16 @@ class Classification(SupervisedTask):
         )
         return {name: (1 - share) * first[name] + share * second[name] for name in first}
 
+    def answers(self, view: PointBatch) -> Tensor:
+        """For `pcssl predict`: the logits. A further column is above 0 for an unknown object."""
+        return self.predict(view)
+
     def export_outputs(self, output: BackboneOutput) -> tuple[Tensor, ...]:
         return (self.head(output.pooled),)
+
+    def logits_by_member(self, view: PointBatch) -> Tensor:
+        """`[B, 1 + members, classes]`: the task's logits, then each member's. A run scores all."""
+        return self.predict(view)[:, None]
 
     def check_checkpoint(self, checkpoint: Checkpoint, source: str | Path) -> None:
         if checkpoint.classes:
