@@ -14,6 +14,7 @@ from pcssl.settings.trees import map_tree
 from .transforms import AlignAxes, NormalizeKeepingSize, Preprocessing, TransformConfigs
 
 _OBJECT_DEFAULTS = {"orientation": "fixed", "keep_size": False, "points": 1024}
+_FEWEST_EPOCHS = 3
 _WITH_STRAYS = ("0.1.0", "0.2.0", "0.3.0")  # a run that these versions began keeps its strays
 
 
@@ -65,8 +66,11 @@ def resolve_epochs(request: ConfigRequest) -> None:
     """Unless `train_cfg.max_epochs` is set, divide the `budget` by the number of samples."""
     config, budget = request.config, request.config["budget"]
     if budget is not None and config["train_cfg"].get("max_epochs") is None:
-        epochs = round(budget["clouds"] / len(request.training_data(config["preprocessing"])))
+        count = len(request.training_data(config["preprocessing"]))
+        epochs = round(budget["clouds"] / count)
         epochs = min(max(epochs, budget["least_epochs"]), budget["most_epochs"])
+        if most := budget.get("most_clouds"):
+            epochs = min(epochs, max(_FEWEST_EPOCHS, most // count))
         config["train_cfg"]["max_epochs"] = epochs
 
 

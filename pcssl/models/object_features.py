@@ -25,7 +25,7 @@ CHANNELS = {"size": 1, "count": 1, "intensity": 1, "color": 3}
 
 _TREES, _EXAMPLES = 48, 1000  # of the forests that compare groups
 # A further input must gain this many standard errors. To miss that size matters costs the most.
-_SURE, _SURE_OF_SIZE = 1.5, 1.0
+_SURE, _SURE_OF_SIZE = 1.5, 0.5
 _LEAST_SPREAD = 1.1  # from the smallest size or count to the largest, or the files are normalised
 # By a dataset's preprocessing, which its subsets share: the features of each stored row.
 _KNOWN: WeakKeyDictionary[object, dict[int, dict[str, Tensor]]] = WeakKeyDictionary()

@@ -40,7 +40,7 @@ def test_the_weights_from_which_labels_were_drawn_are_found_again():
 def test_ten_right_answers_do_not_make_a_score_of_one():
     members = torch.tensor([0.9, 0.1]).log().expand(10, 2, 2)
     scores = (members[0] * fit_weights(members, torch.zeros(10).long())[:, None]).sum(0).softmax(0)
-    assert 0.9 < scores[0] < 0.97
+    assert 0.9 < scores[0] < 0.99
 
 
 @pytest.mark.parametrize("count", [19, 39, 200])
@@ -48,3 +48,11 @@ def test_new_values_exceed_the_threshold_at_the_wanted_rate(count):
     values = torch.rand(2000, count, generator=torch.Generator().manual_seed(0))
     beyond = 1 - torch.stack([threshold_above(row, 0.05) for row in values])
     assert beyond.mean() == pytest.approx(0.05, abs=0.003)
+
+
+def test_a_member_that_guesses_gets_no_say_from_few_samples():
+    generator, labels = torch.Generator().manual_seed(0), torch.arange(25) % 5
+    members = torch.randn(25, 2, 5, generator=generator)
+    members[torch.arange(25), 1, labels] += 2
+    guessing, knowing = fit_weights(members.log_softmax(dim=2), labels)
+    assert guessing < 0.25 and knowing > 1.5

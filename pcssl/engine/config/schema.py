@@ -47,6 +47,7 @@ _KINDS: dict[str, Any] = {
     **dict.fromkeys(("preprocessing", "custom_hooks"), Sequence[Mapping]),
     "budget": Mapping | None,
     **dict.fromkeys(("budget.clouds", "budget.least_epochs", "budget.most_epochs"), float),
+    "budget.most_clouds": int | None,
     "by_device": Mapping[str, Mapping] | None,
     "default_hooks": Mapping[str, Mapping | None],
     "optimizers": Mapping[str, Mapping],

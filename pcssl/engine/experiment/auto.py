@@ -33,7 +33,7 @@ def adapt(config: Tree, chosen: Collection[str], started_by: str | None = None) 
     """
     config, source = merge(config, {}), config["pretrained"]
     if config["budget"] is not None:
-        check_keys("budget", config["budget"], _BUDGET, _BUDGET)
+        check_keys("budget", config["budget"], (*_BUDGET, "most_clouds"), _BUDGET)
     loader = plan_stages(config, Path())[0].config["train_dataloader"]
     check_keys("train_dataloader", loader, loader, ["dataset"])
     kind, settings = dataset_class(loader["dataset"]), loader["dataset"]

@@ -166,17 +166,18 @@ class ForestClassification(Classification):
     def _members(self, evidence: Tensor) -> Tensor:
         return evidence[:, :-1].unflatten(1, (2, self.num_classes))
 
+    def _vote(self, evidence: Tensor) -> Tensor:
+        return (self._members(evidence) * self.weights[:, None]).sum(dim=1)
+
     def _logits(self, evidence: Tensor) -> Tensor:
-        return (self._members(evidence) * self.weights[:, None]).sum(dim=1).log_softmax(dim=1)
+        return self._vote(evidence).log_softmax(dim=1)
 
     def _novelty(self, evidence: Tensor) -> Tensor:
-        return evidence[:, -1] - self._logits(evidence).amax(dim=1)
+        """High for an object far from all known ones, or whose best class either member doubts."""
+        return evidence[:, -1] - 2 * self._vote(evidence).amax(dim=1) / self.weights.sum()
 
     def calibrate(self, evidence: Tensor, labels: np.ndarray) -> str:
-        import os
-
-        if os.environ.get("DUMP"):
-            torch.save((evidence, labels), os.environ["DUMP"])
+        """Fit to the `evidence` of copies that had not learned these labels, and say the result."""
         self.weights.copy_(fit_weights(self._members(evidence), torch.from_numpy(labels)))
         if self.unknown_share:
             novelty = self._novelty(evidence.to(self.weights.device))
@@ -197,12 +198,15 @@ class ForestClassification(Classification):
         return self._network(self.backbone(view).pooled, examples)
 
     def answers(self, view: PointBatch) -> Tensor:
-        logits, unknown = self.export_from(view, self.backbone(view))
-        return torch.cat([logits, unknown[:, None]], dim=1)
+        return self.answers_from(self.evidence(view))
+
+    def answers_from(self, evidence: Tensor) -> Tensor:
+        unknown = (self._novelty(evidence) - self.threshold).clamp(min=-10)
+        return torch.cat([self._logits(evidence), unknown[:, None]], dim=1)
 
     def export_from(self, view: PointBatch, output: BackboneOutput) -> tuple[Tensor, ...]:
-        evidence = self.evidence(view, output)
-        return self._logits(evidence), (self._novelty(evidence) - self.threshold).clamp(min=-10)
+        answers = self.answers_from(self.evidence(view, output))
+        return answers[:, :-1], answers[:, -1]
 
     def logits_by_member(self, view: PointBatch) -> Tensor:
         evidence = self.evidence(view)
