@@ -157,7 +157,7 @@ class PointDataset(Dataset[Sample]):
         """Each sample's class by name, since two splits need not number their classes alike."""
         return np.array([] if self.labels is None else np.array(self.classes)[self.labels])
 
-    def groups(self) -> list[Any]:
+    def fold_keys(self) -> list[Any]:
         """A key for each sample. Cross-validation keeps those with equal keys together."""
         return self.rows.tolist()
 

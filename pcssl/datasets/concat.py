@@ -136,8 +136,8 @@ class ConcatDataset(PointDataset):
         dataset, index = self.members[row]
         return cloud_to_z_up(dataset.read(int(dataset.rows[index])), dataset.up_axis)
 
-    def groups(self) -> list[Any]:
-        keys = {dataset: dataset.groups() for dataset in dict(self.members)}
+    def fold_keys(self) -> list[Any]:
+        keys = {dataset: dataset.fold_keys() for dataset in dict(self.members)}
         places = {dataset: place for place, dataset in enumerate(keys)}
         members = (self.members[row] for row in self.rows.tolist())
         return [f"{places[dataset]}/{keys[dataset][index]}" for dataset, index in members]

@@ -47,7 +47,7 @@ def cross_validation_folds(dataset: PointDataset, count: int = 5) -> list[np.nda
     A group stays in one fold. A fold never takes a class's last samples, so some may be in none.
     """
     assert dataset.labels is not None
-    groups = np.unique(dataset.groups(), return_inverse=True)[1]
+    groups = np.unique(dataset.fold_keys(), return_inverse=True)[1]
     members = np.split(groups.argsort(kind="stable"), np.bincount(groups).cumsum()[:-1])
     drawn = [members[number] for number in derive_rng("folds").permutation(len(members))]
     totals = np.bincount(dataset.labels)

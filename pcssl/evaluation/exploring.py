@@ -56,6 +56,8 @@ def to_label(rows: np.ndarray, count: int, doubts: np.ndarray | None = None) -> 
     Args:
         doubts: A classifier's, from 0 to 1. The doubtful rows are then the ones to cover.
     """
+    if not len(rows):
+        return np.zeros(0, int)
     if doubts is None:
         return np.array([members[0] for members in clusters(rows, count)])
     doubtful = np.argsort(-doubts, kind="stable")[: 10 * count]

@@ -32,7 +32,10 @@ _KNOWN: WeakKeyDictionary[object, dict[int, dict[str, Tensor]]] = WeakKeyDiction
 
 
 def describe(batch: PointBatch, groups: Collection[str]) -> dict[str, Tensor]:
-    """Each group's `[B, width]` features, in float32. The clouds have z up and equal sizes."""
+    """Each group's `[B, width]` features, in float32. The clouds have z up."""
+    if not batch.is_dense:
+        each = [describe(batch.select([place]), groups) for place in range(len(batch))]
+        return {name: torch.cat([cloud[name] for cloud in each]) for name in groups}
     with autocast(batch.coords.device, torch.float32):
         points = batch.dense()
         points = points - points.mean(dim=1, keepdim=True)

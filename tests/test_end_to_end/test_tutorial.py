@@ -33,7 +33,7 @@ def test_every_block_of_the_tutorial_runs(tmp_path, monkeypatch, capsys):
             assert main(words) == 0, line
             commands.append(words[0])
 
-    assert set(commands) == {"inspect", "train", "predict", "embed", "search", "export"}
+    assert set(commands) == {"inspect", "train", "predict", "embed", "search", "explore", "export"}
     assert len(rows(Path("predictions.csv"))) == 24 and len(np.load("scans.npz")["ids"]) == 300
     assert "scratch/accuracy" in read(Path("cls/metrics.json"))
     assert {row["split"] for row in rows(Path("all/split.csv"))} == {"train"}

@@ -15,7 +15,7 @@ def test_folds_keep_groups_together_and_leave_every_class_something_to_learn_fro
     rng = np.random.default_rng(seed)
     count = rng.integers(2, 60)
     labels, groups = rng.integers(4, size=count), rng.integers(rng.integers(1, 90), size=count)
-    folds = cross_validation_folds(SimpleNamespace(labels=labels, groups=lambda: groups))
+    folds = cross_validation_folds(SimpleNamespace(labels=labels, fold_keys=lambda: groups))
     held = [index for fold in folds for index in fold]
     assert len(held) == len(set(held))
     for fold in folds:
@@ -25,7 +25,7 @@ def test_folds_keep_groups_together_and_leave_every_class_something_to_learn_fro
 
 def test_folds_share_each_class_evenly():
     labels = np.arange(3).repeat((5, 10, 50))
-    folds = cross_validation_folds(SimpleNamespace(labels=labels, groups=lambda: range(65)))
+    folds = cross_validation_folds(SimpleNamespace(labels=labels, fold_keys=lambda: range(65)))
     assert [np.bincount(labels[fold]).tolist() for fold in folds] == [[1, 2, 10]] * 5
 
 

@@ -118,14 +118,8 @@ def explore(
     result = _explored(list(found), space, count, clusters, classes, given, logits, flags)
     result = replace(result, bad=bad)
     if table and page:
-        filled = [
-            p
-            for p in range(len(ExploredFile._fields))
-            if p < 4 or any(row[p] is not None for row in result.rows)
-        ]
-        lines = [[_cell(row[p]) for p in filled] for row in [ExploredFile._fields, *result.rows]]
         with table.writing():
-            write_text(table.path, as_csv(lines))
+            write_text(table.path, as_csv(_as_table(result.rows)))
         write_exploration(page, str(data), result, pipeline)
         logger.info(f"Wrote {table.path}, and {page.path} with pictures")
     report_bad_files(result, len(found), bad, skip_bad)
@@ -166,11 +160,7 @@ def _explored(
     if classes:
         second, best = np.sort(scores, axis=1)[:, -2:].T
         doubts = np.maximum(1 - (best - second), (flags > 0).any(dim=1).numpy())[unlabelled]
-    picks = (
-        unlabelled[exploring.to_label(space[unlabelled], count, doubts)]
-        if len(unlabelled)
-        else unlabelled
-    )
+    picks = unlabelled[exploring.to_label(space[unlabelled], count, doubts)]
     places = {row: place for place, row in enumerate(picks.tolist(), 1)}
     likelier = exploring.likelier_labels(space[labelled], given[labelled])
     suggested = {int(labelled[place]): name for place, name in likelier.items()}
@@ -186,9 +176,19 @@ def _explored(
                 suggested=suggested.get(row),
             )
         rows.append(explored)
-    named = [[files[row] for row in listed] for listed in (places, suggested, *members)]
-    return Exploration(rows, named[2:], named[0], named[1], {})
+    names = np.array(files, object)
+    clusters = [names[cluster].tolist() for cluster in members]
+    return Exploration(rows, clusters, names[picks].tolist(), names[[*suggested]].tolist(), {})
 
 
-def _cell(value: object) -> object:
-    return "" if value is None else int(value) if isinstance(value, bool) else value
+def _as_table(rows: Sequence[ExploredFile]) -> list[tuple[object, ...]]:
+    """Without the classifier's columns that are empty throughout."""
+    columns = [
+        (
+            name,
+            *("" if cell is None else int(cell) if type(cell) is bool else cell for cell in cells),
+        )
+        for name, cells in zip(ExploredFile._fields, zip(*rows, strict=True), strict=True)
+        if name not in ExploredFile._field_defaults or any(cell is not None for cell in cells)
+    ]
+    return list(zip(*columns, strict=True))

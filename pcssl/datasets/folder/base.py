@@ -216,7 +216,7 @@ class FolderBase(PointDataset):
     def part_at(self, row: int) -> Part:
         return self.parts_listed[row]
 
-    def groups(self) -> list[Any]:
+    def fold_keys(self) -> list[Any]:
         clusters = self.folder.index.clusters()
         return [clusters[self.part_at(row).file.number] for row in self.rows.tolist()]
 

@@ -107,11 +107,6 @@ class ForestClassification(Classification):
     @classmethod
     def complete_config(cls, config: Mapping[str, Any], dataset: PointDataset) -> dict[str, Any]:
         config = super().complete_config(config, dataset)
-        if dataset.preprocessing.count is None:
-            raise PcsslError(
-                "The forest's features need clouds of one size. End the preprocessing with "
-                "SamplePoints, or set model.type to Classification."
-            )
         if config.get("features") is None:
             key = ("features", id(dataset.preprocessing), dataset.rows.tolist())
             config["features"] = reused(key, lambda: choose_groups(dataset))
