@@ -57,7 +57,7 @@ def comparisons(data: Path | None, compiled: bool) -> dict[str, Callable[[], Com
                 continue
             name = f"{title} step, batch {size}" + (", mixed precision" if amp == "auto" else "")
             goals = {("cpu", "off"): goal, ("cuda", "auto"): 3}
-            settings = {"amp": amp, "compile": compiled}
+            settings = {"amp": amp, "compile": compiled, "cuda_graphs": True}
             builders[f"{name}, compiled" if compiled else name] = partial(
                 build, shapes, settings, size, goals.get((device.type, amp))
             )

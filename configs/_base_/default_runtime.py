@@ -26,7 +26,7 @@ auto_scale_lr = dict(base_batch_size=None, rule="linear")  # or "sqrt"
 sync_batch_norm = False
 activation_checkpointing = False  # True, or the names of modules
 compile = False  # True, or the arguments of torch.compile
-cuda_graphs = True  # on a GPU, replay the networks' passes where their shapes repeat
+cuda_graphs = False  # True: on a GPU, replay the networks' passes where their shapes repeat
 find_unused_parameters = False
 default_hooks = dict(
     logger=dict(type="LoggerHook", interval=50),

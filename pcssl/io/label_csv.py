@@ -22,6 +22,8 @@ SPLITS = {
     **dict.fromkeys(("test", "testing", "eval", "evaluation", "holdout"), "test"),
 }
 PREDICTION_COLUMNS = ("file", "label", "score")
+# The headers of a classifier's predictions, and of the table of `explore`.
+_RESULTS = re.compile(r"file,label,score(,unknown)?(,\"?probability_.*)?|file,cluster,oddness,.*")
 SKIPPED_COLUMNS = ("file", "problem")
 # A header names the column `file` and at least one of these.
 _DETAILS = ("label", "value", "split", "group")
@@ -65,13 +67,13 @@ def lists_files(path: Path) -> bool:
 
 
 def is_predictions(path: Path) -> bool:
-    """Whether this is a table that `predict` wrote, with a row for each file.
+    """Whether this is a table that `predict` or `explore` wrote, with a row for each file.
 
     A classifier's is known by its header. Any other may look like a cloud or like a list of
     labels, so it is known only by the record of its writing.
     """
     head = tables.read_head(path)
-    if _starts_with(head, PREDICTION_COLUMNS):
+    if head and _RESULTS.fullmatch(head[0].text):
         return True
     return bool(head) and "file" in head[0].text.split(",") and is_prediction(path)
 

@@ -69,7 +69,7 @@ def test_on_a_gpu_a_model_scores_as_on_the_cpu(name, tmp_path):
 
 def test_on_a_gpu_graphs_work_within_ddp_over_nccl(tmp_path, monkeypatch):
     config, options = recipe("point_mae", tmp_path)
-    options = options | {"evaluation": None, "train_cfg.max_epochs": 3}
+    options = options | {"evaluation": None, "train_cfg.max_epochs": 3, "cuda_graphs": True}
     options |= {"optim_wrapper.optimizer": dict(_delete_=True, type="SGD", lr=1e-2)}
     train(config, work_dir=tmp_path / "alone", cfg_options=options, amp="off")
 

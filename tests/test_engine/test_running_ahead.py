@@ -74,7 +74,9 @@ def test_on_a_gpu_no_step_waits(name, tmp_path, monkeypatch):
     options = (
         options | {"evaluation": None} | ({} if config == TINY else {"train_cfg.max_epochs": 2})
     )
-    train(config, work_dir=tmp_path / "run", cfg_options=options, amp="bf16")
+    train(
+        config, work_dir=tmp_path / "run", cfg_options=options | {"cuda_graphs": True}, amp="bf16"
+    )
     assert watched
 
 

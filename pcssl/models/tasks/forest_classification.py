@@ -25,6 +25,7 @@ from .classification import Classification
 _EXAMPLES = 400  # of each class, for the forest
 _REMEMBERED = 1000  # training objects, from which a new one's distance is measured
 _FLOOR = 0.01  # under the forest's probabilities, so that it cannot rule a class out alone
+_NEVER = 1e4  # a threshold that no object reaches
 _MEANINGS = {
     "size": "size",
     "count": "the number of points",
@@ -63,7 +64,7 @@ class ForestClassification(Classification):
     weights: Tensor  # of the network's and the forest's log-probabilities
     threshold: Tensor
     center: Tensor
-    scale: Tensor
+    inverse_scale: Tensor
     known: Tensor  # standardised features of training objects
 
     def __init__(
@@ -95,9 +96,9 @@ class ForestClassification(Classification):
                 nn.Linear(self.unseen_width, pooled), nn.GELU(), nn.Linear(pooled, pooled)
             )
         self.register_buffer("weights", torch.ones(2))
-        self.register_buffer("threshold", torch.tensor(torch.finfo().max))
+        self.register_buffer("threshold", torch.tensor(_NEVER))
         self.register_buffer("center", torch.zeros(width))
-        self.register_buffer("scale", torch.ones(width))
+        self.register_buffer("inverse_scale", torch.ones(width))
         self.register_buffer("known", torch.zeros(remembered, width))
 
     @property
@@ -128,9 +129,10 @@ class ForestClassification(Classification):
         assert drawn.labels is not None
         examples = inputs(drawn)
         self.forest.fit_objects(examples.numpy(), drawn.labels, self.forest_seed)
-        self.center.copy_(examples.median(dim=0).values)
-        self.scale.copy_((examples - self.center.cpu()).abs().mean(dim=0))
-        self.scale.copy_(self.scale.where(self.scale > 1e-4 * self.center.abs(), torch.inf))
+        center = examples.median(dim=0).values
+        scale = (examples - center).abs().mean(dim=0)
+        self.center.copy_(center)
+        self.inverse_scale.copy_(scale.reciprocal().where(scale > 1e-4 * center.abs(), 0))
         self.examples = self._standardized(send(inputs(dataset), self.center.device))
         few = most_of_each_class(dataset, max(1, len(self.known) // self.num_classes))
         kept = inputs(dataset if len(dataset) <= len(self.known) else few)
@@ -139,7 +141,7 @@ class ForestClassification(Classification):
 
     def _standardized(self, features: Tensor) -> Tensor:
         """Far values count by their logarithm, and a feature that never varied not at all."""
-        return ((features - self.center) / self.scale).asinh()
+        return ((features - self.center) * self.inverse_scale).asinh()
 
     def _network(self, pooled: Tensor, standardized: Tensor) -> Tensor:
         if self.unseen_width:
