@@ -5,9 +5,11 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import torch
+from scans import SMALL_BACKBONE
 
 from pcssl.datasets.subsets import cross_validation_folds
 from pcssl.models.calibration import fit_weights, threshold_above
+from pcssl.models.tasks import ForestClassification
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -56,3 +58,17 @@ def test_a_member_that_guesses_gets_no_say_from_few_samples():
     members[torch.arange(25), 1, labels] += 2
     guessing, knowing = fit_weights(members.log_softmax(dim=2), labels)
     assert guessing < 0.25 and knowing > 1.5
+
+
+@pytest.mark.parametrize(("features", "is_capped"), [(["size"], True), (["size", "shape"], False)])
+def test_a_flawless_network_leads_only_if_the_details_of_shape_help(features, is_capped):
+    task = ForestClassification(
+        features, 5, backbone=SMALL_BACKBONE, head=dict(type="ClassifierHead"), num_classes=3
+    )
+    generator, labels = torch.Generator().manual_seed(0), torch.arange(300) % 3
+    members = torch.randn(300, 2, 3, generator=generator)
+    members[torch.arange(300), :, labels] += torch.tensor([8.0, 2.5])
+    evidence = torch.cat([members.log_softmax(dim=2).flatten(1), torch.zeros(300, 1)], dim=1)
+    task.calibrate(evidence, labels.numpy())
+    network, forest = task.weights.tolist()
+    assert network <= forest / 4 if is_capped else network > forest

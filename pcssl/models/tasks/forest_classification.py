@@ -25,6 +25,7 @@ from .classification import Classification
 _EXAMPLES = 400  # of each class, for the forest
 _REMEMBERED = 1000  # training objects, from which a new one's distance is measured
 _FLOOR = 0.01  # under the forest's probabilities, so that it cannot rule a class out alone
+_CAPPED = 0.25  # the network's weight over the forest's, where it may have learned by heart
 _NEVER = 1e4  # a threshold that no object reaches
 _MEANINGS = {
     "size": "size",
@@ -175,7 +176,14 @@ class ForestClassification(Classification):
 
     def calibrate(self, evidence: Tensor, labels: np.ndarray) -> str:
         """Fit to the `evidence` of copies that had not learned these labels, and say the result."""
-        self.weights.copy_(fit_weights(self._members(evidence), torch.from_numpy(labels)))
+        members, truth = self._members(evidence), torch.from_numpy(labels)
+        weights = fit_weights(members, truth)
+        # A network recognises other scans of a specimen that it has learned. Where the details of
+        # shape do not help the forest, that is the likely source of the network's lead.
+        if "shape" not in self.features and weights[0] > _CAPPED * weights[1]:
+            mixtures = torch.tensor([[_CAPPED, 1], [0, 1]])
+            weights = fit_weights(mixtures @ members, truth) @ mixtures
+        self.weights.copy_(weights)
         if self.unknown_share:
             novelty = self._novelty(evidence.to(self.weights.device))
             self.threshold.copy_(threshold_above(novelty, self.unknown_share))
