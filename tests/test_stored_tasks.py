@@ -165,7 +165,7 @@ def test_the_run_resumes_to_the_result_that_it_reached_then(name, by, log):
     start, steps = weights(run / "scratch/resume.pth"), entry["interrupted"]
     if by == "recipe":
         options = {key.replace("scans.", "auto."): value for key, value in entry["options"].items()}
-        if entry["recipe"] == "semantic_segmentation/folder":  # whose defaults have changed
+        if entry["recipe"] in ("classification/folder", "semantic_segmentation/folder"):  # changed
             with pytest.raises(PcsslError, match=r"own .*run.config\.py in place of the recipe"):
                 apis.train(entry["recipe"], data=data, resume=run, cfg_options=options)
             return

@@ -32,7 +32,7 @@ _KNOWN: WeakKeyDictionary[object, dict[int, dict[str, Tensor]]] = WeakKeyDiction
 
 
 def describe(batch: PointBatch, groups: Collection[str]) -> dict[str, Tensor]:
-    """Each group's `[B, width]` features, in float32. The clouds have z up."""
+    """Each group's `[B, width]` features, or the `gradients`, in float32. The clouds have z up."""
     if not batch.is_dense:
         each = [describe(batch.select([place]), groups) for place in range(len(batch))]
         return {name: torch.cat([cloud[name] for cloud in each]) for name in groups}
@@ -58,6 +58,8 @@ def describe(batch: PointBatch, groups: Collection[str]) -> dict[str, Tensor]:
             if name == "count":
                 counts = batch.dense(name)[:, 0]
                 return [counts, counts / (sides[:, :1] * sides[:, 2:] + 1e-2)]
+            if name == "gradients":
+                return [descriptors.gradient_grid(points)]
             if name == "shape":
                 return [ratios, descriptors.free_features(points)]
             return [descriptors.fixed_features(points)] if name == "heading" else box

@@ -104,7 +104,7 @@ def test_strays_set_no_scale_where_size_is_kept(tmp_path):
         data = write_classes(tmp_path / name, change=lambda points, e=extra: np.r_[points, e])
         run = tmp_path / f"{name}_run"
         apis.train(FOLDER, data=data, work_dir=run, cfg_options=options)
-        scales.append(Checkpoint.load(run / "final.pth").preprocessing[2]["largest"])
+        scales.append(Checkpoint.load(run / "final.pth").preprocessing[-2]["largest"])
     assert scales[1] == pytest.approx(scales[0], rel=0.01)
 
 

@@ -9,7 +9,7 @@ import torch
 from interruptions import train_in_pieces
 from mmengine import Config
 from scenes import FOLDER
-from support import assert_same_tensors, read, weights
+from support import assert_same_tensors, pairs, read, two_ranks, weights
 from terrain import GROUND, HOUSE, tile, write_tile
 
 from pcssl import apis, io
@@ -208,3 +208,9 @@ def test_the_local_surface_tells_a_wall_from_a_floor_and_a_bush():
     of_floor, of_wall, of_bush = np.median(cloud.fields["local_surface"].reshape(3, -1, 3, 4), 1)
     assert (of_floor[:, 3] > 0.95).all() and (of_wall[:, 3] < 0.2).all()  # |z| of the normal
     assert (of_bush[:, 1] > 0.4).all() and (of_floor[:, 1] < 0.05).all()  # scattering
+
+
+def test_a_model_with_a_forest_trains_on_two_ranks(site, tmp_path):
+    command = ["train", SEGMENT, "--data", site / "tiles", "--work-dir", tmp_path / "run"]
+    two_ranks("-m", "pcssl", *command, *pairs(QUICK))
+    assert read(tmp_path / "run/metrics.json")["forest/mIoU"] > 85

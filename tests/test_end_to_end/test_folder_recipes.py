@@ -132,6 +132,7 @@ def test_fine_tuning_and_predicting_take_over_how_the_files_were_treated(tmp_pat
     assert "scratch/accuracy" in metrics and "too few labels" in log.records[-1].message
     before, after = Checkpoint.load(pre), Checkpoint.load(tmp_path / "cls" / "final.pth")
     assert after.model["backbone"] == before.model["backbone"]
+    assert after.preprocessing.pop(1)["type"] == "Measure"
     assert after.preprocessing.pop(2)["type"] == "NormalizeKeepingSize"
     del before.preprocessing[2]
     assert after.preprocessing == before.preprocessing
@@ -159,12 +160,13 @@ def test_pre_training_is_probed_where_a_split_gives_labels(tmp_path, teacher, lo
     assert "on 6 held-out clouds" in log.records[-1].message
 
 
-def test_classes_that_differ_in_size_alone_need_keep_size(tmp_path):
+def test_classes_that_differ_in_size_alone_are_told_apart_unless_size_is_ignored(tmp_path):
     for seed, (name, size) in enumerate([("M8", 8), ("M10", 10)]):
         write_shapes(tmp_path / "s" / name, "ball", 40, seed, lambda p, size=size: p * size**2)
     kept = classify(tmp_path / "s", tmp_path / "kept", epochs=8, auto__keep_size=True)
-    assert kept["accuracy"] == 100
-    assert classify(tmp_path / "s", tmp_path / "lost", epochs=8)["accuracy"] < 85
+    assert kept["accuracy"] == kept["network/accuracy"] == 100
+    lost = classify(tmp_path / "s", tmp_path / "lost", epochs=8, auto__keep_size=False)
+    assert lost["accuracy"] < 85
 
 
 @pytest.mark.parametrize("seed", range(5))

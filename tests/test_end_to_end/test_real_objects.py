@@ -6,6 +6,7 @@ import numpy as np
 import onnxruntime
 import pytest
 from scans import SMALL, rows, shape
+from scipy.spatial.transform import Rotation
 from scipy.special import softmax
 from support import assert_same_run
 
@@ -213,3 +214,17 @@ def test_results_in_the_folder_are_taken_neither_for_labels_nor_for_clouds(by_si
     shutil.copy(tmp_path / "p.csv", data)
     contents = find_clouds(data)
     assert len(contents.clouds) == 9 and not contents.sheets
+
+
+def test_objects_that_lie_any_way_are_matched_also_by_the_onnx_file(tmp_path):
+    kinds = {kind: dict(kind=kind) for kind in ("ball", "disc", "rod")}
+    metrics = train(
+        write(tmp_path / "data", kinds, 10), tmp_path / "run", **{"auto.orientation": "any"}
+    )
+    assert metrics["templates/accuracy"] == metrics["accuracy"] == 100
+    model, disc = tmp_path / "run/final.pth", shape("disc", np.random.default_rng(9), 64)
+    for seed in range(3):
+        io.write(tmp_path / f"new/{seed}.npy", Rotation.random(rng=seed).apply(disc))
+    found = apis.predict(model, tmp_path / "new").rows
+    assert {row.label for row in found} == {"disc"} and np.ptp([row.score for row in found]) < 1e-3
+    assert apis.export(model, tmp_path / "m.onnx").path.is_file()  # which compares the outputs

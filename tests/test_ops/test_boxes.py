@@ -169,7 +169,8 @@ for crop in ("RandomSubset", "RandomBall", "RandomCuboid", "RandomPatchDrop"):
 AUGMENTATIONS = [
     name
     for name, kind in vars(transforms).items()
-    if isinstance(kind, type) and transforms.Augmentation in kind.__mro__[1:] and name != "Compose"
+    if isinstance(kind, type) and transforms.Augmentation in kind.__mro__[1:]
+    if name not in ("Compose", "SimulatedScan")
 ]
 
 

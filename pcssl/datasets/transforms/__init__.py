@@ -39,6 +39,7 @@ from .preprocessing import (
     SampleSurface,
     TransformConfigs,
 )
+from .scanning import SimulatedScan
 from .strays import RemoveStrays
 from .warping import PointWOLF
 from .windows import SceneWindow
@@ -87,6 +88,7 @@ __all__ = [
     "SampleSurface",
     "SceneWindow",
     "ShufflePoints",
+    "SimulatedScan",
     "SimulatedView",
     "TransformConfigs",
 ]

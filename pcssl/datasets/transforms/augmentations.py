@@ -159,7 +159,7 @@ class RandomTurn(Augmentation):
     def __call__(self, batch: PointBatch, generator: BatchGenerator) -> PointBatch:
         limit, axes = math.radians(self.degrees), functional.normalize(generator.normal(3))
         angles = generator.uniform(-limit, limit, 1, 1)
-        return transformed(batch, _axis_angle_to_matrix(axes, angles))
+        return transformed(batch, axis_angle_to_matrix(axes, angles))
 
 
 @TRANSFORMS.register_module()
@@ -198,7 +198,7 @@ class RandomAxisRotation(Augmentation):
             degrees = 90 * (degrees / 90).round()
         is_rotated = generator.uniform(0, 1, 1, 1) < self.probability
         angles = degrees.where(is_rotated, 0) * (math.pi / 180)
-        return transformed(batch, _axis_angle_to_matrix(axes, angles))
+        return transformed(batch, axis_angle_to_matrix(axes, angles))
 
 
 @TRANSFORMS.register_module()
@@ -279,7 +279,7 @@ def euler_rotations(angles: Tensor) -> Tensor:
     return _matmul_float32(z, _matmul_float32(y, x))
 
 
-def _axis_angle_to_matrix(axes: Tensor, angles: Tensor) -> Tensor:
+def axis_angle_to_matrix(axes: Tensor, angles: Tensor) -> Tensor:
     """Rodrigues' formula: `[B, 3]` unit axes and `[B, 1, 1]` angles to `[B, 3, 3]` matrices."""
     identity = torch.eye(3, device=axes.device)
     cross = torch.linalg.cross(identity[None], axes[:, None])

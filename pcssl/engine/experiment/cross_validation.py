@@ -30,7 +30,7 @@ def fold_stage(stage: Stage, number: int, model: dict[str, object], folder: Path
     changes = {
         "model": model,
         "default_hooks": hooks | {"checkpoint": None},
-        "visualizer": stage.config["visualizer"] | {"vis_backends": []},
+        "visualizer": None,
         "compile": False,
     }
     place = stage.place / f"held_out{number}"

@@ -14,7 +14,7 @@ from uuid import uuid4
 import mmengine.runner
 import torch
 from mmengine import Config
-from mmengine.dist import is_distributed, master_only
+from mmengine.dist import broadcast, is_distributed, master_only
 from mmengine.logging import MMLogger
 from mmengine.optim import OptimWrapper, OptimWrapperDict
 from torch import Tensor, nn
@@ -153,6 +153,12 @@ class Runner(mmengine.runner.Runner):
 
     def wrap_model(self, model_wrapper_cfg: Any, model: nn.Module) -> nn.Module:
         return distribute(self.task, self.stage.config)
+
+    def _init_model_weights(self) -> None:
+        """MMEngine's own also sends a forest's arrays, whose types the backends do not have."""
+        self.task.init_weights()
+        for tensor in (*self.task.parameters(), *stored_buffers(self.task).values()):
+            broadcast(tensor.detach())
 
     def build_optim_wrapper(self, optim_wrapper: Any) -> OptimWrapper:
         loader = self.train_dataloader

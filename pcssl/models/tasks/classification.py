@@ -39,7 +39,7 @@ class Classification(SupervisedTask):
     inferencer = "ClassificationInferencer"
     exports: ClassVar[Mapping[str, str]] = {"logits": "for the metadata's classes"}
     # If several models vote: their names, in the order of `logits_by_member`.
-    members: ClassVar[tuple[str, ...]] = ()
+    members: tuple[str, ...] = ()
 
     def __init__(
         self,

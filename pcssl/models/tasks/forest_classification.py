@@ -10,14 +10,17 @@ from torch import Tensor, nn
 
 from pcssl.checkpoint import Checkpoint, damaged
 from pcssl.datasets import PointDataset
+from pcssl.datasets.loading import batches_of
 from pcssl.datasets.reuse import reused
 from pcssl.datasets.subsets import most_of_each_class
+from pcssl.datasets.transforms import AlignAxes
 from pcssl.errors import PcsslError, require_choice, require_positive, require_share
 from pcssl.models.calibration import fit_weights, threshold_above
 from pcssl.models.forest import Forest
 from pcssl.models.object_features import CHANNELS, WIDTHS, choose_groups, describe, features_of
+from pcssl.models.templates import Templates
 from pcssl.registry import MODELS
-from pcssl.runtime.devices import send
+from pcssl.runtime.devices import autocast, send
 from pcssl.structures import BackboneOutput, PointBatch
 
 from .classification import Classification
@@ -49,9 +52,11 @@ class ForestClassification(Classification):
             choose.
         remembered: The number of training objects whose features are kept. It follows from the
             data.
+        templates: Add a third member, which turns an object to fit the remembered ones. By default
+            it is added with `--orientation any`.
         trees: The number of trees.
         unknown_share: The share of known objects that is flagged. With 0, none is.
-        cross_validation: If false, one network is trained and not up to six. The two members then
+        cross_validation: If false, one network is trained and not up to six. The members then
             weigh the same, the scores are not calibrated, and nothing is flagged.
     """
 
@@ -60,9 +65,7 @@ class ForestClassification(Classification):
         "unknown": "above 0 for an object that seems to be of none of them",
     }
 
-    members = ("network", "forest")
-
-    weights: Tensor  # of the network's and the forest's log-probabilities
+    weights: Tensor  # of the members' log-probabilities
     threshold: Tensor
     center: Tensor
     inverse_scale: Tensor
@@ -72,6 +75,7 @@ class ForestClassification(Classification):
         self,
         features: Sequence[str],
         remembered: int,
+        templates: bool = False,
         trees: int = 200,
         unknown_share: float = 0.05,
         cross_validation: bool = True,
@@ -89,6 +93,8 @@ class ForestClassification(Classification):
         width = sum(WIDTHS[name] for name in self.features)
         self.forest = Forest(width, self.num_classes, trees)
         self.forest_seed = int(torch.randint(2**31, (), device="cpu"))
+        self.templates = Templates(remembered, self.num_classes) if templates else None
+        self.members = ("network", "forest", "templates")[: 2 + templates]
         # The backbone sees a cloud's shape. What it cannot see is added to its pooled vector.
         self.unseen_width = sum(WIDTHS[name] for name in self.features if name in CHANNELS)
         if self.unseen_width:
@@ -96,7 +102,7 @@ class ForestClassification(Classification):
             self.unseen = nn.Sequential(
                 nn.Linear(self.unseen_width, pooled), nn.GELU(), nn.Linear(pooled, pooled)
             )
-        self.register_buffer("weights", torch.ones(2))
+        self.register_buffer("weights", torch.ones(len(self.members)))
         self.register_buffer("threshold", torch.tensor(_NEVER))
         self.register_buffer("center", torch.zeros(width))
         self.register_buffer("inverse_scale", torch.ones(width))
@@ -112,6 +118,8 @@ class ForestClassification(Classification):
         if config.get("features") is None:
             key = ("features", id(dataset.preprocessing), dataset.rows.tolist())
             config["features"] = reused(key, lambda: choose_groups(dataset))
+        if config.get("templates") is None:
+            config["templates"] = AlignAxes("any") in dataset.preprocessing.transforms
         return config | {"remembered": min(len(dataset), _REMEMBERED)}
 
     def check_checkpoint(self, checkpoint: Checkpoint, source: str | Path) -> None:
@@ -135,10 +143,15 @@ class ForestClassification(Classification):
         self.center.copy_(center)
         self.inverse_scale.copy_(scale.reciprocal().where(scale > 1e-4 * center.abs(), 0))
         self.examples = self._standardized(send(inputs(dataset), self.center.device))
-        few = most_of_each_class(dataset, max(1, len(self.known) // self.num_classes))
-        kept = inputs(dataset if len(dataset) <= len(self.known) else few)
-        kept = kept[torch.arange(len(self.known)) % len(kept)]
+        room, few = len(self.known), dataset
+        if len(dataset) > room:
+            few = most_of_each_class(dataset, max(1, room // self.num_classes))
+        kept = inputs(few)[torch.arange(room) % len(few)]
         self.known.copy_(self._standardized(send(kept, self.center.device)))
+        if self.templates is not None:
+            batches = batches_of(few, range(len(few)))
+            grids = torch.cat([describe(batch, ["gradients"])["gradients"] for batch in batches])
+            self.templates.fit(grids[:room], torch.tensor(few.labels)[:room])
 
     def _standardized(self, features: Tensor) -> Tensor:
         """Far values count by their logarithm, and a feature that never varied not at all."""
@@ -150,19 +163,23 @@ class ForestClassification(Classification):
         return self.head(pooled)
 
     def evidence(self, view: PointBatch, output: BackboneOutput | None = None) -> Tensor:
-        """`[B, 2 × classes + 1]`: both members' log-probabilities, then the strangeness.
+        """`[B, members × classes + 1]`: the members' log-probabilities, then the strangeness.
 
         That is the logarithm of the distance from the nearest training object, in features.
         """
         features = torch.cat(list(describe(self.upright(view), self.features).values()), dim=1)
         standardized = self._standardized(features)
         network = self._network((output or self.backbone(view)).pooled, standardized)
-        forest = self.forest(features) + _FLOOR
+        members = [network.log_softmax(dim=1), (self.forest(features) + _FLOOR).log()]
+        if self.templates is not None:
+            with autocast(features.device, torch.float32):
+                grids = describe(self.upright(view), ["gradients"])["gradients"]
+                members.append(self.templates(grids))
         squared = (standardized[:, None] - self.known).square().mean(dim=2).amin(1, keepdim=True)
-        return torch.cat([network.log_softmax(dim=1), forest.log(), (squared + 1e-3).log() / 2], 1)
+        return torch.cat([*members, (squared + 1e-3).log() / 2], dim=1)
 
     def _members(self, evidence: Tensor) -> Tensor:
-        return evidence[:, :-1].unflatten(1, (2, self.num_classes))
+        return evidence[:, :-1].unflatten(1, (len(self.members), self.num_classes))
 
     def _vote(self, evidence: Tensor) -> Tensor:
         return (self._members(evidence) * self.weights[:, None]).sum(dim=1)
@@ -171,7 +188,7 @@ class ForestClassification(Classification):
         return self._vote(evidence).log_softmax(dim=1)
 
     def _novelty(self, evidence: Tensor) -> Tensor:
-        """High for an object far from all known ones, or whose best class either member doubts."""
+        """High for an object far from all known ones, or whose best class a member doubts."""
         return evidence[:, -1] - 2 * self._vote(evidence).amax(dim=1) / self.weights.sum()
 
     def calibrate(self, evidence: Tensor, labels: np.ndarray) -> str:
@@ -181,18 +198,20 @@ class ForestClassification(Classification):
         # A network recognises other scans of a specimen that it has learned. Where the details of
         # shape do not help the forest, that is the likely source of the network's lead.
         if "shape" not in self.features and weights[0] > _CAPPED * weights[1]:
-            mixtures = torch.tensor([[_CAPPED, 1], [0, 1]])
+            mixtures = torch.eye(len(self.members))
+            mixtures[0, :2] = torch.tensor([_CAPPED, 1])
             weights = fit_weights(mixtures @ members, truth) @ mixtures
         self.weights.copy_(weights)
         if self.unknown_share:
             novelty = self._novelty(evidence.to(self.weights.device))
             self.threshold.copy_(threshold_above(novelty, self.unknown_share))
-        network, forest = 100 * (labels == self._members(evidence).argmax(2).numpy().T).mean(1)
+        right = (labels == members.argmax(2).numpy().T).mean(1)
+        results = zip(self.members, right, weights, strict=True)
         used = [meaning for name, meaning in _MEANINGS.items() if name in self.features]
         return (
             f"besides shape, the model uses {', '.join(used) or 'nothing'}. On {len(labels)} "
-            f"clouds held out in turn, the network gets {network:.0f}% right and the forest "
-            f"{forest:.0f}%; they weigh {self.weights[0]:.2f} and {self.weights[1]:.2f}"
+            "clouds held out in turn: "
+            + ", ".join(f"{name} {share:.0%} right, weight {w:.2f}" for name, share, w in results)
         )
 
     def logits(self, view: PointBatch) -> Tensor:

@@ -16,7 +16,6 @@ from torch import Tensor
 
 _VOXELS = 256
 _PAIRS_PER_PROGRAM, _MOST_PROGRAMS = 1024, 2048
-TUNE: dict = {}
 
 
 @triton.jit(do_not_specialize=["count", "halvings"])
@@ -132,13 +131,13 @@ def convolve(
         weight, tap_stride = weight[:, -1], -tap_stride
     is_wide = features.dtype == torch.float32
     out = features.new_empty(count, out_width)
-    in_block = gcd(in_width, TUNE.get("in", 32 if is_wide else 64))
-    out_block = _block(out_width, TUNE.get("out", 64 if is_wide else 128))
+    in_block = gcd(in_width, 32 if is_wide else 64)
+    out_block = _block(out_width, 64 if is_wide else 128)
     convolve_tiles[(num_tiles * -(-out_width // out_block),)](
         *(features, weight, out, *tiles, taps, in_width, out_width),
         *(out_stride, tap_stride, in_stride, rows, in_block, out_block),
-        num_warps=TUNE.get("warps", 4),
-        num_stages=TUNE.get("stages", 3 if is_wide else 5),
+        num_warps=4,
+        num_stages=3 if is_wide else 5,
     )
     return out
 
@@ -147,16 +146,15 @@ def weight_gradient(gradient: Tensor, features: Tensor, pairs: tuple[Tensor, ...
     """`[out, taps, in]` in float32."""
     taps, in_width, out_width = len(pairs[2]) - 1, features.shape[1], gradient.shape[1]
     is_wide = features.dtype == torch.float32
-    largest = TUNE.get("side", 64 if is_wide else 128)
+    largest = 64 if is_wide else 128
     in_block, out_block = _block(in_width, largest), _block(out_width, largest)
     programs = taps * -(-in_width // in_block) * -(-out_width // out_block)
-    most = TUNE.get("most", _MOST_PROGRAMS)
-    parts = max(1, min(len(pairs[0]) // (taps * _PAIRS_PER_PROGRAM), most // programs))
+    parts = max(1, min(len(pairs[0]) // (taps * _PAIRS_PER_PROGRAM), _MOST_PROGRAMS // programs))
     sums = features.new_empty(parts, out_width, taps, in_width, dtype=torch.float32)
     sum_outer_products[(programs, parts)](
         *(gradient, features, sums, *pairs, taps, in_width, out_width),
-        *(TUNE.get("pairs", 32 if is_wide else 64), in_block, out_block),
-        num_warps=TUNE.get("warps", 4),
-        num_stages=TUNE.get("stages", 3 if is_wide else 5),
+        *(32 if is_wide else 64, in_block, out_block),
+        num_warps=4,
+        num_stages=3 if is_wide else 5,
     )
     return sums.sum(dim=0)

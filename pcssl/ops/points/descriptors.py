@@ -4,6 +4,7 @@ import math
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from .neighbors import gather, knn_indices
 from .packing import squared_distances
@@ -14,6 +15,7 @@ _KEY_POINTS, _NEIGHBORS = 64, 8
 _HEADINGS = 30  # that are tried for the box, within a quarter turn
 _LAYERS, _SECTIONS, _CELLS = 5, 5, 3
 _TINY = 1e-6
+GRADIENT_CELLS, _GRADIENT_SAMPLES, _BLUR = 8, 22, 0.08
 
 
 def quantiles(values: Tensor, shares: tuple[float, ...] = _SHARES) -> Tensor:
@@ -32,7 +34,8 @@ def spreads(points: Tensor) -> Tensor:
     # The roots of the characteristic polynomial, in trigonometric form.
     third = (xx + yy + zz) / 3
     a, b, c = xx - third, yy - third, zz - third
-    scale = ((a * a + b * b + c * c + 2 * (xy * xy + xz * xz + yz * yz)) / 6).sqrt() + 1e-10
+    scale = ((a * a + b * b + c * c + 2 * (xy * xy + xz * xz + yz * yz)) / 6).sqrt()
+    scale = scale.clamp(min=1e-10)  # ONNX's optimiser would drop so small a summand
     a, b, c, xy, xz, yz = (entry / scale for entry in (a, b, c, xy, xz, yz))
     determinant = a * (b * c - yz * yz) - xy * (xy * c - yz * xz) + xz * (xy * yz - b * xz)
     angle = (determinant / 2).clamp(-1, 1).acos() / 3
@@ -133,3 +136,28 @@ def value_features(values: Tensor, boxed: Tensor) -> Tensor:
     mean = values.mean(dim=1, keepdim=True)
     deviation = (values - mean).square().mean(dim=1, keepdim=True).sqrt()
     return torch.cat([mean, deviation, quantiles(values), by_height], dim=1)
+
+
+def gradient_grid(points: Tensor) -> Tensor:
+    """How much of the surface faces x, y and z in each cell of a grid over the cloud's bounds.
+
+    It is measured by the gradient of the blurred density, and returned as a flat unit vector.
+    Short sides are stretched part of the way to a cube.
+    """
+    boxed, sides = in_box(points)
+    stretched = (2 * boxed - 1) * (sides / sides.amax(1, keepdim=True))[:, None] ** 0.35
+    samples = torch.linspace(-1.1, 1.1, _GRADIENT_SAMPLES, device=points.device)
+    cells = torch.linspace(-0.94, 0.94, GRADIENT_CELLS, device=points.device)
+    offsets = (stretched[..., None] - samples) / _BLUR
+    # The limit keeps products of these weights from the subnormal numbers, which are slow.
+    weights = (-offsets.square().clamp(max=30) / 2).exp()
+    (x, y, z), (dx, dy, dz) = weights.unbind(2), (weights * offsets).unbind(2)
+    pooling = (-((samples[:, None] - cells) * GRADIENT_CELLS).square().clamp(max=30) / 2).exp()
+    energies = []
+    for a, b, c in ((dx, y, z), (x, dy, z), (x, y, dz)):
+        slopes = (a[..., None] * b[:, :, None]).flatten(2).mT @ c
+        energy = slopes.unflatten(1, (_GRADIENT_SAMPLES, _GRADIENT_SAMPLES)).square()
+        for _ in range(3):
+            energy = (energy @ pooling).permute(0, 3, 1, 2)
+        energies.append(energy)
+    return functional.normalize(torch.stack(energies, dim=4).flatten(1) ** 0.25, dim=1)
