@@ -59,7 +59,7 @@ def describe(batch: PointBatch, groups: Collection[str]) -> dict[str, Tensor]:
                 counts = batch.dense(name)[:, 0]
                 return [counts, counts / (sides[:, :1] * sides[:, 2:] + 1e-2)]
             if name == "gradients":
-                return [descriptors.gradient_grid(points)]
+                return [descriptors.gradient_grid(descriptors.squared_up(points))]
             if name == "shape":
                 return [ratios, descriptors.free_features(points)]
             return [descriptors.fixed_features(points)] if name == "heading" else box

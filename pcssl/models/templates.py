@@ -22,9 +22,9 @@ def _turned_columns() -> Tensor:
 
 
 class Templates(nn.Module):
-    """Kernel ridge regression on `gradient_grid`s of clouds that lie on their principal axes.
+    """Kernel ridge regression on `gradient_grid`s of clouds that have been `squared_up`.
 
-    Similar objects often differ in the order and the directions of those axes. So two clouds are
+    Similar objects often differ in the order and the directions of their axes. So two clouds are
     as similar as under the best of the 48 choices.
 
     Args:

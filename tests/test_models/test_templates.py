@@ -3,11 +3,13 @@
 from itertools import permutations, product
 
 import numpy as np
+import pytest
 import torch
+from scipy.spatial.transform import Rotation
 from sklearn.kernel_ridge import KernelRidge
 
 from pcssl.models.templates import Templates
-from pcssl.ops.points.descriptors import GRADIENT_CELLS, gradient_grid
+from pcssl.ops.points.descriptors import GRADIENT_CELLS, gradient_grid, squared_up
 
 
 def blobs(count, seed=0):
@@ -23,6 +25,16 @@ def test_the_walls_of_a_box_count_for_the_axis_that_they_face():
     grid = gradient_grid(points.view(1, -1, 3)).view(*[GRADIENT_CELLS] * 3, 3)
     assert [int(grid[cell].argmax()) for cell in ((0, 4, 4), (4, -1, 4), (4, 4, 0))] == [0, 1, 2]
     assert grid[4, 4, 4].max() < 0.2 * grid.max()
+
+
+@pytest.mark.parametrize(("axis", "degrees"), [("x", 20), ("y", 55), ("z", -35)])
+def test_a_tilted_chair_is_squared_up(axis, degrees):
+    chair = np.random.default_rng(0).uniform(-0.4, 0.4, (600, 3))
+    chair[:200, 0], chair[200:400, 1], chair[400:, 2] = 0.4, 0.4, -0.1
+    tilted = Rotation.from_euler(axis, degrees, degrees=True).apply(chair)
+    found = squared_up(torch.tensor(tilted).float()[None])[0].numpy()
+    turn = np.linalg.lstsq(chair, found)[0]
+    np.testing.assert_allclose(np.sort(np.abs(turn)), [[0, 0, 1]] * 3, atol=1e-4)
 
 
 def test_the_kernel_is_that_of_the_best_of_48_turned_clouds():

@@ -15,6 +15,7 @@ _KEY_POINTS, _NEIGHBORS = 64, 8
 _HEADINGS = 30  # that are tried for the box, within a quarter turn
 _LAYERS, _SECTIONS, _CELLS = 5, 5, 3
 _TINY = 1e-6
+_TILTS, _BINS = 18, 48
 GRADIENT_CELLS, _GRADIENT_SAMPLES, _BLUR = 8, 22, 0.08
 
 
@@ -136,6 +137,27 @@ def value_features(values: Tensor, boxed: Tensor) -> Tensor:
     mean = values.mean(dim=1, keepdim=True)
     deviation = (values - mean).square().mean(dim=1, keepdim=True).sqrt()
     return torch.cat([mean, deviation, quantiles(values), by_height], dim=1)
+
+
+def squared_up(points: Tensor) -> Tensor:
+    """Turn each cloud in the unit ball about x, y or z, so that its flat parts face the axes.
+
+    Principal axes run aslant through a chair. The turn that is taken gives the histograms of the
+    coordinates the least entropy.
+    """
+    angles = torch.arange(_TILTS, device=points.device)[:, None] * (math.pi / 2 / _TILTS)
+    cos, sin, turned = angles.cos(), angles.sin(), []
+    for axis in range(3):
+        u, v, w = points.roll(axis, dims=2)[:, None].unbind(3)
+        first, second = cos * u + sin * v, cos * v - sin * u
+        turned.append(torch.stack([first, second, w.expand_as(first)], dim=2))
+    candidates = torch.cat(turned, dim=1)  # [B, turns, 3, N]
+    places = ((candidates + 1) * (_BINS / 2)).clamp(0.0, _BINS - 1e-2)
+    lower, upper_share = places.floor().long(), places - places.floor()
+    counts = points.new_zeros(*places.shape[:3], _BINS + 1)
+    counts = counts.scatter_add(3, lower, 1 - upper_share).scatter_add(3, lower + 1, upper_share)
+    best = (counts * counts.clamp(min=_TINY).log()).sum(dim=(2, 3)).argmax(dim=1)
+    return candidates[torch.arange(points.shape[0], device=points.device), best].mT
 
 
 def gradient_grid(points: Tensor) -> Tensor:
