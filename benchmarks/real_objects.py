@@ -11,6 +11,7 @@ import json
 import shutil
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from statistics import fmean
@@ -22,6 +23,7 @@ from real_scans import TIMED, Bench, Figures
 from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 from tabulate import tabulate
 
+from pcssl import io
 from pcssl.checkpoint import Checkpoint
 from pcssl.datasets import ModelNet
 from pcssl.models.input_pipeline import build_pipeline
@@ -100,6 +102,20 @@ class Objects(Bench):
         if labelled == "few_0":  # the command and the benchmark's own scorer agree with that
             assert abs(self.scored(run) - judged["model"]) < 0.3
         return forest | judged | minutes
+
+    def with_strays(self, draw: int) -> Figures:
+        """Add three points at six radii to each test object."""
+        rng, truth = derive_rng("strays", draw), {}
+        for path, label in self.kitti_truth().items():
+            cloud = io.read(path)
+            center, directions = cloud.points.mean(axis=0), rng.standard_normal((3, 3))
+            far = 6 * np.linalg.norm(cloud.points - center, axis=1).max()
+            strays = center + far * directions / np.linalg.norm(directions, axis=1, keepdims=True)
+            longer = cloud.select(np.r_[: len(cloud), :3])
+            copy = self.folder / "strays" / str(draw) / path.parent.name / path.name
+            io.write(copy, replace(longer, points=np.r_[cloud.points, strays]))
+            truth[copy] = label
+        return self.judge(f"runs/few_{draw}-pretrained", truth)
 
     def picked(self, draw: int | None) -> Figures:
         """Label the files that `explore` picks, or those of a random draw."""
@@ -181,9 +197,12 @@ def main() -> None:
     rows["25 picked by explore"] = [partial(bench.picked, None)]
     rows["25 picked at random"] = [partial(bench.picked, draw) for draw in range(RANDOM_DRAWS)]
     rows = {title: jobs for title, jobs in rows.items() if any(part in title for part in args.only)}
+    last: dict[str, list[Callable[[], Figures]]] = {}
+    if "few, pre-trained" in rows:
+        last["few, with strays"] = [partial(bench.with_strays, draw) for draw in range(DRAWS)]
     table = []
     with ThreadPoolExecutor(args.jobs) as pool:
-        for phase in (first, rows):
+        for phase in (first, rows, last):
             started = {
                 title: [pool.submit(bench.once, f"{title} {n}", job) for n, job in enumerate(jobs)]
                 for title, jobs in phase.items()
