@@ -20,6 +20,7 @@ PACKAGES = (
     "datasets.transforms",
     "models",
     "models.backbones",
+    "models.adapters",
     "models.heads",
     "models.losses",
     "models.tasks",

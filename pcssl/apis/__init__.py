@@ -11,6 +11,7 @@ from .inference.embed import Embeddings, embed
 from .inference.embed_points import PointEmbeddings
 from .inference.encoder import load_encoder
 from .inference.export import Export, export
+from .inference.export_hub import export_hub
 from .inference.predict import Predictions, predict
 from .inference.search import Match, search
 from .inferencers import Inferencer, SceneInferencer, TableInferencer
@@ -55,6 +56,7 @@ __all__ = [
     "embed",
     "explore",
     "export",
+    "export_hub",
     "flops",
     "inspect",
     "load_config",

@@ -2,6 +2,7 @@
 
 from .data_info import DataInfo
 from .format import Checkpoint
+from .importing import PublishedState
 from .published import Importer, import_published
 from .tensor_files import DamagedError, read_own, read_tensors, write_tensors
 from .validation import building_from, damaged
@@ -12,6 +13,7 @@ __all__ = [
     "DamagedError",
     "DataInfo",
     "Importer",
+    "PublishedState",
     "building_from",
     "damaged",
     "import_published",

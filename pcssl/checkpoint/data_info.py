@@ -21,6 +21,8 @@ class DataInfo:
         converts_units: Whether scans were turned into metres. If not, no later scan is either.
         has_known_units: Whether the scans' units were stated, and not just taken to be metres.
         skips_marked_points: Whether withheld points and noise were kept from the network.
+        optional_channels: Those of the backbone's channels that a scan may lack.
+        license: The licence of published weights from which the model stems.
         spacing, max_spacing, height: Of the median scan, and the spacing of the sparsest.
         codes: For a model of scenes, the number by which files name each class.
         learned_sketches: The leak guard's sketch of each cloud whose labels were learned.
@@ -39,6 +41,8 @@ class DataInfo:
     converts_units: bool | None = None
     has_known_units: bool | None = None
     skips_marked_points: bool | None = None
+    optional_channels: Sequence[str] | None = None
+    license: str | None = None
     spacing: float | None = None
     max_spacing: float | None = None
     height: float | None = None

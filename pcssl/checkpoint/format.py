@@ -1,5 +1,6 @@
 """`final.pth`: a model that explains itself, and holds nothing but data."""
 
+import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
@@ -11,11 +12,16 @@ from torch import Tensor
 from pcssl import __version__
 from pcssl.errors import PcsslError
 from pcssl.registry import MODELS, TRANSFORMS
+from pcssl.runtime.collectives import on_main
+from pcssl.runtime.progress import logger
 from pcssl.settings.trees import walk
 
 from .data_info import DataInfo
+from .folders import read_folder
+from .hub import is_model_name, model_files, refuse_unknown_name
+from .importing import PublishedState, importer_for
 from .local_paths import refuse_placeholder, restore_paths, split_paths, write_paths
-from .tensor_files import read_own, write_tensors
+from .tensor_files import read_own, require_version, write_tensors
 from .validation import building_from, check_contents, damaged
 
 FORMAT_VERSION = 1
@@ -63,21 +69,23 @@ class Checkpoint:
         configs, paths = split_paths(self._configs())
         if paths:
             write_paths(path, paths, run_folder)
-        contents = {entry.name: getattr(self, entry.name) for entry in fields(self)} | configs
-        write_tensors(path, {"format": _FORMAT, "format_version": FORMAT_VERSION, **contents})
+        write_tensors(path, self.contents() | configs)
+
+    def contents(self) -> dict[str, Any]:
+        """The fields, and the marks of the format, as a file holds them."""
+        values = {entry.name: getattr(self, entry.name) for entry in fields(self)}
+        return {"format": _FORMAT, "format_version": FORMAT_VERSION, **values}
 
     @classmethod
     def load(cls, path: str | Path) -> "Checkpoint":
+        """Load a file, an exported folder, a known name, or `hf://owner/name[@revision]`."""
         refuse_placeholder(str(path))
-        contents = read_own(Path(path), _FORMAT, FORMAT_VERSION)
-        if contents is None:
-            raise PcsslError(
-                f"{path} is not a pcssl model. Pass a run's final.pth, or import published "
-                f"weights first: pcssl convert {path} OURS.pth"
-            )
+        contents = _read(path)
         check_contents(contents, path)
         checkpoint = cls(**{entry.name: contents[entry.name] for entry in fields(cls)})
         checkpoint = replace(checkpoint, **restore_paths(checkpoint._configs(), Path(path)))
+        if terms := checkpoint.data_info.license:
+            tell_license(str(path), terms)
         checkpoint.check_config([checkpoint.model["backbone"], checkpoint.preprocessing], path)
         with building_from(path):
             MODELS.resolve(checkpoint.model["backbone"])
@@ -130,3 +138,45 @@ class Checkpoint:
             for key, value in self.state_dict.items()
             if key.startswith(prefix)
         }
+
+
+def _read(source: str | Path) -> Mapping[str, Any]:
+    def locate() -> tuple[bool, list[Path], bool]:
+        is_named = is_model_name(source)
+        if not is_named:
+            refuse_unknown_name(source)
+        files = model_files(str(source)) if is_named else [Path(source)]
+        return is_named, files, os.path.isdir(files[0])
+
+    is_named, files, is_folder = on_main(locate)
+    if is_folder:
+        contents = read_folder(files[0])
+        if contents.get("format") == _FORMAT:
+            require_version(source, contents.get("format_version"), FORMAT_VERSION)
+            return contents
+        state = PublishedState(
+            {"state_dict": contents.pop("state_dict"), "config": contents}, Path(source)
+        )
+    elif is_named:
+        state = on_main(lambda: PublishedState.read(*files))
+    elif (own := read_own(files[0], _FORMAT, FORMAT_VERSION)) is not None:
+        return own
+    else:
+        raise PcsslError(
+            f"{source} is not a pcssl model. Pass a run's final.pth, or import published "
+            f"weights first: pcssl convert {source} OURS.pth"
+        )
+    return importer_for(state).convert(state).contents()
+
+
+_told: set[str] = set()
+
+
+def tell_license(source: str, terms: str) -> None:
+    """Once in a process, if the licence is not for commercial use."""
+    if "-NC" in terms.upper() and terms not in _told:
+        _told.add(terms)
+        logger.warning(
+            f"Warning: {source} holds or stems from weights under {terms}, which forbids "
+            "commercial use."
+        )

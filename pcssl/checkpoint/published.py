@@ -2,21 +2,13 @@
 
 import re
 from collections.abc import Mapping
-from importlib import import_module
 from pathlib import Path
 from typing import Any, Protocol
 
 from torch import Tensor
 
-from pcssl import PROJECTS_DIR
-from pcssl.errors import PcsslError, first_line
-from pcssl.registry import IMPORTERS, shipped_projects
-from pcssl.runtime.progress import logger
-
 from .format import Checkpoint
-from .tensor_files import read_tensors
-
-_CONTAINERS = ("base_model", "model", "model_state_dict")
+from .importing import PublishedState, importer_for
 
 
 class Importer(Protocol):
@@ -24,43 +16,16 @@ class Importer(Protocol):
 
     description: str
 
-    def recognises(self, state: Mapping[str, Tensor]) -> bool: ...
+    def recognises(self, state: PublishedState) -> bool: ...
 
-    def convert(self, state: Mapping[str, Tensor]) -> Checkpoint: ...
-
-
-def import_published(path: Path) -> tuple[Checkpoint, str]:
-    """The file in pcssl's format, and a description of what it was."""
-    contents = read_tensors(path)
-    for project in shipped_projects():
-        if (PROJECTS_DIR / project / "published.py").is_file():
-            try:
-                import_module(f"pcssl.projects.{project}.published")
-            except Exception as error:  # a broken project must not hide the others' importers
-                logger.warning(
-                    f"Warning: {project}'s importers are unavailable: {first_line(error)}."
-                )
-    importers: list[Importer] = [cls() for cls in IMPORTERS.module_dict.values()]
-    if isinstance(contents, Mapping) and "pcssl_version" in contents:
-        raise PcsslError(f"{path} is in pcssl's format already. Use it as it is.")
-    state = _state_in(contents)
-    for importer in importers:
-        if importer.recognises(state):
-            return importer.convert(state), importer.description
-    known = "; ".join(importer.description for importer in importers)
-    raise PcsslError(f"{path} is no published checkpoint that pcssl knows. Pass one of: {known}.")
+    def convert(self, state: PublishedState) -> Checkpoint: ...
 
 
-def _state_in(contents: Any) -> dict[str, Tensor]:
-    """The weights, out of their container and without DDP's prefix. Empty if there are none."""
-    if not isinstance(contents, Mapping):
-        return {}
-    state = next((contents[key] for key in _CONTAINERS if key in contents), contents)
-    if not isinstance(state, Mapping) or not all(
-        isinstance(key, str) and isinstance(value, Tensor) for key, value in state.items()
-    ):
-        return {}
-    return {key.removeprefix("module."): value for key, value in state.items()}
+def import_published(path: Path, head: Path | None = None) -> tuple[Checkpoint, str]:
+    """The file in pcssl's format, with any `head` from another, and what it was."""
+    state = PublishedState.read(path, head)
+    importer: Importer = importer_for(state)
+    return importer.convert(state), importer.description
 
 
 def rename(state: Mapping[str, Tensor], rules: Mapping[str, str]) -> dict[str, Tensor]:

@@ -43,7 +43,7 @@ def read_own(path: Path, kind: str, version: int) -> dict[str, Any] | None:
     """
     data = on_main(lambda: _read(path))
     if data.startswith(b"PK"):
-        with _refusing_damage(path):
+        with refusing_damage(path):
             data = _repacked(data)
     contents = _parse(data, path)
     if not isinstance(contents, dict) or contents.get("format") != kind:
@@ -79,12 +79,12 @@ def _repacked(data: bytes) -> bytes:
 
 
 def _parse(data: bytes, path: Path) -> Any:
-    with _refusing_damage(path), torch.serialization.safe_globals(_NUMPY_SCALARS):
+    with refusing_damage(path), torch.serialization.safe_globals(_NUMPY_SCALARS):
         return torch.load(BytesIO(data), map_location="cpu", weights_only=True)
 
 
 @contextmanager
-def _refusing_damage(path: Path) -> Iterator[None]:
+def refusing_damage(path: Path) -> Iterator[None]:
     try:
         yield
     except pickle.UnpicklingError as error:

@@ -11,8 +11,14 @@ from pcssl.runtime.cache import fingerprint
 def load_strictly(
     module: nn.Module, state: Mapping[str, Tensor], source: str, optional: Collection[str] = ()
 ) -> None:
-    """Load `state`, refusing any mismatch but the presence or absence of `optional` tensors."""
+    """Load `state`, refusing any mismatch but the presence or absence of `optional` tensors.
+
+    Args:
+        optional: Names, or prefixes that end in a dot.
+    """
     expected = module.state_dict()
+    parts = tuple(name for name in optional if name.endswith("."))
+    optional = {*optional, *(key for key in (*expected, *state) if key.startswith(parts))}
     of_any_length = {
         f"{path}.{name}".lstrip(".")
         for path, part in module.named_modules()

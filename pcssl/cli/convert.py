@@ -11,9 +11,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         type=int,
         help="the cloud size it was trained on, if unusual: 8192 for modelnet_8k.pth",
     )
+    parser.add_argument("--head", help="its linear head, such as sonata_linear_prob_head_sc.pth")
 
 
 def run(args: argparse.Namespace) -> None:
     from pcssl.apis import convert
 
-    print(f"Wrote {args.ours}, from {convert(args.theirs, args.ours, args.points)}")
+    print(f"Wrote {args.ours}, from {convert(args.theirs, args.ours, args.points, args.head)}")

@@ -34,7 +34,7 @@ def add_overwrite(parser: argparse.ArgumentParser) -> None:
 
 
 def add_model_and_files(parser: argparse.ArgumentParser, out: str) -> None:
-    parser.add_argument("checkpoint", help="a run's final.pth, or a converted checkpoint")
+    parser.add_argument("checkpoint", help="a run's final.pth, or a model's name or folder")
     parser.add_argument("paths", nargs="+", metavar="PATH", help="a file, or a folder to search")
     parser.add_argument("--out", required=True, metavar=out, help="the file to write")
     add_reading_arguments(parser)

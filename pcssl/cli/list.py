@@ -1,10 +1,11 @@
-"""Show the methods, backbones, datasets and configs that pcssl ships."""
+"""Show the methods, backbones, datasets, configs and trained models that pcssl ships."""
 
 import argparse
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("kind", nargs="?", choices=["methods", "backbones", "datasets", "configs"])
+    kinds = ["methods", "backbones", "datasets", "configs", "models"]
+    parser.add_argument("kind", nargs="?", choices=kinds)
 
 
 def run(args: argparse.Namespace) -> None:

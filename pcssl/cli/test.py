@@ -7,7 +7,7 @@ from .run_options import add_run_arguments, print_config, run_options
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_run_arguments(parser)
-    parser.add_argument("checkpoint", help="a run's final.pth, or a converted checkpoint")
+    parser.add_argument("checkpoint", help="a run's final.pth, or a model's name or folder")
 
 
 def run(args: argparse.Namespace) -> None:

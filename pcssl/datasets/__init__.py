@@ -8,7 +8,13 @@ from .concat import ConcatDataset
 from .folder import BoxFolder, FolderDataset, SceneFolder
 from .loading import TrainingLoader, collate, ordered_batches
 from .outdoor import ParisLille3D, Semantic3D, SemanticKITTI
-from .procedural import ProceduralRoomBoxes, ProceduralRooms, ProceduralShapes, ProceduralSweeps
+from .procedural import (
+    EverydayShapes,
+    ProceduralRoomBoxes,
+    ProceduralRooms,
+    ProceduralShapes,
+    ProceduralSweeps,
+)
 from .reuse import reusing_datasets
 from .sampler import SeededSampler
 from .scenes import S3DIS, ScanNet, SceneDataset
@@ -29,6 +35,7 @@ __all__ = [
     "ConcatDataset",
     "ConfigRequest",
     "CrossPointShapeNet",
+    "EverydayShapes",
     "FolderDataset",
     "Listing",
     "ModelNet",

@@ -1,7 +1,17 @@
 """Backbones, teachers, heads and losses, and the tasks that join them."""
 
-from . import backbones, heads, losses, tasks, teachers
+from . import adapters, backbones, heads, losses, tasks, teachers
 from .encoder import Encoder
 from .momentum import make_ema, update_ema
 
-__all__ = ["Encoder", "backbones", "heads", "losses", "make_ema", "tasks", "teachers", "update_ema"]
+__all__ = [
+    "Encoder",
+    "adapters",
+    "backbones",
+    "heads",
+    "losses",
+    "make_ema",
+    "tasks",
+    "teachers",
+    "update_ema",
+]

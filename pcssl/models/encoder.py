@@ -13,6 +13,7 @@ from pcssl.datasets.transforms.frames import from_z_up
 from pcssl.runtime.randomness import torch_seed
 from pcssl.structures import PointBatch, PointCloud
 
+from .adapters import attach_adapter
 from .backbones import build_backbone
 from .input_pipeline import Source, build_pipeline
 
@@ -30,8 +31,11 @@ class Encoder(nn.Module):
         self, checkpoint: Checkpoint, source: str = "the checkpoint", trained: bool = True
     ) -> None:
         super().__init__()
+        adapter = checkpoint.model.get("adapter") if trained else None
+        checkpoint.check_config(adapter, source)
         with building_from(source), torch_seed(checkpoint.init_seed):
             self.backbone = build_backbone(checkpoint.model["backbone"])
+            attach_adapter(self.backbone, adapter)
             self.preprocessing = Preprocessing(checkpoint.preprocessing)
         checkpoint.check_channels(self.backbone.channels, source)
         if trained:

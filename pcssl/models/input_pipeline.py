@@ -248,6 +248,7 @@ def build_pipeline(
         units = Units(*record.units)
     channels = preprocessing.window.file_channels(channels)
     reading |= {"label_field": record.label_field, "converts_units": bool(record.converts_units)}
+    reading["optional_channels"] = tuple(record.optional_channels or ())
     return ScenePipeline(
         reader=ScanReader(**reading, units=units, channels=further_channels(channels)),
         channels=channels,

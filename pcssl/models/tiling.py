@@ -29,6 +29,14 @@ def points_of_tiles(
     model: Model, cloud: PointCloud, window: SceneWindow, device: torch.device
 ) -> Iterator[tuple[Tile, np.ndarray]]:
     """Each tile with the values at its `rows`, from a model that gives a row for each point."""
+    for tile, values in outputs_of_tiles(model, cloud, window, device):
+        yield tile, values[tile.places]
+
+
+def outputs_of_tiles(
+    model: Model, cloud: PointCloud, window: SceneWindow, device: torch.device
+) -> Iterator[tuple[Tile, np.ndarray]]:
+    """The same with a row for each point of the tile's thinned `cloud`."""
     inputs = _inputs(cloud, window)
     while True:
         tiles, batches, count = [], [], 0
@@ -42,7 +50,7 @@ def points_of_tiles(
         joined = PointBatch.join(batches)
         del batches
         for tile, output in zip(tiles, _output(model, joined).split(joined.sizes), strict=True):
-            yield tile, output.numpy()[tile.places]
+            yield tile, output.numpy()
 
 
 def _points_at_once(device: torch.device) -> int:

@@ -15,7 +15,7 @@ from pcssl.checkpoint import Checkpoint
 from pcssl.engine.experiment.pretrained import around_pretrained
 from pcssl.errors import PcsslError
 from pcssl.models.backbones import build_backbone
-from pcssl.models.backbones.point_transformer_v3 import chunks_along
+from pcssl.models.backbones.serialized import chunks_along
 from pcssl.models.losses import PointInfoNCELoss, SegmentationLoss
 from pcssl.structures import PointBatch
 

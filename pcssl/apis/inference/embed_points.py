@@ -11,10 +11,12 @@ import numpy as np
 from pcssl.io.arrays import write_npz
 from pcssl.models import Encoder
 from pcssl.models.input_pipeline import ScenePipeline
-from pcssl.models.tiling import points_of_tiles
+from pcssl.models.tiling import outputs_of_tiles
 from pcssl.runtime.devices import default_device
 
 from ..files.streaming import map_clouds
+
+_ROWS_AT_ONCE = 1 << 14  # a dense scan has many points to a voxel, and features may be wide
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,8 +46,10 @@ def embed_points(
             values[offsets[-1] + cloud.dropped_rows] = np.nan
             rows = np.delete(np.arange(offsets[-1], end), cloud.dropped_rows)
             window, device = pipeline.window, default_device()
-            for tile, features in points_of_tiles(encoder.point_features, cloud, window, device):
-                values[rows[tile.rows]] = features
+            for tile, features in outputs_of_tiles(encoder.point_features, cloud, window, device):
+                for start in range(0, len(tile.rows), _ROWS_AT_ONCE):
+                    part = slice(start, start + _ROWS_AT_ONCE)
+                    values[rows[tile.rows[part]]] = features[tile.places[part]]
             ids.append(path)
             offsets.append(end)
     return PointEmbeddings(values, ids, np.array(offsets), bad)

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from pcssl.checkpoint import Checkpoint
+from pcssl.checkpoint.catalog import KNOWN_MODELS
 from pcssl.errors import PcsslError
 from pcssl.models.tasks import Task, load_task
 from pcssl.registry import INFERENCERS, MODELS
@@ -84,6 +85,8 @@ def _inferencer_config(
     checkpoint.check_config(checkpoint.model, source)
     task_name = checkpoint.model.get("type")
     name = getattr(MODELS.lookup(task_name), "inferencer", None) if task_name else None
+    if name is None and f"{source}-scannet" in KNOWN_MODELS:
+        raise PcsslError(f"{source} is an encoder alone. Pass {source}-scannet, with its head.")
     if name is None:
         raise PcsslError(
             f"{source} holds {f'a {task_name}' if task_name else 'an encoder alone'}, which cannot "

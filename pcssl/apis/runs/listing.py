@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from pcssl import CONFIGS_DIR, PROJECTS_DIR
+from pcssl.checkpoint.catalog import KNOWN_MODELS
 from pcssl.datasets import PointDataset
 from pcssl.errors import require_choice
 from pcssl.models.backbones import Backbone
@@ -61,6 +62,7 @@ _KINDS: dict[str, Callable[[], dict[str, str]]] = {
     "backbones": lambda: _classes(MODELS, Backbone),
     "datasets": lambda: _classes(DATASETS, PointDataset),
     "configs": _configs,
+    "models": lambda: {name: str(model) for name, model in KNOWN_MODELS.items()},
 }
 
 

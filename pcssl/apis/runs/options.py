@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from pcssl.checkpoint.hub import is_model_name, refuse_unknown_name
 from pcssl.engine.config.loading import find_config, load_config
 from pcssl.engine.config.tree import Tree, refers_to
 from pcssl.engine.experiment.run_record import check_ranks_agree
@@ -60,7 +61,7 @@ def configure(
             "effect. Make that its dataset's root, or use a config such as pointsd/modelnet40_cpu."
         )
     if tree["pretrained"] is not None:
-        tree["pretrained"] = absolute(tree["pretrained"])
+        tree["pretrained"] = absolute_source(tree["pretrained"])
     check_ranks_agree(tree)
     return tree, f"{path.resolve().parent.name}_{path.stem}"
 
@@ -73,6 +74,14 @@ def _check_robustness(path: Path, overrides: Mapping[str, Any]) -> None:
             "--robustness is for the scores of classifiers and probes of objects, which this run "
             "does not have. Leave it out."
         )
+
+
+def absolute_source(checkpoint: str | Path) -> str:
+    """`absolute`, unless it is a model's name."""
+    if is_model_name(checkpoint):
+        return str(checkpoint)
+    refuse_unknown_name(checkpoint)
+    return absolute(checkpoint)
 
 
 def absolute(path: str | Path) -> str:

@@ -31,7 +31,7 @@ from pcssl.runtime.files import write_json
 from pcssl.runtime.launching import process_group
 from pcssl.runtime.progress import log_level, logger
 
-from .options import DataRoots, absolute, configure
+from .options import DataRoots, absolute_source, configure
 
 
 def test(
@@ -62,7 +62,9 @@ def test(
         stage = next(stage for stage in plan_stages(tree, folder) if stage.is_output)
         if not stage.config["evaluation"]:
             raise PcsslError(f"{config} has no evaluation. Use a config with labelled data.")
-        overlay = adapt_for_test(tree, stage, stored, absolute(checkpoint), cfg_options or {})
+        overlay = adapt_for_test(
+            tree, stage, stored, absolute_source(checkpoint), cfg_options or {}
+        )
         evaluation = merge(stage.config["evaluation"], overlay["evaluation"])
         protocol = build_protocol(evaluation, stored.preprocessing)
         if (scored := protocol.test) is None:
@@ -92,7 +94,7 @@ def test(
 
         def write() -> None:
             as_scored = _as_scored(merge(tree, overlay), stage, stored)
-            record_run(folder, as_scored | {TESTED: absolute(checkpoint), "work_dir": None})
+            record_run(folder, as_scored | {TESTED: absolute_source(checkpoint), "work_dir": None})
             write_json(folder / "details.json", scores.details)
             write_json(folder / "metrics.json", scores.metrics)
             report_test(folder, name, Path(checkpoint), scores, protocol, overlaps, kinds)

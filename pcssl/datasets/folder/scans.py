@@ -51,6 +51,8 @@ class ScanFolder(ScanPieces):
             checkpoint whose own scans were not.
         read_marks: Whether the returns and the marks of withheld points and noise are read. They
             are, except in resuming a run that began without them.
+        optional_channels: Those of `color` and `normal` that a file may lack. Its normals are then
+            estimated, and its colour is zeros.
     """
 
     label_reader: ClassVar[LabelReader]
@@ -60,6 +62,7 @@ class ScanFolder(ScanPieces):
         "label_field",
         "unlabelled",
         "units",
+        "optional_channels",
     )
     sample_name = "scan"
 
@@ -80,6 +83,7 @@ class ScanFolder(ScanPieces):
         units: str | Sequence[float] | None = None,
         convert_units: bool = True,
         read_marks: bool = True,
+        optional_channels: Sequence[str] | None = None,
         **inherited: Any,
     ) -> None:
         self.settings = FolderSettings(root, labelled, test_share, split_seed, learned_by, skip_bad)
@@ -97,6 +101,7 @@ class ScanFolder(ScanPieces):
             converts_units=convert_units,
             units=_as_units(units),
             reads_marks=read_marks,
+            optional_channels=tuple(optional_channels or ()),
         )
         self.folder = self.open()
         self.uses_labels = self.folder.index.has_labels and not with_unlabelled
@@ -168,6 +173,7 @@ class ScanFolder(ScanPieces):
             unlabelled=self.reader.unlabelled,
             converts_units=self.reader.converts_units,
             skips_marked_points=self.reader.reads_marks,
+            optional_channels=list(self.reader.optional_channels) or None,
             classes=None,
         )
 

@@ -1,7 +1,7 @@
 """The procedural objects as a dataset."""
 
 from itertools import count
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from scipy.spatial.transform import Rotation
@@ -14,12 +14,41 @@ from pcssl.structures import POINT_LABELS, PointCloud
 from .objects import OBJECTS
 from .surfaces import sample_surfaces
 
-_CLASSES = list(OBJECTS)
 _MAX_STRETCH = 1.3
 
 
+class GeneratedObjects(PointDataset):
+    """Objects of several `kinds` in turn. A subclass writes `generate`."""
+
+    kinds: ClassVar[tuple[str, ...]]
+
+    def __init__(self, train_size: int, test_size: int, **inherited: Any) -> None:
+        self.sizes = {"train": train_size, "test": test_size}
+        self._made: dict[int, PointCloud] = {}
+        super().__init__(**inherited)
+
+    def generate(self, label: int, rng: np.random.Generator) -> PointCloud:
+        raise NotImplementedError
+
+    def list_split(self, split: str) -> Listing:
+        self.source = split
+        labels = np.arange(self.sizes[split]) % len(self.kinds)
+        ids = [f"{split}/{self.kinds[label]}_{row:05d}" for row, label in enumerate(labels)]
+        return Listing(ids, labels, list(self.kinds))
+
+    def checksums(self) -> list[str]:
+        """Empty: the id and config determine a shape, whose last bits vary between CPUs."""
+        return [""] * len(self)
+
+    def read(self, row: int) -> PointCloud:
+        if row not in self._made:
+            rng = derive_rng("procedural", self.source, row)
+            self._made[row] = self.generate(row % len(self.kinds), rng)
+        return self._made[row]
+
+
 @DATASETS.register_module()
-class ProceduralShapes(PointDataset):
+class ProceduralShapes(GeneratedObjects):
     """Generated objects of twelve classes, with part labels.
 
     Each is stretched, rotated, tilted and made noisy. A shape is determined by its split and index,
@@ -32,6 +61,8 @@ class ProceduralShapes(PointDataset):
         max_noise: The largest standard deviation of the noise, as a share of the radius.
     """
 
+    kinds = tuple(OBJECTS)
+
     def __init__(
         self,
         train_size: int = 2400,
@@ -41,7 +72,6 @@ class ProceduralShapes(PointDataset):
         max_noise: float = 0.03,
         **inherited: Any,
     ) -> None:
-        self.sizes = {"train": train_size, "test": test_size}
         self.num_points, self.max_tilt, self.max_noise = num_points, max_tilt, max_noise
         # Every shape of a class has the same parts, whatever its proportions.
         self._part_names = [
@@ -50,32 +80,17 @@ class ProceduralShapes(PointDataset):
         numbers = count()
         self.parts = [[next(numbers) for _ in names] for names in self._part_names]
         self._first_parts = [labels[0] for labels in self.parts]
-        self._made: dict[int, PointCloud] = {}
-        super().__init__(**inherited)
+        super().__init__(train_size, test_size, **inherited)
 
-    def list_split(self, split: str) -> Listing:
-        self.source = split
-        labels = np.arange(self.sizes[split]) % len(_CLASSES)
-        ids = [f"{split}/{_CLASSES[label]}_{row:05d}" for row, label in enumerate(labels)]
-        return Listing(ids, labels, _CLASSES)
-
-    def checksums(self) -> list[str]:
-        """Empty: the id and config determine a shape, whose last bits vary between CPUs."""
-        return [""] * len(self)
-
-    def read(self, row: int) -> PointCloud:
-        if row not in self._made:
-            rng = derive_rng("procedural", self.source, row)
-            label = row % len(_CLASSES)
-            surfaces = OBJECTS[_CLASSES[label]](rng.uniform)
-            points, names = sample_surfaces(surfaces, self.num_points, rng)
-            points *= _MAX_STRETCH ** rng.uniform(-1, 1, 3)
-            angles = [rng.uniform(0, 360), *rng.uniform(-self.max_tilt, self.max_tilt, 2)]
-            points = Rotation.from_euler("zyx", angles, degrees=True).apply(
-                points - points.mean(axis=0)
-            )
-            points /= np.linalg.norm(points, axis=1).max()
-            points += rng.normal(0, rng.uniform(0, self.max_noise), points.shape)
-            parts = self._first_parts[label] + np.searchsorted(self._part_names[label], names)
-            self._made[row] = PointCloud(points, {POINT_LABELS: parts})
-        return self._made[row]
+    def generate(self, label: int, rng: np.random.Generator) -> PointCloud:
+        surfaces = OBJECTS[self.kinds[label]](rng.uniform)
+        points, names = sample_surfaces(surfaces, self.num_points, rng)
+        points *= _MAX_STRETCH ** rng.uniform(-1, 1, 3)
+        angles = [rng.uniform(0, 360), *rng.uniform(-self.max_tilt, self.max_tilt, 2)]
+        points = Rotation.from_euler("zyx", angles, degrees=True).apply(
+            points - points.mean(axis=0)
+        )
+        points /= np.linalg.norm(points, axis=1).max()
+        points += rng.normal(0, rng.uniform(0, self.max_noise), points.shape)
+        parts = self._first_parts[label] + np.searchsorted(self._part_names[label], names)
+        return PointCloud(points, {POINT_LABELS: parts})

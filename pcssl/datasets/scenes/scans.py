@@ -8,12 +8,14 @@ from pathlib import Path
 import numpy as np
 
 from pcssl import io
-from pcssl.errors import PcsslError, suggest
+from pcssl.errors import PcsslError, require_choice, suggest
 from pcssl.io.columns import column_names, field_named, is_whole, label_field_of
 from pcssl.io.coordinate_systems import Units, may_be_in_feet, stated_units
+from pcssl.ops.filtering.surfaces import scan_normals
 from pcssl.structures import INSTANCES, POINT_LABELS, PointCloud
 
 from ..objects import CHANNELS, ObjectReader
+from ..transforms import EstimateNormals
 from .codes import (
     INSTANCE_FIELDS,
     NOISE_CODES,
@@ -46,6 +48,8 @@ class ScanReader:
         classes: Groups of codes that are classes for certain. Each is merged into its first code.
         instance_fields: If instances are wanted, the fields that may hold their ids.
         reads_marks: Whether the returns and the marks of withheld points and noise are read.
+        optional_channels: Those of `color` and `normal` that a file may lack. Its normals are then
+            estimated, or taken from its faces, and its colour is zeros.
     """
 
     up_axis: str | None = None
@@ -59,10 +63,13 @@ class ScanReader:
     classes: Sequence[Sequence[int]] = ()
     instance_fields: Sequence[str] = ()
     reads_marks: bool = True
+    optional_channels: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         if reserved := {POINT_LABELS, INSTANCES}.intersection(self.channels):
             raise _not_a_channel(min(reserved))
+        for name in self.optional_channels:
+            require_choice("optional_channels", name, ("color", "normal"))
 
     def up_axis_of(self, path: str | Path) -> str:
         return self.up_axis or ("y" if Path(path).suffix.lower() == ".glb" else "z")
@@ -104,12 +111,19 @@ class ScanReader:
             values = source.fields.get(stored or name)
             if values is not None and values.dtype.kind in "biuf" and values.any():
                 fields[name] = np.nan_to_num(values, nan=0, posinf=0, neginf=0)
+        missing = set(self.optional_channels) - fields.keys()
+        if "color" in missing:
+            fields["color"] = np.zeros((len(source), 3), np.float32)
+        if "normal" in missing and source.is_mesh:
+            fields["normal"] = EstimateNormals()(source, np.random.default_rng(0)).fields["normal"]
         cloud = PointCloud(source.points, fields, header=source.header)
         cloud, units = (
             ObjectReader(self.up_axis).as_points(cloud, path),
             self.units_of(source, path),
         )
         points = cloud.points if units is None or units.are_metres else _in_metres(cloud, units)
+        if "normal" in missing and not source.is_mesh:
+            cloud = cloud.with_fields(normal=scan_normals(points).astype(np.float32))
         return replace(cloud, points=points, header={**cloud.header, "units": units})
 
     def labelled(self, source: PointCloud, path: Path) -> tuple[PointCloud, str | None]:

@@ -42,7 +42,7 @@ from .preprocessing import (
 from .scanning import SimulatedScan
 from .strays import RemoveStrays
 from .warping import PointWOLF
-from .windows import SceneWindow
+from .windows import RoomWindow, SceneWindow
 
 __all__ = [
     "AlignAxes",
@@ -83,6 +83,7 @@ __all__ = [
     "RemoveOutliers",
     "RemoveStrays",
     "Renormalize",
+    "RoomWindow",
     "SampleFarthestPoints",
     "SamplePoints",
     "SampleSurface",

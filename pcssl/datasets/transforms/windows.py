@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from itertools import product
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 import torch
@@ -21,6 +21,7 @@ _MARGIN = 1 / 8  # the context around a tile, as a share of its side
 _MAX_WINDOW_POINTS, _MAX_TILE_POINTS = 2_000_000, 500_000  # after thinning
 _MAX_SIDE, MAX_HEIGHT = 4096, 2**20  # in voxels
 _FLOOR_PERCENTILE = 1
+_STRAY = 50  # in voxels
 
 
 class Tile(NamedTuple):
@@ -49,6 +50,9 @@ class SceneWindow(CloudTransform):
     voxel_size: float
     side: int = 128
     most_points: int | None = None
+
+    # Of the usual limit on a tile's points, for networks that need much memory.
+    tile_share: ClassVar[float] = 1.0
 
     def __post_init__(self) -> None:
         require_positive(voxel_size=self.voxel_size, side=self.side)
@@ -113,7 +117,7 @@ class SceneWindow(CloudTransform):
     ) -> Iterable[Tile]:
         part = cloud.select(np.r_[core, margin])
         window, inverse, origin = self._center_and_thin(part, center)
-        if len(window) <= _MAX_TILE_POINTS or self.side == 1:
+        if len(window) <= _MAX_TILE_POINTS * self.tile_share or self.side == 1:
             return [Tile(window, core, inverse[: len(core)], origin)]
         return (
             tile._replace(rows=core[tile.rows[inside]], places=tile.places[inside])
@@ -153,6 +157,35 @@ class SceneWindow(CloudTransform):
     def thinned(self, cloud: PointCloud, spacing: float) -> tuple[PointCloud, np.ndarray]:
         """One point of each cube of a prepared cloud, and each point's index among those."""
         return thinned(cloud, spacing)
+
+
+@TRANSFORMS.register_module()
+@dataclass
+class RoomWindow(SceneWindow):
+    """Sonata's frame: the centre of the bounds in plan, the lowest point, and one point a voxel.
+
+    A usual room is one tile. Points over 50 voxels outside the rest do not move the frame.
+
+    Args:
+        lowered: Move the lowest point to z = 0. If false, as for sweeps, z stays as it is.
+    """
+
+    side: int = 1024
+    lowered: bool = True
+
+    tile_share = 0.5
+
+    def _origin(self, cloud: PointCloud, center: np.ndarray) -> np.ndarray:
+        (low, high), slack = usual_bounds(cloud.points), _STRAY * self.voxel_size
+        is_near = (cloud.points >= low - slack) & (cloud.points <= high + slack)
+        low = cloud.points.min(axis=0, where=is_near, initial=np.inf)
+        high = cloud.points.max(axis=0, where=is_near, initial=-np.inf)
+        return np.r_[(low + high)[:2] / 2, low[2] if self.lowered else 0]
+
+    def thinned(self, cloud: PointCloud, spacing: float) -> tuple[PointCloud, np.ndarray]:
+        """The cubes are twice as wide as `spacing`, and lie as the backbone's voxels do."""
+        firsts, inverse = unique_cells(values / (2 * spacing) for values in cloud.points.T)
+        return with_labels_of_cells(cloud, firsts, inverse), inverse
 
 
 _NEIGHBORS = [step for step in product((-1, 0, 1), repeat=2) if any(step)]

@@ -85,8 +85,11 @@ def around_pretrained(
 
     user_settings = chosen_settings(recipe, chosen)
     require("backbone.type", user_settings.get("type"), stored["type"])
-    kind, recipe_kind = MODELS.resolve(stored), MODELS.resolve(recipe)
-    free = [key for key in kind.free_settings if key in recipe_kind.free_settings]
+    kind = MODELS.resolve(stored)
+    # The user may set what the checkpoint's backbone has and the recipe's lacks.
+    own = user_settings.keys() & set(kind.free_settings)
+    recipe_kind = MODELS.resolve({key: value for key, value in recipe.items() if key not in own})
+    free = [key for key in kind.free_settings if key in {*recipe_kind.free_settings, *own}]
     backbone = {**stored, **{key: recipe[key] for key in free if recipe.get(key) is not None}}
     defaults = {name: setting.default for name, setting in settings_of(kind).items()}
     for key, value in user_settings.items():
@@ -145,9 +148,31 @@ def _with_model_parts(config: Tree, parts: Mapping[Stage, Tree]) -> Tree:
     return config
 
 
+def with_adapter(model: Tree, pretrained: Checkpoint | None, source: str, is_control: bool) -> Tree:
+    """The model's config with the checkpoint's own adapter, if it has one. A control has none."""
+    wanted, stored = model.get("adapter"), pretrained and pretrained.model.get("adapter")
+    if wanted and pretrained is None:
+        raise PcsslError(
+            "model.adapter tunes a pre-trained backbone. Pass --pretrained CHECKPOINT."
+        )
+    if is_control:
+        return {key: value for key, value in model.items() if key != "adapter"}
+    if not (pretrained and stored):
+        return model
+    pretrained.check_config(stored, source)
+    if "adapter" not in settings_of(MODELS.resolve(model)) or (wanted or stored) != stored:
+        raise PcsslError(
+            f"{source} holds the adapter {stored}, and only a downstream task with that one can "
+            "go on from it. Remove any model.adapter, or pass the checkpoint that it started from."
+        )
+    return model | {"adapter": stored}
+
+
 def load_backbone(task: Task, pretrained: Checkpoint, source: str) -> str:
-    """Load the weights, and say how much of the backbone they are."""
+    """Load the weights, let the task wrap them, and say how much of the backbone they are."""
     backbone, stored = task.backbone, pretrained.part("backbone")
+    if is_wrapped := bool(pretrained.model.get("adapter")):
+        task.wrap_backbone()
     load_strictly(backbone, stored, source, backbone.optional_tensors)
     reset_emas(task)
     weights = dict(backbone.named_parameters())
@@ -164,9 +189,14 @@ def load_backbone(task: Task, pretrained: Checkpoint, source: str) -> str:
         f"{total:,} weights) from {source}"
     )
     if new:
-        text += f"; new: {', '.join(new)}"
+        text += f"; new: {some(new)}"
     if (size := pretrained.model["backbone"].get("voxel_size")) and size != backbone.voxel_size:
         text += f"; at voxel_size={backbone.voxel_size}, and not its own {size}"
     if unused := sorted(stored.keys() - backbone.state_dict().keys()):
-        text += f"; left out: {', '.join(unused)}"
+        text += f"; left out: {some(unused)}"
+    if not is_wrapped:
+        task.wrap_backbone()
+    trained = sum(weight.numel() for weight in backbone.parameters() if weight.requires_grad)
+    if 0 < trained < total:
+        text += f"; {trained:,} of its weights train"
     return text

@@ -31,7 +31,7 @@ from ..runner.activation_checkpoint import recompute_activations
 from ..runner.compile import compile_parts
 from ..runner.runner import Runner
 from .cross_validation import fold_stage, folds_to_train
-from .pretrained import around_pretrained, load_backbone
+from .pretrained import around_pretrained, load_backbone, with_adapter
 
 
 def stage_dataset(stage: Stage) -> PointDataset:
@@ -47,14 +47,18 @@ class StageTraining:
         pretrained = None if source is None else Checkpoint.load(source)
         if pretrained is not None:
             model = around_pretrained(model, pretrained, source) | {"up_axis": pretrained.up_axis}
+        model = with_adapter(model, pretrained, source, stage.name == CONTROL)
         self.model_config = MODELS.resolve(model).complete_config(model, dataset)
         with torch_seed(stage.init_seed):
             self.task = MODELS.build_as(Task, self.model_config, "model")
-        self.origin = "random weights"
-        if pretrained is not None and stage.name == CONTROL:
-            self.origin = f"random weights, in the architecture of {source}"
-        elif pretrained is not None:
-            self.origin = load_backbone(self.task, pretrained, source)
+        self.origin, self.license = "random weights", None
+        with torch_seed(stage.init_seed):
+            if pretrained is None or stage.name == CONTROL:
+                self.origin += f", in the architecture of {source}" if source else ""
+                self.task.wrap_backbone()
+            else:
+                self.origin = load_backbone(self.task, pretrained, source)
+                self.license = pretrained.data_info.license
         dataset.require_channels(self.task.channels)
         self.task.check_data(dataset)
         check_optimizers(self.task, stage.config)
@@ -122,7 +126,7 @@ class StageTraining:
             up_axis=task.up_axis,
             channels=dict(task.backbone.channels),
             classes=self.dataset.classes if task.uses_labels else [],
-            origin=self.dataset.origin(),
+            origin=_with_license(self.dataset.origin(), self.license),
             init_seed=stage.init_seed,
             imports=[imports] if isinstance(imports, str) else list(imports),
         )
@@ -135,6 +139,12 @@ class StageTraining:
         if self.stage.is_control:
             config = _without_layer_decay(config, self.stage.title)
         return replace(self.stage, config=config)
+
+
+def _with_license(origin: Tree, terms: str | None) -> Tree:
+    """A dataset copies what its checkpoint recorded, but a control has none of those weights."""
+    others = {key: value for key, value in origin.items() if key != "license"}
+    return others | ({"license": terms} if terms else {})
 
 
 def _without_layer_decay(config: Tree, title: str) -> Tree:

@@ -23,7 +23,7 @@ _PATIENCE_GROWTH = 8
 
 def is_capturable(part: nn.Module) -> bool:
     """A subclass may add what a graph cannot replay, so `capturable` is not inherited."""
-    return bool(vars(type(part)).get("capturable"))
+    return bool({**vars(type(part)), **vars(part)}.get("capturable"))
 
 
 class GraphedMethod:

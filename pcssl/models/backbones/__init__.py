@@ -8,6 +8,7 @@ from .pointnet2 import PointNet2
 from .pointnext import PointNeXt
 from .rgcnn import RGCNN
 from .scene_transformer import SceneTransformer
+from .sonata import SonataEncoder
 from .sparse import VoxelBackbone
 from .sparse_encoder import SparseEncoder
 from .sparse_unet import SparseUNet
@@ -24,6 +25,7 @@ __all__ = [
     "PointTransformer",
     "PointTransformerV3",
     "SceneTransformer",
+    "SonataEncoder",
     "SparseEncoder",
     "SparseUNet",
     "VoxelBackbone",

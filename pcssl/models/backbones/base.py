@@ -27,7 +27,8 @@ class Backbone(nn.Module):
 
     # Settings without weights, which a config may change for a pre-trained checkpoint.
     free_settings: ClassVar[tuple[str, ...]] = ()
-    # Parameters that a pre-trained checkpoint may lack, or hold without their being used.
+    # Parameters that a pre-trained checkpoint may lack, or hold without their being used. A name
+    # that ends in a dot stands for a whole part, which also trains when the rest is frozen.
     optional_tensors: ClassVar[tuple[str, ...]] = ()
     # Whether the pooled vector only summarises the levels, with no layers of its own after them.
     pools_levels: bool = False
@@ -51,6 +52,12 @@ class Backbone(nn.Module):
 
     def forward(self, batch: PointBatch) -> BackboneOutput:
         raise NotImplementedError
+
+    def freeze(self) -> None:
+        """Stop the gradients of all but the optional parts, such as a new decoder."""
+        parts = tuple(name for name in self.optional_tensors if name.endswith("."))
+        for name, weight in self.named_parameters():
+            weight.requires_grad_(name.startswith(parts))
 
     @torch.no_grad()
     def frozen_features(self, batch: PointBatch) -> Tensor:

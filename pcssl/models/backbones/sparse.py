@@ -42,6 +42,7 @@ class VoxelBackbone(Backbone):
     free_settings: ClassVar[tuple[str, ...]] = ("voxel_size", "blank")
     # Index of the level that has passed all layers: 0 for a U-Net, -1 for an encoder.
     last_level: ClassVar[int] = 0
+    xyz_scale = 1.0  # of the input `xyz`
 
     def __init__(
         self,
@@ -76,7 +77,7 @@ class VoxelBackbone(Backbone):
         coords, *channels = self.inputs(batch).split([3, *self.channels.values()], dim=1)
         voxel_coords = in_cells(_scale_z(coords, 1 / self.tall), self.voxel_size)
         parts = {
-            "xyz": lambda: coords,
+            "xyz": lambda: coords * self.xyz_scale,
             "offset": lambda: 2 * (voxel_coords - voxel_coords.floor()) - 1,
             "height": lambda: (voxel_coords[:, 2:] / _VOXELS_OF_UNIT_HEIGHT).asinh(),
             "one": lambda: torch.ones_like(coords[:, :1]),
@@ -93,6 +94,10 @@ class VoxelBackbone(Backbone):
         for depth, (level_grid, features) in enumerate(encoded):
             centers = (level_grid.cells[:, 1:] + 0.5) * self.voxel_size * 2**depth
             levels.append(FeatureLevel(_scale_z(centers, self.tall), features, level_grid.sizes))
+        return self.output(levels, point_map)
+
+    def output(self, levels: Sequence[FeatureLevel], point_map: Tensor) -> BackboneOutput:
+        """Add the pooled vector to the levels."""
         fine, coarse = (level.features.split(level.sizes) for level in (levels[0], levels[-1]))
         return BackboneOutput(torch.stack(list(map(self._pool, fine, coarse))), levels, point_map)
 

@@ -1,6 +1,6 @@
 """The standard Transformer on point patches, as in Point-BERT and Point-MAE."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import torch
 from torch import Tensor, nn
@@ -117,6 +117,8 @@ class PointTransformer(PatchBackbone):
             self.class_token = nn.Parameter(class_token_std * torch.randn(1, 1, width))
             self.class_position = nn.Parameter(class_position_std * torch.randn(1, 1, width))
         init_normal(self, init_std)
+        # For an adapter: from the patches' centres to further arguments of every block.
+        self.block_inputs: Callable[[Tensor], dict[str, Tensor]] | None = None
 
     def embed(self, neighbors: Tensor, wanted: Tensor | None = None) -> Tensor:
         return self.widen(self.patch_net(neighbors, wanted))
@@ -133,9 +135,10 @@ class PointTransformer(PatchBackbone):
             positions = torch.cat([self.class_position.expand(clouds, -1, -1), positions], dim=1)
         levels, radii = [], self.attention_radii
         masks = [attention_mask(centers, radius, self.has_class_token) for radius in radii]
+        shared = self.block_inputs(centers) if self.block_inputs else {}
         for index, block in enumerate(self.blocks):
             mask = masks[index * len(masks) // len(self.blocks)] if masks else None
-            tokens = block(tokens + positions, attn_mask=mask)
+            tokens = block(tokens + positions, attn_mask=mask, **shared)
             if index in self.out_blocks:
                 levels.append(FeatureLevel.from_dense(centers, self.norm(tokens[:, -patches:])))
         tokens = self.norm(tokens)

@@ -114,6 +114,13 @@ class Task(BaseModel):
             name: part.fingerprint(dataset.ids) for name, part in pictures.items()
         }
 
+    def wrap_backbone(self) -> None:
+        """Add layers to the backbone. Runs once any pre-trained weights are loaded.
+
+        It also runs before a stored task gets its weights. For layers that `embed` must rebuild
+        without the task, register an `Adapter`.
+        """
+
     def prepare(self, dataset: PointDataset) -> None:
         """Fill caches. Runs on every rank before the first step, also on resuming."""
 
@@ -176,6 +183,7 @@ def load_task(checkpoint: Checkpoint, source: str | Path, kind: type[T]) -> T:
         )
     with building_from(source), torch_seed(checkpoint.init_seed):
         task = MODELS.build({**checkpoint.model, "up_axis": checkpoint.up_axis})
+        task.wrap_backbone()
     load_strictly(task, checkpoint.state_dict, str(source))
     checkpoint.check_channels(task.backbone.channels, source)
     task.check_checkpoint(checkpoint, source)

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from pcssl.checkpoint import Checkpoint, damaged
 from pcssl.errors import PcsslError
+from pcssl.models.adapters import attach_adapter
 from pcssl.structures import PointBatch
 
 from .base import Task
@@ -18,15 +19,23 @@ class SupervisedTask(Task):
 
     Args:
         frozen: Train the head alone. The backbone keeps its weights and its statistics.
+        adapter: The config of an `Adapter`, such as `LoRA`, which is added once the pre-trained
+            weights are loaded. Only it and the head train. The control trains whole, without it.
     """
 
     uses_labels = True
     feature_panels: ClassVar[tuple[str, ...]] = ()  # its predictions say more than its features
 
-    def __init__(self, frozen: bool = False, **inherited: Any) -> None:
+    def __init__(
+        self, frozen: bool = False, adapter: Mapping[str, Any] | None = None, **inherited: Any
+    ) -> None:
         super().__init__(**inherited)
-        self.frozen = frozen
-        self.backbone.requires_grad_(not frozen)
+        self.frozen, self.adapter = frozen, adapter
+        if frozen:
+            self.backbone.freeze()
+
+    def wrap_backbone(self) -> None:
+        attach_adapter(self.backbone, self.adapter)
 
     def train(self, mode: bool = True) -> Self:
         super().train(mode)

@@ -12,6 +12,7 @@ from .spectral import chebyshev_filter
 
 _NEIGHBORS = 16
 _LOWEST_CUTOFF = 0.001
+_HIGHEST_ROOM, _VOTING_ROUNDS = 6.0, 30
 # Uneven sampling moves points along the surface, and says little about its shape.
 _ALONG_SURFACE = 0.1
 
@@ -42,6 +43,25 @@ def oriented_normals(points: ArrayLike, k: int = _NEIGHBORS) -> np.ndarray:
     lead = votes[component] - votes[opposite]
     is_right = np.where(lead == 0, component < opposite, lead > 0)
     return np.where(is_right[:, None], normals, -normals)[inverse]
+
+
+def scan_normals(points: ArrayLike) -> np.ndarray:
+    """`[N, 3]` unit normals of a scene in metres with z up, on the side that was likely scanned.
+
+    They face a point above the middle of a room, and outdoors they face up too. Neighbours then
+    agree by a vote.
+    """
+    points, inverse = distinct(as_points(points))
+    rows = nearest(points, points, _NEIGHBORS)[1]
+    normals, (low, high) = Planes.fit(points, rows).normals, np.percentile(points, [1, 99], axis=0)
+    towards = low + (high - low) * np.array([0.5, 0.5, 0.75]) - points
+    towards /= np.linalg.norm(towards, axis=1, keepdims=True).clip(min=1e-9)
+    towards[:, 2] += np.sign(towards[:, 2]) if high[2] - low[2] < _HIGHEST_ROOM else 2
+    likeness = np.stack([dots(normals, normals[column]) ** 3 for column in rows.T], axis=1)
+    votes, graph = dots(normals, towards), by_rows(rows, likeness / rows.shape[1], len(points))
+    for _ in range(_VOTING_ROUNDS):
+        votes = graph @ votes
+    return np.where(votes[:, None] < 0, -normals, normals)[inverse]
 
 
 def low_pass(points: ArrayLike, cutoff: float = 0.1) -> np.ndarray:
