@@ -1,7 +1,7 @@
 # The shipped encoder objects-small: generated shapes alone, taught by DINOv2.
 _base_ = ["_best.py", "../_base_/protocols/probes.py"]
 
-dataset = dict(type="EverydayShapes", train_size=12_000)
+dataset = dict(type="EverydayShapes", train_size=16_000)
 preprocessing = [
     dict(type="RemoveStrays"),
     dict(type="NormalizeToUnitBall", tolerance=0.0),

@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 import scipy
 import torch
+from pcssl.projects.sonata import PrototypeHead
+from pcssl.projects.sonata.views import draw_crops, mask_cubes
 from scenes import room
 from support import ROOT, read
 
@@ -13,8 +15,6 @@ import pcssl
 from pcssl import apis, io
 from pcssl.checkpoint import Checkpoint
 from pcssl.errors import PcsslError
-from pcssl.projects.sonata import PrototypeHead
-from pcssl.projects.sonata.views import draw_crops, mask_cubes
 from pcssl.registry import MODELS
 from pcssl.runtime.randomness import BatchGenerator
 from pcssl.structures import PointBatch, PointCloud
