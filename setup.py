@@ -22,7 +22,7 @@ FOLDERS = {"pcssl": "pcssl", "pcssl.projects": "projects", "pcssl.configs": "con
 setup(
     package_dir=FOLDERS,
     packages=[package for name, folder in FOLDERS.items() for package in packages(folder, name)],
-    package_data={"": ["*.html", "*.md", "py.typed"]},
+    package_data={"": ["*.html", "*.json", "*.md", "*.safetensors", "py.typed"]},
     install_requires=requirements("runtime"),
     extras_require={"test": requirements("tests"), "optional": requirements("optional")},
 )

@@ -55,6 +55,14 @@ _UTONIA = KnownModel(
 )
 
 KNOWN_MODELS = {
+    "objects-small": KnownModel(
+        None,
+        None,
+        "objects_small",
+        "Apache-2.0",
+        "objects, xyz",
+        "ModelNet40 linear probe 90.4 (measured)",
+    ),
     "sonata": _SONATA,
     "sonata-scannet": _with_head(_SONATA),
     "sonata-small": replace(_SONATA, file="sonata_small.pth", score=_UNSCORED),

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -18,13 +19,22 @@ from ..files.outputs import OutputGuard
 _CARD = "README.md"
 
 
-def export_hub(checkpoint: str | Path, out: str | Path, *, overwrite: bool = False) -> Path:
+def export_hub(
+    checkpoint: str | Path, out: str | Path, *, encoder_only: bool = False, overwrite: bool = False
+) -> Path:
     """Write the folder `out`, which serves wherever a checkpoint does. Nothing is uploaded.
 
     It holds `model.safetensors`, `config.json`, and a model card with the scores of the run whose
     `final.pth` this is.
+
+    Args:
+        encoder_only: Leave out the heads and all else but the backbone.
     """
     stored = Checkpoint.load(checkpoint).without_local_paths()
+    if encoder_only:
+        model = {key: stored.model[key] for key in ("backbone", "adapter") if key in stored.model}
+        weights = {f"backbone.{name}": tensor for name, tensor in stored.part("backbone").items()}
+        stored = replace(stored, model=model, state_dict=weights, classes=[])
     files = folder_files(stored.contents()) | {_CARD: encoded(_card(stored, _scores(checkpoint)))}
     inputs = [checkpoint, *(Path(checkpoint, name) for name in (CONFIG, WEIGHTS))]
     guard = OutputGuard("export", overwrite, inputs)
