@@ -15,13 +15,16 @@ import torch
 from huggingface_hub import constants
 from safetensors.torch import save
 from scenes import room
+from scipy.spatial import KDTree
 from support import CLASSIFY, FINETUNE, assert_same_tensors, read, refusal
 
 import pcssl
 from pcssl import apis, io
 from pcssl.checkpoint import Checkpoint
 from pcssl.checkpoint.catalog import KNOWN_MODELS
+from pcssl.checkpoint.hub import model_files
 from pcssl.cli import main
+from pcssl.datasets import ProceduralShapes
 from pcssl.errors import PcsslError
 from pcssl.structures import PointCloud
 
@@ -231,3 +234,26 @@ def test_the_list_has_each_models_source_and_licence(capsys):
     assert main(["list", "models"]) == 0
     (line,) = [line for line in capsys.readouterr().out.splitlines() if "sonata  " in line]
     assert all(fact in line for fact in ("facebook/sonata", "CC-BY-NC-4.0", "colour", "72.5"))
+
+
+def test_objects_small_is_shipped_and_tells_shapes_apart_without_the_hub(hub):
+    shapes = ProceduralShapes(train_size=120, max_tilt=0, max_noise=0.005, num_points=1024)
+    for row in range(len(shapes)):
+        io.write(f"scans/{shapes.classes[shapes.labels[row]]}/{row}.ply", shapes.read(row).points)
+    index = apis.embed("objects-small", "scans")
+    kinds = np.array([Path(name).parent.name for name in index.ids])
+    nearest = KDTree(index.embeddings).query(index.embeddings, 2)[1][:, 1]
+    assert (kinds[nearest] == kinds).mean() > 0.85 and hub.requests == []
+    assert sum(path.stat().st_size for path in model_files("objects-small")[0].iterdir()) < 5e6
+
+
+def test_its_config_builds_objects_small():
+    config, stored = pcssl.load_config("pointsd/objects_small"), Checkpoint.load("objects-small")
+    assert json.loads(json.dumps(config["model"]["backbone"])) == stored.model["backbone"]
+    assert config["preprocessing"] == stored.preprocessing
+
+
+def test_an_encoder_is_exported_without_its_head(classifier, tmp_path):
+    folder = apis.export_hub(classifier, tmp_path / "encoder", encoder_only=True)
+    assert all(name.startswith("backbone.") for name in Checkpoint.load(folder).state_dict)
+    assert torch.equal(embedded(folder), embedded(classifier))
