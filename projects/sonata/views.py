@@ -33,7 +33,7 @@ def draw_crops(
             choices = np.arange(len(points)) if principal is None else principal
             free = choices[is_free[choices]]
             center = points[rng.choice(free if len(free) else choices)]
-            count = max(1, int(rng.uniform(*share) * min(len(points), most)))
+            count = max(1, int(rng.uniform(share[0], share[1]) * min(len(points), most)))
             rows = (points - center).square().sum(dim=1).argsort(stable=True)[:count].sort().values
             views[number].append(first + rows)
             if number == 0:

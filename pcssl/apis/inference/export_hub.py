@@ -32,7 +32,7 @@ def export_hub(
     """
     stored = Checkpoint.load(checkpoint).without_local_paths()
     if encoder_only:
-        model = {key: stored.model[key] for key in ("backbone", "adapter") if key in stored.model}
+        model = {key: part for key, part in stored.model.items() if key in {"backbone", "adapter"}}
         weights = {f"backbone.{name}": tensor for name, tensor in stored.part("backbone").items()}
         stored = replace(stored, model=model, state_dict=weights, classes=[])
     files = folder_files(stored.contents()) | {_CARD: encoded(_card(stored, _scores(checkpoint)))}

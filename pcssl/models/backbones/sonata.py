@@ -87,7 +87,7 @@ class SonataEncoder(VoxelBackbone):
         super().__init__(geometry=geometry, **inherited)
         require_positive(head_width=head_width, chunk_size=chunk_size, cell_size=cell_size)
         require_share(drop_path=drop_path)
-        for name in curves or [None]:
+        for name in curves or [""]:
             require_choice("model.backbone.curves", name, CURVES)
         if len(widths) != len(depths) or len(decoder_widths) not in (0, len(widths) - 1):
             raise PcsslError(
@@ -140,8 +140,11 @@ class SonataEncoder(VoxelBackbone):
         features, levels = self.mask_token.where(masked > 0.5, self.stem(inputs)), []
         for depth, blocks in enumerate(self.encoder):
             if depth:
-                (grid, rows), pool = grid.coarser(), self.pools[depth - 1]
-                features = pool[1:](ops.grid_pool(pool[0](features), rows, len(grid), "max"))
+                (grid, rows), (linear, norm, gelu) = (
+                    grid.coarser(),
+                    self.pools[depth - 1].children(),
+                )
+                features = gelu(norm(ops.grid_pool(linear(features), rows, len(grid), "max")))
                 coords = ops.grid_pool(coords, rows, len(grid))
             features = self._run(blocks, features, grid, coords)
             levels.append(Level(grid, coords, features, rows))
