@@ -32,9 +32,9 @@ def test_a_prism_has_the_area_and_the_bounds_of_trimeshs_box():
 
 
 def test_a_scan_sees_the_near_half_of_a_ball():
-    ball = drawn(parts.ball((0, 0, 0), 1), 8000)
+    ball = drawn(parts.ball((0, 0, 0), 1), 200_000)
     for seed in range(5):
         scan = _scan(ball, np.random.default_rng(seed))
         towards = scan.mean(axis=0) / np.linalg.norm(scan.mean(axis=0))
-        assert (scan @ towards > -0.1).mean() > 0.75
+        assert (scan @ towards > -0.1).mean() > 0.95
         assert np.median(KDTree(ball).query(scan)[0]) < 0.06

@@ -61,7 +61,10 @@ class EverydayShapes(GeneratedObjects):
 
 
 def _scan(points: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """The first hit of each ray from one direction, with noise along it. Rays lie in rows."""
+    """The first hit of each ray from one direction, with noise along it.
+
+    Rays lie in rows. Where they are finer than the points, some pass through to the far side.
+    """
     view = Rotation.from_euler("zx", [rng.uniform(0, 360), rng.uniform(-5, 35)], degrees=True)
     seen = view.apply(points)  # the scanner looks along y
     rays = np.exp(rng.uniform(np.log(_FEWEST_RAYS), np.log(_MOST_RAYS)))
