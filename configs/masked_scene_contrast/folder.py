@@ -1,11 +1,6 @@
 # Pre-training on all of your own scans that are not held out, with a probe if some have labels.
-_base_ = ["../_base_/scan_training.py", "_small.py"]
+_base_ = ["../_base_/scan_pretraining.py", "_small.py"]
 
-dataset = dict(labelled=False)
-by_device = dict(
-    cpu=dict(windows=2000, points=15_000, batch=2, workers=0, voxels_high=60, amp="off"),
-    cuda=dict(windows=50_000, points=30_000, batch=4, workers=4, voxels_high=60, amp="auto"),
-)
 model = dict(
     _base_.pop("scan_model"),
     mask_ratio=0.3,

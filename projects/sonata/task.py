@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Any, NamedTuple, Self
 
 import torch
@@ -15,7 +14,7 @@ from pcssl.errors import PcsslError, require_positive
 from pcssl.models import make_ema, update_ema
 from pcssl.models.backbones import SonataEncoder
 from pcssl.models.backbones.sonata import Level, upcast
-from pcssl.models.tasks.scenes import ORIGIN, SceneTask, mean_of
+from pcssl.models.tasks.scenes import ORIGIN, SceneTask, mean_of, with_origins
 from pcssl.registry import MODELS
 from pcssl.runtime.randomness import BatchGenerator
 from pcssl.structures import PointBatch
@@ -51,8 +50,9 @@ class Sonata(SceneTask):
         local_views: The number of local views.
         lowered: Move each view's lowest point to z = 0.
         mask_size, mask_ratio: The side of the masked cubes, and their share.
-        radius: A student's voxel learns from the teacher's nearest, if that lay within this.
-        temperature, momentum: The teacher's.
+        radius: Student and teacher voxels match if they lay this close before augmentation.
+        temperature: The softmax temperature of the teacher's targets.
+        momentum: The momentum of the teacher's EMA.
         shared_targets: The teacher's head for masked views gives all targets, as in Concerto.
         images: Config of an `ImageDistillation`, which then has half of the loss.
     """
@@ -109,7 +109,7 @@ class Sonata(SceneTask):
         return ends[0] + (ends[1] - ends[0]) * min(1, self.progress / _WARM_UP)
 
     def _views(self, batch: PointBatch, generator: BatchGenerator) -> list[PointBatch]:
-        batch = replace(batch, channels={**batch.channels, ORIGIN: batch.coords})
+        batch = with_origins(batch)
         crops = draw_crops(batch, generator, self.shares, self.most_points)
         tinted = self.colors(batch, generator)
         views = [cropped(tinted, rows, self.lowered) for rows in crops[:2]]

@@ -8,7 +8,6 @@ import torch
 from torch import Tensor
 
 from pcssl import ops
-from pcssl.ops.sparse.voxels import in_cells
 from pcssl.runtime.randomness import BatchGenerator
 from pcssl.structures import PointBatch
 
@@ -18,11 +17,12 @@ def draw_crops(
 ) -> list[list[Tensor]]:
     """For each view and each scene, the rows of the points nearest to a centre.
 
-    The first view is the principal one, and holds the centres of all others. From the third view
-    on, a centre lies outside the earlier ones of those, if it can.
+    The first two views are global, and the rest local. The first is the principal view, and holds
+    the centres of all others. A local view's centre lies outside the earlier local views if it can.
 
     Args:
-        shares: For each view, the range of its share of the points, of which `most` count.
+        shares: For each view, the range of its share of the scene's points.
+        most: A larger scene counts as having this many points.
     """
     views: list[list[Tensor]] = [[] for _ in shares]
     for first, points, rng in zip(
@@ -56,9 +56,7 @@ def mask_cubes(
     view: PointBatch, generator: BatchGenerator, side: float, share: float, jitter: float
 ) -> tuple[PointBatch, Tensor]:
     """The view with the points of random cubes jittered, and the `[points]` mask of those."""
-    clouds = view.per_point(torch.arange(len(view), device=view.coords.device)[:, None])
-    cubes = torch.cat([clouds, in_cells(view.coords, side).floor().long()], dim=1)
-    grid, rows = ops.Grid.of(cubes, len(view))
+    grid, rows = ops.voxelize(view.coords, side, view.bounds)
     masked = (generator.per_point(grid.sizes) < share)[rows]
     noise = jitter * generator.normal_per_point(view.sizes, 3).clamp(-2, 2)
     return replace(view, coords=view.coords + noise * masked[:, None]), masked

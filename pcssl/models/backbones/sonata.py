@@ -56,7 +56,7 @@ class SonataEncoder(VoxelBackbone):
         drop_path: Stochastic depth rate of the last block. It rises linearly from 0.
         curves: Those that a stage's blocks take in turn. Training shuffles them.
         cell_size: The network's coordinates are scaled so that a voxel is this wide.
-        rope_base: The base of Utonia's rotary positions. None has none.
+        rope_base: The base of Utonia's rotary position embedding (RoPE). None turns it off.
         decoder_widths: Add a decoder in place of the up-casting, with these widths for all but the
             last stage. It may be added to a pre-trained encoder, and trains if that is frozen.
         decoder_depth: Number of blocks in each of its stages.

@@ -21,6 +21,11 @@ from .base import Task
 ORIGIN = "origin"
 
 
+def with_origins(batch: PointBatch) -> PointBatch:
+    """The batch with a copy of its coordinates as the channel `ORIGIN`."""
+    return replace(batch, channels={**batch.channels, ORIGIN: batch.coords})
+
+
 class SceneTask(Task):
     """A task on views of scenes, which remember where each point lay.
 
@@ -52,8 +57,7 @@ class SceneTask(Task):
 
     def view(self, batch: PointBatch, generator: BatchGenerator) -> PointBatch:
         """`augment`, with the channel `ORIGIN`."""
-        traced = replace(batch, channels={**batch.channels, ORIGIN: batch.coords})
-        return self.augment(traced, generator)
+        return self.augment(with_origins(batch), generator)
 
 
 class View(NamedTuple):
