@@ -43,7 +43,7 @@ class Forest(nn.Module):
             "targets": torch.zeros(1, dtype=torch.int32),
             "votes": torch.ones(1, num_classes, dtype=torch.uint8),
         }
-        self._on_device: tuple[Any, list[Tensor]] = None, []
+        self._on_device: tuple[Any, Any, list[Any]] = None, None, []
 
     def fit(self, inputs: np.ndarray, labels: np.ndarray, seed: int) -> None:
         """Every class weighs the same, however many of the `[N]` labels it has."""
@@ -84,8 +84,12 @@ class Forest(nn.Module):
         arrays = zip(self.arrays.items(), (roots, columns, thresholds, targets, votes), strict=True)
         self.arrays = {name: torch.from_numpy(new).to(old.dtype) for (name, old), new in arrays}
 
-    def forward(self, inputs: Tensor) -> Tensor:
-        """`[N, in_width]` to `[N, num_classes]` probabilities."""
+    def forward(self, inputs: Tensor, points: Tensor | None = None) -> Tensor:
+        """`[N, in_width]` to `[N, num_classes]` probabilities.
+
+        Args:
+            points: `[N, 3]`, if the inputs belong to points. A CPU then takes neighbours together.
+        """
         if inputs.shape[1:] != (self.in_width,):
             raise ValueError(f"inputs must be [N, {self.in_width}], not {list(inputs.shape)}")
         if torch.compiler.is_exporting():
@@ -93,14 +97,20 @@ class Forest(nn.Module):
         elif inputs.is_cuda and uses_kernels(inputs) and len(inputs):
             votes = _count_votes_triton(inputs.float(), *self._arrays_on(inputs.device))
         else:
-            votes = _count_votes(inputs.float(), *self.arrays.values())
+            nodes = self._arrays_on(torch.device("cpu"))
+            votes = _count_by_nodes(inputs.float(), points, *nodes)[:, : self.num_classes]
         return votes / votes.sum(dim=1, keepdim=True)
 
-    def _arrays_on(self, device: torch.device) -> list[Tensor]:
-        source, copies = self._on_device
-        if source is not self.arrays or copies[0].device != device:
-            self._on_device = self.arrays, [send(array, device) for array in self.arrays.values()]
-        return self._on_device[1]
+    def _arrays_on(self, device: torch.device) -> list[Any]:
+        """In the form that the device's kernel reads."""
+        source, last_device, copies = self._on_device
+        if source is not self.arrays or last_device != device:
+            arrays = self.arrays.values()
+            copies = (
+                _as_nodes(*arrays) if device.type == "cpu" else [send(a, device) for a in arrays]
+            )
+            self._on_device = self.arrays, device, copies
+        return copies
 
     def is_sound(self) -> bool:
         """Whether every path ends in a leaf. The kernel does not check its indices."""
@@ -127,10 +137,27 @@ class Forest(nn.Module):
 
 
 def _count_votes(inputs: Tensor, *arrays: Tensor) -> Tensor:
-    from pcssl.ops.kernels.numba_trees import add_votes
+    return _count_by_nodes(inputs, None, *_as_nodes(*arrays))[:, : arrays[-1].shape[1]]
 
-    out, work = torch.zeros(len(inputs), arrays[-1].shape[1]), 100 * len(inputs) * len(arrays[0])
-    launch(add_votes, len(inputs), work, *(tensor.cpu() for tensor in (inputs, *arrays)), out)
+
+def _as_nodes(*arrays: Tensor) -> list[np.ndarray]:
+    """A forest's arrays in the form that the CPU's kernel reads."""
+    from pcssl.ops.kernels.numba_trees import CLASSES_AT_ONCE
+
+    roots, columns, thresholds, targets, votes = (array.cpu().numpy() for array in arrays)
+    votes = np.pad(votes, ((0, 0), (0, -votes.shape[1] % CLASSES_AT_ONCE))).astype(np.float32)
+    return [roots, np.stack([columns, targets], axis=1), thresholds, votes]
+
+
+def _count_by_nodes(inputs: Tensor, points: Tensor | None, *arrays: np.ndarray) -> Tensor:
+    from pcssl.ops.kernels.numba_kd_tree import tree_order
+    from pcssl.ops.kernels.numba_trees import count_votes
+
+    order = np.arange(len(inputs), dtype=np.uint32)
+    if points is not None:
+        order = tree_order(points.detach().float().contiguous().cpu().numpy())
+    out, work = torch.empty(len(inputs), arrays[-1].shape[1]), 30 * len(inputs) * len(arrays[0])
+    launch(count_votes, len(inputs), work, inputs.cpu(), order, *arrays, out)
     return out.to(inputs.device)
 
 

@@ -9,16 +9,12 @@ from torch.nn import functional
 
 from pcssl import ops
 from pcssl.errors import PcsslError
+from pcssl.models.backbones.sparse import NormalizedConv
 from pcssl.ops.sparse.curves import hilbert_order, z_order
 from pcssl.ops.sparse.rulebooks import submanifold_rulebook
 from pcssl.runtime.devices import autocast
 
 SIDE, SHIFT = 12, 6  # the dense volumes hold the cells from -6 to 5
-
-
-@pytest.fixture(autouse=True)
-def several_blocks(monkeypatch):
-    monkeypatch.setattr("pcssl.ops.sparse.tables._TARGETS_AT_ONCE", 50)
 
 
 def random_grid(seed):
@@ -100,6 +96,42 @@ def test_numba_and_pytorch_build_the_same_tables_once(seed):
         expected = [table.rules for table in tables(twin)]
     torch.testing.assert_close([table.rules for table in tables(grid)], expected)
     assert submanifold_rulebook(grid, 3) is book
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_the_float32_kernels_agree_with_plain_pytorch_in_float64(seed):
+    rng, grid = np.random.default_rng(seed), random_grid(seed)
+    strided = ops.strided_rulebook(grid)[1]
+    books = [submanifold_rulebook(grid, size) for size in (1, 3)] + [strided, strided.transposed()]
+    book, (in_width, out_width) = books[seed % 4], rng.choice([1, 5, 16, 48, 117], 2)
+    shapes = (len(book.reverse), in_width), (out_width, book.forward.rows.shape[1] * in_width)
+    values = [torch.tensor(rng.normal(size=shape)) for shape in shapes]
+    direction = torch.tensor(rng.normal(size=(len(book.forward), out_width)))
+
+    def results(dtype, threads=1):
+        torch.set_num_threads(threads)
+        leaves = [value.to(dtype).requires_grad_() for value in values]
+        out = ops.sparse_conv(*leaves, book)
+        gradients = torch.autograd.grad(out, leaves, direction.to(dtype))
+        torch.set_num_threads(1)
+        return [result.double() for result in (out, *gradients)]
+
+    single = results(torch.float32)
+    torch.testing.assert_close(results(torch.float32, threads=3), single, atol=0, rtol=0)
+    torch.testing.assert_close(single, results(torch.float64), atol=1e-3, rtol=1e-4)
+
+
+@pytest.mark.parametrize("width", [16, 20, 48])
+def test_a_layer_gives_the_same_values_without_gradients(width):
+    grid, layer = random_grid(width), NormalizedConv(width, width, 3)
+    features, residual = torch.randn(2, len(grid), width)
+    layer(3 * features + 1, grid)  # so that the statistics are not the identity
+    torch.nn.init.normal_(layer.eval().norm.weight), torch.nn.init.normal_(layer.norm.bias)
+    residual[0, 0] = torch.nan
+    for settings in [(), (True,), (True, residual), (False, residual)]:
+        expected = layer(features, grid, *settings)
+        with torch.no_grad():
+            torch.testing.assert_close(layer(features, grid, *settings), expected, equal_nan=True)
 
 
 @pytest.mark.parametrize("size", [3, 5])

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 from tabulate import tabulate
-from torch import nn
+from torch import Tensor, nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.flop_counter import FlopCounterMode
 
@@ -102,9 +102,13 @@ def count_flops(model: Callable[..., Any], *inputs: Any) -> int:
     """The FLOPs of `model(*inputs)` in matrix products, attention and convolutions.
 
     A multiply-add counts as two. This is torch's `FlopCounterMode`, which alone would miss
-    attention on the CPU and pcssl's fused linear layer with max pooling.
+    attention on the CPU and pcssl's own kernels.
     """
-    formulas = {torch.ops.pcssl.linear_max: _linear_max_flops}
+    formulas = {
+        torch.ops.pcssl.linear_max: _linear_max_flops,
+        torch.ops.pcssl.sparse_conv: _sparse_conv_flops,
+        torch.ops.pcssl.sparse_conv_weight_gradient: _sparse_conv_flops,
+    }
     counter = FlopCounterMode(display=False, custom_mapping=formulas)
     with counter, sdpa_kernel(SDPBackend.MATH), torch.enable_grad():
         model(*inputs)
@@ -113,6 +117,13 @@ def count_flops(model: Callable[..., Any], *inputs: Any) -> int:
 
 def _linear_max_flops(values: torch.Size, weight: torch.Size, **_: Any) -> int:
     return 2 * prod(values) * weight[0]
+
+
+def _sparse_conv_flops(features: Tensor, matrices: Tensor, table: Tensor, **_: Any) -> int:
+    return 2 * int((table >= 0).sum()) * features.shape[1] * matrices.shape[-1]
+
+
+_sparse_conv_flops._get_raw = True  # type: ignore[attr-defined]  # tensors, and not their shapes
 
 
 def _backbone_alone(config: Mapping[str, Any], points: int) -> Complexity:

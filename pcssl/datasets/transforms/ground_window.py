@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from pcssl.errors import PcsslError
-from pcssl.ops.terrain.cells import OFF_THE_LATTICE, cell_means, cells_of
+from pcssl.ops.points.cells import OFF_THE_LATTICE, cell_means, cells_of
 from pcssl.ops.terrain.features import feature_count, local_columns, point_features
 from pcssl.ops.terrain.ground import LEVELS, compressed, heights_above_ground
 from pcssl.registry import TRANSFORMS

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from pcssl.errors import PcsslError, require_positive
-from pcssl.ops.terrain.cells import unique_cells
+from pcssl.ops.points.cells import cells_of
 from pcssl.registry import TRANSFORMS
 from pcssl.runtime.workers import in_threads
 from pcssl.structures import INSTANCES, POINT_LABELS, PointCloud
@@ -184,7 +184,7 @@ class RoomWindow(SceneWindow):
 
     def thinned(self, cloud: PointCloud, spacing: float) -> tuple[PointCloud, np.ndarray]:
         """The cubes are twice as wide as `spacing`, and lie as the backbone's voxels do."""
-        firsts, inverse = unique_cells(values / (2 * spacing) for values in cloud.points.T)
+        firsts, inverse = cells_of(cloud.points, 2 * spacing, np.zeros(3))
         return with_labels_of_cells(cloud, firsts, inverse), inverse
 
 
@@ -210,7 +210,7 @@ def cropped(cloud: PointCloud, rows: np.ndarray, share: float = 0.25) -> PointCl
 
 def thinned(cloud: PointCloud, spacing: float) -> tuple[PointCloud, np.ndarray]:
     """Keep the first point in each cube. Also return each point's index among the kept ones."""
-    firsts, inverse = unique_cells((values - values[0]) / spacing for values in cloud.points.T)
+    firsts, inverse = cells_of(cloud.points, spacing, cloud.points[0])
     return with_labels_of_cells(cloud, firsts, inverse), inverse
 
 

@@ -28,8 +28,8 @@ class _Block(nn.Module):
         self.shortcut = None if in_width == width else NormalizedConv(in_width, width, 1, **norm)
 
     def forward(self, features: Tensor, grid: ops.Grid) -> Tensor:
-        hidden = self.second(self.first(features, grid).relu_(), grid)
-        return (hidden + (self.shortcut(features, grid) if self.shortcut else features)).relu_()
+        residual = self.shortcut(features, grid) if self.shortcut else features
+        return self.second(self.first(features, grid, relu=True), grid, True, residual)
 
 
 class _Stage(nn.Module):
@@ -52,12 +52,12 @@ class _Stage(nn.Module):
     def forward(
         self, features: Tensor, rulebook: ops.Rulebook, grid: ops.Grid, skip: Tensor | None = None
     ) -> Tensor:
-        features = self.move(features, rulebook).relu_()
+        features = self.move(features, rulebook, relu=True)
         if skip is not None:
             features = torch.cat([features, skip], dim=1)
         for block in self.blocks:
             features = block(features, grid)
-        return self.join(features, grid).relu_() if self.join else features
+        return self.join(features, grid, relu=True) if self.join else features
 
 
 @MODELS.register_module()
@@ -119,7 +119,7 @@ class SparseUNet(VoxelBackbone):
                     nn.init.normal_(layer.conv.weight, std=std)
 
     def encode(self, features: Tensor, grid: ops.Grid) -> list[tuple[ops.Grid, Tensor]]:
-        features, skips = self.stem(features, grid).relu_(), []
+        features, skips = self.stem(features, grid, relu=True), []
         for stage in self.down:
             coarse, rulebook = ops.strided_rulebook(grid)
             skips.append((rulebook.transposed(), grid, features))

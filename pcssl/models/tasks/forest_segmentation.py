@@ -162,7 +162,8 @@ class ForestSegmentation(SemanticSegmentation):
         return mean_of(of_scene.mean() for of_scene in errors.split(sizes))
 
     def _forest_vote(self, view: PointBatch) -> Tensor:
-        return self.forest(torch.cat([view.channels[name] for name in self.forest_channels], 1))
+        inputs = torch.cat([view.channels[name] for name in self.forest_channels], 1)
+        return self.forest(inputs, view.coords)
 
     def _smoothed(self, probabilities: Tensor, view: PointBatch, steps: int) -> Tensor:
         guide = [

@@ -1,9 +1,11 @@
 """Which implementation of an op runs, and on how many threads."""
 
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import cache
 from itertools import pairwise
 from typing import Any
 
@@ -37,6 +39,26 @@ def uses_kernels(tensor: Tensor) -> bool:
 
 def uses_numba(tensor: Tensor) -> bool:
     return tensor.device.type == "cpu" and not _state.torch_only
+
+
+def kernel_op(name: str, device: str = "cpu") -> Callable[[Callable[..., Any]], Any]:
+    """Make a typed function the custom op `pcssl::name`, on that type of device.
+
+    `torch.library.custom_op` would import torch's compiler at the first call, which takes seconds.
+    """
+
+    def define(function: Callable[..., Any]) -> Any:
+        schema = torch.library.infer_schema(function, mutates_args=())
+        torch.library.define(f"pcssl::{name}", schema, tags=torch.Tag.pt2_compliant_tag)
+        hidden = cache(lambda: torch.compiler.disable(function))
+
+        def run(*arguments: Any) -> Any:
+            return (hidden() if "torch._dynamo" in sys.modules else function)(*arguments)
+
+        torch.library.impl(f"pcssl::{name}", device, run)
+        return getattr(torch.ops.pcssl, name).default
+
+    return define
 
 
 def launch(kernel: Callable[..., None], items: int, work: int, *args: Any) -> None:

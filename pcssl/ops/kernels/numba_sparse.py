@@ -25,22 +25,21 @@ def find_neighbors(
 
 
 @cpu_kernel
-def list_pairs(table: np.ndarray) -> tuple[np.ndarray, ...]:
-    """The fields of `Rules`, in their order."""
-    rows, taps = table.shape
-    counts = np.zeros(taps, np.int64)
-    for row in range(rows):
-        for tap in range(taps):
-            counts[tap] += table[row, tap] >= 0
-    following, total = counts.cumsum() - counts, counts.sum()
-    sources, targets = np.empty(total, np.int32), np.empty(total, np.int32)
-    by_target, starts, done = np.empty(total, np.int32), np.empty(rows, np.int32), 0
-    for row in range(rows):
-        starts[row] = done
-        for tap in range(taps):
-            if table[row, tap] >= 0:
-                pair = following[tap]
-                sources[pair], targets[pair], by_target[done] = table[row, tap], row, pair
-                following[tap] += 1
-                done += 1
-    return sources, targets, counts, by_target, starts
+def halve_cells(cells: np.ndarray) -> np.ndarray:
+    halved = np.empty((len(cells), 4), np.int64)
+    for row in range(len(cells)):
+        for column in range(4):
+            halved[row, column] = cells[row, column] >> (column > 0)
+    return halved
+
+
+@cpu_kernel
+def link_parents(
+    cells: np.ndarray, parents: np.ndarray, count: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The tables of a convolution of size and stride 2: with a row for each parent, and back."""
+    forward, backward = np.full((count, 8), -1, np.int32), np.full((len(cells), 8), -1, np.int32)
+    for row in range(len(cells)):
+        tap = (cells[row, 1] & 1) * 4 + (cells[row, 2] & 1) * 2 + (cells[row, 3] & 1)
+        forward[parents[row], tap], backward[row, tap] = row, parents[row]
+    return forward, backward

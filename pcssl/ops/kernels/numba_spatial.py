@@ -1,4 +1,4 @@
-"""The Numba kernels that sort a cloud into blocks, and skip those by their boxes.
+"""Farthest point sampling, which sorts a cloud into blocks and skips those by their boxes.
 
 A box's distance is rounded step by step as a point's is, and so never exceeds that of a point in
 it. The results are therefore those of an exhaustive search, ties included.
@@ -11,18 +11,15 @@ from pcssl.runtime.jit import cpu_kernel
 
 _inline = njit(inline="always")
 _INT32_MAX = np.int32(np.iinfo(np.int32).max)
-_INT64_MAX = np.iinfo(np.int64).max
-_INDEX_MASK = 0xFFFFFFFF
 _ZERO = np.float32(0)
 _INFINITE = np.float32(np.inf).view(np.int32)
 _NEGATIVE = ~_INFINITE
 _BLOCK = 128
 _FEW_CHOICES = 64  # for so few samples, sorting the cloud costs more than it saves
-_LEAF = 32
 
 
 @_inline
-def _flip(bits: np.int32) -> np.int32:
+def flip_bits(bits: np.int32) -> np.int32:
     """Map a float's bits to an integer that sorts like the float. It is its own inverse."""
     return np.int32(bits ^ (bits >> 31 & _INT32_MAX))
 
@@ -33,10 +30,10 @@ def _span(values: np.ndarray, limit: np.int32) -> tuple[np.float32, np.float32]:
     low, high = _INFINITE, _NEGATIVE
     for i in range(len(values)):
         bits = np.float32(values[i]).view(np.int32)
-        counts, value = np.int32(bits & _INT32_MAX) < limit, _flip(bits)
+        counts, value = np.int32(bits & _INT32_MAX) < limit, flip_bits(bits)
         low = min(low, value if counts else _INFINITE)
         high = max(high, value if counts else _NEGATIVE)
-    return _flip(low).view(np.float32), _flip(high).view(np.float32)
+    return flip_bits(low).view(np.float32), flip_bits(high).view(np.float32)
 
 
 @cpu_kernel
@@ -77,41 +74,6 @@ def morton_order(points: np.ndarray) -> np.ndarray:
             starts[row_digit], spare[slot] = slot + np.uint32(1), row
         order, spare = spare, order
     return order
-
-
-@cpu_kernel
-def _tree_order(points: np.ndarray, span: int) -> np.ndarray:
-    """The rows as a k-d tree's leaves: each run of `span` is halved along its widest axis."""
-    keys, bits = np.arange(len(points)), points.view(np.int32)
-    while span > _LEAF:
-        for first in range(0, len(points) - span // 2, span):
-            node_keys = keys[first : first + span]
-            probes = points[node_keys[:: max(1, len(node_keys) // 64)] & _INDEX_MASK]
-            spans = [_span(probes[:, axis], _INFINITE) for axis in range(3)]
-            widest = np.argmax(np.array([high - low for low, high in spans]))
-            for i in range(len(node_keys)):
-                row = node_keys[i] & _INDEX_MASK
-                node_keys[i] = np.int64(_flip(bits[row, widest])) << 32 | row
-            _select(node_keys, span // 2)
-        span //= 2
-    return (keys & _INDEX_MASK).astype(np.uint32)
-
-
-@cpu_kernel
-def _select(keys: np.ndarray, count: int) -> None:
-    """Move the `count` least of distinct keys to the front."""
-    low, high, state = np.uint64(0), np.uint64(len(keys)), np.uint64(count)
-    one = np.uint64(1)
-    while high - low > one:
-        state = state * np.uint64(6364136223846793005) + one  # a pivot that no order defeats
-        at = low + (state >> np.uint64(33)) % (high - low)
-        pivot, keys[at], border = keys[at], keys[high - one], low
-        for i in range(low, high - one):
-            key = keys[i]
-            keys[i], keys[border] = keys[border], key
-            border += np.uint64(key < pivot)
-        keys[high - one], keys[border] = keys[border], pivot
-        low, high = (border + one, high) if border < count else (low, border)
 
 
 @cpu_kernel
@@ -209,110 +171,3 @@ def _list_marked(marks: np.ndarray, listed: np.ndarray) -> np.int64:
         listed[count] = i
         count += np.uint64(marks[i])
     return np.int64(count)
-
-
-@cpu_kernel
-def build_tree(points: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """A k-d tree: the leaves' points and indices, and each node's box and lowest index.
-
-    The children of node n are 2n and 2n + 1.
-    """
-    width = 1
-    while width * _LEAF < len(points):
-        width *= 2
-    leaves, rows = _in_blocks(points, _tree_order(points, width * _LEAF), _LEAF)
-    corners = _boxes(leaves)
-    boxes, least = np.empty((2 * width, 6), np.float32), np.full(2 * width, _INT32_MAX, np.int32)
-    boxes[:, :3], boxes[:, 3:] = np.inf, -np.inf
-    for leaf in range(len(leaves)):
-        boxes[width + leaf], least[width + leaf] = corners[:, leaf], rows[leaf].min()
-    for node in range(width - 1, 0, -1):
-        least[node] = min(least[2 * node], least[2 * node + 1])
-        for axis in range(3):
-            boxes[node, axis] = min(boxes[2 * node, axis], boxes[2 * node + 1, axis])
-            boxes[node, axis + 3] = max(boxes[2 * node, axis + 3], boxes[2 * node + 1, axis + 3])
-    return leaves, rows, boxes, least
-
-
-@_inline
-def _least_key(
-    boxes: np.ndarray, least: np.ndarray, node: int, x: np.float32, y: np.float32, z: np.float32
-) -> np.int64 | int:
-    """A lower bound on the node's keys. A key is `distance bits << 32 | index`."""
-    dx, dy = _gap(x, boxes[node, 0], boxes[node, 3]), _gap(y, boxes[node, 1], boxes[node, 4])
-    bits = _bits(dx, dy, _gap(z, boxes[node, 2], boxes[node, 5]))
-    return _INT64_MAX if least[node] == _INT32_MAX else np.int64(bits) << 32 | least[node]
-
-
-@cpu_kernel
-def nearest_in_tree(
-    first: int,
-    end: int,
-    query: np.ndarray,
-    order: np.ndarray,
-    size: int,
-    leaves: np.ndarray,
-    rows: np.ndarray,
-    boxes: np.ndarray,
-    least: np.ndarray,
-    out: np.ndarray,
-) -> None:
-    """For the queries `order[first:end]`, in one cloud of `size` points."""
-    k, width = min(out.shape[1], size), len(boxes) // 2
-    best, bits = np.empty(k, np.int64), np.empty(_LEAF, np.int32)
-    nodes, keys = np.empty(64, np.int64), np.empty(64, np.int64)
-    near = np.empty(_LEAF + 1, np.int64)
-    for place in range(first, end):
-        row = order[place]
-        x, y, z = query[row, 0], query[row, 1], query[row, 2]
-        best[:], nodes[0], keys[0], waiting, filled = _INT64_MAX, 1, 0, 1, 0
-        while waiting:
-            waiting -= 1
-            node, key, worst = nodes[waiting], keys[waiting], best[k - 1]
-            while node < width and key < worst:
-                left = _least_key(boxes, least, 2 * node, x, y, z)
-                right = _least_key(boxes, least, 2 * node + 1, x, y, z)
-                node, key = 2 * node + (right < left), min(left, right)
-                nodes[waiting], keys[waiting] = node ^ 1, max(left, right)
-                waiting += max(left, right) < worst
-            if key >= worst:
-                continue
-            leaf, count = node - width, 0
-            for i in range(_LEAF):
-                bits[i] = _bits(
-                    x - leaves[leaf, 0, i], y - leaves[leaf, 1, i], z - leaves[leaf, 2, i]
-                )
-            for i in range(min(_LEAF, size - leaf * _LEAF)):
-                near[count] = key = np.int64(bits[i]) << 32 | rows[leaf, i]
-                count += key < worst
-            for i in range(count):
-                key = near[i]
-                if key < best[k - 1]:
-                    filled = min(filled + 1, k)
-                    slot = filled - 1
-                    while slot and best[slot - 1] > key:
-                        best[slot] = best[slot - 1]
-                        slot -= 1
-                    best[slot] = key
-        for slot in range(out.shape[1]):
-            out[row, slot] = best[min(slot, k - 1)] & _INDEX_MASK
-
-
-@cpu_kernel
-def nearest_in_clouds(
-    first: int,
-    end: int,
-    query: np.ndarray,
-    query_offsets: np.ndarray,
-    points: np.ndarray,
-    offsets: np.ndarray,
-    out: np.ndarray,
-) -> None:
-    for cloud in range(first, end):
-        span = slice(query_offsets[cloud], query_offsets[cloud + 1])
-        coords = points[offsets[cloud] : offsets[cloud + 1]]
-        order = morton_order(query[span])
-        leaves, rows, boxes, least = build_tree(coords)
-        nearest_in_tree(
-            0, len(order), query[span], order, len(coords), leaves, rows, boxes, least, out[span]
-        )

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from ..kernels.dispatch import launch
+from ..kernels.dispatch import kernel_op, launch
 from .neighbor_search import allocate_indices, in_blocks, search, triton_search
 from .packing import Offsets, squared_distances
 
@@ -38,7 +38,7 @@ def _query_torch(query: Tensor, points: Tensor, k: int, squared_radius: float) -
     return torch.cat(blocks, dim=1)
 
 
-@torch.library.custom_op("pcssl::ball_query", mutates_args=(), device_types="cpu")
+@kernel_op("ball_query")
 def _query(
     query: Tensor,
     query_offsets: Tensor,
@@ -58,5 +58,5 @@ def _query(
     return indices
 
 
-_query.register_kernel("cuda", triton_search("ball_query", _query_torch))
-_query.register_fake(allocate_indices)
+torch.library.register_kernel(_query, "cuda", triton_search("ball_query", _query_torch))
+torch.library.register_fake(_query, allocate_indices)

@@ -1,11 +1,12 @@
 """Exact nearest neighbours."""
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from pcssl.runtime.devices import autocast
 
-from ..kernels.dispatch import launch, uses_kernels, uses_numba
+from ..kernels.dispatch import kernel_op, launch, uses_kernels, uses_numba
 from ..kernels.self_check import checked_kernel
 from .neighbor_search import allocate_indices, in_blocks, search, triton_search
 from .packing import Offsets, squared_distances
@@ -38,7 +39,7 @@ def knn(
     return squared.masked_fill(same, 1).sqrt().masked_fill(same, 0), indices
 
 
-@torch.library.custom_op("pcssl::knn_distances", mutates_args=(), device_types="cpu")
+@kernel_op("knn_distances")
 def _distances(query: Tensor, points: Tensor, indices: Tensor) -> Tensor:
     """Squared distances to the neighbours, without gathering their coordinates."""
     from ..kernels.numba_exhaustive import measure_neighbors
@@ -49,7 +50,9 @@ def _distances(query: Tensor, points: Tensor, indices: Tensor) -> Tensor:
     return out
 
 
-_distances.register_fake(lambda query, points, indices: query.new_empty(indices.shape))
+torch.library.register_fake(
+    _distances, lambda query, points, indices: query.new_empty(indices.shape)
+)
 
 
 def knn_indices(
@@ -104,7 +107,7 @@ def _largest_torch(values: Tensor, k: int) -> Tensor:
     return values.topk(min(k, size), dim=2).indices[..., slots]
 
 
-@torch.library.custom_op("pcssl::largest_in_rows", mutates_args=(), device_types="cpu")
+@kernel_op("largest_in_rows")
 def _largest_in_rows(values: Tensor, k: int) -> Tensor:
     from ..kernels.numba_exhaustive import largest_in_rows
 
@@ -122,10 +125,10 @@ def _probe(values: Tensor, k: int) -> tuple[Tensor, int]:
 _largest_triton = checked_kernel(
     "triton_graphs", "largest_in_rows", _largest_torch, _probe, lambda rows, k: (rows.shape[2], k)
 )
-_largest_in_rows.register_kernel("cuda", _largest_triton)
+torch.library.register_kernel(_largest_in_rows, "cuda", _largest_triton)
 
 
-@_largest_in_rows.register_fake
+@torch.library.register_fake(_largest_in_rows)
 def _allocate_columns(values: Tensor, k: int) -> Tensor:
     return values.new_empty(*values.shape[:2], k, dtype=torch.long)
 
@@ -152,11 +155,42 @@ def _search_torch(query: Tensor, points: Tensor, k: int) -> Tensor:
     return torch.cat(blocks, dim=1)
 
 
-@torch.library.custom_op("pcssl::knn", mutates_args=(), device_types="cpu")
+def nearest_rows(
+    query: np.ndarray, points: np.ndarray, k: int, dtype: type = np.float64
+) -> np.ndarray:
+    """`knn_indices` as int32, for one cloud in arrays of two or three columns.
+
+    Args:
+        dtype: In which differences are taken. float32 needs points near the origin.
+    """
+
+    def in_space(values: np.ndarray) -> np.ndarray:
+        if values.shape[1] == 3:
+            return np.ascontiguousarray(values, dtype)
+        padded: np.ndarray = np.zeros((len(values), 3), dtype)
+        padded[:, 0], padded[:, 1] = values.T
+        return padded
+
+    cloud, rows = in_space(points), np.empty((len(query), k), np.int32)
+    _search_tree(cloud if query is points else in_space(query), cloud, rows)
+    return rows
+
+
+def _search_tree(query: np.ndarray, points: np.ndarray, out: np.ndarray) -> None:
+    from ..kernels.numba_kd_tree import LEAF, build_tree, nearest_in_tree, tree_order
+
+    order = tree_order(points)
+    tree = build_tree(points, order)
+    order = order if query is points or np.array_equal(query, points) else tree_order(query)
+    groups = -(-len(query) // LEAF)
+    launch(nearest_in_tree, groups, _TREE_WORK * len(query), query, order, *tree, out)
+
+
+@kernel_op("knn")
 def _search(
     query: Tensor, query_offsets: Tensor, points: Tensor, offsets: Tensor, k: int, most_queries: int
 ) -> Tensor:
-    from ..kernels import numba_exhaustive, numba_spatial
+    from ..kernels import numba_exhaustive, numba_kd_tree
 
     indices = allocate_indices(query, query_offsets, points, offsets, k)
     clouds, arguments = len(offsets) - 1, (query, query_offsets, points, offsets, indices)
@@ -165,17 +199,14 @@ def _search(
         work = len(query) * len(points) // max(1, clouds)
         launch(numba_exhaustive.nearest_neighbors, clouds, work, *arguments)
     elif clouds >= torch.get_num_threads():
-        launch(numba_spatial.nearest_in_clouds, clouds, _TREE_WORK * len(query), *arguments)
+        launch(numba_kd_tree.nearest_in_clouds, clouds, _TREE_WORK * len(query), *arguments)
     else:  # the threads share each cloud's queries
         counts, sizes = query_offsets.diff().tolist(), offsets.diff().tolist()
         parts = query.split(counts), points.split(sizes), indices.split(counts)
         for queries, cloud, out in zip(*parts, strict=True):
-            tree = numba_spatial.build_tree(cloud.contiguous().numpy())
-            order = numba_spatial.morton_order(queries.contiguous().numpy())
-            search_tree, work = numba_spatial.nearest_in_tree, _TREE_WORK * len(queries)
-            launch(search_tree, len(queries), work, queries, order, len(cloud), *tree, out)
+            _search_tree(queries.contiguous().numpy(), cloud.contiguous().numpy(), out.numpy())
     return indices
 
 
-_search.register_kernel("cuda", triton_search("knn", _search_torch))
-_search.register_fake(allocate_indices)
+torch.library.register_kernel(_search, "cuda", triton_search("knn", _search_torch))
+torch.library.register_fake(_search, allocate_indices)

@@ -8,7 +8,7 @@ from torch.nn import functional
 
 from pcssl.runtime.devices import current_dtype
 
-from ..kernels.dispatch import launch, uses_numba
+from ..kernels.dispatch import kernel_op, launch, uses_numba
 
 # The layer's outputs are computed in chunks of this size, which fit in the CPU cache.
 _OUTPUTS_AT_ONCE = 1 << 19
@@ -28,7 +28,7 @@ def linear_max(values: Tensor, weight: Tensor, bias: Tensor | None = None) -> Te
     return largest if bias is None else largest + bias
 
 
-@torch.library.custom_op("pcssl::linear_max", mutates_args=(), device_types="cpu")
+@kernel_op("linear_max")
 def _linear_max(values: Tensor, weight: Tensor) -> tuple[Tensor, Tensor]:
     from ..kernels.numba_pooling import largest_in_groups
 
@@ -45,7 +45,7 @@ def _allocate(values: Tensor, weight: Tensor) -> tuple[Tensor, Tensor]:
     return values.new_empty(shape, dtype=torch.float32), values.new_empty(shape, dtype=torch.int32)
 
 
-@torch.library.custom_op("pcssl::linear_max_backward", mutates_args=(), device_types="cpu")
+@kernel_op("linear_max_backward")
 def _gradients(
     gradient: Tensor, winners: Tensor, values: Tensor, weight: Tensor
 ) -> tuple[Tensor, Tensor]:
@@ -63,8 +63,12 @@ def _setup_context(ctx: Any, inputs: tuple[Tensor, Tensor], output: tuple[Tensor
     ctx.save_for_backward(output[1], *inputs)
 
 
-_linear_max.register_fake(_allocate)
-_gradients.register_fake(lambda _, __, *inputs: tuple(x.new_empty(x.shape) for x in inputs))
-_linear_max.register_autograd(
-    lambda ctx, gradient, _: _gradients(gradient, *ctx.saved_tensors), setup_context=_setup_context
+torch.library.register_fake(_linear_max, _allocate)
+torch.library.register_fake(
+    _gradients, lambda _, __, *inputs: tuple(x.new_empty(x.shape) for x in inputs)
+)
+torch.library.register_autograd(
+    _linear_max,
+    lambda ctx, gradient, _: _gradients(gradient, *ctx.saved_tensors),
+    setup_context=_setup_context,
 )

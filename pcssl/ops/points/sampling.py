@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..kernels.dispatch import launch, uses_kernels
+from ..kernels.dispatch import kernel_op, launch, uses_kernels
 from ..kernels.self_check import kernel_is_verified, probe_clouds
 from .packing import Offsets, pack, pad, squared_distances
 
@@ -70,7 +70,7 @@ _sample_exported = torch.library.custom_op(
 _sample_exported.register_fake(lambda clouds, start, count: start.new_empty(start.shape[0], count))
 
 
-@torch.library.custom_op("pcssl::farthest_point_sample", mutates_args=(), device_types="cpu")
+@kernel_op("farthest_point_sample")
 def _sample(points: Tensor, offsets: Tensor, start: Tensor, count: int, longest: int) -> Tensor:
     from ..kernels.numba_spatial import farthest_points
 
@@ -80,7 +80,7 @@ def _sample(points: Tensor, offsets: Tensor, start: Tensor, count: int, longest:
     return chosen
 
 
-@_sample.register_kernel("cuda")
+@torch.library.register_kernel(_sample, "cuda")
 def _sample_triton(
     points: Tensor, offsets: Tensor, start: Tensor, count: int, longest: int
 ) -> Tensor:
@@ -106,6 +106,6 @@ def _sample_triton(
     return _sample_torch(pad(points, offsets), start, count)
 
 
-@_sample.register_fake
+@torch.library.register_fake(_sample)
 def _allocate(points: Tensor, offsets: Tensor, start: Tensor, count: int, longest: int) -> Tensor:
     return start.new_empty(start.shape[0], count)

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from pcssl.runtime.devices import send
 
-from ..kernels.dispatch import launch, uses_kernels
+from ..kernels.dispatch import kernel_op, launch, uses_kernels
 from ..kernels.self_check import kernel_is_verified, probe_clouds
 from ..points.packing import Offsets, listed
 
@@ -69,7 +69,7 @@ def _draw_torch(splats: Tensor, offsets: Tensor, size: int) -> tuple[Tensor, Ten
     return winner, depth
 
 
-@torch.library.custom_op("pcssl::rasterize", mutates_args=(), device_types="cpu")
+@kernel_op("rasterize")
 def _draw(splats: Tensor, offsets: Tensor, size: int) -> tuple[Tensor, Tensor]:
     from ..kernels.numba_exhaustive import draw_splats
 
@@ -78,7 +78,7 @@ def _draw(splats: Tensor, offsets: Tensor, size: int) -> tuple[Tensor, Tensor]:
     return winner, depth
 
 
-@_draw.register_kernel("cuda")
+@torch.library.register_kernel(_draw, "cuda")
 def _draw_triton(splats: Tensor, offsets: Tensor, size: int) -> tuple[Tensor, Tensor]:
     def kernel(splats: Tensor, offsets: Tensor) -> tuple[Tensor, Tensor]:
         from ..kernels.triton_kernels import draw_splats
@@ -97,4 +97,4 @@ def _draw_triton(splats: Tensor, offsets: Tensor, size: int) -> tuple[Tensor, Te
     return _draw_torch(splats, offsets, size)
 
 
-_draw.register_fake(_blank)
+torch.library.register_fake(_draw, _blank)

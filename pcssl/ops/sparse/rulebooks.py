@@ -11,7 +11,7 @@ from torch import Tensor
 
 from pcssl.runtime.devices import send
 
-from ..kernels.dispatch import launch, uses_kernels
+from ..kernels.dispatch import kernel_op, launch, uses_kernels, uses_numba
 from ..kernels.self_check import checked_kernel
 from .tables import Table
 from .voxels import Grid, cell_keys
@@ -64,6 +64,8 @@ def strided_rulebook(
     if not 1 <= stride <= kernel_size:
         raise ValueError(f"stride must be from 1 to kernel_size, not {stride}")
     device, count = grid.cells.device, len(grid)
+    if uses_numba(grid.cells) and (kernel_size, stride, padding) == (2, 2, 0):
+        return _halved(grid)
     shifted = grid.cells[:, 1:] + padding
     # A voxel lies in the window of the cell that holds it, and in those of some before that.
     back = send(list(product(range(-(-kernel_size // stride)), repeat=3)), device)
@@ -81,6 +83,15 @@ def strided_rulebook(
     return coarse, Rulebook(table(len(coarse), targets, sources), table(count, sources, targets))
 
 
+def _halved(grid: Grid) -> tuple[Grid, Rulebook]:
+    from ..kernels.numba_sparse import halve_cells, link_parents
+
+    cells = grid.cells.numpy()
+    coarse, parents = Grid.of(torch.from_numpy(halve_cells(cells)), len(grid.sizes))
+    tables = map(torch.from_numpy, link_parents(cells, parents.numpy(), len(coarse)))
+    return coarse, Rulebook(*map(Table, tables))
+
+
 def _table_torch(keys: Tensor, columns: Tensor, height: int) -> Tensor:
     """`[voxels, taps]`: the row at each tap, or -1. `columns` lead to their lowest cells' keys."""
     steps = (columns[:, None] + torch.arange(height, device=keys.device)).flatten()
@@ -89,7 +100,7 @@ def _table_torch(keys: Tensor, columns: Tensor, height: int) -> Tensor:
     return rows.masked_fill_(keys[rows] != wanted, -1)
 
 
-@torch.library.custom_op("pcssl::neighbor_table", mutates_args=(), device_types="cpu")
+@kernel_op("neighbor_table")
 def _table(keys: Tensor, columns: Tensor, height: int) -> Tensor:
     from ..kernels.numba_sparse import find_neighbors
 
@@ -106,4 +117,4 @@ def _probe(keys: Tensor, columns: Tensor, height: int) -> tuple[Tensor, Tensor, 
 _table_triton = checked_kernel(
     "triton_sparse", "neighbor_table", _table_torch, _probe, lambda keys, columns, height: height
 )
-_table.register_kernel("cuda", _table_triton)
+torch.library.register_kernel(_table, "cuda", _table_triton)

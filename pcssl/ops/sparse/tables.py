@@ -8,19 +8,15 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from ..kernels.dispatch import uses_numba
-
-# On the CPU, targets are processed in blocks that fit in the cache. A GPU takes all at once.
-_TARGETS_AT_ONCE = 8192
 _TILE_ROWS = 128
 _SORTED_TAPS = 31  # which fit the bits of an int32
 
 
 class Rules(NamedTuple):
-    """The pairs of rows that lead to one block of targets, tap by tap."""
+    """The pairs of rows, tap by tap, for plain PyTorch."""
 
     sources: Tensor
-    targets: Tensor  # counted within the block
+    targets: Tensor
     counts: list[int]  # the number of pairs of each tap
     by_target: Tensor  # the pairs' indices, sorted by target
     starts: Tensor  # where each target's pairs start in `by_target`
@@ -53,17 +49,16 @@ class Table:
         return len(self.rows)
 
     @cached_property
-    def rules(self) -> list[Rules]:
-        blocks = self.rows.split(_TARGETS_AT_ONCE) if self.rows.is_cpu else [self.rows]
-        listed = map(_rules_numba if uses_numba(self.rows) else _rules_torch, blocks)
-        return [
-            Rules(sources, targets, counts.tolist(), *rest)
-            for sources, targets, counts, *rest in listed
-        ]
+    def rules(self) -> Rules:
+        (targets, sources, tap_starts), per_target = self.pairs, (self.rows >= 0).sum(dim=1)
+        starts, order = per_target.cumsum(dim=0) - per_target, targets.argsort(stable=True)
+        return Rules(sources, targets, tap_starts.diff().tolist(), order.int(), starts.int())
 
     @cached_property
     def pairs(self) -> Pairs:
-        return _pairs(self.rows)
+        taps, targets = (self.rows.T >= 0).nonzero().T.contiguous()
+        numbers = torch.arange(self.rows.shape[1] + 1, device=self.rows.device)
+        return Pairs(targets.int(), self.rows[targets, taps], torch.searchsorted(taps, numbers))
 
     @cached_property
     def tiles(self) -> Tiles:
@@ -83,22 +78,3 @@ class Table:
             active.int(),
             is_active.sum(dim=1, dtype=torch.int32),
         )
-
-
-def _pairs(rows: Tensor) -> Pairs:
-    taps, targets = (rows.T >= 0).nonzero().T.contiguous()
-    starts = torch.searchsorted(taps, torch.arange(rows.shape[1] + 1, device=rows.device))
-    return Pairs(targets.int(), rows[targets, taps], starts)
-
-
-def _rules_torch(rows: Tensor) -> list[Tensor]:
-    (targets, sources, tap_starts), per_target = _pairs(rows), (rows >= 0).sum(dim=1)
-    starts, order = per_target.cumsum(dim=0) - per_target, targets.argsort(stable=True)
-    return [sources, targets, tap_starts.diff(), order.int(), starts.int()]
-
-
-@torch.library.custom_op("pcssl::pairs_of_table", mutates_args=(), device_types="cpu")
-def _rules_numba(rows: Tensor) -> list[Tensor]:
-    from ..kernels.numba_sparse import list_pairs
-
-    return [torch.from_numpy(array) for array in list_pairs(rows.numpy())]

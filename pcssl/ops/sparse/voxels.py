@@ -10,6 +10,8 @@ from torch import Tensor
 from pcssl.errors import PcsslError
 from pcssl.runtime.devices import send
 
+from ..kernels.dispatch import uses_numba
+from ..points.cells import groups_of
 from ..points.packing import Offsets, pack
 
 _MAX_CELLS = 2**62
@@ -27,8 +29,12 @@ class Grid:
     @classmethod
     def of(cls, cells: Tensor, clouds: int) -> tuple["Grid", Tensor]:
         """Build from unsorted `[N, 4]` cells with repeats. Also return each one's voxel index."""
-        keys, rows = cell_keys(cells)[0].unique(return_inverse=True)
-        distinct = cells.new_empty(len(keys), 4).index_copy_(0, rows, cells)
+        if uses_numba(keys := cell_keys(cells)[0]):
+            firsts, rows = map(torch.from_numpy, groups_of(keys.numpy()))
+            distinct = cells.index_select(0, firsts)
+        else:
+            keys, rows = keys.unique(return_inverse=True)
+            distinct = cells.new_empty(len(keys), 4).index_copy_(0, rows, cells)
         numbers = torch.arange(clouds + 1, device=cells.device)
         sizes = torch.searchsorted(distinct[:, 0].contiguous(), numbers).diff()
         return cls(distinct, tuple(sizes.tolist())), rows

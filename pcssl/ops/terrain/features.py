@@ -5,7 +5,8 @@ import numpy as np
 from pcssl.runtime.workers import in_threads
 
 from ..kernels.dispatch import launch
-from .cells import cell_means, cells_of, nearest
+from ..points.cells import cell_means, cells_of
+from ..points.neighbors import nearest_rows
 from .ground import compressed
 
 _SCALES = (0.5, 1, 2, 4, 8, 16)  # the sides of the cells whose means are neighbours, in voxels
@@ -63,7 +64,7 @@ def _at_scale(values: np.ndarray, side: float) -> np.ndarray:
 def _in_columns(values: np.ndarray, side: float) -> np.ndarray:
     columns, z = cells_of(values[:, :2], side)[1], values[:, 2]
     centers = cell_means(values[:, :2], columns)
-    rows = nearest(centers, centers, _NEIGHBOR_COLUMNS)
+    rows = nearest_rows(centers, centers, _NEIGHBOR_COLUMNS, np.float32)
     bottom, top = np.full(len(centers), np.inf), np.full(len(centers), -np.inf)
     np.minimum.at(bottom, columns, z)
     np.maximum.at(top, columns, z)
@@ -82,6 +83,7 @@ def neighborhood_features(values: np.ndarray, k: int) -> np.ndarray:
     from ..kernels.numba_shapes import describe_neighborhoods
 
     out = np.empty((len(values), _SHAPE + values.shape[1] - 2), np.float32)
-    rows = nearest(values[:, :3], values[:, :3], min(k, len(values)))
+    points = values[:, :3]
+    rows = nearest_rows(points, points, min(k, len(values)), np.float32)
     launch(describe_neighborhoods, len(values), 20 * rows.size, values, rows, out)
     return out

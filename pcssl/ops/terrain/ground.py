@@ -3,7 +3,8 @@
 import numpy as np
 
 from ..kernels.dispatch import launch
-from .cells import cells_of, lowest_in_cells, nearest
+from ..points.cells import cells_of, lowest_in_cells
+from ..points.neighbors import nearest_rows
 from .roofs import wide_roofs
 
 # The sides of the cells, in voxels. Each level puts one seed of its surface into each cell.
@@ -71,7 +72,7 @@ def _without_slope(xy: np.ndarray, z: np.ndarray, columns: np.ndarray) -> np.nda
 
 def _agreement(places: np.ndarray, heights: np.ndarray, side: float) -> np.ndarray:
     """A weight for each seed, which is low if it stands out from those around, as a roof does."""
-    around = heights[nearest(places, places, _SEEDS)]
+    around = heights[nearest_rows(places, places, _SEEDS, np.float32)]
     gaps = (heights - np.median(around, axis=1)) / (_STEEPEST * side)
     return 1 / (1 + np.where(gaps > 0, 4 * gaps, gaps) ** 4)
 
@@ -89,7 +90,8 @@ def _local_planes(
     """
     from ..kernels.numba_shapes import fit_planes
 
-    rows, planes = nearest(places, seeds, min(_SEEDS + 1, len(seeds))), np.empty((len(places), 3))
+    rows = nearest_rows(places, seeds, min(_SEEDS + 1, len(seeds)), np.float32)
+    planes = np.empty((len(places), 3))
     known = np.column_stack([seeds / side, heights, trust])
     fades = len(seeds) > _SEEDS  # the farthest has no weight, so that the surface has no steps
     launch(fit_planes, len(places), 20 * rows.size, places / side, known, rows, fades, planes)

@@ -4,7 +4,8 @@ import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from .cells import cell_means, nearest
+from ..points.cells import cell_means
+from ..points.neighbors import nearest_rows
 
 _NEIGHBORS = 12
 _STEP = 3.0  # in voxels: neighbours whose heights differ by more have a wall between them
@@ -23,7 +24,7 @@ def wide_roofs(places: np.ndarray, heights: np.ndarray) -> np.ndarray:
         heights: `[N]`: the heights of those points, in voxels.
     """
     count = len(places)
-    others = nearest(places, places, min(_NEIGHBORS, count))
+    others = nearest_rows(places, places, min(_NEIGHBORS, count), np.float32)
     rises = heights[others] - heights[:, None]
     rows, columns = np.nonzero(np.abs(rises) < _STEP / 2)
     links = coo_array((np.ones(len(rows), bool), (rows, others[rows, columns])), (count, count))
