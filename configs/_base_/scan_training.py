@@ -7,6 +7,7 @@ preprocessing = [
         type="GroundWindow",
         voxel_size="${voxel_size}",
         side=128,
+        tile_side=256,
         most_points="${device.points}",
         surface=True,
     )

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from pcssl.errors import require_positive
 from pcssl.ops.kernels.dispatch import launch, uses_kernels
 from pcssl.ops.kernels.self_check import checked_kernel
+from pcssl.ops.points.kd_tree import tree_order
 from pcssl.runtime.devices import send
 
 _COLUMNS_AT_A_SPLIT = 0.3
@@ -150,7 +151,6 @@ def _as_nodes(*arrays: Tensor) -> list[np.ndarray]:
 
 
 def _count_by_nodes(inputs: Tensor, points: Tensor | None, *arrays: np.ndarray) -> Tensor:
-    from pcssl.ops.kernels.numba_kd_tree import tree_order
     from pcssl.ops.kernels.numba_trees import count_votes
 
     order = np.arange(len(inputs), dtype=np.uint32)

@@ -1,28 +1,30 @@
 """Running a network over a scene of any size."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from pcssl.datasets.transforms.windows import SceneWindow, Tile
+from pcssl.runtime import spill
 from pcssl.runtime.devices import autocast
 from pcssl.runtime.workers import in_threads
 from pcssl.structures import INSTANCES, POINT_LABELS, PointBatch, PointCloud
 
 Model = Callable[[PointBatch], Tensor]
-# On a GPU, tiles are gathered into batches of at least so many points.
-_POINTS_AT_ONCE = 300_000
+# Tiles are gathered into batches of at least so many points.
+_POINTS_AT_ONCE = {"cuda": 300_000, "cpu": 30_000}
 
 
 def over_tiles(
     model: Model, cloud: PointCloud, window: SceneWindow, device: torch.device
 ) -> Iterator[tuple[Tile, Tensor]]:
     """Each tile with the model's float32 output, on the CPU. The model sees no labels."""
-    for tile, batch in _inputs(cloud, window):
-        yield tile, _output(model, batch.to(device))
+    for tile in _tiles(cloud, window):
+        yield tile, _output(model, _input(tile, device))
 
 
 def points_of_tiles(
@@ -37,30 +39,41 @@ def outputs_of_tiles(
     model: Model, cloud: PointCloud, window: SceneWindow, device: torch.device
 ) -> Iterator[tuple[Tile, np.ndarray]]:
     """The same with a row for each point of the tile's thinned `cloud`."""
-    inputs = _inputs(cloud, window)
-    while True:
-        tiles, batches, count = [], [], 0
-        for tile, batch in inputs:
-            tiles.append(tile)
-            batches.append(batch.to(device))
-            if (count := count + len(tile.cloud)) >= _points_at_once(device):
-                break
-        if not tiles:
-            return
-        joined = PointBatch.join(batches)
-        del batches
-        for tile, output in zip(tiles, _output(model, joined).split(joined.sizes), strict=True):
-            yield tile, output.numpy()
+
+    def run(tiles: list[Tile]) -> list[tuple[Tile, np.ndarray]]:
+        batch = PointBatch.join([_input(tile, device) for tile in tiles])
+        outputs = _output(model, batch).split(batch.sizes)
+        return [(tile, output.numpy()) for tile, output in zip(tiles, outputs, strict=True)]
+
+    batches = _in_batches(_tiles(cloud, window), _points_at_once(device))
+    at_once = window.tiles_at_once if device.type == "cpu" else 1
+    if device.type == "cpu" and at_once == 1:
+        return chain.from_iterable(map(run, batches))
+    return chain.from_iterable(in_threads(run, batches, at_once))
 
 
 def _points_at_once(device: torch.device) -> int:
-    return _POINTS_AT_ONCE if device.type == "cuda" else 1
+    return _POINTS_AT_ONCE.get(device.type, 1)
 
 
-def _inputs(cloud: PointCloud, window: SceneWindow) -> Iterator[tuple[Tile, PointBatch]]:
+def _in_batches(tiles: Iterable[Tile], least_points: int) -> Iterator[list[Tile]]:
+    batch, count = [], 0
+    for tile in tiles:
+        batch.append(tile)
+        if (count := count + len(tile.cloud)) >= least_points:
+            yield batch
+            batch, count = [], 0
+    if batch:
+        yield batch
+
+
+def _tiles(cloud: PointCloud, window: SceneWindow) -> Iterator[Tile]:
     fields = {k: v for k, v in cloud.fields.items() if k not in (POINT_LABELS, INSTANCES)}
-    tiles = window.tiles(replace(cloud, fields=fields, boxes=None))
-    return in_threads(lambda tile: (tile, PointBatch.from_clouds([tile.cloud])), tiles)
+    return window.tiles(replace(cloud, fields=fields, boxes=None))
+
+
+def _input(tile: Tile, device: torch.device) -> PointBatch:
+    return PointBatch.from_clouds([tile.cloud]).to(device)
 
 
 def _output(model: Model, batch: PointBatch) -> Tensor:
@@ -75,8 +88,9 @@ def at_points(
     whole = np.empty(0)
     for tile, values in points_of_tiles(model, cloud, window, device):
         if not whole.size:
-            whole = np.empty((len(cloud), *values.shape[1:]), values.dtype)
+            whole = spill.allocate((len(cloud), *values.shape[1:]), values.dtype)
         whole[tile.rows] = values
+        spill.release()
     return whole
 
 

@@ -31,16 +31,29 @@ def ordered_map(function: Callable[[T], R], items: Sequence[T], spread: bool) ->
             yield from parallel(map(delayed(function), items[first : first + _ITEMS_AT_ONCE]))
 
 
-def in_threads(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
-    """The results in order, of work that releases the GIL. Each thread is one item ahead."""
-    if (threads := torch.get_num_threads()) == 1:
+def in_threads(
+    function: Callable[[T], R], items: Iterable[T], most: int = _MOST_WORKERS
+) -> Iterator[R]:
+    """The results in order, of work that releases the GIL. At most `most` threads share the cores.
+
+    Meanwhile the caller's own thread gets the next item.
+    """
+    if (cores := torch.get_num_threads()) == 1:
         yield from map(function, items)
         return
-    started: deque[Future[R]] = deque()
-    with ThreadPoolExecutor(threads) as pool:
-        for item in items:
-            started.append(pool.submit(function, item))
-            if len(started) > threads:
+    threads, started = min(cores, most), deque[Future[R]]()
+
+    def start_thread() -> None:
+        torch.get_num_threads()  # or a thread's first op would reset the count
+        torch.set_num_threads(cores // threads)
+
+    try:
+        with ThreadPoolExecutor(threads, initializer=start_thread) as pool:
+            for item in items:
+                started.append(pool.submit(function, item))
+                if len(started) > threads:
+                    yield started.popleft().result()
+            while started:
                 yield started.popleft().result()
-        while started:
-            yield started.popleft().result()
+    finally:
+        torch.set_num_threads(cores)  # which is also the count that new threads get

@@ -51,8 +51,9 @@ class PointBatch:
         """Pack clouds, with the numeric fields that all of them have as channels."""
 
         def pack(arrays: list[np.ndarray]) -> Tensor:
-            packed = np.concatenate(arrays, dtype=np.float32)
-            return torch.from_numpy(packed.reshape(len(packed), -1))
+            is_half = all(values.dtype == np.float16 for values in arrays)  # torch widens it faster
+            packed = np.concatenate(arrays, dtype=np.float16 if is_half else np.float32)
+            return torch.from_numpy(packed.reshape(len(packed), -1)).float()
 
         shared = [
             name

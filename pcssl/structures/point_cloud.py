@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pcssl.errors import PcsslError
+from pcssl.runtime import spill
 
 from .boxes import Boxes
 
@@ -62,7 +63,11 @@ class PointCloud:
     @property
     def file_rows(self) -> np.ndarray:
         """For a cloud as it was read: the row of the file that holds each point."""
-        return np.delete(np.arange(len(self) + len(self.dropped_rows)), self.dropped_rows)
+        if not len(self.dropped_rows):
+            return spill.row_numbers(len(self))
+        is_kept = np.ones(len(self) + len(self.dropped_rows), bool)
+        is_kept[self.dropped_rows] = False
+        return spill.rows_where(is_kept)
 
     def with_fields(self, **fields: np.ndarray) -> "PointCloud":
         """A copy with these fields added or replaced."""
@@ -70,8 +75,8 @@ class PointCloud:
 
     def select(self, rows: np.ndarray) -> "PointCloud":
         """The rows of those numbers, with their fields. Faces do not survive a selection."""
-        fields = {name: values.take(rows, axis=0) for name, values in self.fields.items()}
-        return replace(self, points=self.points.take(rows, axis=0), fields=fields, faces=None)
+        fields = {name: spill.take(values, rows) for name, values in self.fields.items()}
+        return replace(self, points=spill.take(self.points, rows), fields=fields, faces=None)
 
 
 def faces_among(faces: np.ndarray, is_kept: np.ndarray) -> np.ndarray | None:

@@ -6,6 +6,7 @@ from typing import Self
 
 import numpy as np
 
+from pcssl.runtime import spill
 from pcssl.runtime.cache import cached_arrays, fingerprint, load_arrays, store_arrays
 from pcssl.runtime.progress import track
 from pcssl.structures import POINT_LABELS, PointCloud
@@ -69,17 +70,18 @@ class ScanPieces(FolderBase, SceneDataset):
 
     def _store_pieces(self, part: Part) -> dict[str, np.ndarray]:
         window, centers, counts, by_code = self.window, [], [], []
-        cloud = window.prepared(part.cloud())
-        labels = cloud.fields.get(POINT_LABELS, np.full(len(cloud), -1))
-        codes, places = np.unique(labels, return_inverse=True)
-        for number, (center, inside, margin) in enumerate(window.squares(cloud.points)):
-            piece = window.thinned(cloud.select(np.r_[inside, margin]), window.voxel_size / 4)[0]
+        cloud = part.cloud()
+        has_labels = POINT_LABELS in cloud.fields
+        codes = spill.value_counts(cloud.fields[POINT_LABELS])[0] if has_labels else np.array([-1])
+        for number, (center, inside, square) in enumerate(window.squares(cloud)):
+            piece = window.thinned(square, window.voxel_size / 4)[0]
             store_arrays(self._key(part, number), {"points": piece.points, **piece.fields})
-            points = thinned(PointCloud(cloud.points[inside]), window.voxel_size / 2)[0]
+            labels = square.fields.get(POINT_LABELS, np.full(len(inside), -1))[: len(inside)]
+            points = thinned(PointCloud(square.points[: len(inside)]), window.voxel_size / 2)[0]
             voxels = thinned(points, window.voxel_size)[0]
             centers.append(center)
-            counts.append((len(voxels), len(points), len(inside), (labels[inside] >= 0).sum()))
-            by_code.append(np.bincount(places[inside], minlength=len(codes)))
+            counts.append((len(voxels), len(points), len(inside), (labels >= 0).sum()))
+            by_code.append(np.bincount(codes.searchsorted(labels), minlength=len(codes)))
         totals = dict(
             zip(("voxels", "points", "stored", "labels"), np.array(counts).T, strict=True)
         )

@@ -1,18 +1,21 @@
 """Windows of a sensor's scan, which depend neither on its terrain nor on its intensity scale."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from pcssl.errors import PcsslError
 from pcssl.ops.points.cells import OFF_THE_LATTICE, cell_means, cells_of
+from pcssl.ops.points.squares import PlanSquares
 from pcssl.ops.terrain.features import feature_count, local_columns, point_features
 from pcssl.ops.terrain.ground import LEVELS, compressed, heights_above_ground
 from pcssl.registry import TRANSFORMS
+from pcssl.runtime import spill
+from pcssl.runtime.spill import by_chunks
 from pcssl.structures import PointCloud
 
-from .windows import MAX_HEIGHT, SceneWindow, cropped, with_labels_of_cells
+from .windows import MAX_HEIGHT, Block, SceneWindow, cropped, with_labels_of_cells
 
 # The channels that it computes: heights above the ground, the forest's features, and a few of them.
 COMPUTED = HEIGHT, FEATURES, SURFACE = "ground_heights", "shape_features", "local_surface"
@@ -20,6 +23,9 @@ HEIGHT_WIDTH = len(LEVELS)
 _FLATTENED_BY = 1  # the level of the ground, which is too smooth to bend a roof
 _GROUND_LAYER = 0.1  # in voxels
 _ANCHOR_JITTER = 4  # in voxels
+BLOCK_POINTS = 1_500_000  # whose features are held at once
+_FEATURE_REACH = 80  # in voxels: the widest neighbourhood, at the edge of a surface too
+_MEDIAN_POINTS = 4_000_000
 
 
 @TRANSFORMS.register_module()
@@ -42,6 +48,8 @@ class GroundWindow(SceneWindow):
     averaged: Mapping[str, int] = field(default_factory=dict)
     surface: bool = False
 
+    tiles_at_once = 4
+
     @property
     def feature_width(self) -> int:
         return feature_count(sum(self.averaged.values()))
@@ -54,27 +62,63 @@ class GroundWindow(SceneWindow):
             raise PcsslError("Boxes need the true z. Set GroundWindow's flatten=False.")
         if HEIGHT in cloud.fields:
             return cloud
+        return self._described(*self._on_ground(cloud))(np.arange(len(cloud)))
+
+    def _blocks(self, cloud: PointCloud, grid: PlanSquares) -> Iterator[Block]:
+        """The ground is found for the whole scan, and the features for a block at a time."""
+        if HEIGHT in cloud.fields or cloud.boxes is not None:
+            yield from super()._blocks(cloud, grid)
+            return
+        cloud, levelled = self._on_ground(cloud)
+        if len(blocks := grid.blocks(BLOCK_POINTS)) == 1:
+            yield grid.occupied, self._described(cloud, levelled)
+            return
+        margin = self.reach - self.width / 2 + _FEATURE_REACH * self.voxel_size
+        for places in blocks:
+            rows = np.concatenate([*map(grid.rows, places), grid.rows_around(places, margin)])
+            rows.sort()
+            yield places, self._described(cloud, levelled, rows)
+
+    def _on_ground(self, cloud: PointCloud) -> tuple[PointCloud, np.ndarray]:
+        """The prepared cloud without features, and its points about its middle, on level ground."""
         size, fields = self.voxel_size, dict(cloud.fields)
-        center = np.median(cloud.points, axis=0)
-        points = (cloud.points - center).clip(-MAX_HEIGHT * size, MAX_HEIGHT * size)
+        center = np.median(spill.every(cloud.points, 1 + len(cloud) // _MEDIAN_POINTS), axis=0)
+        limit = MAX_HEIGHT * size
+        points = by_chunks(lambda part: (part - center).clip(-limit, limit), cloud.points)
         heights = heights_above_ground(points, size)
-        points[:, 2] = heights[:, _FLATTENED_BY]
-        fields[HEIGHT] = compressed(heights / size).astype(np.float16)
+        for part in spill.chunks(len(points)):
+            points[part, 2] = heights[part, _FLATTENED_BY]
+        fields[HEIGHT] = by_chunks(lambda part: compressed(part / size).astype(np.float16), heights)
         if "intensity" in fields:
             fields["intensity"] = _ranks(fields["intensity"])
         for name in fields.keys() & {"return_number", "number_of_returns"}:
-            fields[name] = 2 * np.log(fields[name].clip(min=1), dtype=np.float32)
-        if self.features or self.surface:
-            cells = cells_of(points, size / 2)[1]
-            values = np.column_stack([points, *(fields[name] for name in self.averaged)])
-            features = point_features(cell_means(values, cells), size)
-            if self.features:
-                fields[FEATURES] = features[cells]
-            if self.surface:
-                fields[SURFACE] = features[:, local_columns(values.shape[1] - 3)][cells]
+            fields[name] = by_chunks(_logarithms, fields[name])
         if self.flatten:
-            cloud = replace(cloud, points=np.column_stack([cloud.points[:, :2], points[:, 2]]))
-        return replace(cloud, fields=fields)
+            flat = by_chunks(lambda old, new: np.c_[old[:, :2], new[:, 2]], cloud.points, points)
+            cloud = replace(cloud, points=flat)
+        return replace(cloud, fields=fields), points
+
+    def _described(
+        self, cloud: PointCloud, levelled: np.ndarray, block: np.ndarray | None = None
+    ) -> Callable[[np.ndarray], PointCloud]:
+        """A function that gives rows with their features, which come from the sorted `block`."""
+        if not (self.features or self.surface):
+            return cloud.select
+        columns = [levelled, *(cloud.fields[name] for name in self.averaged)]
+        values = np.column_stack([x if block is None else spill.take(x, block) for x in columns])
+        cells = cells_of(values[:, :3], self.voxel_size / 2)[1]
+        values = cell_means(values, cells)
+        features = point_features(values, self.voxel_size, only_local=not self.features)
+        tables = {FEATURES: features} if self.features else {}
+        if self.surface:
+            tables[SURFACE] = features.take(local_columns(values.shape[1] - 3), axis=1)
+
+        def select(rows: np.ndarray) -> PointCloud:
+            places = cells[rows if block is None else block.searchsorted(rows)]
+            added = {name: table.take(places, axis=0) for name, table in tables.items()}
+            return cloud.select(rows).with_fields(**added)
+
+        return select
 
     def __call__(self, cloud: PointCloud, rng: np.random.Generator) -> PointCloud:
         cloud = self.prepared(cloud)
@@ -112,5 +156,14 @@ class GroundWindow(SceneWindow):
 
 def _ranks(values: np.ndarray) -> np.ndarray:
     """Equal values share the middle of their ranks."""
-    _, inverse, counts = np.unique(values, return_inverse=True, return_counts=True)
-    return ((counts.cumsum() - counts / 2) / values.size).astype(np.float32)[inverse]
+    distinct, counts = spill.value_counts(values)
+    ranks = ((counts.cumsum() - counts / 2) / values.size).astype(np.float32)
+    if values.dtype in (np.uint8, np.uint16):  # a table is faster than a search
+        table = np.zeros(2**16, np.float32)
+        table[distinct] = ranks
+        return by_chunks(table.take, values)
+    return by_chunks(lambda part: ranks[distinct.searchsorted(part)], values)
+
+
+def _logarithms(returns: np.ndarray) -> np.ndarray:
+    return 2 * np.log(returns.clip(min=1), dtype=np.float32)

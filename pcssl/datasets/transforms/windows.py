@@ -1,8 +1,7 @@
 """The part of a scene that a network sees at once."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
-from itertools import product
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from typing import ClassVar, NamedTuple
 
 import numpy as np
@@ -10,8 +9,9 @@ import torch
 
 from pcssl.errors import PcsslError, require_positive
 from pcssl.ops.points.cells import cells_of
+from pcssl.ops.points.squares import Place, PlanSquares, within
 from pcssl.registry import TRANSFORMS
-from pcssl.runtime.workers import in_threads
+from pcssl.runtime import spill
 from pcssl.structures import INSTANCES, POINT_LABELS, PointCloud
 
 from .base import CloudTransform
@@ -22,6 +22,16 @@ _MAX_WINDOW_POINTS, _MAX_TILE_POINTS = 2_000_000, 500_000  # after thinning
 _MAX_SIDE, MAX_HEIGHT = 4096, 2**20  # in voxels
 _FLOOR_PERCENTILE = 1
 _STRAY = 50  # in voxels
+
+
+# Some squares, and a function that gives any rows in them or in their margins, prepared.
+Block = tuple[list[Place], Callable[[np.ndarray], PointCloud]]
+
+
+class Square(NamedTuple):
+    center: np.ndarray
+    rows: np.ndarray  # the indices of the scene's points inside it
+    cloud: PointCloud  # those points, prepared, and then the points of its margin
 
 
 class Tile(NamedTuple):
@@ -45,19 +55,29 @@ class SceneWindow(CloudTransform):
         side: The side of the window, in voxels.
         most_points: The maximum number of points in a training window. A larger window keeps those
             nearest to a random point.
+        tile_side: The side of a tile in scoring and labelling, by default that of the window. The
+            margin stays as wide, so larger tiles repeat less work.
     """
 
     voxel_size: float
     side: int = 128
     most_points: int | None = None
+    tile_side: int | None = field(default=None, kw_only=True)
 
     # Of the usual limit on a tile's points, for networks that need much memory.
     tile_share: ClassVar[float] = 1.0
+    # How many tiles a CPU works on at once, if it has the cores.
+    tiles_at_once: ClassVar[int] = 1
 
     def __post_init__(self) -> None:
         require_positive(voxel_size=self.voxel_size, side=self.side)
         if self.side > _MAX_SIDE:
             raise PcsslError(f"SceneWindow's side may be {_MAX_SIDE} voxels, not {self.side}.")
+        if self.tile_side is not None and not self.side <= self.tile_side <= _MAX_SIDE:
+            raise PcsslError(
+                f"SceneWindow's tile_side must be from its side of {self.side} to {_MAX_SIDE} "
+                f"voxels, not {self.tile_side}."
+            )
 
     @property
     def width(self) -> float:
@@ -84,7 +104,7 @@ class SceneWindow(CloudTransform):
         middle = (low + high) / 2
         center = anchor.clip(np.minimum(low + half, middle), np.maximum(high - half, middle))
         center = center if (np.abs(center - anchor) < half).all() else anchor
-        rows = np.flatnonzero(_within(xy, center, half))
+        rows = np.flatnonzero(within(xy, center, half))
         heights = cloud.points[rows, 2]
         bottom, top = np.percentile(heights, [1, 99], method="nearest")
         rows = rows[(heights >= bottom - self.width) & (heights <= top + self.width)]
@@ -106,40 +126,36 @@ class SceneWindow(CloudTransform):
 
         A tile includes a margin for context. One with too many points is split into smaller ones.
         """
-        cloud = self.prepared(cloud)
-        for tiles in in_threads(
-            lambda square: self._cut(cloud, *square), self.squares(cloud.points)
-        ):
-            yield from tiles
+        for square in self.squares(cloud, self.tile_side):
+            yield from self._cut(*square)
 
-    def _cut(
-        self, cloud: PointCloud, center: np.ndarray, core: np.ndarray, margin: np.ndarray
-    ) -> Iterable[Tile]:
-        part = cloud.select(np.r_[core, margin])
+    def _cut(self, center: np.ndarray, core: np.ndarray, part: PointCloud) -> Iterable[Tile]:
         window, inverse, origin = self._center_and_thin(part, center)
         if len(window) <= _MAX_TILE_POINTS * self.tile_share or self.side == 1:
             return [Tile(window, core, inverse[: len(core)], origin)]
+        smaller = replace(
+            self, side=self.side if self.tile_side else self.side // 2, tile_side=None
+        )
         return (
             tile._replace(rows=core[tile.rows[inside]], places=tile.places[inside])
-            for tile in replace(self, side=self.side // 2).tiles(part)
+            for tile in smaller.tiles(part)
             if (inside := tile.rows < len(core)).any()
         )
 
-    def squares(self, points: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
-        """For each occupied square: its centre, its points' indices, and those of its margin."""
-        xy, width = points[:, :2], self.width
-        low, high = usual_bounds(xy)
+    def squares(self, cloud: PointCloud, side: int | None = None) -> Iterator[Square]:
+        """The occupied squares of a scene, by default as wide as a window."""
+        width = (side or self.side) * self.voxel_size
+        low, high = usual_bounds(cloud.points[:, :2])
         corner = (low + high - np.ceil((high - low) / width).clip(min=1) * width) / 2
-        cells = np.floor((xy - corner) / width).astype(np.int64)
-        order = np.lexsort(cells.T)
-        starts = np.flatnonzero(np.diff(cells[order], axis=0).any(axis=1)) + 1
-        members = {tuple(cells[rows[0]].tolist()): rows for rows in np.split(order, starts)}
-        del cells
-        for (x, y), core in members.items():
-            center = corner + width * (np.array([x, y]) + 0.5)
-            neighbors = (members.get((x + dx, y + dy), core[:0]) for dx, dy in _NEIGHBORS)
-            rows = np.concatenate(list(neighbors))
-            yield center, core, rows[_within(xy[rows], center, self.reach)]
+        grid = PlanSquares(cloud.points, width, corner)
+        for places, prepared_rows in self._blocks(cloud, grid):
+            for place in places:
+                core, margin = grid.rows(place), grid.rows_around([place], _MARGIN * self.width)
+                yield Square(grid.center(place), core, prepared_rows(np.r_[core, margin]))
+            del prepared_rows
+
+    def _blocks(self, cloud: PointCloud, grid: PlanSquares) -> Iterator[Block]:
+        yield grid.occupied, self.prepared(cloud).select
 
     def _center_and_thin(
         self, cloud: PointCloud, center: np.ndarray
@@ -188,14 +204,10 @@ class RoomWindow(SceneWindow):
         return with_labels_of_cells(cloud, firsts, inverse), inverse
 
 
-_NEIGHBORS = [step for step in product((-1, 0, 1), repeat=2) if any(step)]
-
-
 def usual_bounds(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The lowest and highest coordinates, ignoring the outer 0.1% of the points."""
-    low, high = np.percentile(
-        points[:: 1 + len(points) // 20_000], [0.1, 99.9], axis=0, method="nearest"
-    )
+    sample = spill.every(points, 1 + len(points) // 20_000)
+    low, high = np.percentile(sample, [0.1, 99.9], axis=0, method="nearest")
     return low, high
 
 
@@ -223,7 +235,3 @@ def with_labels_of_cells(cloud: PointCloud, firsts: np.ndarray, inverse: np.ndar
         for name in cloud.fields.keys() & {POINT_LABELS, INSTANCES}:
             kept.fields[name][inverse[donors]] = cloud.fields[name][donors]
     return kept
-
-
-def _within(xy: np.ndarray, center: np.ndarray, half_side: float) -> np.ndarray:
-    return (np.abs(xy[:, 0] - center[0]) <= half_side) & (np.abs(xy[:, 1] - center[1]) <= half_side)

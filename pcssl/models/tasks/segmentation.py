@@ -21,6 +21,7 @@ from pcssl.models.heads import PointHead
 from pcssl.models.tiling import Model, at_points, points_of_tiles
 from pcssl.registry import MODELS
 from pcssl.runtime.randomness import BatchGenerator
+from pcssl.runtime.spill import by_chunks
 from pcssl.structures import BackboneOutput, PointBatch, PointCloud
 
 from .scenes import SceneTask, mean_of
@@ -99,7 +100,9 @@ class SemanticSegmentation(SupervisedTask, SceneTask):
     def probabilities(self, view: PointBatch) -> Tensor:
         """`[points, classes]`, as a mean over the `turns`."""
         views = (turned(view, 2 * math.pi * n / self.turns) for n in range(self.turns))
-        return _finite(torch.stack([self.logits(turn).softmax(dim=1) for turn in views]).mean(0))
+        # Along the first axis, a CPU vectorises the softmax over few classes.
+        scores = [self.logits(turn).T.contiguous().softmax(dim=0) for turn in views]
+        return _finite(torch.stack(scores).mean(dim=0).T)
 
     def members(self) -> dict[str, Callable[[PointCloud, SceneWindow], Labelling]]:
         """If several models vote: the `label` of each alone, by name. A run scores them too."""
@@ -123,7 +126,7 @@ class SemanticSegmentation(SupervisedTask, SceneTask):
 
         values = at_points(best, scene, window, next(self.parameters()).device)
         return Labelling(
-            values[:, 0].astype(np.int16),
+            by_chunks(lambda part: part[:, 0].astype(np.int16), values),
             confidence=values[:, 1],
             probabilities=values[:, 2:] if with_probabilities else None,
         )

@@ -6,45 +6,41 @@ from pcssl.runtime.jit import cpu_kernel
 
 
 @cpu_kernel
-def cell_keys(points: np.ndarray, side: float, origin: np.ndarray, shift: float) -> np.ndarray:
+def cell_keys(
+    points: np.ndarray, side: float, shift: float, grid: np.ndarray, out: np.ndarray
+) -> None:
     """Keys that sort as the cells floor((points - origin) / side + shift) do, axis by axis.
 
-    They are empty if there are more cells than int64 can number.
+    Args:
+        grid: `[3, D]`: the origin, the lowest cell, and the number of cells.
     """
-    keys, cells, total = np.zeros(len(points), np.int64), np.empty(len(points), np.int64), 1.0
-    for axis in range(points.shape[1] if len(points) else 0):
-        start = origin[axis]
-        for row in range(len(points)):
-            cell = np.floor((points[row, axis] - start) / side + shift)
-            cells[row] = min(max(cell, -(2.0**62)), 2.0**62)
-        low, high = cells[0], cells[0]
-        for row in range(len(points)):
-            low, high = min(low, cells[row]), max(high, cells[row])
-        total *= float(high) - float(low) + 1
-        for row in range(len(points)):
-            keys[row] = keys[row] * (high - low + 1) + (cells[row] - low)
-    return keys if total < 2.0**61 else keys[:0]
+    for row in range(len(points)):
+        key = 0
+        for axis in range(points.shape[1]):
+            cell = np.floor((points[row, axis] - grid[0, axis]) / side + shift)
+            key = key * np.int64(grid[2, axis]) + np.int64(cell - grid[1, axis])
+        out[row] = key
 
 
 @cpu_kernel
-def pack_rows(keys: np.ndarray, bits: int) -> np.ndarray:
-    packed = np.empty(len(keys), np.int64)
+def pack_rows(keys: np.ndarray, bits: int) -> None:
     for row in range(len(keys)):
-        packed[row] = keys[row] << bits | row
-    return packed
+        keys[row] = keys[row] << bits | row
 
 
 @cpu_kernel
-def number_groups(packed: np.ndarray, bits: int) -> tuple[np.ndarray, np.ndarray]:
-    """Each group's first row and each row's group, from sorted `key << bits | row`."""
-    firsts, groups = np.empty(len(packed) + 1, np.int64), np.empty(len(packed), np.int64)
+def number_groups(packed: np.ndarray, bits: int, groups: np.ndarray) -> int:
+    """From sorted `key << bits | row`, fill in each row's group, and return their number.
+
+    `packed` then starts with each group's first row.
+    """
     count, last = 0, -1
-    for value in packed:
-        key, row = value >> bits, value & (1 << bits) - 1
-        firsts[count] = row
+    for place in range(len(packed)):
+        key, row = packed[place] >> bits, packed[place] & (1 << bits) - 1
+        packed[count] = row
         count += key != last
         groups[np.uint64(row)], last = count - 1, key
-    return firsts[:count], groups
+    return count
 
 
 @cpu_kernel
@@ -87,3 +83,12 @@ def low_in_groups(values: np.ndarray, groups: np.ndarray, ranks: np.ndarray) -> 
                 place -= 1
             least[place], rows[place] = value, row
     return rows[ends - 1]
+
+
+@cpu_kernel
+def rows_by_group(groups: np.ndarray, starts: np.ndarray, first_row: int, out: np.ndarray) -> None:
+    """A counting sort, given where each group starts in `out`."""
+    places = starts.copy()
+    for row in range(len(groups)):
+        out[places[groups[row]]] = first_row + row
+        places[groups[row]] += 1

@@ -33,16 +33,21 @@ Tree = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
 
 
 @cpu_kernel
-def tree_order(points: np.ndarray) -> np.ndarray:
-    """The rows as a k-d tree's leaves: each node is halved along its widest axis."""
-    size, span = len(points), LEAF
+def load_axes(points: np.ndarray, first: int, end: int, axes: np.ndarray) -> None:
+    """Fill `[3, N]` float32 with some of the points, as offsets from one of them."""
+    for axis in range(3 if len(points) else 0):
+        origin = points[len(points) // 2, axis]
+        origin = origin if np.isfinite(origin) else 0
+        for row in range(first, end):
+            axes[axis, row] = points[row, axis] - origin
+
+
+@cpu_kernel
+def sort_into_leaves(keys: np.ndarray, axes: np.ndarray) -> None:
+    """Order the rows in `keys`, which keep them in their low bits, by halving widest axes."""
+    size, span = len(keys), LEAF
     while span < size:
         span *= 2
-    keys, axes = np.arange(size), np.empty((3, size), np.float32)
-    for axis in range(3):
-        origin = points[size // 2, axis] if size and np.isfinite(points[size // 2, axis]) else 0
-        for row in range(size):
-            axes[axis, row] = points[row, axis] - origin
     bits, nodes = axes.view(np.int32), [(0, span)]
     while nodes:  # depth first, so that small nodes stay in the cache
         first, span = nodes.pop()
@@ -57,7 +62,14 @@ def tree_order(points: np.ndarray) -> np.ndarray:
                 row = np.uint64(node_keys[i] & _ROW_MASK)
                 node_keys[i] = np.int64(flip_bits(along[row])) << 32 | np.int64(row)
             _select(node_keys, span // 2)
-    return (keys & _ROW_MASK).astype(np.uint32)
+
+
+@cpu_kernel
+def _tree_order(points: np.ndarray) -> np.ndarray:
+    keys, axes = np.arange(len(points)), np.empty((3, len(points)), np.float32)
+    load_axes(points, 0, len(points), axes)
+    sort_into_leaves(keys, axes)
+    return keys.astype(np.uint32)
 
 
 @cpu_kernel
@@ -91,21 +103,21 @@ def _select(keys: np.ndarray, count: int) -> None:
 
 @cpu_kernel
 def build_tree(points: np.ndarray, order: np.ndarray) -> Tree:
-    """From the `tree_order`: its points, their rows, and each node's box and lowest row.
+    """For points in that `order`: those, their rows, and each node's box and lowest row.
 
     The children of node n are 2n and 2n + 1.
     """
     width = 1
     while width * LEAF < len(points):
         width *= 2
-    ordered, rows = np.empty_like(points), order.view(np.int32)
+    rows = order.view(np.int32)
     boxes, least = np.empty((2 * width, 6), points.dtype), np.full(2 * width, _NO_ROW, np.int32)
     boxes[:, :3], boxes[:, 3:] = np.inf, -np.inf
     for place in range(len(points)):
         node = width + place // LEAF
         least[node] = min(least[node], rows[place])
         for axis in range(3):
-            ordered[place, axis] = value = points[order[place], axis]
+            value = points[place, axis]
             low, high = boxes[node, axis], boxes[node, axis + 3]
             boxes[node, axis] = value if value < low else low
             boxes[node, axis + 3] = value if value > high else high
@@ -114,7 +126,7 @@ def build_tree(points: np.ndarray, order: np.ndarray) -> Tree:
         for axis in range(3):
             boxes[node, axis] = min(boxes[2 * node, axis], boxes[2 * node + 1, axis])
             boxes[node, axis + 3] = max(boxes[2 * node, axis + 3], boxes[2 * node + 1, axis + 3])
-    return ordered, rows, boxes, least
+    return points, rows, boxes, least
 
 
 @cpu_kernel
@@ -209,9 +221,9 @@ def nearest_in_clouds(
     for cloud in range(first, end):
         span = slice(query_offsets[cloud], query_offsets[cloud + 1])
         queries, coords = query[span], points[offsets[cloud] : offsets[cloud + 1]]
-        order = tree_order(coords)
-        ordered, rows, boxes, least = build_tree(coords, order)
+        order = _tree_order(coords)
+        ordered, rows, boxes, least = build_tree(coords[order], order)
         if not np.array_equal(queries, coords):
-            order = tree_order(queries)
+            order = _tree_order(queries)
         groups = -(-len(queries) // LEAF)
         nearest_in_tree(0, groups, queries, order, ordered, rows, boxes, least, out[span])

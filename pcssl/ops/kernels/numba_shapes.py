@@ -88,3 +88,13 @@ def fit_planes(
         along_y = (xx * yz - xy * xz) / (xx * yy - xy * xy)
         out[place, 0] = mean_z - along_x * mean_x - along_y * mean_y
         out[place, 1], out[place, 2] = along_x, along_y
+
+
+@cpu_kernel
+def lower_by_planes(
+    z: np.ndarray, offsets: np.ndarray, columns: np.ndarray, planes: np.ndarray
+) -> None:
+    """Subtract from z the plane of `fit_planes` in each point's column, at its offset in plan."""
+    for point in range(len(z)):
+        height, along_x, along_y = planes[columns[point]]
+        z[point] = z[point] - height - (offsets[point, 0] * along_x + offsets[point, 1] * along_y)

@@ -2,7 +2,7 @@
 
 A vector is an LLVM value, which is split into the registers that the processor has. Its length must
 be a power of two, or LLVM works on it element by element.
-Vectors support +, - and *. Offsets count the elements of a contiguous array, and are not checked.
+Vectors support +, -, * and /. Offsets count a contiguous array's elements, and are not checked.
 """
 
 import operator
@@ -111,6 +111,22 @@ def _add_operator(function: Callable[..., Any], instruction: str) -> None:
 _add_operator(operator.add, "fadd")
 _add_operator(operator.sub, "fsub")
 _add_operator(operator.mul, "fmul")
+_add_operator(operator.truediv, "fdiv")
+
+
+@intrinsic
+def total(_: Any, a: Any) -> Any:
+    """The sum of the lanes, by halves."""
+
+    def emit(builder: Any, x: Any) -> Any:
+        index = ir.IntType(32)
+        while (half := x.type.count // 2) > 0:
+            lanes = (range(first, first + half) for first in (0, half))
+            masks = (ir.Constant(ir.VectorType(index, half), list(some)) for some in lanes)
+            x = builder.fadd(*(builder.shuffle_vector(x, x, mask) for mask in masks))
+        return builder.extract_element(x, index(0))
+
+    return _emitted(a.dtype(a), emit)
 
 
 @intrinsic

@@ -1,9 +1,15 @@
 """Grouping the rows of arrays by the cells of a grid."""
 
+from math import prod
+
 import numpy as np
+
+from pcssl.runtime import spill
 
 # Stored coordinates are round numbers. On a cell's border, rounding noise would pick their cell.
 OFF_THE_LATTICE = 2**-0.5
+
+Bounds = tuple[np.ndarray, np.ndarray]
 
 
 def cells_of(
@@ -16,27 +22,53 @@ def cells_of(
     Args:
         origin: A corner of the grid. By default it lies off the lattice of round numbers.
     """
+    return groups_of(keys_of_cells(points, side, origin))
+
+
+def keys_of_cells(
+    points: np.ndarray, side: float, origin: np.ndarray | None = None, ends: Bounds | None = None
+) -> np.ndarray:
+    """int64 keys from 0 that sort as the points' cells do. See `cells_of`.
+
+    Args:
+        ends: The points' `spill.bounds`, if they are known.
+    """
     from ..kernels.numba_cells import cell_keys
 
     shift = OFF_THE_LATTICE if origin is None else 0.0
-    origin = np.zeros(points.shape[1]) if origin is None else origin.astype(np.float64)
-    keys = cell_keys(np.ascontiguousarray(points, np.float64), float(side), origin, shift)
-    if len(keys) == len(points):
-        return groups_of(keys)
-    cells = np.floor((points - origin) / side + shift)
-    return np.unique(cells, axis=0, return_index=True, return_inverse=True)[1:]
+    origin = np.zeros(points.shape[1]) if origin is None else origin
+    low, high = np.floor((np.array(ends or spill.bounds(points), float) - origin) / side + shift)
+    spans = high - low + 1
+    if not (prod(spans) < 2**62 and spans.max() < 2**52):
+        cells = np.floor((points - origin) / side + shift)
+        return np.unique(cells, axis=0, return_inverse=True)[1].astype(np.int64)
+    keys, grid = spill.allocate(len(points), np.int64), np.array([origin, low, spans], float)
+    for part in spill.chunks(len(points)):
+        values = np.ascontiguousarray(points[part], np.float64)
+        cell_keys(values, float(side), shift, grid, keys[part])
+    return keys
+
+
+def sort_with_rows(keys: np.ndarray) -> int:
+    """Turn int64 keys from 0 into sorted `key << bits | row`, in place, and return the bits."""
+    from ..kernels.numba_cells import pack_rows
+
+    bits = len(keys).bit_length()
+    if int(keys.max(initial=0)) >> (63 - bits):  # their ranks leave room
+        distinct = spill.value_counts(keys)[0]
+        for part in spill.chunks(len(keys)):
+            keys[part] = distinct.searchsorted(keys[part])
+    pack_rows(keys, bits)
+    keys.sort()  # which NumPy does with SIMD, unlike a stable argsort
+    return bits
 
 
 def groups_of(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The index and the inverse that `np.unique` gives, for int64 keys that are not negative."""
-    from ..kernels.numba_cells import number_groups, pack_rows
+    """The index and the inverse of `np.unique`, for int64 keys from 0, which it overwrites."""
+    from ..kernels.numba_cells import number_groups
 
-    bits = len(keys).bit_length()
-    if not len(keys) or int(keys.max()) >> (63 - bits):
-        return np.unique(keys, return_index=True, return_inverse=True)[1:]
-    packed = pack_rows(keys, bits)
-    packed.sort()  # which NumPy does with SIMD, unlike a stable argsort
-    return number_groups(packed, bits)
+    groups = spill.allocate(len(keys), np.int64)
+    return keys[: number_groups(keys, sort_with_rows(keys), groups)], groups
 
 
 def cell_means(values: np.ndarray, cells: np.ndarray) -> np.ndarray:

@@ -8,13 +8,13 @@ from pcssl.runtime.devices import autocast
 
 from ..kernels.dispatch import kernel_op, launch, uses_kernels, uses_numba
 from ..kernels.self_check import checked_kernel
+from .kd_tree import QUERY_WORK, Tree
 from .neighbor_search import allocate_indices, in_blocks, search, triton_search
 from .packing import Offsets, squared_distances
 
 # From these sizes on, building a k-d tree is faster than the exhaustive search.
 _MIN_POINTS_FOR_TREE, _MIN_QUERIES_FOR_TREE = 2048, 128
 _MANY_QUERIES = 100_000  # which repay the tree of any cloud, and threads can share them
-_TREE_WORK = 2000  # one tree query costs about as much as this many point pairs
 _MAX_IN_REGISTERS = 16_384
 
 
@@ -155,37 +155,6 @@ def _search_torch(query: Tensor, points: Tensor, k: int) -> Tensor:
     return torch.cat(blocks, dim=1)
 
 
-def nearest_rows(
-    query: np.ndarray, points: np.ndarray, k: int, dtype: type = np.float64
-) -> np.ndarray:
-    """`knn_indices` as int32, for one cloud in arrays of two or three columns.
-
-    Args:
-        dtype: In which differences are taken. float32 needs points near the origin.
-    """
-
-    def in_space(values: np.ndarray) -> np.ndarray:
-        if values.shape[1] == 3:
-            return np.ascontiguousarray(values, dtype)
-        padded: np.ndarray = np.zeros((len(values), 3), dtype)
-        padded[:, 0], padded[:, 1] = values.T
-        return padded
-
-    cloud, rows = in_space(points), np.empty((len(query), k), np.int32)
-    _search_tree(cloud if query is points else in_space(query), cloud, rows)
-    return rows
-
-
-def _search_tree(query: np.ndarray, points: np.ndarray, out: np.ndarray) -> None:
-    from ..kernels.numba_kd_tree import LEAF, build_tree, nearest_in_tree, tree_order
-
-    order = tree_order(points)
-    tree = build_tree(points, order)
-    order = order if query is points or np.array_equal(query, points) else tree_order(query)
-    groups = -(-len(query) // LEAF)
-    launch(nearest_in_tree, groups, _TREE_WORK * len(query), query, order, *tree, out)
-
-
 @kernel_op("knn")
 def _search(
     query: Tensor, query_offsets: Tensor, points: Tensor, offsets: Tensor, k: int, most_queries: int
@@ -199,12 +168,12 @@ def _search(
         work = len(query) * len(points) // max(1, clouds)
         launch(numba_exhaustive.nearest_neighbors, clouds, work, *arguments)
     elif clouds >= torch.get_num_threads():
-        launch(numba_kd_tree.nearest_in_clouds, clouds, _TREE_WORK * len(query), *arguments)
+        launch(numba_kd_tree.nearest_in_clouds, clouds, QUERY_WORK * len(query), *arguments)
     else:  # the threads share each cloud's queries
         counts, sizes = query_offsets.diff().tolist(), offsets.diff().tolist()
         parts = query.split(counts), points.split(sizes), indices.split(counts)
         for queries, cloud, out in zip(*parts, strict=True):
-            _search_tree(queries.contiguous().numpy(), cloud.contiguous().numpy(), out.numpy())
+            Tree(cloud.numpy(), np.float32).nearest(queries.numpy(), k, out.numpy())
     return indices
 
 

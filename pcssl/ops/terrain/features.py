@@ -6,7 +6,7 @@ from pcssl.runtime.workers import in_threads
 
 from ..kernels.dispatch import launch
 from ..points.cells import cell_means, cells_of
-from ..points.neighbors import nearest_rows
+from ..points.kd_tree import nearest_rows
 from .ground import compressed
 
 _SCALES = (0.5, 1, 2, 4, 8, 16)  # the sides of the cells whose means are neighbours, in voxels
@@ -33,15 +33,17 @@ def local_columns(averaged: int) -> list[int]:
     return [n * (_SHAPE + 1 + averaged) + column for n in range(_LOCAL_SCALES) for column in _LOCAL]
 
 
-def point_features(values: np.ndarray, voxel_size: float) -> np.ndarray:
+def point_features(values: np.ndarray, voxel_size: float, only_local: bool = False) -> np.ndarray:
     """`[N, feature_count]` float16. No turn about z changes them, but for the grids' borders.
 
     Args:
         values: `[N, 3 + C]`: points near the origin, about one in each cube of half a voxel. Their
             xyz is followed by values such as intensity, whose means around each point are features.
+        only_local: Compute only the `local_columns`.
     """
     values = np.column_stack([values[:, :3] / voxel_size, values[:, 3:]])
     jobs = [(_at_scale, side) for side in _SCALES] + [(_in_columns, side) for side in _COLUMNS]
+    jobs = jobs[:_LOCAL_SCALES] if only_local else jobs
     features = np.empty((len(values), feature_count(values.shape[1] - 3)), np.float16)
     first = 0
     for block in in_threads(lambda job: job[0](values, job[1]), jobs):

@@ -2,9 +2,11 @@
 
 import numpy as np
 
+from pcssl.runtime.spill import allocate, by_chunks, chunks, release, take
+
 from ..kernels.dispatch import launch
 from ..points.cells import cells_of, lowest_in_cells
-from ..points.neighbors import nearest_rows
+from ..points.kd_tree import Tree, nearest_rows
 from .roofs import wide_roofs
 
 # The sides of the cells, in voxels. Each level puts one seed of its surface into each cell.
@@ -25,25 +27,37 @@ def heights_above_ground(points: np.ndarray, voxel_size: float) -> np.ndarray:
     Args:
         points: `[N, 3]`, near the origin.
     """
-    xy, z = points[:, :2] / voxel_size, points[:, 2] / voxel_size
-    columns = cells_of(xy, LEVELS[-1])[1]
+    xy = by_chunks(lambda part: part[:, :2] / voxel_size, points)
+    z, columns = (
+        by_chunks(lambda part: part[:, 2] / voxel_size, points),
+        cells_of(xy, LEVELS[-1])[1],
+    )
     z = _without_slope(xy, z, columns)
     lowest = lowest_in_cells(z, columns)
-    places, residuals = xy[lowest], z[lowest]
-    rows = np.flatnonzero(~wide_roofs(places, residuals))
-    offsets, heights = xy - places[columns], np.empty((len(z), len(LEVELS)), np.float32)
+    places, residuals = take(xy, lowest), take(z, lowest)
+    rows, surfaces = np.flatnonzero(~wide_roofs(places, residuals)), []
     for level, side in enumerate(LEVELS):
-        seeds = rows[lowest_in_cells(residuals[rows], cells_of(places[rows], side)[1], _LOW_NOISE)]
+        cells = cells_of(places.take(rows, axis=0), side)[1]
+        seeds = rows[lowest_in_cells(residuals[rows], cells, _LOW_NOISE)]
         if level:
             trust = _biweight(residuals[seeds] / (2 * _STEEPEST * side))
         else:
             trust = _agreement(places[seeds], residuals[seeds], side)
-        planes = _local_planes(places, places[seeds], residuals[seeds], trust, side)
-        residuals = residuals - planes[:, 0]
-        planes = planes.take(columns, axis=0)
-        z = z - planes[:, 0] - np.einsum("ij,ij->i", offsets, planes[:, 1:])
-        heights[:, level] = z * voxel_size
-    return heights
+        surfaces.append(_local_planes(places, places[seeds], residuals[seeds], trust, side))
+        residuals = residuals - surfaces[-1][:, 0]
+
+    def above_surfaces(xy: np.ndarray, z: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        from ..kernels.numba_shapes import lower_by_planes
+
+        z, heights = z.copy(), np.empty((len(z), len(LEVELS)), np.float32)
+        offsets = xy - places.take(columns, axis=0)
+        for level, planes in enumerate(surfaces):
+            lower_by_planes(z, offsets, columns, planes)
+            heights[:, level] = z * voxel_size
+            release()
+        return heights
+
+    return by_chunks(above_surfaces, xy, z, columns)
 
 
 def compressed(lengths: np.ndarray, side: float = 1.0) -> np.ndarray:
@@ -54,7 +68,7 @@ def compressed(lengths: np.ndarray, side: float = 1.0) -> np.ndarray:
 def _without_slope(xy: np.ndarray, z: np.ndarray, columns: np.ndarray) -> np.ndarray:
     """z less the plane that has the least absolute distance to the low points."""
     lowest = lowest_in_cells(z, columns)
-    places, heights = xy[lowest], z[lowest]
+    places, heights = take(xy, lowest), take(z, lowest)
     cells, center, plane = cells_of(places, 16)[1], np.median(places, axis=0), np.zeros(3)
     terms = np.column_stack([np.ones(len(places)), places - center])
     for _ in range(_REFITS):  # which points are low depends on the plane
@@ -67,7 +81,7 @@ def _without_slope(xy: np.ndarray, z: np.ndarray, columns: np.ndarray) -> np.nda
             ridge = np.diag([0, 1, 1]) * trust.sum()
             plane = np.linalg.solve(weighted @ terms[seeds] + ridge, weighted @ heights[seeds])
             trust = weights / np.hypot(heights[seeds] - terms[seeds] @ plane, 0.5)
-    return z - plane[0] - (xy - center) @ plane[1:]
+    return by_chunks(lambda xy, z: z - plane[0] - (xy - center) @ plane[1:], xy, z)
 
 
 def _agreement(places: np.ndarray, heights: np.ndarray, side: float) -> np.ndarray:
@@ -90,9 +104,11 @@ def _local_planes(
     """
     from ..kernels.numba_shapes import fit_planes
 
-    rows = nearest_rows(places, seeds, min(_SEEDS + 1, len(seeds)), np.float32)
-    planes = np.empty((len(places), 3))
+    tree, planes = Tree(seeds, np.float32), allocate((len(places), 3))
     known = np.column_stack([seeds / side, heights, trust])
     fades = len(seeds) > _SEEDS  # the farthest has no weight, so that the surface has no steps
-    launch(fit_planes, len(places), 20 * rows.size, places / side, known, rows, fades, planes)
-    return planes / (1, side, side)
+    for part in chunks(len(places)):
+        rows, out = tree.nearest(places[part], min(_SEEDS + 1, len(seeds))), planes[part]
+        launch(fit_planes, len(rows), 20 * rows.size, places[part] / side, known, rows, fades, out)
+        out[:, 1:] /= side
+    return planes

@@ -1,11 +1,9 @@
 """Roofs that are too wide for a fitted ground to pass under them."""
 
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
 from ..points.cells import cell_means
-from ..points.neighbors import nearest_rows
+from ..points.kd_tree import nearest_rows
 
 _NEIGHBORS = 12
 _STEP = 3.0  # in voxels: neighbours whose heights differ by more have a wall between them
@@ -23,21 +21,20 @@ def wide_roofs(places: np.ndarray, heights: np.ndarray) -> np.ndarray:
         places: `[N, 2]`: the lowest point of each column, in voxels.
         heights: `[N]`: the heights of those points, in voxels.
     """
-    count = len(places)
-    others = nearest_rows(places, places, min(_NEIGHBORS, count), np.float32)
-    rises = heights[others] - heights[:, None]
-    rows, columns = np.nonzero(np.abs(rises) < _STEP / 2)
-    links = coo_array((np.ones(len(rows), bool), (rows, others[rows, columns])), (count, count))
-    surfaces = connected_components(links, directed=False)[1]
-    sizes = np.bincount(surfaces)
+    from ..kernels.numba_graphs import join_level_neighbors, number_sets, walls_between
 
-    rows, columns = np.nonzero((np.abs(rises) > _STEP) & (surfaces[others] != surfaces[:, None]))
-    beyond, is_down = others[rows, columns], rises[rows, columns] < 0
+    others = nearest_rows(places, places, min(_NEIGHBORS, len(places)), np.float32)
+    surfaces = np.arange(len(places), dtype=np.int32)
+    join_level_neighbors(others, heights, _STEP / 2, surfaces)
+    sizes = np.bincount(number_sets(surfaces))
+
+    rows, beyond = walls_between(others, heights, _STEP, surfaces, sizes >= _LEAST_COLUMNS)
+    is_down = heights[beyond] < heights[rows]
     owners, outward = surfaces[rows], places[beyond] - places[rows]
     outward /= np.linalg.norm(outward, axis=1, keepdims=True)
     # Trees stand on the ground, and chimneys on roofs: only a large surface counts as higher.
     is_up = ~is_down & (sizes[surfaces[beyond]] >= sizes[owners])
-    offsets = (places - cell_means(places, surfaces)[surfaces])[rows]
+    offsets = places[rows] - cell_means(places, surfaces)[owners]
     facing_out = np.einsum("ij,ij->i", offsets, outward)  # around a pit its sum is negative
     down, up, outwards, east, north = (
         np.bincount(owners, weights, len(sizes))
