@@ -11,6 +11,7 @@ from torch.utils.data import Dataset
 
 from pcssl.checkpoint import Checkpoint
 from pcssl.errors import PcsslError, require_choice
+from pcssl.runtime import spill
 from pcssl.runtime.cache import fingerprint
 from pcssl.runtime.progress import track
 from pcssl.runtime.randomness import derive_rng
@@ -235,9 +236,12 @@ class PointDataset(Dataset[Sample]):
 
 
 def points_digest(points: np.ndarray) -> bytes:
-    points = points + 0.0  # which makes -0 equal to 0
-    mixed = points[:, 0] + np.pi * points[:, 1] + np.e * points[:, 2]
-    return hashlib.sha256(np.sort(mixed).data).digest()
+    def mix(part: np.ndarray) -> np.ndarray:
+        part = part + 0.0  # which makes -0 equal to 0
+        return part[:, 0] + np.pi * part[:, 1] + np.e * part[:, 2]
+
+    (mixed := spill.by_chunks(mix, points)).sort()
+    return hashlib.sha256(mixed.data).digest()
 
 
 def checksum(cloud: PointCloud) -> str:
@@ -245,7 +249,8 @@ def checksum(cloud: PointCloud) -> str:
     boxes = () if cloud.boxes is None else (cloud.boxes.values.numpy(), cloud.boxes.labels.numpy())
     digest = hashlib.sha256()
     for values in (cloud.points, *fields, *boxes):
-        digest.update(np.ascontiguousarray(values, "<f8").data)
+        for part in spill.chunks(len(values)):
+            digest.update(np.ascontiguousarray(values[part], "<f8").data)
     return digest.hexdigest()[:16]
 
 

@@ -11,6 +11,7 @@ import numpy as np
 from pcssl import io
 from pcssl.errors import PcsslError
 from pcssl.io.coordinate_systems import is_geographic
+from pcssl.runtime import spill
 from pcssl.structures import PointCloud
 
 from .transforms import Preprocessing, RemoveStrays, SamplePoints, SampleSurface
@@ -104,7 +105,7 @@ def require_shape(cloud: PointCloud, source: str | Path) -> None:
 
 
 def check_coordinates(cloud: PointCloud, source: str | Path) -> None:
-    if (largest := np.abs(cloud.points).max()) > _LARGEST_COORDINATE:
+    if (largest := _largest(cloud.points)) > _LARGEST_COORDINATE:
         raise PcsslError(
             f"{source} has the coordinate {largest:.3g}, and the limit is "
             f"{_LARGEST_COORDINATE:.0g}. It is damaged, or no cloud; export it again."
@@ -116,9 +117,13 @@ def check_coordinates(cloud: PointCloud, source: str | Path) -> None:
         )
 
 
+def _largest(points: np.ndarray) -> float:
+    return max(max(points[part].max(), -points[part].min()) for part in spill.chunks(len(points)))
+
+
 def _is_in_degrees(cloud: PointCloud) -> bool:
     """By its coordinate system, or by its shape: terrain in degrees is far taller than wide."""
-    sample = cloud.points[:: 1 + len(cloud) // 1000]
+    sample = spill.every(cloud.points, 1 + len(cloud) // 1000)
     distance = np.abs(sample[:, :2]).max()
     if distance > _MAX_DEGREES:
         return False

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from pcssl.errors import PcsslError
+from pcssl.runtime.spill import by_chunks, chunks
 from pcssl.structures import POINT_LABELS, PointCloud
 from pcssl.structures.point_cloud import faces_among
 
@@ -179,7 +180,8 @@ def cloud_from_columns(
 ) -> PointCloud:
     """Build a cloud from columns. A face with a non-finite vertex is dropped with it."""
     rest = {
-        name: np.array(values, values.dtype.newbyteorder("=")) for name, values in columns.items()
+        name: np.require(values, values.dtype.newbyteorder("="), "CAWE")
+        for name, values in columns.items()
     }
     _restore_exact_colors(rest)
     axes = xyz_names(rest)
@@ -187,8 +189,10 @@ def cloud_from_columns(
         raise PcsslError(
             f"{path} has the columns {', '.join(rest)}, but not x, y and z. Name them so."
         )
-    points = np.stack([rest.pop(name) for name in axes], axis=1)
-    cloud = PointCloud.from_array(points, str(path))
+    points = _stacked([rest.pop(name) for name in axes])
+    is_clean = points.dtype == np.float64 and points.ndim == 2 and len(points)
+    is_clean = is_clean and all(np.isfinite(points[part]).all() for part in chunks(len(points)))
+    cloud = PointCloud(points) if is_clean else PointCloud.from_array(points, str(path))
 
     kept = np.ones(len(points), bool)
     kept[cloud.dropped_rows] = False
@@ -200,7 +204,7 @@ def cloud_from_columns(
         names = _find(rest, spellings)
         if names is None or field in rest.keys() - names:
             continue
-        values = np.stack([rest[name] for name in names], axis=1) if names[1:] else rest[names[0]]
+        values = _stacked([rest[name] for name in names]) if names[1:] else rest[names[0]]
         if (standard := _in_standard_form(field, values)) is not None:
             fields[field] = standard
             rest = {name: rest[name] for name in rest if name not in names}
@@ -212,6 +216,10 @@ def cloud_from_columns(
         faces = faces_among(faces, kept)
     faces = faces if faces is not None and len(faces) else None
     return PointCloud(cloud.points, fields, faces, dict(header or {}), cloud.dropped_rows)
+
+
+def _stacked(columns: Sequence[np.ndarray]) -> np.ndarray:
+    return by_chunks(lambda *parts: np.stack(parts, axis=1), *columns)
 
 
 def _restore_exact_colors(columns: dict[str, np.ndarray]) -> None:
@@ -239,7 +247,8 @@ def _in_standard_form(field: str, values: np.ndarray) -> np.ndarray | None:
 
 
 def is_whole(values: np.ndarray) -> bool:
-    return bool(((np.abs(values) < 2**53) & (values == np.round(values))).all())
+    parts = (values[part] for part in chunks(len(values)))
+    return all(((np.abs(part) < 2**53) & (part == np.round(part))).all() for part in parts)
 
 
 def fits_float32(points: np.ndarray) -> bool:
@@ -258,7 +267,7 @@ def unit_colors(values: np.ndarray) -> np.ndarray | None:
         return None
     top = values.max()
     scale = 1 if top <= 1 and values.dtype.kind == "f" else 255 if top <= 255 else 65535
-    return (values.astype(np.float64) / scale).astype(np.float32)
+    return by_chunks(lambda part: (part.astype(np.float64) / scale).astype(np.float32), values)
 
 
 def _regrouped(columns: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:

@@ -5,11 +5,17 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+import psutil
+
 from pcssl.errors import PcsslError, first_line
 from pcssl.runtime.faults import is_out_of_memory
 
 MAX_BYTES = 4 << 30
 MAX_POINTS = 100_000_000
+# LAS and LAZ are read by chunks, so that only their number of points is limited.
+MAX_LAS_POINTS = 500_000_000
+_READ_BY_CHUNKS = (".las", ".laz")
+_MEMORY_PER_BYTE = 3  # at least, for a file that is read whole
 _SPLIT = "Cut it into tiles, or thin it out."
 # Failures of the machine, which say nothing about a file's contents.
 _SYSTEM_ERRORS = (errno.EACCES, errno.EPERM, errno.EIO, errno.EMFILE, errno.ENAMETOOLONG)
@@ -24,7 +30,8 @@ def check_file(path: Path) -> None:
         size = path.stat().st_size
     if not size:
         raise PcsslError(f"{path} is empty. Export or fetch it again.")
-    check_bytes(path, size)
+    if path.suffix.lower() not in _READ_BY_CHUNKS:
+        check_bytes(path, size)
 
 
 def check_bytes(path: Path, size: int) -> None:
@@ -33,17 +40,22 @@ def check_bytes(path: Path, size: int) -> None:
             f"{path} comes to {size / 2**30:.1f} GiB, and the limit is {MAX_BYTES >> 30} GiB. "
             f"{_SPLIT}"
         )
+    if size > 1 << 26 and _MEMORY_PER_BYTE * size > (free := psutil.virtual_memory().available):
+        raise PcsslError(
+            f"Reading {path} needs at least {_MEMORY_PER_BYTE * size / 1e9:.1f} GB of memory, and "
+            f"{free / 1e9:.1f} GB are free. Save it as LAZ, which is read by chunks."
+        )
 
 
-def check_claim(path: Path, count: int, least_bytes: float) -> None:
+def check_claim(path: Path, count: int, least_bytes: float, most: int | None = None) -> None:
     """Check that the file can hold the `count` items in its header, before allocating them."""
     if count < 0 or count * least_bytes > path.stat().st_size:
         raise PcsslError(
             f"{path} announces {count:,} items, which its {path.stat().st_size:,} bytes cannot "
             "hold. It is truncated or damaged; export or fetch it again."
         )
-    if count > MAX_POINTS:
-        raise PcsslError(f"{path} holds {count:,} items, and the limit is {MAX_POINTS:,}. {_SPLIT}")
+    if count > (most := most or MAX_POINTS):
+        raise PcsslError(f"{path} holds {count:,} items, and the limit is {most:,}. {_SPLIT}")
 
 
 @contextmanager

@@ -8,15 +8,18 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from pcssl.errors import PcsslError
+from pcssl.runtime import spill
+from pcssl.runtime.workers import may_start_threads
 from pcssl.structures import PointCloud
 
 from .columns import COLOR, EXACT, cloud_from_columns, columns_of, plain_name, unit_colors
-from .faults import check_claim, reading
+from .faults import MAX_LAS_POINTS, check_claim, reading
 
 SUFFIXES = (".las", ".laz")
 NORMAL = ("NormalX", "NormalY", "NormalZ")  # as PDAL names them
 MARK_RECORD = ("pcssl", 1)
-_POINTS_AT_ONCE = 1_000_000
+_POINTS_AT_ONCE, _POINTS_FOR_THREADS = 1_000_000, 100_000
+_BYTES_TO_READ = 60  # for each point
 _SMALLEST_VLR = 54
 _LONGEST_NAME = 32
 _KEPT_IN_HEADER = ("global_encoding", "uuid", "file_source_id", "creation_date")
@@ -30,9 +33,20 @@ def read_las(path: Path) -> PointCloud:
         name.lower() if name in ("X", "Y", "Z") else name
         for name in header.point_format.dimension_names
     ]
+    require_room(path, header, _BYTES_TO_READ)
     with reading(path, "LAS"):
-        chunks = [[np.array(chunk[name]) for name in names] for chunk in read_chunks(path)]
-        columns = dict(zip(names, map(np.concatenate, zip(*chunks, strict=True)), strict=True))
+        columns, first = dict[str, np.ndarray](), 0
+        for chunk in read_chunks(path):
+            for name in names:
+                values = np.asarray(chunk[name])
+                if not first:
+                    shape = header.point_count, *values.shape[1:]
+                    columns[name] = spill.allocate(shape, values.dtype)
+                columns[name][first : first + len(chunk)] = values
+            first += len(chunk)
+            spill.release()
+        if first != header.point_count:
+            raise ValueError("it ends before its last point")
         for name in header.point_format.standard_dimension_names:
             # The standard dimension is 0 where it cannot hold the value, and may have been edited.
             if EXACT + name in columns:
@@ -41,6 +55,13 @@ def read_las(path: Path) -> PointCloud:
                 columns[name] = np.where(is_stand_in, exact, columns[name])
         is_8_bit = all(name in columns and columns[name].max() <= 255 for name in COLOR)
         return cloud_from_columns(columns, path, header={"las": header, "las_8_bit": is_8_bit})
+
+
+def require_room(path: Path, header: Any, bytes_per_point: int) -> None:
+    """Refuse a file whose temporary arrays would fill the disk, beside its own records."""
+    if (count := header.point_count) > spill.MOST_ROWS:
+        size = count * (bytes_per_point + header.point_format.size)
+        spill.require_room(size, f"{path}, with {count:,} points,")
 
 
 def read_header(path: Path) -> Any:
@@ -58,7 +79,7 @@ def read_header(path: Path) -> Any:
         stream.seek(0)
         header = laspy.LasHeader.read_from(stream, read_evlrs=True)
         size = 0 if header.are_points_compressed else header.point_format.size
-        check_claim(path, header.point_count, size)
+        check_claim(path, header.point_count, size, MAX_LAS_POINTS)
         if not header.point_count:
             raise ValueError("it has no points")
         if header.offset_to_point_data + header.point_count * size > path.stat().st_size:
@@ -70,7 +91,6 @@ def read_chunks(path: Path) -> Iterator[Any]:
     """laspy's point records, a million at a time."""
     import laspy
 
-    # The parallel decompressor's threads do not survive the fork of a loader worker.
     backend = laspy.LazBackend.Lazrs
     with reading(path, "LAS"), laspy.open(path, laz_backend=backend, read_evlrs=False) as reader:
         for record in reader.header.vlrs.get("LasZipVlr"):
@@ -78,7 +98,14 @@ def read_chunks(path: Path) -> Iterator[Any]:
             if record.record_data[:2] == b"\1\0":
                 settings, chunk_size = record.record_data, struct.pack("<I", 2**32 - 2)
                 record.record_data = settings[:12] + chunk_size + settings[16:]
+            elif uses_threads(reader.header.point_count):
+                reader.laz_backend = laspy.LazBackend.LazrsParallel, backend
         yield from reader.chunk_iterator(_POINTS_AT_ONCE)
+
+
+def uses_threads(count: int) -> bool:
+    """Whether to compress or decompress so many points on all cores."""
+    return count > _POINTS_FOR_THREADS and may_start_threads()
 
 
 def write_las(stream: BinaryIO, cloud: PointCloud, compress: bool = False) -> None:

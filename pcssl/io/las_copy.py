@@ -13,6 +13,7 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from pcssl.errors import PcsslError
+from pcssl.runtime import spill
 from pcssl.runtime.progress import logger
 from pcssl.structures import INSTANCES
 
@@ -140,7 +141,8 @@ def copy_las(source: Path, stream: BinaryIO, edit: Edit, mark: str, compress: bo
     scales, offsets = header.scales, header.offsets
     if edit.points is not None:
         scales, offsets = _grid_for(edit.points, header)
-        columns |= zip("XYZ", np.round((edit.points - offsets) / scales).T, strict=True)
+        steps = spill.by_chunks(lambda part: np.round((part - offsets) / scales), edit.points)
+        columns |= zip("XYZ", steps.T, strict=True)
         container.set("grid", *scales, *offsets)
     if mark:
         container.records.append(_Record(*las.MARK_RECORD, mark.encode()))
@@ -156,7 +158,8 @@ def copy_las(source: Path, stream: BinaryIO, edit: Edit, mark: str, compress: bo
         laszip = lazrs.LazVlr.new_for_compression(point_format.id, extra_bytes)
         container.records.append(_Record(*_LASZIP, laszip.record_data()))
     container.write_start(stream)
-    compressor = lazrs.LasZipCompressor(stream, laszip) if compress else None
+    kind = lazrs.ParLasZipCompressor if las.uses_threads(len(edit.rows)) else lazrs.LasZipCompressor
+    compressor = kind(stream, laszip) if compress else None
 
     returns, ends = np.zeros(16, np.int64), []
     for points, data in _edited_chunks(source, edit.rows, columns, added):
@@ -241,7 +244,7 @@ def _grid_for(points: np.ndarray, header: Any) -> tuple[np.ndarray, np.ndarray]:
 
     Points that have not moved lie exactly on the finer grid too.
     """
-    low, high = points.min(axis=0), points.max(axis=0)
+    low, high = spill.bounds(points)
     spacing = np.median(high - low) / np.sqrt(len(points))
     scales, offsets = header.scales.copy(), header.offsets.copy()
     for axis in range(3):
@@ -263,7 +266,9 @@ def _edited_chunks(
     first = 0
     for chunk in las.read_chunks(source):
         part = slice(*rows.searchsorted([first, first + len(chunk)]))
-        points = laspy.PackedPointRecord(chunk.array[rows[part] - first], chunk.point_format)
+        stored = chunk.array.view(f"V{chunk.array.itemsize}").take(rows[part] - first)
+        points = laspy.PackedPointRecord(stored.view(chunk.array.dtype), chunk.point_format)
+        spill.release()
         first += len(chunk)
         if not len(points):
             continue

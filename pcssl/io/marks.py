@@ -57,8 +57,8 @@ def is_mark(text: str) -> bool:
     return bool(re.search(_MARK, text))
 
 
-def seal(path: Path, origin: Origin) -> None:
-    """Record that the file, as it is now, has this origin."""
+def seal(path: Path, origin: Origin, target: Path | None = None) -> None:
+    """Record that the file, as it is now, has this origin. It is about to be named `target`."""
     digest = _digest(path, None)
     if place := _find(path, re.escape(origin.mark())):
         with path.open("r+b") as stream:
@@ -66,7 +66,7 @@ def seal(path: Path, origin: Origin) -> None:
             stream.write(digest.encode())
         return
     with suppress(OSError):  # without a record, replacing the file will need --overwrite
-        write_text(_record_path(path), origin.mark(digest))
+        write_text(_record_path(target or path), origin.mark(digest))
         if origin.is_prediction and path.stat().st_size:  # any empty file has the same digest
             write_text(_prediction_record(digest), "")
 
@@ -109,7 +109,10 @@ def _find(path: Path, pattern: str) -> _Place | None:
     if not path.stat().st_size:  # an empty file cannot be mapped
         return None
     with path.open("rb") as stream, mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as data:
-        match = re.search(pattern.encode(), data)
+        # In LAS it lies among the records before the points, which may be gigabytes.
+        is_las = data[:4] == b"LASF" and len(data) >= 100
+        end = int.from_bytes(data[96:100], "little") if is_las else len(data)
+        match = re.compile(pattern.encode()).search(data, 0, end)
         return _Place(match[0].decode(), match.end()) if match else None
 
 

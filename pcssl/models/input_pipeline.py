@@ -27,6 +27,7 @@ from pcssl.datasets.transforms import Preprocessing, SceneWindow
 from pcssl.datasets.transforms.frames import from_z_up
 from pcssl.errors import PcsslError, require_channels, require_positive
 from pcssl.io.coordinate_systems import Units, stated_units
+from pcssl.runtime import spill
 from pcssl.runtime.devices import autocast
 from pcssl.runtime.progress import logger
 from pcssl.structures import PointBatch, PointCloud
@@ -152,7 +153,7 @@ class ScenePipeline(InputPipeline):
         is_marked, dropped = self.marked_points(stored), stored.dropped_rows
         if self.record.skips_marked_points and is_marked.any():
             cloud = without(cloud, is_marked, name)
-            dropped = np.union1d(dropped, stored.file_rows[is_marked])
+            dropped = np.union1d(dropped, spill.take(stored.file_rows, spill.rows_where(is_marked)))
         units, factor = cloud.header["units"] or Units(1, 1), 1.0
         if self.given_voxel_size is not None:
             factor = self.window.voxel_size / self.given_voxel_size / units.horizontal
@@ -163,7 +164,10 @@ class ScenePipeline(InputPipeline):
             "field_names": list(stored.fields),
             "has_marked_points": bool(is_marked.any()),
         }
-        return PointCloud(cloud.points * factor, cloud.fields, header=header, dropped_rows=dropped)
+        points = (
+            cloud.points if factor == 1 else spill.by_chunks(lambda p: p * factor, cloud.points)
+        )
+        return PointCloud(points, cloud.fields, header=header, dropped_rows=dropped)
 
     def _require_suitable(self, scan: Measures, stored: PointCloud, name: str) -> None:
         """Check the `scan`'s measures, which are in the model's units."""

@@ -1,7 +1,7 @@
 """Geometry on batches of tensors, for any device, and graphs on single clouds as arrays."""
 
 from .filtering.denoising import denoise, estimate_noise
-from .filtering.downsampling import downsample
+from .filtering.downsampling import downsample, voxel_downsample
 from .filtering.graphs import knn_graph, laplacian, radius_graph
 from .filtering.outliers import find_outliers
 from .filtering.spectral import (
@@ -13,7 +13,7 @@ from .filtering.spectral import (
     largest_frequency,
     regularize,
 )
-from .filtering.surfaces import high_pass, low_pass, oriented_normals
+from .filtering.surfaces import high_pass, low_pass, oriented_normals, unoriented_normals
 from .kernels.dispatch import use_torch_backend
 from .points.assignment import linear_assignment
 from .points.ball_query import ball_query
@@ -79,8 +79,10 @@ __all__ = [
     "strided_rulebook",
     "submanifold_conv",
     "touching_groups",
+    "unoriented_normals",
     "use_torch_backend",
     "visible_from",
+    "voxel_downsample",
     "voxelize",
     "x_ray",
 ]

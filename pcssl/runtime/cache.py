@@ -2,6 +2,7 @@
 
 import errno
 import hashlib
+import mmap
 import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -9,7 +10,8 @@ from contextvars import ContextVar
 from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory, TemporaryFile
-from typing import Any
+from typing import Any, BinaryIO
+from zipfile import ZipFile
 
 import numpy as np
 import torch
@@ -22,6 +24,7 @@ from .progress import logger
 _TEMPORARY: ContextVar[Path | None] = ContextVar("temporary", default=None)
 # For each cache that cannot be written, a folder that is deleted when the process ends.
 _SPARES: dict[Path, TemporaryDirectory[str]] = {}
+_LAYOUTS: dict[tuple[str, int, int], dict[str, tuple[Any, ...]]] = {}
 
 
 def cache_dir() -> Path:
@@ -108,6 +111,30 @@ def load_arrays(key: str, *names: str) -> dict[str, np.ndarray] | None:
         ):
             return {name: archive[name] for name in names or archive.files}
     return None
+
+
+def map_arrays(key: str) -> dict[str, np.ndarray] | None:
+    """`load_arrays`, for those read again and again. They are checked once, and then mapped."""
+    path = _path(key, _TEMPORARY.get() or _configured_dir())
+    with suppress(OSError, ValueError), path.open("rb") as stream:
+        status = os.fstat(stream.fileno())
+        if layout := _LAYOUTS.get(identity := (key, status.st_ino, status.st_size)):
+            pages = mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_COPY)
+            return {
+                name: np.ndarray(*form, pages, start) for name, (*form, start) in layout.items()
+            }
+        if (arrays := load_arrays(key)) and all(a.flags.c_contiguous for a in arrays.values()):
+            _LAYOUTS[identity] = _layout(stream, arrays)
+        return arrays
+    return load_arrays(key)
+
+
+def _layout(stream: BinaryIO, arrays: Mapping[str, np.ndarray]) -> dict[str, tuple[Any, ...]]:
+    """The shape, the type and the offset of each array in an archive that is not compressed."""
+    with ZipFile(stream) as archive:
+        ends = [*(member.header_offset for member in archive.infolist()[1:]), archive.start_dir]
+    pairs = zip(arrays.items(), ends, strict=True)
+    return {name: (array.shape, array.dtype, end - array.nbytes) for (name, array), end in pairs}
 
 
 def store_arrays(key: str, arrays: Mapping[str, Any], folder: Path | None = None) -> None:

@@ -2,14 +2,36 @@
 
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any, BinaryIO
 from uuid import uuid4
 
 # What a process leaves that is killed as it writes.
 PARTIAL_FILES = f".*.{'[0-9a-f]' * 32}.partial"
+_NAME_START = 40  # since the whole name may already be as long as the file system allows
+_LAST_STEP: ContextVar[tuple[Path, Callable[[Path], None]] | None] = ContextVar("", default=None)
+
+
+@contextmanager
+def before_replacing(path: Path, finish: Callable[[Path], None]) -> Iterator[None]:
+    """Within it, `atomic_write` of `path` calls `finish` with the file, before it is named."""
+    token = _LAST_STEP.set((path, finish))
+    try:
+        yield
+    finally:
+        _LAST_STEP.reset(token)
+
+
+def remove_partial_files(paths: Iterable[Path]) -> None:
+    """Delete what a killed process has left of these files."""
+    wanted = {(path.parent, path.name[:_NAME_START]) for path in paths}
+    for folder in {folder for folder, _ in wanted}:
+        for partial in folder.glob(PARTIAL_FILES):
+            if (folder, partial.name[1:].rsplit(".", 2)[0]) in wanted:
+                partial.unlink(missing_ok=True)
 
 
 @contextmanager
@@ -23,11 +45,13 @@ def atomic_write(
         keep_as: A new name for the file that is replaced.
     """
     path.parent.mkdir(parents=True, exist_ok=True)
-    # Shortened, since the whole name may already be as long as the file system allows.
-    partial = path.with_name(f".{path.name[:40]}.{uuid4().hex}.partial")
+    partial = path.with_name(f".{path.name[:_NAME_START]}.{uuid4().hex}.partial")
     try:
         with partial.open("w+b") as stream:
             yield stream
+            if (step := _LAST_STEP.get()) and step[0] == path:
+                stream.flush()
+                step[1](partial)
             if durable:
                 stream.flush()
                 os.fsync(stream.fileno())

@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from multiprocessing import parent_process
 from typing import TypeVar
 
 import torch
@@ -29,6 +30,11 @@ def ordered_map(function: Callable[[T], R], items: Sequence[T], spread: bool) ->
     with Parallel(workers, max_nbytes=None) as parallel:
         for first in range(0, len(items), _ITEMS_AT_ONCE):
             yield from parallel(map(delayed(function), items[first : first + _ITEMS_AT_ONCE]))
+
+
+def may_start_threads() -> bool:
+    """For a library whose pool of threads would not survive the fork that starts a worker."""
+    return torch.get_num_threads() > 1 and parent_process() is None
 
 
 def in_threads(

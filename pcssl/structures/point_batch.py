@@ -132,7 +132,9 @@ class PointBatch:
 
     def take(self, rows: Tensor) -> "PointBatch":
         """The points at `rows`, with all that belongs to them, in place of the present ones."""
-        return self._map_points(lambda values: values[rows])
+        if rows.dtype == torch.bool or rows.ndim != 1:
+            return self._map_points(lambda values: values[rows])
+        return self._map_points(lambda values: values.index_select(0, rows))
 
     def select(self, places: Sequence[int]) -> "PointBatch":
         """Those of the clouds."""

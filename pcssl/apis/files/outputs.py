@@ -13,6 +13,7 @@ from pcssl.io.array_folders import COORDINATES
 from pcssl.io.faults import check_file
 from pcssl.io.formats import COPC, check_writable
 from pcssl.io.marks import Origin, provenance, seal
+from pcssl.runtime.files import before_replacing
 
 from .inputs import Inputs
 
@@ -60,8 +61,17 @@ class Output:
         """
         self.check_replaceable()  # again, since the work may have taken hours
         origin = Origin.of(self.command, self.source)
-        yield origin.mark()
-        seal(self.path, origin)
+        sealed = []
+
+        def finish(file: Path) -> None:
+            seal(file, origin, self.path)
+            sealed.append(file)
+
+        # Sealed before it gets its name, or a kill would leave what looks like an edited file.
+        with before_replacing(self.path, finish):
+            yield origin.mark()
+        if not sealed:
+            finish(self.path)
 
 
 class OutputGuard:

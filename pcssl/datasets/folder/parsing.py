@@ -26,6 +26,7 @@ from pcssl.runtime.cache import (
     store_arrays,
 )
 from pcssl.runtime.progress import track
+from pcssl.runtime.spill import value_counts
 from pcssl.runtime.workers import ordered_map
 from pcssl.structures import POINT_LABELS, PointCloud
 
@@ -172,7 +173,7 @@ class ScanParser(Parser):
         cloud, field = self.labelled(source, path)
         if predicted := field is not None and not self.label_file(path) and is_prediction(path):
             cloud = _without_labels(cloud)
-        codes = [] if field is None else np.unique(cloud.fields[POINT_LABELS]).tolist()
+        codes = [] if field is None else value_counts(cloud.fields[POINT_LABELS])[0].tolist()
         if len(codes) > _MAX_CLASSES and (labels := self.label_file(path)):
             raise PcsslError(
                 f"{labels} has {len(codes):,} different labels, and the limit is {_MAX_CLASSES} "

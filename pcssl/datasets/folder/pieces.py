@@ -6,8 +6,9 @@ from typing import Self
 
 import numpy as np
 
+from pcssl.ops.points.squares import within
 from pcssl.runtime import spill
-from pcssl.runtime.cache import cached_arrays, fingerprint, load_arrays, store_arrays
+from pcssl.runtime.cache import cached_arrays, fingerprint, map_arrays, store_arrays
 from pcssl.runtime.progress import track
 from pcssl.structures import POINT_LABELS, PointCloud
 
@@ -138,8 +139,7 @@ class ScanPieces(FolderBase, SceneDataset):
         part, piece = self.items[row]
         if piece is None:
             return np.ones(len(cloud), bool)
-        offsets = np.abs(cloud.points[:, :2] - self.pieces(part)["centers"][piece])
-        return np.maximum(offsets[:, 0], offsets[:, 1]) <= self.window.width / 2
+        return within(cloud.points, self.pieces(part)["centers"][piece], self.window.width / 2)
 
     def useful_channels(self) -> dict[str, int]:
         """Only those that the held-out scans have too, since they will be scored."""
@@ -157,9 +157,9 @@ class ScanPieces(FolderBase, SceneDataset):
         part, piece = self.items[row]
         if piece is None:
             return part.cloud()
-        if (arrays := load_arrays(self._key(part, piece))) is None:  # the cache was deleted
+        if (arrays := map_arrays(self._key(part, piece))) is None:  # the cache was deleted
             self._store_pieces(part)
-            arrays = load_arrays(self._key(part, piece)) or {}
+            arrays = map_arrays(self._key(part, piece)) or {}
         return PointCloud(arrays.pop("points"), arrays)
 
     def facts(self) -> Iterator[tuple[str, SceneStats]]:

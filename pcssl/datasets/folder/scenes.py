@@ -13,6 +13,7 @@ from pcssl.errors import PcsslError, some
 from pcssl.io.las import SUFFIXES as LAS
 from pcssl.registry import DATASETS
 from pcssl.runtime.cache import cached_arrays, fingerprint
+from pcssl.runtime.spill import by_chunks
 from pcssl.structures import INSTANCES, POINT_LABELS, PointCloud
 
 from ..auto import ConfigRequest
@@ -26,6 +27,7 @@ from ..scenes.codes import (
     Classes,
     class_names,
     code_groups,
+    has_codes,
     is_classification,
 )
 from ..scenes.scans import without
@@ -38,6 +40,7 @@ from .scans import ScanFolder
 from .splitting import also_holding_out
 
 _SMALL_OBJECT_PERCENTILE = 10
+_CODES_IN_TABLE = 1000
 
 
 @DATASETS.register_module()
@@ -185,10 +188,15 @@ class SceneFolder(ScanFolder):
     def read(self, row: int) -> PointCloud:
         cloud, file = self.read_points(row), self.part_at(row).file
         if noise := self._unlearned_noise(file):
-            cloud = without(cloud, np.isin(cloud.fields[POINT_LABELS], list(noise)), file.path)
-        codes = cloud.fields.get(POINT_LABELS, np.full(len(cloud), -1))
-        labels = np.where(codes < 0, -1, np.searchsorted(self.codes, codes)).astype(np.int16)
-        return replace(cloud, fields={**cloud.fields, POINT_LABELS: labels})
+            cloud = without(cloud, has_codes(cloud.fields[POINT_LABELS], list(noise)), file.path)
+        codes = cloud.fields.get(POINT_LABELS, np.broadcast_to(-1, len(cloud)))
+        return cloud.with_fields(**{POINT_LABELS: by_chunks(self._classes_of, codes)})
+
+    def _classes_of(self, codes: np.ndarray) -> np.ndarray:
+        if max(self.codes, default=0) >= _CODES_IN_TABLE:
+            return np.where(codes < 0, -1, np.searchsorted(self.codes, codes)).astype(np.int16)
+        table = np.searchsorted(self.codes, np.arange(-1, max(self.codes, default=0) + 2))
+        return np.r_[-1, table[1:]].astype(np.int16).take(codes + 1, mode="clip")
 
     def require_instances(self) -> None:
         if not self.reader.instance_fields:

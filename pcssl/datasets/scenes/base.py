@@ -22,6 +22,7 @@ from .facts import SceneStats, useful_channels
 
 VOXEL_OPTION = "--cfg-options voxel_size="
 _FEW_LABELS = 0.02  # of the points
+_KEPT_POINTS = 2_000_000
 
 
 class SceneDataset(PointDataset):
@@ -45,6 +46,7 @@ class SceneDataset(PointDataset):
     def __init__(self, **inherited: Any) -> None:
         super().__init__(**inherited)
         self._stats: dict[int, SceneStats] = {}
+        self._kept: dict[Any, PointCloud] = {}
         self._few_labels: tuple[float, int] | None = None
 
     @classmethod
@@ -114,7 +116,15 @@ class SceneDataset(PointDataset):
 
     def __getitem__(self, key: int | tuple[int, int]) -> Sample:
         index, seed = key if isinstance(key, tuple) else (key, None)
-        return self.make_sample(index, self.preprocessing(self.scene(index), seed))
+        return self.make_sample(index, self.preprocessing(self._kept_scene(index), seed))
+
+    def _kept_scene(self, index: int) -> PointCloud:
+        """The first scenes stay in memory, which for a small dataset is all of them."""
+        if (scene := self._kept.get(key := (int(self.rows[index]), self._few_labels))) is None:
+            scene = self.scene(index)
+            if len(scene) + sum(map(len, self._kept.values())) <= _KEPT_POINTS:
+                self._kept[key] = scene
+        return scene
 
     def facts(self) -> Iterator[tuple[str, SceneStats]]:
         """Each scene's source and statistics. The first call reads them all."""

@@ -7,6 +7,7 @@ import numpy as np
 
 from pcssl.errors import PcsslError
 from pcssl.io.array_folders import COORDINATES
+from pcssl.runtime.spill import by_chunks
 
 # By class name, its code, or several that are merged into the first.
 Classes = Mapping[str, int | Sequence[int]]
@@ -77,6 +78,10 @@ def class_names(codes: Iterable[int], *sources: Mapping[int, str]) -> list[str]:
     for source in sources:
         names = {code: name for code, name in source.items() if name not in names.values()} | names
     return [names.get(code, str(code)) for code in codes]
+
+
+def has_codes(values: np.ndarray, codes: Sequence[int]) -> np.ndarray:
+    return by_chunks(lambda part: np.isin(part, codes), values)
 
 
 def merged(codes: np.ndarray, groups: Iterable[Sequence[int]]) -> np.ndarray:

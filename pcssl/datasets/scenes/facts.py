@@ -8,6 +8,7 @@ import torch
 
 from pcssl import ops
 from pcssl.errors import PcsslError
+from pcssl.runtime import spill
 from pcssl.structures import POINT_LABELS, PointCloud
 
 from ..base import checksum, points_digest
@@ -29,11 +30,17 @@ class Measures(NamedTuple):
     @classmethod
     def of(cls, points: np.ndarray) -> "Measures":
         low, high = usual_bounds(points)
-        centered = torch.from_numpy((points - (low + high) / 2).astype(np.float32))[None]
-        probes = np.random.default_rng(0).integers(len(points), size=_PROBES)
-        distances = ops.knn(centered[:, probes], centered, 5)[0][..., -1]
+
+        def centered(some: np.ndarray) -> torch.Tensor:
+            return torch.from_numpy((some - (low + high) / 2).astype(np.float32))
+
+        probes = centered(points[np.random.default_rng(0).integers(len(points), size=_PROBES)])
+        parts = (centered(points[part]) for part in spill.chunks(len(points)))
+        nearest = [ops.knn(probes[None], part[None], min(5, len(part)))[0][0] for part in parts]
+        distances = torch.cat(nearest, dim=1).sort(dim=1).values[:, :5][:, -1]
         spacing, wide_spacing = float(distances.median()), float(distances.quantile(0.75))
-        few, extent = centered[0, :: 1 + len(points) // 100_000], float((high - low)[:2].max())
+        few = centered(spill.every(points, 1 + len(points) // 100_000))
+        extent = float((high - low)[:2].max())
         cells = (few[:, :2] * (_COLUMNS / (extent or 1))).floor().clamp(-_COLUMNS, _COLUMNS)
         columns, rows = (cells[:, 0] * 4 * _COLUMNS + cells[:, 1]).unique(return_inverse=True)
         ends = ops.grid_pool(torch.stack([few[:, 2], -few[:, 2]], 1), rows, len(columns), "max")
@@ -92,8 +99,12 @@ class SceneStats(NamedTuple):
         labelled = POINT_LABELS in cloud.fields and bool((cloud.fields[POINT_LABELS] >= 0).any())
         digest, measures = points_digest(cloud.points).hex(), Measures.of(cloud.points)
         units = cloud.header.get("units")
-        constant = [name for name, values in cloud.fields.items() if (values == values[0]).all()]
+        constant = [name for name, values in cloud.fields.items() if _is_constant(values)]
         return cls(digest, checksum(cloud), widths(cloud), constant, labelled, units, measures)
+
+
+def _is_constant(values: np.ndarray) -> bool:
+    return all((values[part] == values[0]).all() for part in spill.chunks(len(values)))
 
 
 def useful_channels(scenes: Sequence[SceneStats]) -> dict[str, int]:

@@ -12,6 +12,7 @@ from pcssl.errors import PcsslError, require_choice, suggest
 from pcssl.io.columns import column_names, field_named, is_whole, label_field_of
 from pcssl.io.coordinate_systems import Units, may_be_in_feet, stated_units
 from pcssl.ops.filtering.surfaces import scan_normals
+from pcssl.runtime.spill import by_chunks, rows_where
 from pcssl.structures import INSTANCES, POINT_LABELS, PointCloud
 
 from ..objects import CHANNELS, ObjectReader
@@ -19,6 +20,7 @@ from ..transforms import EstimateNormals
 from .codes import (
     INSTANCE_FIELDS,
     NOISE_CODES,
+    has_codes,
     has_id,
     instance_numbers,
     is_classification,
@@ -110,7 +112,7 @@ class ScanReader:
             stored = name if name in CHANNELS else field_named(source.fields, name)
             values = source.fields.get(stored or name)
             if values is not None and values.dtype.kind in "biuf" and values.any():
-                fields[name] = np.nan_to_num(values, nan=0, posinf=0, neginf=0)
+                fields[name] = by_chunks(_finite, values) if values.dtype.kind == "f" else values
         missing = set(self.optional_channels) - fields.keys()
         if "color" in missing:
             fields["color"] = np.zeros((len(source), 3), np.float32)
@@ -156,7 +158,7 @@ class ScanReader:
     def _labels(self, source: PointCloud, field: str, path: Path) -> np.ndarray | None:
         if source.fields[field].dtype.kind not in "biuf":
             return None
-        codes = np.nan_to_num(source.fields[field], nan=-1)
+        codes = by_chunks(lambda part: np.nan_to_num(part, nan=-1), source.fields[field])
         if codes.ndim != 1 or not is_whole(codes) or codes.max() > _LARGEST_CODE:
             raise PcsslError(
                 f"The field {field!r} of {path} does not hold a class number for each point. Name "
@@ -165,12 +167,16 @@ class ScanReader:
         # In LAS, 0 is "never classified" and 1 is "unclassified".
         usual, filler = ({0}, 1) if is_classification(field) else (set(), 0)
         unlabelled = usual.difference(*self.classes) if self.unlabelled is None else self.unlabelled
-        none = np.isin(codes, list(unlabelled)) | (codes < 0)
+        none = has_codes(codes, list(unlabelled)) | (codes < 0)
         if self.reads_marks:
             none |= withheld_points(source)
-        if self.unlabelled is None and (none | np.isin(codes, [*usual, filler])).all():
+        if self.unlabelled is None and (none | has_codes(codes, [*usual, filler])).all():
             none[:] = True
-        return np.where(none, -1, merged(codes.astype(np.int64), self.classes)).astype(np.int32)
+
+        def labels_of(codes: np.ndarray, none: np.ndarray) -> np.ndarray:
+            return np.where(none, -1, merged(codes.astype(np.int64), self.classes)).astype(np.int32)
+
+        return by_chunks(labels_of, codes, none)
 
     def id_field_of(self, source: PointCloud, path: Path) -> str | None:
         """The first of `instance_fields` that holds an id, or else the first that the scan has."""
@@ -217,14 +223,18 @@ class ScanReader:
         )
 
 
+def _finite(values: np.ndarray) -> np.ndarray:
+    return np.nan_to_num(values, nan=0, posinf=0, neginf=0)
+
+
 def _in_metres(cloud: PointCloud, units: Units) -> np.ndarray:
     """LAS in feet is rounded to millimetres.
 
     If it was made from a file in metres, that restores the coordinates, and so the same voxels.
     """
-    points = cloud.points * units.scale
+    points = by_chunks(lambda part: part * units.scale, cloud.points)
     is_survey = "las" in cloud.header and units.horizontal > 0.1
-    return points.round(3, out=points) if is_survey else points
+    return by_chunks(lambda part: part.round(3), points) if is_survey else points
 
 
 def withheld_points(source: PointCloud) -> np.ndarray:
@@ -238,13 +248,13 @@ def noise_points(source: PointCloud, codes: Iterable[int]) -> np.ndarray:
     """A mask of the points to which a LAS file gives one of these codes of noise."""
     if "las" not in source.header or "classification" not in source.fields:
         return np.zeros(len(source), bool)
-    return np.isin(source.fields["classification"], list(codes))
+    return has_codes(source.fields["classification"], list(codes))
 
 
 def without(cloud: PointCloud, is_left_out: np.ndarray, source: str | Path) -> PointCloud:
     if is_left_out.all():
         raise PcsslError(f"Every point of {source} is withheld or marked as noise. Leave it out.")
-    return cloud.select(np.flatnonzero(~is_left_out)) if is_left_out.any() else cloud
+    return cloud.select(rows_where(~is_left_out)) if is_left_out.any() else cloud
 
 
 def further_channels(names: Iterable[str]) -> tuple[str, ...]:

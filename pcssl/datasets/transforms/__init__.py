@@ -16,7 +16,15 @@ from .augmentations import (
     ShufflePoints,
 )
 from .base import CloudTransform
-from .cleaning import Denoise, Downsample, EstimateNormals, HighPass, LowPass, RemoveOutliers
+from .cleaning import (
+    Denoise,
+    Downsample,
+    EstimateNormals,
+    HighPass,
+    LowPass,
+    RemoveOutliers,
+    VoxelDownsample,
+)
 from .colors import RandomAutoContrast, RandomColors, RandomIntensity
 from .compose import Compose
 from .crops import (
@@ -92,4 +100,5 @@ __all__ = [
     "SimulatedScan",
     "SimulatedView",
     "TransformConfigs",
+    "VoxelDownsample",
 ]

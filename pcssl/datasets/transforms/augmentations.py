@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass, replace
-from itertools import product
 
 import torch
 from torch import Tensor
@@ -16,7 +15,7 @@ from pcssl.structures import Boxes, PointBatch
 
 from .boxes import following
 
-_NOISE_STEPS = 16
+_NOISE_STEPS = 16  # a power of two
 
 
 class Augmentation:
@@ -240,13 +239,20 @@ class ElasticDistortion(Augmentation):
         noise = generator.normal(_NOISE_STEPS, _NOISE_STEPS, _NOISE_STEPS, 3)
         for axis in (1, 2, 3) * 2:
             noise = (noise.roll(1, axis) + noise + noise.roll(-1, axis)) / 3
-        grid_coords, shifts = batch.coords / self.spacing, torch.zeros_like(batch.coords)
-        clouds = batch.per_point(torch.arange(len(batch), device=grid_coords.device))
-        lower, fractions = grid_coords.floor().long(), grid_coords - grid_coords.floor()
-        for corner in send(list(product((0, 1), repeat=3)), grid_coords.device):
-            x, y, z = ((lower + corner) % _NOISE_STEPS).T
-            weights = (1 - (fractions - corner).abs()).prod(dim=1, keepdim=True)
-            shifts += weights * noise[clouds, x, y, z]
+        grid_coords = batch.coords.T.contiguous() / self.spacing
+        lower, upper_shares = grid_coords.floor().int(), grid_coords - grid_coords.floor()
+        # Each axis doubles the corners, as their rows in the noise and their weights.
+        rows = batch.per_point(torch.arange(len(batch), dtype=lower.dtype, device=lower.device))[
+            None
+        ]
+        weights = torch.ones_like(upper_shares[:1])
+        for cells, shares in zip(lower, upper_shares, strict=True):
+            ends = torch.stack([cells, cells + 1]) & _NOISE_STEPS - 1
+            rows = (rows[:, None] * _NOISE_STEPS + ends).flatten(0, 1)
+            weights = (weights[:, None] * torch.stack([1 - shares, shares])).flatten(0, 1)
+        values = noise.flatten(0, 3).T.contiguous()
+        corners = (axis.index_select(0, rows.flatten()).view_as(rows) for axis in values)
+        shifts = torch.stack([(corner * weights).sum(dim=0) for corner in corners], dim=1)
         return displaced(batch, self.magnitude * shifts)
 
 

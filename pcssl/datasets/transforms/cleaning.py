@@ -12,6 +12,7 @@ from pcssl.ops.filtering.outliers import check_ratio
 from pcssl.ops.filtering.planes import dots
 from pcssl.ops.filtering.surfaces import check_cutoff
 from pcssl.registry import TRANSFORMS
+from pcssl.runtime import spill
 from pcssl.structures import PointCloud
 from pcssl.structures.point_cloud import faces_among
 
@@ -40,7 +41,7 @@ class RemoveOutliers(CloudTransform):
         if faces is not None:
             is_kept[faces] = True
             faces = faces_among(faces, is_kept)
-        return replace(cloud.select(np.flatnonzero(is_kept)), faces=faces)
+        return replace(cloud.select(spill.rows_where(is_kept)), faces=faces)
 
 
 @TRANSFORMS.register_module()
@@ -108,9 +109,11 @@ class EstimateNormals(CloudTransform):
 
     Args:
         k: The number of neighbours to which each point's plane is fitted.
+        orient: Make neighbours agree in sign. Without it, which is faster, each only faces up.
     """
 
     k: int = 16
+    orient: bool = True
     adds = MappingProxyType({"normal": 3})
 
     def __post_init__(self) -> None:
@@ -118,15 +121,21 @@ class EstimateNormals(CloudTransform):
             raise PcsslError(f"Normals need at least 3 neighbours, not {self.k}.")
 
     def __call__(self, cloud: PointCloud, rng: np.random.Generator) -> PointCloud:
-        normals = ops.oriented_normals(cloud.points, self.k).astype(np.float32)
+        of_faces, earlier = np.zeros((1, 3)), cloud.fields.get("normal")
+        has_earlier = earlier is not None and earlier.shape == cloud.points.shape
         if cloud.is_mesh:
             from trimesh import Trimesh
 
             mesh = Trimesh(cloud.points - cloud.points[0], cloud.faces, process=False)
-            has_faces = mesh.vertex_normals.any(axis=1, keepdims=True)
-            normals = np.where(has_faces, mesh.vertex_normals, normals).astype(np.float32)
-        if np.shape(earlier := cloud.fields.get("normal", ())) == normals.shape:
-            normals[dots(normals, np.asarray(earlier)) < 0] *= -1
+            of_faces = mesh.vertex_normals
+        normals, has_faces = of_faces, of_faces.any(axis=1, keepdims=True)
+        if not has_faces.all():
+            estimate = ops.oriented_normals if self.orient else ops.unoriented_normals
+            normals = estimate(cloud.points, self.k)
+            normals = np.where(has_faces, of_faces, normals) if cloud.is_mesh else normals
+        normals = spill.by_chunks(lambda part: part.astype(np.float32), normals)
+        for part in spill.chunks(len(cloud)) if has_earlier else ():
+            normals[part][dots(normals[part], cloud.fields["normal"][part]) < 0] *= -1
         return replace(cloud, fields={**cloud.fields, "normal": normals})
 
 
@@ -151,3 +160,21 @@ class Downsample(CloudTransform):
         if len(cloud) <= self.count:
             return SamplePoints(self.count)(cloud, rng)
         return cloud.select(ops.downsample(cloud.points, self.count, self.method, rng))
+
+
+@TRANSFORMS.register_module()
+@dataclass
+class VoxelDownsample(CloudTransform):
+    """Keep the most central point of each cube, with `ops.voxel_downsample`.
+
+    Args:
+        size: The side of a cube, in the cloud's units.
+    """
+
+    size: float
+
+    def __post_init__(self) -> None:
+        require_positive(size=self.size)
+
+    def __call__(self, cloud: PointCloud, rng: np.random.Generator) -> PointCloud:
+        return cloud.select(ops.voxel_downsample(cloud.points, self.size))

@@ -174,13 +174,15 @@ class RandomCuboid(_ShareCrop):
 
     def draw(self, points: Tensor, rng: np.random.Generator) -> Tensor:
         shares = send(rng.uniform(self.low, self.high, 3), points.device)
-        low, high = points.amin(dim=0), points.amax(dim=0)
+        axes = points.T.contiguous()  # along which a CPU vectorises
+        low, high = axes.amin(dim=1), axes.amax(dim=1)
         sides = shares * (high - low)
         if self.inside:
             center = low + sides / 2 + send(rng.random(3), points.device) * (high - low - sides)
         else:
             center = points[rng.integers(len(points))]
-        return ((points - center).abs() <= sides / 2).all(dim=1)
+        x, y, z = (axes - center[:, None]).abs_() <= sides[:, None] / 2
+        return x & y & z
 
 
 @TRANSFORMS.register_module()

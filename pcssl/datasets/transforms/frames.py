@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from pcssl.errors import require_choice
+from pcssl.runtime.spill import by_chunks
 from pcssl.structures import Boxes, PointBatch, PointCloud
 
 
@@ -27,7 +28,9 @@ def turned_cloud(cloud: PointCloud, rotation: np.ndarray) -> PointCloud:
 
 def to_z_up(points: np.ndarray, up_axis: str) -> np.ndarray:
     """From y up, (x, y, z) becomes (x, -z, y)."""
-    return points if up_axis == "z" else points[:, [0, 2, 1]] * np.array([1, -1, 1], np.int8)
+    if up_axis == "z":
+        return points
+    return by_chunks(lambda part: part[:, [0, 2, 1]] * np.array([1, -1, 1], np.int8), points)
 
 
 def cloud_to_z_up(cloud: PointCloud, up_axis: str) -> PointCloud:

@@ -15,7 +15,15 @@ from pcssl.runtime import spill
 from pcssl.runtime.spill import by_chunks
 from pcssl.structures import PointCloud
 
-from .windows import MAX_HEIGHT, Block, SceneWindow, cropped, with_labels_of_cells
+from .windows import (
+    MAX_HEIGHT,
+    Block,
+    SceneWindow,
+    cropped,
+    filled_in,
+    outline_of,
+    with_labels_of_cells,
+)
 
 # The channels that it computes: heights above the ground, the forest's features, and a few of them.
 COMPUTED = HEIGHT, FEATURES, SURFACE = "ground_heights", "shape_features", "local_surface"
@@ -132,16 +140,19 @@ class GroundWindow(SceneWindow):
         anchor = rng.choice(rows)
         # Or the network would learn that the middle of a window is a rare class.
         center = cloud.points[anchor] + np.r_[rng.normal(0, _ANCHOR_JITTER * self.voxel_size, 2), 0]
-        offsets = cloud.points - center
-        distances = np.einsum("ij,ij->i", offsets, offsets)
+        distances = sum(
+            np.square(axis - middle) for axis, middle in zip(cloud.points.T, center, strict=True)
+        )
         distances[anchor] = 0
         near = np.flatnonzero(distances <= self.width**2)
-        window, places, _ = self._center_and_thin(cropped(cloud, near), center[:2])
-        if len(window) <= self.most_points:
-            return window
-        of_kept = np.empty(len(window))
-        of_kept[places] = distances[near]
-        return cropped(window, np.sort(of_kept.argpartition(self.most_points)[: self.most_points]))
+        outline = cropped(outline_of(cloud, HEIGHT), near)
+        window, places, _ = self._center_and_thin(outline, center[:2])
+        if len(window) > self.most_points:
+            of_kept = np.empty(len(window))
+            of_kept[places] = distances[near]
+            nearest = of_kept.argpartition(self.most_points)[: self.most_points]
+            window = cropped(window, np.sort(nearest))
+        return filled_in(window, cloud)
 
     def thinned(self, cloud: PointCloud, spacing: float) -> tuple[PointCloud, np.ndarray]:
         """The ground and the low plants just above it never share a cube."""

@@ -42,13 +42,17 @@ class RandomLift(Augmentation):
     def __call__(self, batch: PointBatch, generator: BatchGenerator) -> PointBatch:
         if HEIGHT not in batch.channels or batch.boxes:
             return batch
-        unit = FINEST * self.voxel_size
-        heights = unit * batch.channels[HEIGHT].sinh()
+        unit, heights = FINEST * self.voxel_size, batch.channels[HEIGHT]
         is_changed = generator.uniform(0, 1, 1) < self.probability
-        rise = batch.per_point(generator.uniform(0, self.limit, 1) * is_changed)
-        rise = rise * (heights[:, -1:] > batch.per_point(generator.uniform(self.low, self.high, 1)))
-        coords = torch.cat([batch.coords[:, :2], batch.coords[:, 2:] + rise], 1)
-        channels = {**batch.channels, HEIGHT: ((heights + rise) / unit).asinh()}
+        rises = generator.uniform(0, self.limit, 1)
+        cuts = (
+            (generator.uniform(self.low, self.high, 1) / unit).asinh().where(is_changed, torch.inf)
+        )
+        rows = (heights[:, -1] > batch.per_point(cuts[:, 0])).nonzero()[:, 0]
+        rise, coords = batch.per_point(rises[:, 0])[rows, None], batch.coords.clone()
+        coords[rows, 2:] += rise
+        raised = (heights.index_select(0, rows).sinh() + rise / unit).asinh()
+        channels = {**batch.channels, HEIGHT: heights.index_copy(0, rows, raised)}
         return replace(batch, coords=coords, channels=channels)
 
     def of_examples(

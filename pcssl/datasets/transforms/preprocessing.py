@@ -9,6 +9,7 @@ import numpy as np
 from pcssl.errors import PcsslError
 from pcssl.ops.filtering.downsampling import farthest_rows
 from pcssl.registry import TRANSFORMS
+from pcssl.runtime.spill import chunks
 from pcssl.structures import PointCloud
 
 from .augmentations import Augmentation
@@ -78,9 +79,9 @@ class NormalizeToUnitBall(CloudTransform):
 
 def center_and_radius(points: np.ndarray) -> tuple[np.ndarray, float]:
     """The mean, and the distance from it to the farthest point."""
-    center = np.einsum("ij->j", points) / len(points)
-    centered = points - center
-    return center, float(np.sqrt(np.einsum("ij,ij->i", centered, centered).max()))
+    center = sum(np.einsum("ij->j", points[part]) for part in chunks(len(points))) / len(points)
+    offsets = (points[part] - center for part in chunks(len(points)))
+    return center, float(np.sqrt(max(np.einsum("ij,ij->i", part, part).max() for part in offsets)))
 
 
 @TRANSFORMS.register_module()

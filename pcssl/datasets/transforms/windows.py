@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import torch
@@ -22,6 +22,7 @@ _MAX_WINDOW_POINTS, _MAX_TILE_POINTS = 2_000_000, 500_000  # after thinning
 _MAX_SIDE, MAX_HEIGHT = 4096, 2**20  # in voxels
 _FLOOR_PERCENTILE = 1
 _STRAY = 50  # in voxels
+_ROW = " row"
 
 
 # Some squares, and a function that gives any rows in them or in their margins, prepared.
@@ -106,7 +107,7 @@ class SceneWindow(CloudTransform):
         center = center if (np.abs(center - anchor) < half).all() else anchor
         rows = np.flatnonzero(within(xy, center, half))
         heights = cloud.points[rows, 2]
-        bottom, top = np.percentile(heights, [1, 99], method="nearest")
+        bottom, top = _percentiles(heights, [1, 99])
         rows = rows[(heights >= bottom - self.width) & (heights <= top + self.width)]
         window = self._center_and_thin(cropped(cloud, rng.permutation(rows)), center)[0]
         if min(len(window), self.most_points or len(window)) > _MAX_WINDOW_POINTS:
@@ -163,12 +164,15 @@ class SceneWindow(CloudTransform):
         """The centred and thinned window, each point's representative in it, and its origin."""
         origin, limit = self._origin(cloud, center), MAX_HEIGHT * self.voxel_size
         boxes = None if cloud.boxes is None else cloud.boxes.shifted(-origin)
-        moved = replace(cloud, points=(cloud.points - origin).clip(-limit, limit), boxes=boxes)
+        points = np.empty(cloud.points.shape)
+        for axis, start in enumerate(origin):  # NumPy is slow to broadcast over three columns
+            np.subtract(cloud.points[:, axis], start, out=points[:, axis])
+        moved = replace(cloud, points=points.clip(-limit, limit, out=points), boxes=boxes)
         window, inverse = self.thinned(moved, self.voxel_size / 2)
         return window, inverse, origin
 
     def _origin(self, cloud: PointCloud, center: np.ndarray) -> np.ndarray:
-        return np.r_[center, np.percentile(cloud.points[:, 2], _FLOOR_PERCENTILE, method="lower")]
+        return np.r_[center, _percentiles(cloud.points[:, 2], _FLOOR_PERCENTILE, np.floor)]
 
     def thinned(self, cloud: PointCloud, spacing: float) -> tuple[PointCloud, np.ndarray]:
         """One point of each cube of a prepared cloud, and each point's index among those."""
@@ -207,8 +211,13 @@ class RoomWindow(SceneWindow):
 def usual_bounds(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The lowest and highest coordinates, ignoring the outer 0.1% of the points."""
     sample = spill.every(points, 1 + len(points) // 20_000)
-    low, high = np.percentile(sample, [0.1, 99.9], axis=0, method="nearest")
+    low, high = np.transpose([_percentiles(axis, [0.1, 99.9]) for axis in sample.T])
     return low, high
+
+
+def _percentiles(values: np.ndarray, percents: Any, rounded: Any = np.around) -> np.ndarray:
+    """Those among the values. Sorting with SIMD is faster than `np.percentile`."""
+    return np.sort(values)[rounded((len(values) - 1) * np.divide(percents, 100)).astype(int)]
 
 
 def cropped(cloud: PointCloud, rows: np.ndarray, share: float = 0.25) -> PointCloud:
@@ -218,6 +227,24 @@ def cropped(cloud: PointCloud, rows: np.ndarray, share: float = 0.25) -> PointCl
         boxes = surviving(cloud.boxes, torch.from_numpy(cloud.points), kept, share)
         cloud = replace(cloud, boxes=boxes)
     return cloud.select(rows)
+
+
+def outline_of(cloud: PointCloud, *names: str) -> PointCloud:
+    """With only the labels and those fields, which makes it quick to cut. See `filled_in`."""
+    kept = cloud.fields.keys() & {POINT_LABELS, INSTANCES, *names}
+    fields = {name: cloud.fields[name] for name in kept}
+    return replace(cloud, fields={**fields, _ROW: np.arange(len(cloud))})
+
+
+def filled_in(outline: PointCloud, cloud: PointCloud) -> PointCloud:
+    """What is left of `outline_of(cloud)`, with all the cloud's fields again."""
+    fields = {
+        name: outline.fields[name]
+        if name in outline.fields
+        else values.take(outline.fields[_ROW], 0)
+        for name, values in cloud.fields.items()
+    }
+    return replace(outline, fields=fields)
 
 
 def thinned(cloud: PointCloud, spacing: float) -> tuple[PointCloud, np.ndarray]:

@@ -6,10 +6,21 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pcssl.errors import require_choice, require_positive
+from pcssl.runtime import spill
 
+from ..points.cells import cell_means, cells_of
 from .fine_structure import has_fine_structure
-from .graphs import as_points, by_rows, distinct, knn_graph, laplacian, nearest
-from .planes import Planes, blocks, dots, group_means, quadric_residuals
+from .graphs import (
+    as_points,
+    by_rows,
+    distinct,
+    in_blocks,
+    knn_graph,
+    laplacian,
+    nearest,
+    patches_of,
+)
+from .planes import Planes, blocks, dots, quadric_residuals
 from .spectral import regularize
 
 METHODS = ("planes", "laplacian")
@@ -28,6 +39,7 @@ _FARTHEST_MOVE = 5.0
 _EXPLAINED = 1.5
 # The variance of the Gaussian kernel that estimates density.
 _VARIANCE = 3.0
+_HOPS = 48  # between neighbours, beyond which no point matters
 
 
 def estimate_noise(points: ArrayLike) -> float:
@@ -40,7 +52,8 @@ def estimate_noise(points: ArrayLike) -> float:
 
 
 def _noise_of_distinct(points: np.ndarray) -> float:
-    points, count = np.random.default_rng(0).permutation(points), len(points)
+    points = np.random.default_rng(0).permutation(patches_of(points))
+    count = len(points)
     while count >= 8 * _PATCH:
         flatness, noise = _roughness(points[:count])
         if flatness < _FLAT:
@@ -81,12 +94,17 @@ def denoise(points: ArrayLike, method: str = "planes", noise: float | None = Non
     check_settings(method, noise)
     unique, inverse = distinct(points)
     if not (noise := noise or _noise_of_distinct(unique)):
-        return points.copy()
-    noisy = smooth = (unique - np.median(unique, axis=0)) / noise
-    for _ in range(2):
-        smooth = _projected(smooth) if method == "planes" else _regularized(noisy, smooth)
-    moves = -_noise_in(noisy - smooth, smooth)
-    return points + noise * (moves + _towards_density(noisy + moves))[inverse]
+        return spill.by_chunks(np.copy, points)
+    center = np.median(patches_of(unique), axis=0)
+
+    def moves_of(block: np.ndarray) -> np.ndarray:
+        noisy = smooth = (block - center) / noise
+        for _ in range(2):
+            smooth = _projected(smooth) if method == "planes" else _regularized(noisy, smooth)
+        moves = -_noise_in(noisy - smooth, smooth)
+        return noise * (moves + _towards_density(noisy + moves))
+
+    return spill.by_chunks(np.add, points, spill.take(in_blocks(moves_of, unique, _HOPS), inverse))
 
 
 class _Cells(NamedTuple):
@@ -98,8 +116,8 @@ class _Cells(NamedTuple):
 
     @classmethod
     def of(cls, points: np.ndarray) -> "_Cells":
-        cell_of_point = distinct(np.floor(points / _CELL))[1]
-        return cls(group_means(points, cell_of_point), np.bincount(cell_of_point), cell_of_point)
+        cell_of_point = cells_of(points, _CELL, np.zeros(3))[1]
+        return cls(cell_means(points, cell_of_point), np.bincount(cell_of_point), cell_of_point)
 
     def around(self, query: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
         """The indices of the `k` nearest cells, and weights by their point counts and distances."""
@@ -127,7 +145,7 @@ def _regularized(noisy: np.ndarray, guide: np.ndarray) -> np.ndarray:
     """Laplacian smoothing on the guide's graph, along normals only, so points do not clump."""
     cells = _Cells.of(guide)
     graph, cell_of_point = knn_graph(cells.centers, 12), cells.of_point
-    smooth = regularize(laplacian(graph), group_means(noisy, cell_of_point), gamma=1.0)
+    smooth = regularize(laplacian(graph), cell_means(noisy, cell_of_point), gamma=1.0)
     normals = Planes.fit(smooth, *cells.around(cells.centers, 24)).normals[cell_of_point]
     return noisy - dots(noisy - smooth[cell_of_point], normals)[:, None] * normals
 
@@ -139,7 +157,7 @@ def _noise_in(removed: np.ndarray, smooth: np.ndarray) -> np.ndarray:
     totals = averaging.sum(axis=1)[:, None]
 
     def local_mean(values: np.ndarray) -> np.ndarray:
-        means = group_means(values, cells.of_point)
+        means = cell_means(values, cells.of_point)
         return (averaging @ (averaging @ means / totals) / totals)[cells.of_point]
 
     lengths = np.linalg.norm(removed, axis=1, keepdims=True).clip(min=_FARTHEST_MOVE)

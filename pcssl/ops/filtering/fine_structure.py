@@ -11,7 +11,8 @@ import numpy as np
 from .graphs import nearest
 from .planes import Planes, dots, quadric_residuals, quadric_terms
 
-_PROBES = 1000
+_PROBES, _PROBES_IN_DOUBT = 1000, 8000
+_DOUBT = 0.3  # by which a strength from the fewer probes varies with their draw
 # For each statistic: its value under Gaussian noise, and the value that alone proves structure.
 _SHARE_ON_SHEETS = 0.08, 0.2
 _KURTOSIS = 2.8, 2.1  # of 40 residuals; two walls give under 2, and uniform noise about 2.2
@@ -34,12 +35,16 @@ def has_fine_structure(points: np.ndarray, count: int, noise: float) -> bool:
     """
     points = _dithered((points - points[0]) / noise)
     patches = nearest(points[:_PROBES], points[:count], 40)[1]
-    signs = (
-        _strength(_share_on_sheets(points), *_SHARE_ON_SHEETS),
+    others = (
         _strength(_median_kurtosis(points, patches), *_KURTOSIS),
         _strength(_share_of_wires(points, patches[:, :20]), *_SHARE_OF_WIRES),
     )
-    return max(signs) > 1 or sum(signs) > 1  # a mixed shape shows a little of each
+    for probes in (_PROBES, _PROBES_IN_DOUBT):
+        signs = _strength(_share_on_sheets(points, probes), *_SHARE_ON_SHEETS), *others
+        strength = max(*signs, sum(signs))  # a mixed shape shows a little of each
+        if abs(strength - 1) > _DOUBT:
+            break
+    return strength > 1
 
 
 def _strength(value: float, under_noise: float, sufficient: float) -> float:
@@ -76,13 +81,13 @@ def _median_kurtosis(points: np.ndarray, patches: np.ndarray) -> float:
     return float(np.median((squares**2).mean(axis=1) / squares.mean(axis=1).clip(min=1e-12) ** 2))
 
 
-def _share_on_sheets(points: np.ndarray) -> float:
+def _share_on_sheets(points: np.ndarray, probes: int) -> float:
     """How often a surface fitted to some of a point's neighbours passes through the point itself.
 
     The share is taken among the best-fitting quarter, for planes and for quadrics. The larger of
     the two is returned.
     """
-    distances, rows = nearest(points[:_PROBES], points, 31)
+    distances, rows = nearest(points[:probes], points, 31)
     patches = Planes.fit(points, rows[:, 1:24]).local(points[rows])
     # In a dense cloud, a patch is smaller than the noise, and any sheet passes near its middle.
     patches /= (distances[:, 19, None, None] / 4).clip(max=1)

@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..kernels.dispatch import launch
+
 _ROWS_AT_ONCE = 4096
 
 
@@ -17,16 +19,17 @@ class Planes(NamedTuple):
         cls, points: np.ndarray, rows: np.ndarray, weights: np.ndarray | None = None
     ) -> "Planes":
         """Fit a plane to each group of `[M, k]` indices into `[N, 3]` points, by weighted PCA."""
-        centers, covariances = np.empty((len(rows), 3)), np.empty((len(rows), 3, 3))
-        for block in blocks(len(rows)):
-            near = points[rows[block]]
-            shares = np.ones(near.shape[:2]) if weights is None else weights[block]
-            shares = (shares / shares.sum(axis=1, keepdims=True))[:, None]
-            centers[block] = (shares @ near)[:, 0]
-            near -= centers[block, None]
-            covariances[block] = (near.swapaxes(1, 2) * shares) @ near
-        variances, axes = np.linalg.eigh(covariances)
-        return cls(centers, axes, variances.clip(min=0))
+        from ..kernels.numba_shapes import principal_axes
+
+        planes = cls(
+            np.empty((len(rows), 3)), np.empty((len(rows), 3, 3)), np.empty((len(rows), 3))
+        )
+        weights = np.ones((1, rows.shape[1])) if weights is None else weights
+        inputs = points, rows.astype(np.int32, copy=False), weights
+        launch(
+            principal_axes, len(rows), 20 * rows.size, *map(np.ascontiguousarray, inputs), *planes
+        )
+        return planes
 
     @property
     def normals(self) -> np.ndarray:
@@ -50,16 +53,10 @@ def quadric_residuals(patches: np.ndarray) -> np.ndarray:
     return heights - dots(basis, heights[:, None] @ basis)
 
 
-def blocks(count: int) -> list[slice]:
+def blocks(count: int, size: int = _ROWS_AT_ONCE) -> list[slice]:
     """Slices of few enough rows that their neighbours fit in the CPU cache."""
-    return [slice(first, first + _ROWS_AT_ONCE) for first in range(0, count, _ROWS_AT_ONCE)]
+    return [slice(first, first + size) for first in range(0, count, size)]
 
 
 def dots(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return np.einsum("...i,...i->...", first, second)
-
-
-def group_means(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
-    """The `[G, C]` group means of `[N, C]` values. The `[N]` group numbers have no gaps."""
-    sums = np.stack([np.bincount(groups, column) for column in values.T], axis=1)
-    return sums / np.bincount(groups)[:, None]

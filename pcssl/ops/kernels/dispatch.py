@@ -5,12 +5,14 @@ import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, partial
 from itertools import pairwise
 from typing import Any
 
 import torch
 from torch import Tensor
+
+from pcssl.runtime.spill import chunks
 
 
 class _State(threading.local):  # torch.compile cannot read a ContextVar
@@ -75,3 +77,14 @@ def launch(kernel: Callable[..., None], items: int, work: int, *args: Any) -> No
     spans = pairwise(items * share // threads for share in range(threads + 1))
     with ThreadPoolExecutor(threads) as pool:
         list(pool.map(lambda span: kernel(*span, *arrays), spans))
+
+
+def launch_by_chunks(kernel: Callable[..., None], rows: int, work: int, *args: Any) -> None:
+    """`launch` over rows that may lie on disk, each of which costs so much `work`."""
+    for part in chunks(rows):
+        count, start = part.stop - part.start, part.start
+        launch(partial(_shifted, kernel, start), count, count * work, *args)
+
+
+def _shifted(kernel: Callable[..., None], start: int, first: int, end: int, *args: Any) -> None:
+    kernel(start + first, start + end, *args)

@@ -7,33 +7,125 @@ from pcssl.runtime.jit import cpu_kernel
 _HEIGHT_RIDGE, _SLOPE_RIDGE = 0.02, 0.1
 
 
+Matrix = tuple[float, float, float, float, float, float]  # xx, yy, zz, xy, xz and yz
+Vector = tuple[float, float, float]
+
+
+@cpu_kernel
+def _moments(values: np.ndarray, rows: np.ndarray, weights: np.ndarray) -> tuple[Vector, Matrix]:
+    """The weighted mean and covariance of the xyz of some rows."""
+    x0, y0, z0 = values[rows[0], 0], values[rows[0], 1], values[rows[0], 2]
+    total = sx = sy = sz = xx = yy = zz = xy = xz = yz = 0.0
+    for slot in range(len(rows)):
+        row, w = np.uint64(rows[slot]), weights[slot]
+        x, y, z = values[row, 0] - x0, values[row, 1] - y0, values[row, 2] - z0
+        wx, wy, wz = w * x, w * y, w * z
+        total, sx, sy, sz = total + w, sx + wx, sy + wy, sz + wz
+        xx, yy, zz = xx + wx * x, yy + wy * y, zz + wz * z
+        xy, xz, yz = xy + wx * y, xz + wx * z, yz + wy * z
+    share = 1 / total
+    x, y, z = sx * share, sy * share, sz * share
+    xx, yy, zz = xx * share - x * x, yy * share - y * y, zz * share - z * z
+    xy, xz, yz = xy * share - x * y, xz * share - x * z, yz * share - y * z
+    return (x0 + x, y0 + y, z0 + z), (xx, yy, zz, xy, xz, yz)
+
+
+@cpu_kernel
+def _eigenvalues(matrix: Matrix) -> Vector:
+    """Ascending. The one that stands apart is exact, and Newton's method finds it."""
+    xx, yy, zz, xy, xz, yz = matrix
+    third = (xx + yy + zz) * (1 / 3)
+    a, b, c = xx - third, yy - third, zz - third
+    spread = np.sqrt((a * a + b * b + c * c + 2 * (xy * xy + xz * xz + yz * yz)) * (1 / 6))
+    determinant = a * (b * c - yz * yz) - xy * (xy * c - yz * xz) + xz * (xy * yz - b * xz)
+    # In spreads from the mean, they solve t³ - 3 t = ±constant.
+    constant = min(2.0, abs(determinant) / (spread * spread * spread + 1e-300))
+    root = 1.7320508 + constant * (0.1618 - 0.0139 * constant)
+    for _ in range(3):
+        root = (2 * root * root * root + constant) / (3 * root * root - 3)
+    gap = np.sqrt(max(0.0, 3 - 0.75 * root * root))
+    if determinant < 0:
+        low, middle, high = -root, root / 2 - gap, root / 2 + gap
+    else:
+        low, middle, high = -root / 2 - gap, -root / 2 + gap, root
+    return third + spread * low, third + spread * middle, third + spread * high
+
+
+@cpu_kernel
+def _cross(a: Vector, b: Vector) -> Vector:
+    return a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0]
+
+
+@cpu_kernel
+def _dot(a: Vector, b: Vector) -> float:
+    return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
+
+
+@cpu_kernel
+def _unit(a: Vector) -> Vector:
+    """The zero vector gives the z axis."""
+    scale = 1 / np.sqrt(_dot(a, a))
+    return (a[0] * scale, a[1] * scale, a[2] * scale) if scale < np.inf else (0.0, 0.0, 1.0)
+
+
+@cpu_kernel
+def _form(a: Vector, matrix: Matrix, b: Vector) -> float:
+    xx, yy, zz, xy, xz, yz = matrix
+    return _dot(a, (_dot((xx, xy, xz), b), _dot((xy, yy, yz), b), _dot((xz, yz, zz), b)))
+
+
+@cpu_kernel
+def _eigenvectors(matrix: Matrix) -> tuple[Vector, Vector, Vector]:
+    """By ascending eigenvalue: the one that stands apart, and a rotation in the plane across it."""
+    low, middle, high = _eigenvalues(matrix)
+    is_flat = middle - low >= high - middle
+    value, (xx, yy, zz, xy, xz, yz) = low if is_flat else high, matrix
+    a, b, c = (xx - value, xy, xz), (xy, yy - value, yz), (xz, yz, zz - value)
+    w, second, third = _cross(a, b), _cross(a, c), _cross(b, c)
+    w = second if _dot(second, second) > _dot(w, w) else w
+    w = _unit(third if _dot(third, third) > _dot(w, w) else w)
+    u = _unit((-w[2], 0.0, w[0]) if abs(w[0]) > abs(w[1]) else (0.0, w[2], -w[1]))
+    v = _cross(w, u)
+    half, mixed = (_form(u, matrix, u) - _form(v, matrix, v)) / 2, _form(u, matrix, v)
+    longer = abs(half) + np.sqrt(half * half + mixed * mixed)
+    p, q = (1.0, 0.0) if longer == 0 else (longer, mixed) if half > 0 else (mixed, longer)
+    major = _unit((p * u[0] + q * v[0], p * u[1] + q * v[1], p * u[2] + q * v[2]))
+    return (w, _cross(major, w), major) if is_flat else (_cross(major, w), major, w)
+
+
+@cpu_kernel
+def principal_axes(
+    first: int,
+    end: int,
+    points: np.ndarray,
+    rows: np.ndarray,
+    weights: np.ndarray,
+    centers: np.ndarray,
+    axes: np.ndarray,
+    variances: np.ndarray,
+) -> None:
+    """See `filtering.planes.Planes`. One row of `weights` serves all."""
+    for group in range(first, end):
+        center, matrix = _moments(points, rows[group], weights[min(group, len(weights) - 1)])
+        for column, axis in enumerate(_eigenvectors(matrix)):
+            centers[group, column] = center[column]
+            variances[group, column] = max(0.0, _form(axis, matrix, axis))
+            axes[group, 0, column], axes[group, 1, column], axes[group, 2, column] = axis
+
+
 @cpu_kernel
 def describe_neighborhoods(
     first: int, end: int, values: np.ndarray, rows: np.ndarray, out: np.ndarray
 ) -> None:
     """See `terrain.features.neighborhood_features`, which gives the columns of `out`."""
-    count, mean = rows.shape[1], np.empty(values.shape[1])
+    weights = np.ones(rows.shape[1])
     for point in range(first, end):
-        mean[:] = 0
-        bottom, top = np.inf, -np.inf
-        for row in rows[point]:
-            for column in range(len(mean)):
-                mean[column] += values[row, column] / count
-            bottom, top = min(bottom, values[row, 2]), max(top, values[row, 2])
-        xx = yy = zz = xy = xz = yz = 0.0
-        for row in rows[point]:
-            x, y, z = values[row, 0] - mean[0], values[row, 1] - mean[1], values[row, 2] - mean[2]
-            xx, yy, zz = xx + x * x / count, yy + y * y / count, zz + z * z / count
-            xy, xz, yz = xy + x * y / count, xz + x * z / count, yz + y * z / count
-        # The roots of the characteristic polynomial, in trigonometric form.
-        third = (xx + yy + zz) / 3
-        a, b, c = xx - third, yy - third, zz - third
-        spread = np.sqrt((a * a + b * b + c * c + 2 * (xy * xy + xz * xz + yz * yz)) / 6) + 1e-12
-        determinant = a * (b * c - yz * yz) - xy * (xy * c - yz * xz) + xz * (xy * yz - b * xz)
-        angle = np.arccos(min(1.0, max(-1.0, determinant / (2 * spread**3)))) / 3
-        high = third + 2 * spread * np.cos(angle)
-        low = third + 2 * spread * np.cos(angle + 2 * np.pi / 3)
-        middle = 3 * third - high - low
+        center, matrix = _moments(values, rows[point], weights)
+        (xx, yy, zz, xy, _, _), (low, middle, high) = matrix, _eigenvalues(matrix)
+        bottom = top = values[rows[point, 0], 2]
+        for slot in range(rows.shape[1]):
+            z = values[np.uint64(rows[point, slot]), 2]
+            bottom, top = z if z < bottom else bottom, z if z > top else top
         # The z of an eigenvector follows from the eigenvalues and the covariance's x-y minor.
         normal = ((xx - low) * (yy - low) - xy * xy) / ((high - low) * (middle - low) + 1e-12)
         axis = ((xx - high) * (yy - high) - xy * xy) / ((high - low) * (high - middle) + 1e-12)
@@ -46,9 +138,13 @@ def describe_neighborhoods(
         result[3], result[4] = length, thickness
         result[5] = np.sqrt(min(1.0, max(0.0, normal)))
         result[6] = np.sqrt(min(1.0, max(0.0, axis)))
-        result[7], result[8] = top - bottom, np.sqrt(zz)
-        for column in range(2, len(mean)):
-            result[7 + column] = mean[column]
+        result[7], result[8] = top - bottom, np.sqrt(max(zz, 0.0))
+        result[9] = center[2]
+        for column in range(3, values.shape[1]):
+            total = 0.0
+            for slot in range(rows.shape[1]):
+                total += values[np.uint64(rows[point, slot]), column]
+            result[7 + column] = total / rows.shape[1]
 
 
 @cpu_kernel

@@ -40,8 +40,11 @@ def keys_of_cells(
     low, high = np.floor((np.array(ends or spill.bounds(points), float) - origin) / side + shift)
     spans = high - low + 1
     if not (prod(spans) < 2**62 and spans.max() < 2**52):
-        cells = np.floor((points - origin) / side + shift)
-        return np.unique(cells, axis=0, return_inverse=True)[1].astype(np.int64)
+        ranks = np.zeros(len(points), np.int64)  # far strays leave most of the range empty
+        for values, start in zip(points.T, origin, strict=True):
+            cells = np.unique(np.floor((values - start) / side + shift), return_inverse=True)[1]
+            ranks = groups_of(ranks * len(points) + cells)[1]
+        return ranks
     keys, grid = spill.allocate(len(points), np.int64), np.array([origin, low, spans], float)
     for part in spill.chunks(len(points)):
         values = np.ascontiguousarray(points[part], np.float64)
