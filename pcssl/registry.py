@@ -1,19 +1,16 @@
 """The MMEngine registries of scope "pcssl"."""
 
-import ast
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import AbstractContextManager
-from functools import cache
 from importlib import import_module
-from pathlib import Path
 from traceback import extract_tb
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 from mmengine import registry as root
 
-from pcssl import PROJECTS_DIR
 from pcssl.errors import PcsslError, first_line, suggest
 from pcssl.settings import STOCK_TYPES, check_keys, check_kinds, settings_of
+from pcssl.settings.declarations import project_declarations
 
 T = TypeVar("T")
 
@@ -25,49 +22,6 @@ def pcssl_scope() -> AbstractContextManager[None]:
     return root.DefaultScope.overwrite_default_scope(None if is_active else "pcssl")
 
 
-def shipped_projects() -> list[str]:
-    return sorted(path.parent.name for path in PROJECTS_DIR.glob("*/__init__.py"))
-
-
-class Declaration(NamedTuple):
-    """A class or function that a project's source registers."""
-
-    name: str
-    project: str
-    node: ast.ClassDef | ast.FunctionDef
-
-
-def project_declarations() -> Iterator[Declaration]:
-    """What the shipped projects register, read from their source without importing them."""
-    for project in shipped_projects():
-        for path in sorted((PROJECTS_DIR / project).rglob("*.py")):
-            for name, node in _registered_in(path, path.read_bytes()):
-                yield Declaration(name, project, node)
-
-
-@cache
-def _registered_in(path: Path, source: bytes) -> list[tuple[str, Any]]:
-    """Each name that a `register_module` call in the file gives, with its definition."""
-    try:
-        nodes = list(ast.walk(ast.parse(source, path))) if b"register_module" in source else []
-    except SyntaxError:  # a broken project must not stop the others
-        return []
-    definitions = [node for node in nodes if isinstance(node, ast.ClassDef | ast.FunctionDef)]
-    decorated = {call: node for node in definitions for call in node.decorator_list}
-    by_name, registered = {node.name: node for node in definitions}, []
-    for call in nodes:
-        if isinstance(call, ast.Call) and getattr(call.func, "attr", "") == "register_module":
-            arguments = dict(zip(("name", "force", "module"), call.args, strict=False))
-            arguments |= {str(keyword.arg): keyword.value for keyword in call.keywords}
-            node = decorated.get(call) or by_name.get(getattr(arguments.get("module"), "id", ""))
-            if node is not None:
-                name = arguments.get("name")
-                literals = [getattr(item, "value", None) for item in getattr(name, "elts", [name])]
-                names = [literal for literal in literals if isinstance(literal, str)]
-                registered += [(name, node) for name in names or [node.name]]
-    return registered
-
-
 class Registry(root.Registry):
     """A registry that imports a shipped project when one of its classes is first named."""
 
@@ -76,12 +30,23 @@ class Registry(root.Registry):
             super().__init__(parent, scope="pcssl", locations=list(locations))
         else:
             super().__init__(parent.name, parent=parent, scope="pcssl", locations=list(locations))
+        # MMEngine's builder of models imports transformers, to take lists, which `resolve` refuses.
+        if self.build_func is root.build_model_from_cfg:
+            self.build_func = root.build_from_cfg
+
+    def import_from_location(self) -> None:
+        """Also those modules that a package imports only when their names are used."""
+        is_first = not self._imported
+        super().import_from_location()
+        for package in map(import_module, self._locations) if is_first else ():
+            for name in dir(package):
+                getattr(package, name)
 
     def lookup(self, name: str) -> Any:
         """The class that pcssl or a project registered as `name`. Never imports a dotted name."""
         self.import_from_location()
         if name not in self.module_dict:
-            projects = sorted({d.project for d in project_declarations() if d.name == name})
+            projects = sorted({d.project for d in project_declarations(name) if d.name == name})
             if len(projects) > 1:
                 raise PcsslError(
                     f"The projects {' and '.join(projects)} each register a {name}. Rename yours, "

@@ -26,8 +26,9 @@ from pcssl.engine.config.loading import load_config
 from pcssl.engine.experiment.trainer import StageTraining, stage_dataset
 from pcssl.engine.plan.stages import plan_stages
 from pcssl.errors import PcsslError
-from pcssl.registry import MODELS, shipped_projects
+from pcssl.registry import MODELS
 from pcssl.runtime.randomness import BatchGenerator
+from pcssl.settings.declarations import shipped_projects
 
 pytestmark = pytest.mark.usefixtures("no_report")
 BACKBONES = SMALL_BACKBONES | {"unet": NETWORKS["sr_unet"]}

@@ -21,8 +21,9 @@ from .folders import read_folder
 from .hub import is_model_name, model_files, refuse_unknown_name
 from .importing import PublishedState, importer_for
 from .local_paths import refuse_placeholder, restore_paths, split_paths, write_paths
-from .tensor_files import read_own, require_version, write_tensors
+from .tensor_files import read_own, write_tensors
 from .validation import building_from, check_contents, damaged
+from .versions import require_version
 
 FORMAT_VERSION = 1
 _FORMAT = "pcssl.model"

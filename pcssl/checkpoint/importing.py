@@ -9,8 +9,9 @@ from torch import Tensor
 
 from pcssl import PROJECTS_DIR
 from pcssl.errors import PcsslError, first_line
-from pcssl.registry import IMPORTERS, shipped_projects
+from pcssl.registry import IMPORTERS
 from pcssl.runtime.progress import logger
+from pcssl.settings.declarations import shipped_projects
 
 from .tensor_files import read_tensors
 

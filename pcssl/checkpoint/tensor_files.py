@@ -16,6 +16,8 @@ from pcssl.errors import PcsslError
 from pcssl.runtime.collectives import on_main
 from pcssl.runtime.files import atomic_write
 
+from .versions import require_version
+
 # Published files keep their scores as NumPy's numbers, under the names of NumPy 1 or 2.
 _NUMPY_SCALARS: list[Any] = [
     *(
@@ -50,16 +52,6 @@ def read_own(path: Path, kind: str, version: int) -> dict[str, Any] | None:
         return None
     require_version(path, contents.get("format_version"), version)
     return contents
-
-
-def require_version(path: str | Path, version: object, known: int) -> None:
-    if not isinstance(version, int):
-        raise PcsslError(f"{path} was edited or damaged: it has no format version. Copy it again.")
-    if version != known:
-        raise PcsslError(
-            f"{path} has format version {version}, but this pcssl reads version {known}. Upgrade "
-            "pcssl."
-        )
 
 
 def _read(path: Path) -> bytes:

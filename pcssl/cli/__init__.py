@@ -1,6 +1,8 @@
 """The `pcssl` command. Nothing heavy is imported until a command runs."""
 
 import argparse
+import atexit
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -13,6 +15,7 @@ from pcssl.errors import PcsslError, first_line
 
 from .parser import Parser
 
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000
 _COMMANDS = (
     "inspect",
     "process",
@@ -28,6 +31,7 @@ _COMMANDS = (
     "browse",
     "flops",
     "list",
+    "cache",
 )
 
 
@@ -55,6 +59,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     args = build_parser().parse_args(argv)
     if isinstance(sys.stdout, TextIOWrapper):  # a file name may be in any encoding
         sys.stdout.reconfigure(errors="backslashreplace")
+    # Imports make a million objects that never die. Looking through them takes half a second.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)
     sys.path.append(os.getcwd())  # where a user's own modules lie
     try:
         _import_all(args.imports)

@@ -33,6 +33,24 @@ def add_overwrite(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_neighbors(parser: argparse.ArgumentParser, default: bool | None) -> None:
+    parser.add_argument(
+        "--neighbors",
+        action="store_true",
+        default=default,
+        help="the scans are tiles in one frame: let each see the borders of the others",
+    )
+
+
+def add_launcher(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--launcher",
+        choices=["none", "pytorch", "slurm"],
+        default="none",
+        help="pytorch: started by torchrun, which is also detected; slurm: by srun",
+    )
+
+
 def add_model_and_files(parser: argparse.ArgumentParser, out: str) -> None:
     parser.add_argument("checkpoint", help="a run's final.pth, or a model's name or folder")
     parser.add_argument("paths", nargs="+", metavar="PATH", help="a file, or a folder to search")
@@ -40,6 +58,7 @@ def add_model_and_files(parser: argparse.ArgumentParser, out: str) -> None:
     add_reading_arguments(parser)
     add_skip_bad(parser)
     add_overwrite(parser)
+    add_launcher(parser)
     parser.add_argument(
         "--voxel-size",
         type=float,

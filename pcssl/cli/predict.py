@@ -4,7 +4,7 @@ import argparse
 
 from pcssl.errors import PcsslError
 
-from .file_options import add_model_and_files, keywords
+from .file_options import add_model_and_files, add_neighbors, keywords
 from .run_options import KeyValueAction
 
 
@@ -32,6 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default=None,
         help="also write each class's probability, as probability_CLASS",
     )
+    add_neighbors(parser, None)
     parser.add_argument(
         "--format",
         choices=["csv", "json", "kitti"],
@@ -57,4 +58,4 @@ def run(args: argparse.Namespace) -> None:
     options = arguments.pop("options") or {}
     if twice := [key for key, value in options.items() if arguments.get(key) not in (None, value)]:
         raise PcsslError(f"{twice[0]} has an argument of its own. Leave it out of --options.")
-    predict(**arguments | options)
+    predict(**arguments | options, keep_arrays=False)

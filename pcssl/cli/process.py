@@ -3,7 +3,14 @@
 import argparse
 from typing import Any
 
-from .file_options import add_overwrite, add_reading_arguments, add_skip_bad, keywords
+from .file_options import (
+    add_launcher,
+    add_neighbors,
+    add_overwrite,
+    add_reading_arguments,
+    add_skip_bad,
+    keywords,
+)
 
 _OPTIONAL: dict[str, Any] = {"nargs": "?", "const": True, "default": False}
 _STEPS: dict[str, dict[str, Any]] = {
@@ -38,12 +45,18 @@ _STEPS: dict[str, dict[str, Any]] = {
         "metavar": "K",
         "help": "estimate normals from so many neighbours; default: 16",
     },
+    "no_orient": {
+        "dest": "orient",
+        "action": "store_false",
+        "help": "for --normals: let each face up, and not agree with its neighbours; faster",
+    },
     "high_pass": {
         **_OPTIONAL,
         "type": float,
         "metavar": "CUTOFF",
         "help": "add the field high_pass, which marks contours; default: 0.1",
     },
+    "voxel_size": {"type": float, "metavar": "SIZE", "help": "keep one point in each such cube"},
     "downsample": {"type": int, "metavar": "N", "help": "keep N points"},
     "sampling": {
         "choices": ["contour", "farthest", "voxel", "uniform"],
@@ -59,6 +72,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     for name, settings in _STEPS.items():
         steps.add_argument(f"--{name.replace('_', '-')}", **settings)
     parser.add_argument("--picture", metavar="X.png", help="also draw before and after")
+    add_neighbors(parser, False)
+    add_launcher(parser)
     add_reading_arguments(parser)
     add_skip_bad(parser)
     add_overwrite(parser)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from contextlib import redirect_stdout
 from typing import Any
 
-from .file_options import add_reading_arguments, add_skip_bad
+from .file_options import add_launcher, add_reading_arguments, add_skip_bad
 
 _SHORTHANDS = {
     **{name: f"dataset.{name}" for name in ("up_axis", "columns", "skip_bad")},
@@ -85,12 +85,7 @@ def add_run_arguments(parser: argparse.ArgumentParser) -> None:
         help="also score a classifier or probe under noise, outliers, dropout, occlusion and "
         "rotation",
     )
-    parser.add_argument(
-        "--launcher",
-        choices=["none", "pytorch", "slurm"],
-        default="none",
-        help="pytorch: started by torchrun, which is also detected; slurm: by srun",
-    )
+    add_launcher(parser)
     parser.add_argument(
         "--print-config",
         action="store_true",
@@ -107,6 +102,11 @@ def add_stage_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run_options(args: argparse.Namespace) -> dict[str, Any]:
+    """It comes before the import of torch, so that most faults of a config show at once."""
+    from pcssl.engine.config.loading import check_config
+
+    flags = [name for name in ("pretrained", "seeds", "amp") if getattr(args, name, None)]
+    check_config(args.config, _overrides(args, *flags))
     options = {name: getattr(args, name) for name in ("work_dir", "data", "launcher")}
     return options | {"cfg_options": _overrides(args)}
 
@@ -132,7 +132,7 @@ def print_config(args: argparse.Namespace, for_training: bool) -> None:
 
 def _overrides(args: argparse.Namespace, *top_level_keys: str) -> dict[str, Any]:
     """--cfg-options, and the options that stand for a config key."""
-    from pcssl.apis.runs.options import with_flags
+    from pcssl.engine.config.overrides import with_flags
 
     keys = _SHORTHANDS | {key: key for key in top_level_keys}
     return with_flags(args.cfg_options, {key: vars(args).get(name) for name, key in keys.items()})

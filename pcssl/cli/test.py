@@ -14,6 +14,7 @@ def run(args: argparse.Namespace) -> None:
     if args.print_config:
         print_config(args, for_training=False)
         return
+    options = run_options(args)
     from pcssl.apis import test
 
-    test(args.config, args.checkpoint, **run_options(args))
+    test(args.config, args.checkpoint, **options)

@@ -57,6 +57,7 @@ def run(args: argparse.Namespace) -> None:
     if args.print_config:
         print_config(args, for_training=True)
         return
+    options = run_options(args)
     from pcssl.apis import train
 
     train(
@@ -66,5 +67,5 @@ def run(args: argparse.Namespace) -> None:
         amp=args.amp,
         resume=args.resume,
         dry_run=args.dry_run,
-        **run_options(args),
+        **options,
     )

@@ -1,5 +1,12 @@
 """One file to one `PointCloud`, and back."""
 
-from .formats import READABLE, TABLES, WRITABLE, read, write
+from typing import TYPE_CHECKING
+
+from pcssl.lazy import lazy_names
+
+if TYPE_CHECKING:
+    from .formats import READABLE, TABLES, WRITABLE, read, write
+else:
+    __getattr__, __dir__ = lazy_names(__name__)
 
 __all__ = ["READABLE", "TABLES", "WRITABLE", "read", "write"]

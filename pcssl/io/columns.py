@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -56,6 +57,7 @@ _OTHER_SPELLINGS = {
 _PART_OF_FIELD = re.compile(r"(.+)__(\d+)")
 
 
+@lru_cache(maxsize=4096)
 def plain_name(name: str) -> str:
     """Normalise a column name: lower case, without punctuation or a unit in brackets."""
     return re.sub(r"\(.*?\)|\[.*?\]|[\W_]", "", name.lower())

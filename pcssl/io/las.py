@@ -2,6 +2,7 @@
 
 import struct
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -28,15 +29,14 @@ _SYNONYMS = {"class": "classification", "scandirection": "scandirectionflag"}
 
 
 def read_las(path: Path) -> PointCloud:
-    header = read_header(path)
-    names = [
-        name.lower() if name in ("X", "Y", "Z") else name
-        for name in header.point_format.dimension_names
-    ]
-    require_room(path, header, _BYTES_TO_READ)
-    with reading(path, "LAS"):
-        columns, first = dict[str, np.ndarray](), 0
-        for chunk in read_chunks(path):
+    with _opened(path) as reader:
+        header, columns, first = reader.header, dict[str, np.ndarray](), 0
+        require_room(path, header, _BYTES_TO_READ)
+        names = [
+            name.lower() if name in ("X", "Y", "Z") else name
+            for name in header.point_format.dimension_names
+        ]
+        for chunk in reader.chunk_iterator(_POINTS_AT_ONCE):
             for name in names:
                 values = np.asarray(chunk[name])
                 if not first:
@@ -66,6 +66,18 @@ def require_room(path: Path, header: Any, bytes_per_point: int) -> None:
 
 def read_header(path: Path) -> Any:
     """laspy's header, once its claims have been checked against the file's size."""
+    with _opened(path) as reader:
+        return reader.header
+
+
+def read_chunks(path: Path) -> Iterator[Any]:
+    """laspy's point records, a million at a time."""
+    with _opened(path) as reader:
+        yield from reader.chunk_iterator(_POINTS_AT_ONCE)
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Any]:
     import laspy
 
     with reading(path, "LAS"), path.open("rb") as stream:
@@ -77,30 +89,22 @@ def read_header(path: Path) -> Any:
         if start[25] >= 4:
             check_claim(path, struct.unpack_from("<I", start, 243)[0], _SMALLEST_VLR)
         stream.seek(0)
-        header = laspy.LasHeader.read_from(stream, read_evlrs=True)
+        reader = laspy.LasReader(stream, laz_backend=laspy.LazBackend.Lazrs)
+        header = reader.header
         size = 0 if header.are_points_compressed else header.point_format.size
         check_claim(path, header.point_count, size, MAX_LAS_POINTS)
         if not header.point_count:
             raise ValueError("it has no points")
         if header.offset_to_point_data + header.point_count * size > path.stat().st_size:
             raise ValueError("it ends before its last point")
-        return header
-
-
-def read_chunks(path: Path) -> Iterator[Any]:
-    """laspy's point records, a million at a time."""
-    import laspy
-
-    backend = laspy.LazBackend.Lazrs
-    with reading(path, "LAS"), laspy.open(path, laz_backend=backend, read_evlrs=False) as reader:
-        for record in reader.header.vlrs.get("LasZipVlr"):
+        for record in header.vlrs.get("LasZipVlr"):
             # Early LASzip wrote one stream without chunks, which lazrs reads only as one chunk.
             if record.record_data[:2] == b"\1\0":
                 settings, chunk_size = record.record_data, struct.pack("<I", 2**32 - 2)
                 record.record_data = settings[:12] + chunk_size + settings[16:]
-            elif uses_threads(reader.header.point_count):
-                reader.laz_backend = laspy.LazBackend.LazrsParallel, backend
-        yield from reader.chunk_iterator(_POINTS_AT_ONCE)
+            elif uses_threads(header.point_count):
+                reader.laz_backend = laspy.LazBackend.LazrsParallel, laspy.LazBackend.Lazrs
+        yield reader
 
 
 def uses_threads(count: int) -> bool:

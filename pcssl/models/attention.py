@@ -1,5 +1,7 @@
 """Transformer blocks for sequences of patches."""
 
+from collections import OrderedDict
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -27,14 +29,14 @@ def unfused_attention_is_faster(tokens: Tensor) -> bool:
 
 
 class _SelfAttention(nn.Module):
-    """Self-attention on the weights of timm's layer, fused or not as each call requires."""
+    """Self-attention, fused or not as each call requires."""
 
-    def __init__(self, layer: nn.Module, num_heads: int) -> None:
+    def __init__(self, width: int, num_heads: int) -> None:
         super().__init__()
-        self.qkv, self.proj = layer.get_submodule("qkv"), layer.get_submodule("proj")
+        self.qkv, self.proj = nn.Linear(width, 3 * width, bias=False), nn.Linear(width, width)
         self.num_heads = num_heads
 
-    def forward(self, tokens: Tensor, attn_mask: Tensor | None = None, **unused: bool) -> Tensor:
+    def forward(self, tokens: Tensor, attn_mask: Tensor | None = None) -> Tensor:
         heads = self.qkv(tokens).unflatten(2, (3, self.num_heads, -1))
         q, k, v = heads.permute(2, 0, 3, 1, 4).unbind()
         if unfused_attention_is_faster(tokens):
@@ -43,6 +45,41 @@ class _SelfAttention(nn.Module):
         else:
             attended = functional.scaled_dot_product_attention(q, k, v, attn_mask)
         return self.proj(attended.transpose(1, 2).flatten(2))
+
+
+class DropPath(nn.Module):
+    """Stochastic depth: in training, each sample loses the whole branch at this rate."""
+
+    def __init__(self, drop_prob: float) -> None:
+        super().__init__()
+        self.drop_prob = drop_prob
+
+    def forward(self, values: Tensor) -> Tensor:
+        if not (self.training and self.drop_prob):
+            return values
+        kept = 1 - self.drop_prob
+        mask = values.new_empty((values.shape[0], *[1] * (values.ndim - 1))).bernoulli_(kept)
+        return values * (mask.div_(kept) if kept else mask)
+
+
+class _Block(nn.Module):
+    """timm's ViT block, with its names. Importing timm would take longer than importing torch."""
+
+    def __init__(self, width: int, num_heads: int, mlp_ratio: float, drop_path: float) -> None:
+        super().__init__()
+        hidden = int(width * mlp_ratio)
+        self.norm1, self.attn = nn.LayerNorm(width), _SelfAttention(width, num_heads)
+        self.drop_path1, self.norm2 = DropPath(drop_path), nn.LayerNorm(width)
+        layers = {
+            "fc1": nn.Linear(width, hidden),
+            "act": nn.GELU(),
+            "fc2": nn.Linear(hidden, width),
+        }
+        self.mlp, self.drop_path2 = nn.Sequential(OrderedDict(layers)), DropPath(drop_path)
+
+    def forward(self, tokens: Tensor, attn_mask: Tensor | None = None) -> Tensor:
+        tokens = tokens + self.drop_path1(self.attn(self.norm1(tokens), attn_mask=attn_mask))
+        return tokens + self.drop_path2(self.mlp(self.norm2(tokens)))
 
 
 def transformer_blocks(
@@ -57,11 +94,5 @@ def transformer_blocks(
 
     Their `attn_mask` is additive: 0 to attend, and -inf not to.
     """
-    from timm.models.vision_transformer import Block
-
-    blocks = nn.ModuleList()
-    for rate in torch.linspace(first_drop_path, drop_path, depth, device="cpu").tolist():
-        block = Block(width, num_heads, mlp_ratio, drop_path=rate, norm_layer=nn.LayerNorm)
-        block.attn = _SelfAttention(block.attn, num_heads)
-        blocks.append(block)
-    return blocks
+    rates = torch.linspace(first_drop_path, drop_path, depth, device="cpu").tolist()
+    return nn.ModuleList(_Block(width, num_heads, mlp_ratio, rate) for rate in rates)

@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -27,6 +27,7 @@ from pcssl.datasets.transforms import Preprocessing, SceneWindow
 from pcssl.datasets.transforms.frames import from_z_up
 from pcssl.errors import PcsslError, require_channels, require_positive
 from pcssl.io.coordinate_systems import Units, stated_units
+from pcssl.ops.kernels.linear import FastLinear
 from pcssl.runtime import spill
 from pcssl.runtime.devices import autocast
 from pcssl.runtime.progress import logger
@@ -37,7 +38,8 @@ from .tiling import Model, mean_over_tiles
 Source = PointCloud | str | Path
 # A voxel size that is given as over so many times the model's stands for more than feet.
 _BEYOND_FEET = 4
-_POINTS_AT_ONCE = 1 << 16  # of objects, on a GPU
+_POINTS_AT_ONCE, _POINTS_ON_CPU = 1 << 16, 1 << 14  # of objects, on a GPU and on a CPU
+_LIGHT_WEIGHTS = 5_000_000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,9 +51,6 @@ class InputPipeline:
         up_axis: The axis that the backbone takes to be up.
         inherited: The reader's settings that came from the checkpoint and not from the user.
     """
-
-    # Whether several processes may load files at once. Scenes are too large for that.
-    loads_in_parallel: ClassVar[bool] = False
 
     reader: ObjectReader | ScanReader
     channels: Mapping[str, int]
@@ -75,6 +74,10 @@ class InputPipeline:
         """How many files a command passes together. Their results must not depend on each other."""
         return 1
 
+    def suits_workers(self, device: torch.device) -> bool:
+        """Whether each core should take files of its own. With a GPU, they only load them."""
+        return False
+
     def _channels_of(self, cloud: PointCloud, source: Source) -> dict[str, Any]:
         require_channels(self.channels, widths(cloud), _name_of(source))
         return {name: cloud.fields[name] for name in self.channels}
@@ -85,20 +88,28 @@ class InputPipeline:
 
 @dataclass(frozen=True, kw_only=True)
 class ObjectPipeline(InputPipeline):
-    """Each file is one object, which passes the checkpoint's `preprocessing`."""
+    """Each file is one object, which passes the checkpoint's `preprocessing`.
 
-    loads_in_parallel = True
+    Args:
+        is_light: Whether the model is so small that a CPU is faster on batches.
+    """
 
     reader: ObjectReader
     preprocessing: Preprocessing
+    is_light: bool = False
 
     def load(self, source: Source) -> PointCloud:
         cloud = self.preprocessing(self.reader(source))
         return PointCloud(cloud.points, self._channels_of(cloud, source))
 
     def files_at_once(self, device: torch.device) -> int:
-        count = self.preprocessing.count
-        return max(1, _POINTS_AT_ONCE // count) if count and device.type == "cuda" else 1
+        count, on_gpu = self.preprocessing.count, device.type == "cuda"
+        if not count or not (on_gpu or self.is_light):
+            return 1
+        return max(1, (_POINTS_AT_ONCE if on_gpu else _POINTS_ON_CPU) // count)
+
+    def suits_workers(self, device: torch.device) -> bool:
+        return self.files_at_once(device) > 1
 
     def run(
         self, model: Model, clouds: Iterable[PointCloud], device: torch.device, batch_size: int = 1
@@ -107,7 +118,7 @@ class ObjectPipeline(InputPipeline):
         queued: Iterable[Tensor] = ()
         while chunk := list(islice(remaining, batch_size)):  # while a GPU works on the last one
             yield from _rows(queued)
-            with torch.no_grad(), autocast(device, torch.float32):
+            with torch.no_grad(), autocast(device, torch.float32), FastLinear():
                 queued = [model(PointBatch.from_clouds(chunk).to(device))]
         yield from _rows(queued)
 
@@ -132,6 +143,9 @@ class ScenePipeline(InputPipeline):
     @property
     def voxel_size(self) -> float:
         return self.given_voxel_size or self.window.voxel_size
+
+    def suits_workers(self, device: torch.device) -> bool:
+        return device.type == "cpu" and self.window.tiles_at_once > 1
 
     def marked_points(self, stored: PointCloud) -> np.ndarray:
         """A mask of the withheld points, and of the noise unless the model has learned its code."""
@@ -241,9 +255,9 @@ def build_pipeline(
         if voxel_size is not None:
             raise needs_scene_model(source)
         reader = ObjectReader.before(preprocessing, **reading)
-        return ObjectPipeline(
-            reader=reader, preprocessing=preprocessing, channels=channels, **shared
-        )
+        weights = sum(tensor.numel() for tensor in checkpoint.part("backbone").values())
+        shared |= {"channels": channels, "is_light": weights <= _LIGHT_WEIGHTS}
+        return ObjectPipeline(reader=reader, preprocessing=preprocessing, **shared)
     record, units = checkpoint.data_info, None
     if voxel_size is not None:
         require_positive(voxel_size=voxel_size)

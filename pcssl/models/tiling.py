@@ -9,8 +9,10 @@ import torch
 from torch import Tensor
 
 from pcssl.datasets.transforms.windows import SceneWindow, Tile
+from pcssl.ops.kernels.linear import FastLinear
 from pcssl.runtime import spill
 from pcssl.runtime.devices import autocast
+from pcssl.runtime.progress import track
 from pcssl.runtime.workers import in_threads
 from pcssl.structures import INSTANCES, POINT_LABELS, PointBatch, PointCloud
 
@@ -77,7 +79,7 @@ def _input(tile: Tile, device: torch.device) -> PointBatch:
 
 
 def _output(model: Model, batch: PointBatch) -> Tensor:
-    with torch.no_grad(), autocast(batch.coords.device, torch.float32):
+    with torch.no_grad(), autocast(batch.coords.device, torch.float32), FastLinear():
         return model(batch).cpu()
 
 
@@ -85,8 +87,10 @@ def at_points(
     model: Model, cloud: PointCloud, window: SceneWindow, device: torch.device
 ) -> np.ndarray:
     """`[len(cloud), ...]`, from a model that gives a row for each point."""
-    whole = np.empty(0)
-    for tile, values in points_of_tiles(model, cloud, window, device):
+    whole, tiles = np.empty(0), points_of_tiles(model, cloud, window, device)
+    if len(cloud) > spill.MOST_ROWS:
+        tiles = track(tiles, "points", len(cloud), lambda pair: len(pair[0].rows))
+    for tile, values in tiles:
         if not whole.size:
             whole = spill.allocate((len(cloud), *values.shape[1:]), values.dtype)
         whole[tile.rows] = values

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from math import ceil
 
 import torch
-from mmengine.dist import get_dist_info
 from torch import Tensor, distributed
 
 from pcssl.errors import PcsslError
@@ -140,6 +139,8 @@ def gather_rows(local: Tensor) -> Tensor:
     """
     if (grad_cache := _GRAD_CACHE.get()) is not None:
         return grad_cache.gather(local)
+    from mmengine.dist import get_dist_info
+
     part, count = get_dist_info()
     grad_cache = GradCache(BatchSplit((len(local),) * count, part, count))
     with grad_cache.running(part):

@@ -8,19 +8,24 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import cache
+from io import BytesIO
 from pathlib import Path
 from tempfile import TemporaryDirectory, TemporaryFile
-from typing import Any, BinaryIO
+from typing import TYPE_CHECKING, Any, BinaryIO
 from zipfile import ZipFile
 
 import numpy as np
-import torch
 from platformdirs import user_cache_path
-from torch import Tensor
 
+from .cache_limit import note_stored, note_use
 from .files import atomic_write, encoded
 from .progress import logger
 
+if TYPE_CHECKING:
+    from torch import Tensor
+
+_QUICKLY_READ = 1 << 17  # bytes
+_DIGESTS: dict[str, str] = {}
 _TEMPORARY: ContextVar[Path | None] = ContextVar("temporary", default=None)
 # For each cache that cannot be written, a folder that is deleted when the process ends.
 _SPARES: dict[Path, TemporaryDirectory[str]] = {}
@@ -29,10 +34,10 @@ _LAYOUTS: dict[tuple[str, int, int], dict[str, tuple[Any, ...]]] = {}
 
 def cache_dir() -> Path:
     """Where arrays are stored: the cache, or a spare folder if that cannot be written."""
-    return _TEMPORARY.get() or _writable(_configured_dir())
+    return _TEMPORARY.get() or _writable(configured_dir())
 
 
-def _configured_dir() -> Path:
+def configured_dir() -> Path:
     return Path(os.environ.get("PCSSL_CACHE") or user_cache_path("pcssl"))
 
 
@@ -67,11 +72,13 @@ def empty_cache() -> Iterator[Path]:
             _TEMPORARY.reset(token)
 
 
-def fingerprint(*parts: Tensor | str) -> str:
+def fingerprint(*parts: "Tensor | str") -> str:
     """A digest of texts, and of tensors' types, shapes and values."""
     digest = hashlib.sha256()
     for part in parts:
-        if isinstance(part, Tensor):
+        if not isinstance(part, str):
+            import torch
+
             digest.update(f"{part.dtype}{list(part.shape)}".encode())
             digest.update(part.detach().cpu().contiguous().flatten().view(torch.uint8).numpy().data)
         else:
@@ -79,16 +86,35 @@ def fingerprint(*parts: Tensor | str) -> str:
     return digest.hexdigest()
 
 
-def file_fingerprint(path: Path) -> str:
-    """Changes whenever the file is written, and needs no reading."""
+def file_state(path: Path) -> str:
+    """Changes whenever the file is written or touched, and needs no reading."""
     status = path.stat()
     return fingerprint(
         str(path.resolve()), f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
     )
 
 
-def cached(key: str, compute: Callable[[], Tensor]) -> Tensor:
+def file_fingerprint(path: Path) -> str:
+    """Of the file's path and bytes. A large file is read again only once its state has changed."""
+    state, name = file_state(path), fingerprint(str(path.resolve()))
+    if state not in _DIGESTS:
+        record = _path(name, cache_dir()).with_suffix(".digest")
+        is_large, known = path.stat().st_size > _QUICKLY_READ, ""
+        with suppress(OSError, ValueError):
+            known = record.read_text() if is_large else ""
+        if not (known.startswith(state) and len(known) == 2 * len(state)):
+            with path.open("rb") as stream:
+                known = state + hashlib.file_digest(stream, "sha256").hexdigest()
+            with suppress(OSError), atomic_write(record, False) if is_large else BytesIO() as out:
+                out.write(known.encode())
+        _DIGESTS[state] = fingerprint(name, known.removeprefix(state))
+    return _DIGESTS[state]
+
+
+def cached(key: str, compute: Callable[[], "Tensor"]) -> "Tensor":
     """The float32 CPU tensor stored under `key`, which is computed if absent or damaged."""
+    import torch
+
     stored = cached_arrays(key, lambda: {"tensor": compute().float().cpu().contiguous().numpy()})
     return torch.from_numpy(stored["tensor"])
 
@@ -101,7 +127,7 @@ def cached_arrays(key: str, compute: Callable[[], dict[str, np.ndarray]]) -> dic
 
 def load_arrays(key: str, *names: str) -> dict[str, np.ndarray] | None:
     """Those stored under `key`, or only the ones named. None if they are absent or damaged."""
-    folder = _TEMPORARY.get() or _configured_dir()  # which is read even if it is read-only
+    folder = _TEMPORARY.get() or configured_dir()  # which is read even if it is read-only
     places = [folder, Path(_SPARES[folder].name)] if folder in _SPARES else [folder]
     for place in places:
         with (
@@ -109,16 +135,18 @@ def load_arrays(key: str, *names: str) -> dict[str, np.ndarray] | None:
             _path(key, place).open("rb") as stream,
             np.lib.npyio.NpzFile(stream) as archive,
         ):
+            note_use(_path(key, place))
             return {name: archive[name] for name in names or archive.files}
     return None
 
 
 def map_arrays(key: str) -> dict[str, np.ndarray] | None:
     """`load_arrays`, for those read again and again. They are checked once, and then mapped."""
-    path = _path(key, _TEMPORARY.get() or _configured_dir())
+    path = _path(key, _TEMPORARY.get() or configured_dir())
     with suppress(OSError, ValueError), path.open("rb") as stream:
         status = os.fstat(stream.fileno())
         if layout := _LAYOUTS.get(identity := (key, status.st_ino, status.st_size)):
+            note_use(path)
             pages = mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_COPY)
             return {
                 name: np.ndarray(*form, pages, start) for name, (*form, start) in layout.items()
@@ -150,6 +178,8 @@ def store_arrays(key: str, arrays: Mapping[str, Any], folder: Path | None = None
 def _write(path: Path, arrays: Mapping[str, Any]) -> None:
     with atomic_write(path, durable=False) as stream:  # checksums show any damage
         np.savez(stream, **arrays)
+        size = stream.tell()
+    note_stored(path.parents[1], size)
 
 
 def _path(key: str, folder: Path) -> Path:

@@ -5,8 +5,6 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-import torch
-
 from pcssl.errors import PcsslError, first_line
 
 _KEPT = "What was saved is intact, and a training continues with --resume."
@@ -46,13 +44,15 @@ def explained_memory(way_out: str, after: str = _KEPT) -> Iterator[None]:
     except (MemoryError, RuntimeError, OSError) as error:
         if not is_out_of_memory(error):
             raise
-        where = "GPU" if isinstance(error, torch.OutOfMemoryError) else "machine"
+        where = "GPU" if type(error).__name__ == "OutOfMemoryError" else "machine"
         when = f" {error}" if str(error).startswith("while reading") else ""
         message = f"The {where} ran out of memory{when}. {way_out}. {after}"
         raise PcsslError(message.rstrip()) from error
 
 
 def _explanation(error: Exception) -> str | None:
+    from torch.distributed import DistError
+
     text = str(error)
     if isinstance(error, PcsslError):  # which a loader's worker wraps in its traceback
         _, wrapped, message = text.rpartition(f"\n{PcsslError.__module__}.PcsslError: ")
@@ -69,7 +69,7 @@ def _explanation(error: Exception) -> str | None:
         )
     if "Expected to have finished reduction" in text:
         return "Some weights get no gradient. With several ranks, set find_unused_parameters=True."
-    if _LOST_RANK.search(text) or isinstance(error, torch.distributed.DistError):
+    if _LOST_RANK.search(text) or isinstance(error, DistError):
         gist = first_line(error).rpartition("] ")[2].partition(". ")[0]
         return (
             f"Another rank has failed, or not answered within PCSSL_TIMEOUT ({gist}). Look for "

@@ -3,18 +3,25 @@
 import logging
 import sys
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import TypeVar
 
-from mmengine.dist import is_main_process
 from tqdm import tqdm
 
 T = TypeVar("T")
 
 logger = logging.getLogger("pcssl")
 _SECONDS_BETWEEN_LINES = 30
+
+
+def is_main_process() -> bool:
+    """Whether this is rank 0, or alone. It imports no torch, which some commands never need."""
+    ranks = sys.modules.get("torch.distributed")
+    return ranks is None or not (
+        ranks.is_available() and ranks.is_initialized() and ranks.get_rank()
+    )
 
 
 class ConsoleHandler(logging.Handler):
@@ -74,15 +81,15 @@ class Progress:
         if sys.stderr.isatty() and is_main_process():
             self._bar = tqdm(desc=title, total=total, initial=done, leave=False, dynamic_ncols=True)
 
-    def advance(self, note: str = "") -> None:
-        self.done += 1
+    def advance(self, note: str = "", steps: int = 1) -> None:
+        self.done = min(self.done + steps, self.total)
         now = time.monotonic()
         if self._bar is not None:
             self._bar.set_postfix_str(note, refresh=False)
-            self._bar.update()
+            self._bar.update(self.done - self._bar.n)
         elif now - self._last_line >= _SECONDS_BETWEEN_LINES:
             self._last_line = now
-            pace = (now - self._started) / (self.done - self._done_at_start)
+            pace = (now - self._started) / max(1, self.done - self._done_at_start)
             left = tqdm.format_interval(pace * (self.total - self.done))
             logger.info(f"{self.title}: {self.done}/{self.total}, {left} left{note and ', '}{note}")
 
@@ -91,8 +98,10 @@ class Progress:
             self._bar.close()
 
 
-def track(items: Iterable[T], title: str, total: int) -> Iterator[T]:
+def track(
+    items: Iterable[T], title: str, total: int, steps: Callable[[T], int] = lambda _: 1
+) -> Iterator[T]:
     with closing(Progress(title, total)) as progress:
         for item in items:
             yield item
-            progress.advance()
+            progress.advance(steps=steps(item))

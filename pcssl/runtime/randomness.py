@@ -1,6 +1,5 @@
 """Random draws that depend on what they concern, never on what was drawn before."""
 
-import hashlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from copy import copy
@@ -12,12 +11,7 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 from .devices import send
-
-
-def derive_seed(*parts: int | str) -> int:
-    """A 63-bit seed that is a function of `parts` alone."""
-    text = "\0".join(str(part) for part in parts)
-    return int.from_bytes(hashlib.blake2b(text.encode(), digest_size=8).digest(), "little") >> 1
+from .seeds import derive_seed as derive_seed
 
 
 def derive_rng(*parts: int | str) -> np.random.Generator:

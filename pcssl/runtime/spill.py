@@ -5,7 +5,7 @@ They are plain NumPy arrays, so that one piece of code serves small clouds and l
 
 import mmap
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from math import prod
 from shutil import disk_usage
 from tempfile import TemporaryFile
@@ -91,6 +91,16 @@ def take(values: np.ndarray, rows: np.ndarray) -> np.ndarray:
     for first in range(0, len(rows), step := CHUNK // 16):
         out[first : first + step] = values.take(rows[first : first + step], axis=0)
         release()
+    return out
+
+
+def joined(parts: Sequence[np.ndarray]) -> np.ndarray:
+    """`np.concatenate(parts)`."""
+    out, first = allocate((sum(map(len, parts)), *parts[0].shape[1:]), np.result_type(*parts)), 0
+    for values in parts:
+        for part in chunks(len(values)):
+            out[first:][part] = values[part]
+        first += len(values)
     return out
 
 

@@ -9,6 +9,7 @@ from matplotlib import colormaps
 from matplotlib.figure import Figure
 
 from pcssl import ops
+from pcssl.runtime import spill
 from pcssl.runtime.files import encoded
 from pcssl.structures import PointCloud
 
@@ -26,6 +27,8 @@ class Change(NamedTuple):
     @classmethod
     def of(cls, name: str, before: PointCloud, after: PointCloud, field: str = "") -> "Change":
         """Both in one frame. The later cloud is coloured by `field`: `normal`, or one number."""
+        counts, step = (len(before), len(after)), 1 + len(before) // spill.MOST_ROWS
+        before, after = (cloud.select(np.arange(0, len(cloud), step)) for cloud in (before, after))
         center = np.quantile(after.points, [0.01, 0.99], axis=0).mean(axis=0)
         distances = np.linalg.norm(after.points - center, axis=1)
         radius = min(distances.max(), 1.5 * np.quantile(distances, 0.98))  # not that of a stray
@@ -37,8 +40,8 @@ class Change(NamedTuple):
         middle = np.median(clouds[0][:, 1])
         reach = np.quantile(abs(clouds[0][:, 1] - middle), min(0.1, _IN_SLICE / len(before)))
         slices = [points[abs(points[:, 1] - middle) <= reach][:, ::2] for points in clouds]
-        titles = [f"{encoded(name).decode()[-30:]}\n{len(before):,} points"]
-        titles.append(f"after\n{len(after):,} points" + (f", by {field}" if field else ""))
+        titles = [f"{encoded(name).decode()[-30:]}\n{counts[0]:,} points"]
+        titles.append(f"after\n{counts[1]:,} points" + (f", by {field}" if field else ""))
         return cls(titles, pictures, slices)
 
 

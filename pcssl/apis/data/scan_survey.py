@@ -15,6 +15,7 @@ from pcssl.errors import PcsslError
 from pcssl.evaluation.metrics.error_maps import PlanGrid
 from pcssl.io import las
 from pcssl.io.coordinate_systems import Units, is_geographic
+from pcssl.runtime import spill
 from pcssl.runtime.cache import cached_arrays, fingerprint
 from pcssl.structures import POINT_LABELS, PointCloud
 from pcssl.visualization.tile_map import PlanView
@@ -48,7 +49,7 @@ def holds_scans(catalog: Catalog, parser: ScanParser) -> bool:
 
 
 def _labels_of(cloud: PointCloud) -> np.ndarray:
-    return cloud.fields.get(POINT_LABELS, np.full(len(cloud), -1))
+    return cloud.fields.get(POINT_LABELS, np.broadcast_to(-1, len(cloud)))
 
 
 class ScanSurvey(NamedTuple):
@@ -82,9 +83,10 @@ def _survey(file: IndexedFile) -> dict[str, np.ndarray]:
     assert isinstance(parser, ScanParser)
     source = parser.source(file.path)
     cloud, field = parser.labelled(source, file.path)
-    labels = _labels_of(cloud) if file.info.codes else np.full(len(cloud), -1)
+    labels = _labels_of(cloud) if file.info.codes else np.broadcast_to(-1, len(cloud))
     grid = PlanGrid(cloud.points, _MAP_CELLS)
-    codes, counts = np.unique(labels[labels >= 0], return_counts=True)
+    codes, counts = spill.value_counts(labels)
+    codes, counts = codes[codes >= 0], counts[codes >= 0]
     by_code = [np.zeros(grid.shape), *(grid.counts(labels == code) for code in codes)]
     (left, bottom), (rows, columns) = grid.corner.tolist(), grid.shape
     edges = left, left + columns * grid.cell, bottom, bottom + rows * grid.cell
@@ -110,8 +112,12 @@ def _ranges(source: PointCloud, label_field: str | None) -> dict[str, list[float
     ranges = {}
     for name, values in source.fields.items():
         is_channel = name != label_field and values.dtype.kind in "biuf"
-        if is_channel and (finite := values[np.isfinite(values)]).any():
-            ranges[name] = [float(finite.min()), float(finite.max())]
+        parts = (values[part] for part in spill.chunks(len(values)) if is_channel)
+        finite = (part[np.isfinite(part)] for part in parts)
+        if any(
+            ends := [float(end(part)) for part in finite if part.size for end in (np.min, np.max)]
+        ):
+            ranges[name] = [min(ends), max(ends)]
     return ranges
 
 

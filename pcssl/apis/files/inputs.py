@@ -1,20 +1,16 @@
 """The files that a command is given, and those of them that it cannot use."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from pcssl.errors import PcsslError
 from pcssl.io.finding import companions_among, find_clouds
 from pcssl.runtime.faults import explained_memory
-from pcssl.runtime.progress import logger, track
-from pcssl.runtime.workers import ordered_map
-from pcssl.structures import PointCloud
+from pcssl.runtime.progress import logger
 
-T = TypeVar("T")
 Paths = str | Path | Iterable[str | Path]
 # A decorator for the commands that hold whole files in memory.
 explains_memory = explained_memory("Free some, or cut large scans into tiles", after="")
@@ -61,42 +57,8 @@ class Inputs:
         return cls([n for n in dict.fromkeys(clouds) if n not in companions], sheets, folders)
 
 
-def map_files(
-    load: Callable[[str], PointCloud],
-    use: Callable[[str, PointCloud], T],
-    paths: Sequence[str],
-    bad: dict[str, str],
-    parallel: bool = False,
-) -> Iterator[T]:
-    """`use(path, load(path))` for each file in turn. One that fails goes into `bad` instead.
-
-    Args:
-        parallel: Run `load` in worker processes, for which it must be picklable.
-    """
-    # A worker keeps the working folder in which it started.
-    sources = [os.path.abspath(path) for path in paths] if parallel else paths
-    clouds = ordered_map(partial(_attempt, load), sources, parallel)
-    for path, cloud in zip(paths, track(clouds, "files", len(paths)), strict=True):
-        result = cloud if isinstance(cloud, _Failure) else _attempt(use, path, cloud)
-        if not isinstance(result, _Failure):
-            yield result
-        else:
-            bad[path] = naming(path, str(result))
-
-
 def naming(path: str, problem: str) -> str:
     return problem if Path(path).name in problem else f"{path}: {problem}"
-
-
-class _Failure(str):
-    """The message of an error, as a value that a worker can return."""
-
-
-def _attempt(function: Callable[..., T], *arguments: Any) -> T | _Failure:
-    try:
-        return function(*arguments)
-    except (PcsslError, OSError) as error:
-        return _Failure(error)
 
 
 def log_rows_written(count: int, out: Path) -> None:

@@ -13,7 +13,8 @@ from pcssl.io.array_folders import COORDINATES
 from pcssl.io.faults import check_file
 from pcssl.io.formats import COPC, check_writable
 from pcssl.io.marks import Origin, provenance, seal
-from pcssl.runtime.files import before_replacing
+from pcssl.runtime.cache import file_state
+from pcssl.runtime.files import before_replacing, remove_partial_files
 
 from .inputs import Inputs
 
@@ -52,6 +53,10 @@ class Output:
         if earlier.origin != Origin.of(self.command, self.source):
             return f"was not made from {self.source} as that is now"
         return None
+
+    def state(self) -> str:
+        """Changes whenever the file is written."""
+        return file_state(self.path)
 
     @contextmanager
     def writing(self) -> Iterator[str]:
@@ -103,6 +108,7 @@ class OutputGuard:
             self._check_place(output.path)
             check_writable(output.path)
         _check_all_replaceable(outputs)
+        remove_partial_files(output.path for output in outputs.values())
         return outputs
 
     def _check_place(self, path: Path) -> None:

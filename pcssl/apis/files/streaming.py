@@ -1,16 +1,19 @@
 """Passing a command's files through a model's input pipeline."""
 
-from collections import deque
+import os
+from base64 import b64decode, b64encode
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any, TypeVar
 
+import numpy as np
+import torch
 from torch import Tensor
 
-from pcssl.checkpoint import Checkpoint
+from pcssl.checkpoint import Checkpoint, weights_fingerprint
 from pcssl.checkpoint.data_info import log_inherited
-from pcssl.datasets.objects import ObjectReader, worth_spreading
+from pcssl.datasets.objects import ObjectReader
 from pcssl.errors import PcsslError
 from pcssl.models.backbones import Backbone
 from pcssl.models.input_pipeline import InputPipeline, build_pipeline
@@ -18,10 +21,12 @@ from pcssl.models.tasks import Task
 from pcssl.models.tiling import Model
 from pcssl.runtime.devices import default_device
 from pcssl.runtime.progress import logger
+from pcssl.runtime.workers import one_thread
 from pcssl.structures import PointCloud
-from pcssl.visualization.figures import FOR_DRAWING
 
-from .inputs import map_files, naming
+from .inputs import naming
+from .journal import Journal
+from .sharing import Failure, Resuming, attempt, map_batches
 
 T = TypeVar("T")
 
@@ -37,58 +42,77 @@ def open_pipeline(
     return pipeline
 
 
-def map_clouds(
-    pipeline: InputPipeline,
-    use: Callable[[str, PointCloud], T],
-    paths: Sequence[str],
-    bad: dict[str, str],
-) -> Iterator[T]:
-    """`map_files` over the clouds that the pipeline loads."""
-    parallel = pipeline.loads_in_parallel and worth_spreading(paths, bytes_per_file=0)
-    return map_files(pipeline.load, use, paths, bad, parallel)
-
-
 def map_outputs(
     pipeline: InputPipeline,
     model: Model,
     use: Callable[[str, Tensor], T],
     paths: Sequence[str],
     bad: dict[str, str],
+    journal: Journal | None = None,
 ) -> Iterator[T]:
-    """`use(path, the model's output)` for each file, which a GPU gets in batches.
-
-    Rounding depends on a batch's size, so the last one is filled up.
-    """
+    """`use(path, the model's output)` for each file. Objects pass the model in batches."""
     device = default_device()
-    if (size := pipeline.files_at_once(device)) == 1:
-        alone = partial(run_alone, pipeline, model)
-        yield from map_clouds(
-            pipeline, lambda path, cloud: use(path, alone(path, cloud)), paths, bad
-        )
-        return
-    waiting: deque[str] = deque()
 
-    def clouds() -> Iterator[PointCloud]:
-        count = 0
-        for path, cloud in map_clouds(pipeline, lambda *loaded: loaded, paths, bad):
-            waiting.append(path)
-            count += 1
-            yield cloud
-        yield from (cloud for _ in range(-count % size))
+    def load(batch: Sequence[str]) -> list[Any]:
+        return [(path, attempt(pipeline.load, path)) for path in batch]
 
-    for output in pipeline.run(model, clouds(), device, size):
-        if waiting:
-            path = waiting.popleft()
-            try:
-                yield use(path, _finite(output, path))
-            except PcsslError as error:
-                bad[path] = naming(path, str(error))
+    def run(loaded: Sequence[tuple[str, Any]]) -> list[Any]:
+        good = {path: cloud for path, cloud in loaded if not isinstance(cloud, Failure)}
+        outputs = attempt(_run_batch, pipeline, model, list(good.values())) if good else []
+        if isinstance(outputs, Failure):  # which may be the fault of one
+            return [run([pair])[0] for pair in loaded] if len(loaded) > 1 else [outputs]
+        rows = {path: attempt(_finite, row, path) for path, row in zip(good, outputs, strict=True)}
+        return [_as_array(rows.get(path, cloud)) for path, cloud in loaded]
+
+    settings: dict[str, Any] = {
+        "size": pipeline.files_at_once(device),
+        "in_workers": pipeline.suits_workers(device),
+        "resuming": journal and Resuming(journal, _encoded, _decoded),
+    }
+    if device.type == "cpu":
+        rows = map_batches(lambda batch: run(load(batch)), paths, bad, **settings)
+    else:
+        rows = map_batches(load, paths, bad, then=run, **settings)
+    for path, row in rows.items():
+        if isinstance(result := attempt(use, path, torch.from_numpy(row)), Failure):
+            bad[path] = naming(path, str(result))
+        else:
+            yield result
 
 
 def run_alone(pipeline: InputPipeline, model: Model, path: str, cloud: PointCloud) -> Tensor:
-    """The model's output for one file. In a batch, its rounding would depend on the others."""
-    (output,) = pipeline.run(model, [cloud], default_device())
-    return _finite(output, path)
+    """The model's output for one file, as `map_outputs` gives it."""
+    return _finite(_run_batch(pipeline, model, [cloud])[0], path)
+
+
+def _run_batch(pipeline: InputPipeline, model: Model, clouds: list[PointCloud]) -> list[Tensor]:
+    """Rounding depends on a batch's size and on the number of threads, so neither may vary."""
+    size = pipeline.files_at_once(device := default_device())
+    filled = clouds + clouds[-1:] * (size - len(clouds))
+    with one_thread() if size > 1 and device.type == "cpu" else nullcontext():
+        return list(pipeline.run(model, filled, device, size))[: len(clouds)]
+
+
+def _as_array(row: Tensor | PointCloud | Failure) -> Any:
+    """A tensor would travel between processes as a shared file."""
+    return row.numpy().copy() if isinstance(row, Tensor) else row
+
+
+def _encoded(row: np.ndarray) -> list[Any]:
+    return [row.dtype.str, row.shape, b64encode(row.tobytes()).decode()]
+
+
+def _decoded(_: str, record: Sequence[Any]) -> np.ndarray:
+    dtype, shape, text = record
+    return np.frombuffer(b64decode(text), dtype).reshape(shape).copy()
+
+
+def open_journal(
+    command: str, checkpoint: Checkpoint, pipeline: InputPipeline, out: str | Path, *options: object
+) -> Journal:
+    model = checkpoint.model, checkpoint.preprocessing, weights_fingerprint(checkpoint.state_dict)
+    reading = pipeline.reader, getattr(pipeline, "given_voxel_size", None), default_device().type
+    return Journal(command, os.path.abspath(out), model, reading, options)
 
 
 def _finite(output: Tensor, path: str) -> Tensor:
@@ -98,6 +122,8 @@ def _finite(output: Tensor, path: str) -> Tensor:
 
 
 def cloud_to_draw(pipeline: InputPipeline, path: str | Path) -> PointCloud | None:
+    from pcssl.visualization.figures import FOR_DRAWING
+
     reader = ObjectReader(pipeline.reader.up_axis, pipeline.reader.columns)
     try:
         return PointCloud(FOR_DRAWING(reader(path)).points)

@@ -10,18 +10,20 @@ from zipfile import ZipFile
 import numpy as np
 
 from pcssl.checkpoint import Checkpoint, weights_fingerprint
-from pcssl.checkpoint.tensor_files import require_version
+from pcssl.checkpoint.versions import require_version
 from pcssl.errors import PcsslError
 from pcssl.io.arrays import read_npz, write_npz
 from pcssl.io.faults import reading
 from pcssl.models import Encoder
 from pcssl.models.input_pipeline import ScenePipeline, needs_scene_model
+from pcssl.runtime.collectives import on_main, world_size
 from pcssl.runtime.devices import default_device
 from pcssl.runtime.progress import logger
 
 from ..files.inputs import Inputs, Paths, explains_memory, log_rows_written, report_bad_files
 from ..files.outputs import OutputGuard
-from ..files.streaming import map_outputs, open_pipeline
+from ..files.sharing import among_ranks
+from ..files.streaming import map_outputs, open_journal, open_pipeline
 from .embed_points import PointEmbeddings, embed_points
 
 FORMAT_VERSION = 1
@@ -66,6 +68,7 @@ def encoder_fingerprint(checkpoint: Checkpoint) -> str:
 
 
 @explains_memory
+@among_ranks
 def embed(
     checkpoint: str | Path,
     paths: Paths,
@@ -77,6 +80,7 @@ def embed(
     voxel_size: float | None = None,
     per_point: bool = False,
     overwrite: bool = False,
+    launcher: str = "none",
 ) -> Embeddings | PointEmbeddings:
     """Embed files and the files in folders, and write them to the archive `out`.
 
@@ -84,6 +88,7 @@ def embed(
         voxel_size: For a model of scenes: its voxel size in the units of the scans, if they differ.
         per_point: For a model of scenes: a feature for each point, and not one for each file.
         overwrite: Also replace a file that is not this command's own, unedited output.
+        launcher: As for `train`. The ranks share the files, and torchrun is detected.
 
     Raises:
         BadFilesError: After the good rows are written, unless `skip_bad`.
@@ -105,6 +110,8 @@ def embed(
     if per_point:
         if not isinstance(pipeline, ScenePipeline):
             raise needs_scene_model(checkpoint)
+        if world_size() > 1:
+            raise PcsslError("--per-point runs in one process. Start it without a launcher.")
         points = embed_points(encoder, pipeline, files)
         if output is not None and points.ids:
             with output.writing() as mark:
@@ -117,7 +124,8 @@ def embed(
     ids: list[str] = []
     bad: dict[str, str] = {}
     model = encoder.backbone.frozen_features
-    for path, features in map_outputs(pipeline, model, lambda *row: row, files, bad):
+    journal = open_journal("embed", stored, pipeline, out) if out and len(files) > 1 else None
+    for path, features in map_outputs(pipeline, model, lambda *row: row, files, bad, journal):
         values[len(ids)] = features.numpy()
         ids.append(path)
     source = {
@@ -127,9 +135,15 @@ def embed(
         "columns": pipeline.reader.columns,
     } | ({"voxel_size": voxel_size} if voxel_size else {})
     result = Embeddings(values[: len(ids)], ids, source, bad)
-    if output is not None and ids:
-        with output.writing() as mark:
-            result.save(output.path, mark)
-        log_rows_written(len(ids), output.path)
+
+    def write() -> None:
+        if output is not None and ids:
+            with output.writing() as mark:
+                result.save(output.path, mark)
+            log_rows_written(len(ids), output.path)
+
+    on_main(write)
+    if journal:
+        journal.delete()
     report_bad_files(result, len(ids), bad, skip_bad)
     return result

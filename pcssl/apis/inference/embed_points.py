@@ -13,8 +13,10 @@ from pcssl.models import Encoder
 from pcssl.models.input_pipeline import ScenePipeline
 from pcssl.models.tiling import outputs_of_tiles
 from pcssl.runtime.devices import default_device
+from pcssl.runtime.progress import track
 
-from ..files.streaming import map_clouds
+from ..files.inputs import naming
+from ..files.sharing import Failure, attempt
 
 _ROWS_AT_ONCE = 1 << 14  # a dense scan has many points to a voxel, and features may be wide
 
@@ -40,16 +42,19 @@ def embed_points(
     width, ids, offsets, bad = encoder.backbone.level_widths[0], [], [0], dict[str, str]()
     with TemporaryFile() as file:
         values = np.empty((0, width), np.float32)
-        for path, cloud in map_clouds(pipeline, lambda *loaded: loaded, files, bad):
+        for path in track(files, "files", len(files)):
+            if isinstance(cloud := attempt(pipeline.load, path), Failure):
+                bad[path] = naming(path, cloud)
+                continue
             end = offsets[-1] + len(cloud) + len(cloud.dropped_rows)
             values = np.memmap(file, np.float32, "r+", shape=(end, width))
             values[offsets[-1] + cloud.dropped_rows] = np.nan
-            rows = np.delete(np.arange(offsets[-1], end), cloud.dropped_rows)
+            rows, own = cloud.file_rows, values[offsets[-1] :]
             window, device = pipeline.window, default_device()
             for tile, features in outputs_of_tiles(encoder.point_features, cloud, window, device):
                 for start in range(0, len(tile.rows), _ROWS_AT_ONCE):
                     part = slice(start, start + _ROWS_AT_ONCE)
-                    values[rows[tile.rows[part]]] = features[tile.places[part]]
+                    own[rows[tile.rows[part]]] = features[tile.places[part]]
             ids.append(path)
             offsets.append(end)
     return PointEmbeddings(values, ids, np.array(offsets), bad)

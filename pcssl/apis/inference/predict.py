@@ -10,12 +10,14 @@ from pcssl.checkpoint.catalog import KNOWN_MODELS
 from pcssl.errors import PcsslError
 from pcssl.models.tasks import Task, load_task
 from pcssl.registry import INFERENCERS, MODELS
+from pcssl.runtime.collectives import barrier, on_main
 from pcssl.runtime.devices import default_device
 from pcssl.settings import settings_of
 
 from ..files.inputs import Inputs, Paths, explains_memory, report_bad_files
 from ..files.outputs import OutputGuard
-from ..files.streaming import open_pipeline
+from ..files.sharing import among_ranks
+from ..files.streaming import open_journal, open_pipeline
 from ..inferencers import Inferencer
 
 
@@ -28,6 +30,7 @@ class Predictions:
 
 
 @explains_memory
+@among_ranks
 def predict(
     checkpoint: str | Path,
     paths: Paths,
@@ -38,6 +41,8 @@ def predict(
     skip_bad: bool = False,
     voxel_size: float | None = None,
     overwrite: bool = False,
+    launcher: str = "none",
+    keep_arrays: bool = True,
     **options: Any,
 ) -> Predictions:
     """Run the checkpoint's task on files and on the files in folders, and write `out`.
@@ -49,9 +54,12 @@ def predict(
         voxel_size: For a model of scenes: its voxel size in the units of the scans, if they differ
             and the scans do not state them.
         overwrite: Also replace files that are not this command's own, unedited output.
+        launcher: As for `train`. The ranks share the files, and torchrun is detected.
+        keep_arrays: If false, a `LabelledScan` that was written holds no values, which for many
+            scans would fill the memory.
         options: The settings of the task's inferencer: `probabilities` for classification;
-            `field`, `keep`, `confidence` and `probabilities` for segmentation; and `format`,
-            `calibration` and `min_score` for detection. None stands for the default.
+            `field`, `keep`, `confidence`, `probabilities` and `neighbors` for segmentation; and
+            `format`, `calibration` and `min_score` for detection. None stands for the default.
 
     Raises:
         BadFilesError: After the good rows are written, unless `skip_bad`.
@@ -69,10 +77,16 @@ def predict(
     if out:
         guard = OutputGuard("predict", overwrite, [checkpoint, *inputs.clouds, *inputs.sheets])
         inferencer.plan_outputs(out, inputs, guard)
+    if out and len(inputs.clouds) > 1:
+        inferencer.journal = open_journal("predict", stored, pipeline, out, config)
+    inferencer.keeps_arrays = keep_arrays
+    barrier()  # no rank may write while another still checks the outputs
     bad: dict[str, str] = {}
     rows = list(inferencer.predict_files(inputs.clouds, bad))
     if rows:
-        inferencer.finish(rows)
+        on_main(lambda: inferencer.finish(rows))
+    if inferencer.journal:
+        inferencer.journal.delete()
     result = Predictions(rows, bad)
     report_bad_files(result, len(rows), bad, skip_bad)
     return result

@@ -13,8 +13,10 @@ from pcssl.runtime.files import write_text
 from pcssl.structures import PointBatch, PointCloud
 
 from ..files.inputs import Inputs, log_rows_written
+from ..files.journal import Journal
 from ..files.outputs import Output, OutputGuard
-from ..files.streaming import map_clouds, map_outputs, run_alone
+from ..files.sharing import map_files
+from ..files.streaming import map_outputs, run_alone
 
 
 class Inferencer:
@@ -27,6 +29,10 @@ class Inferencer:
         checkpoint: The checkpoint that holds it.
         pipeline: Loads files for it.
     """
+
+    # `predict` sets these. The journal, if there is one, is for results that it need not redo.
+    journal: Journal | None = None
+    keeps_arrays = True
 
     def __init__(self, task: Any, checkpoint: Checkpoint, pipeline: InputPipeline) -> None:
         self.task, self.checkpoint, self.pipeline = task, checkpoint, pipeline
@@ -41,7 +47,10 @@ class Inferencer:
 
     def predict_files(self, files: Sequence[str], bad: dict[str, str]) -> Iterator[Any]:
         """The good files' results in order. The others' problems go into `bad`."""
-        return map_clouds(self.pipeline, self.predict_file, files, bad)
+        return map_files(self._load_and_predict, files, bad)
+
+    def _load_and_predict(self, file: str) -> Any:
+        return self.predict_file(file, self.pipeline.load(file))
 
     def finish(self, results: Sequence[Any]) -> None:
         """Write what concerns all files. Runs last, if there is any result."""
@@ -73,7 +82,7 @@ class TableInferencer(Inferencer):
     def predict_files(self, files: Sequence[str], bad: dict[str, str]) -> Iterator[Any]:
         if type(self).predict_file is not TableInferencer.predict_file:
             return super().predict_files(files, bad)
-        return map_outputs(self.pipeline, self.model, self.make_row, files, bad)
+        return map_outputs(self.pipeline, self.model, self.make_row, files, bad, self.journal)
 
     def finish(self, results: Sequence[Any]) -> None:
         if self.table is not None:

@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -21,6 +21,7 @@ from pcssl.structures import PointCloud
 
 from ..files.inputs import Inputs
 from ..files.outputs import Output, OutputGuard
+from ..files.sharing import Resuming, map_files
 from .base import SceneInferencer
 
 _FORMATS = ("csv", "json", "kitti")
@@ -89,6 +90,25 @@ class DetectionInferencer(SceneInferencer):
             with output.writing():
                 write_text(output.path, calibration.results(scan.labels, scan.boxes, scan.scores))
         return scan
+
+    def predict_files(self, files: Sequence[str], bad: dict[str, str]) -> Iterator[Any]:
+        if type(self) is not DetectionInferencer:  # a subclass may have results of its own
+            return super().predict_files(files, bad)
+        resuming = self.journal and Resuming(self.journal, self._record, self._restored)
+        return map_files(self._load_and_predict, files, bad, resuming=resuming)
+
+    def _record(self, scan: DetectedScan) -> list[Any]:
+        output, arrays = self.kitti_files.get(scan.file), (scan.scores, scan.boxes)
+        return [
+            output and output.state(),
+            scan.labels,
+            *((a.tolist(), a.dtype.str) for a in arrays),
+        ]
+
+    def _restored(self, file: str, record: Sequence[Any]) -> DetectedScan | None:
+        (state, labels, scores, boxes), output = record, self.kitti_files.get(file)
+        scan = DetectedScan(file, labels, np.array(*scores), np.array(*boxes).reshape(-1, 7))
+        return scan if state == (output and output.state()) else None
 
     def finish(self, results: Sequence[DetectedScan]) -> None:
         if self.table is not None:

@@ -1,12 +1,13 @@
 """A class for each point of a scan."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from pcssl.datasets.scenes.codes import ASPRS_NAMES
+from pcssl.datasets.scenes.codes import ASPRS_NAMES, has_codes
 from pcssl.errors import PcsslError, suggest
 from pcssl.io.columns import is_whole, label_field_of
 from pcssl.io.editing import Edit
@@ -14,16 +15,27 @@ from pcssl.io.las import SUFFIXES as LAS
 from pcssl.io.marks import provenance
 from pcssl.io.rewriting import rewrite
 from pcssl.registry import INFERENCERS
+from pcssl.runtime import spill
+from pcssl.runtime.devices import default_device
 from pcssl.runtime.progress import logger
 from pcssl.structures import INSTANCES, PointCloud
 
+from ..files.borders import Borders
 from ..files.inputs import Inputs
 from ..files.outputs import Output, OutputGuard
+from ..files.sharing import Resuming, map_files, require_room
 from .base import SceneInferencer
+
+_BORDER = 96  # in voxels
+_DISK_PER_POINT = 220  # bytes of temporary files
+_GAP = np.float32(np.nan)
 
 
 class LabelledScan(NamedTuple):
-    """The predictions for one scan, with a row for each point that `pcssl.io.read` gives."""
+    """The predictions for one scan, with a row for each point that `pcssl.io.read` gives.
+
+    It has no rows if an interrupted run had already written the scan.
+    """
 
     file: str
     labels: np.ndarray  # in the codes of the training data, or as the file had them if left alone
@@ -45,6 +57,7 @@ class SegmentationInferencer(SceneInferencer):
         keep: Classes, by code or name, whose points in a scan are left alone too.
         confidence: Write the probability of each point's label.
         probabilities: Write each class's probability.
+        neighbors: The scans are tiles in one frame, and each also sees the borders of the others.
     """
 
     def __init__(
@@ -53,6 +66,7 @@ class SegmentationInferencer(SceneInferencer):
         keep: int | str | Sequence[int | str] = (),
         confidence: bool = True,
         probabilities: bool = False,
+        neighbors: bool = False,
         **inherited: Any,
     ) -> None:
         super().__init__(**inherited)
@@ -62,6 +76,8 @@ class SegmentationInferencer(SceneInferencer):
         classes = [keep] if isinstance(keep, int | str) else keep
         self.kept_codes = [code for name in classes for code in self._codes_of(name)]
         self.with_confidence, self.with_probabilities = confidence, probabilities
+        self.with_neighbors = neighbors
+        self.borders: Borders | None = None
         self.outputs: dict[str, Output] = {}
 
     def _codes_of(self, name: int | str) -> Sequence[int]:
@@ -78,44 +94,82 @@ class SegmentationInferencer(SceneInferencer):
     def plan_outputs(self, out: str | Path, inputs: Inputs, guard: OutputGuard) -> None:
         self.outputs = guard.clouds(inputs, out)
 
+    def predict_files(self, files: Sequence[str], bad: dict[str, str]) -> Iterator[Any]:
+        require_room(files, _DISK_PER_POINT)
+        if self.with_neighbors:
+            pipeline, width = self.pipeline, _BORDER * self.pipeline.window.voxel_size
+            settings = pipeline.reader, pipeline.given_voxel_size, pipeline.channels, width
+            marks = pipeline.record.skips_marked_points, pipeline.record.codes
+            self.borders = Borders(files, pipeline.load, lambda _: width, (settings, marks))
+        if type(self) is not SegmentationInferencer:  # a subclass may have results of its own
+            return super().predict_files(files, bad)
+        return map_files(
+            self._load_and_predict,
+            files,
+            bad,
+            in_workers=self.pipeline.suits_workers(default_device()),
+            resuming=self.journal and Resuming(self.journal, self._record, self._restored),
+        )
+
+    def _record(self, scan: LabelledScan) -> list[str | None]:
+        return [self.outputs[scan.file].state(), self.borders and self.borders.key]
+
+    def _restored(self, file: str, record: list[str | None]) -> LabelledScan | None:
+        """The values of a scan that is finished stand only in its file."""
+        scan = LabelledScan(file, self.codes[:0], None, self.outputs[file].path)
+        return scan if record == self._record(scan) else None
+
     def predict_file(self, file: str, cloud: PointCloud) -> LabelledScan:
         output, window = self.outputs.get(file), self.pipeline.window
-        predicted = self.task.label(cloud, window, self.with_probabilities)
-        labels, rows = self.codes[predicted.classes], cloud.file_rows
+        scene = cloud if self.borders is None else self.borders.around(file, cloud)
+        predicted = self.task.label(scene, window, self.with_probabilities)
+        labels, rows = spill.take(self.codes, predicted.classes[: len(cloud)]), cloud.file_rows
         is_predicted = is_used = np.ones(len(cloud), bool)
-        if self.kept_codes or cloud.header["has_marked_points"]:
-            stored = self.pipeline.reader.source(file)
-            given, rows = self._stored_codes(stored, file), stored.file_rows
-            is_predicted = ~(self.pipeline.marked_points(stored) | np.isin(given, self.kept_codes))
-            is_used = is_predicted[rows.searchsorted(cloud.file_rows)]
-            given[is_predicted] = labels[is_used]
-            labels = given.astype(np.result_type(labels, *map(np.min_scalar_type, _ends(given))))
 
-        def spread(values: np.ndarray, gap: float = np.nan) -> np.ndarray:
-            every = np.full(len(rows), gap, values.dtype)
-            every[is_predicted] = values[is_used]
+        def spread(values: np.ndarray, every: np.ndarray) -> np.ndarray:
+            """Write the values of the cloud's points into those of the file's."""
+            for part in spill.chunks(len(cloud)):
+                every[places[part][is_used[part]]] = values[part][is_used[part]]
             return every
 
-        instances = None if predicted.instances is None else spread(predicted.instances, -1)
-        confidence = probabilities = None
+        def column(values: np.ndarray, gap: np.generic = _GAP) -> np.ndarray:
+            (every := spill.allocate(len(rows), gap.dtype)).fill(gap)
+            return spread(values, every)
+
+        if self.kept_codes or cloud.header["has_marked_points"]:
+            stored = self.pipeline.reader.source(file)
+            given, loaded, rows = self._stored_codes(stored, file), rows, stored.file_rows
+            is_predicted = ~(
+                self.pipeline.marked_points(stored) | has_codes(given, self.kept_codes)
+            )
+            places = spill.by_chunks(rows.searchsorted, loaded)
+            is_used = spill.take(is_predicted, places)
+            spread(labels, given)
+            kind = np.result_type(labels, *map(np.min_scalar_type, _ends(given)))
+            labels = spill.by_chunks(lambda part: part.astype(kind), given)
+        else:
+            places = spill.row_numbers(len(cloud))
+
+        instances = confidence = probabilities = None
+        if predicted.instances is not None:
+            instances = column(predicted.instances, predicted.instances.dtype.type(-1))
         if self.with_confidence and predicted.confidence is not None:
-            confidence = spread(predicted.confidence.astype(np.float32))
+            confidence = column(predicted.confidence)
         if self.with_probabilities:
-            columns = map(spread, predicted.probabilities.astype(np.float32).T)
+            columns = map(column, predicted.probabilities.T)
             probabilities = dict(zip(self.codes.tolist(), columns, strict=True))
         written = output.path if output else None
         scan = LabelledScan(file, labels, instances, written, confidence, probabilities)
-        if output is not None:
-            fields = _fields_of(scan, cloud.header["field_names"])
-            edit = Edit(rows, fields=fields, labels=labels, label_field=self.field)
-            with output.writing() as mark:
-                rewrite(Path(file), output.path, edit, self._column_names(cloud), mark)
-            count = int(is_predicted.sum())
-            rest = (
-                f", and {len(rows) - count:,} that keep their codes," if count < len(rows) else ""
-            )
-            logger.info(f"Wrote {count:,} labelled points{rest} to {output.path}")
-        return scan
+        if output is None:
+            return scan
+        fields = _fields_of(scan, cloud.header["field_names"])
+        edit = Edit(rows, fields=fields, labels=labels, label_field=self.field)
+        with output.writing() as mark:
+            rewrite(Path(file), output.path, edit, self._column_names(cloud), mark)
+        count = int(is_predicted.sum())
+        rest = f", and {len(rows) - count:,} that keep their codes," if count < len(rows) else ""
+        logger.info(f"Wrote {count:,} labelled points{rest} to {output.path}")
+        return scan if self.keeps_arrays else LabelledScan(file, self.codes[:0], None, written)
 
     def _stored_codes(self, stored: PointCloud, file: str) -> np.ndarray:
         """Those of the field that is written, or if that is new, of the scan's labels; else -1."""
@@ -125,12 +179,13 @@ class SegmentationInferencer(SceneInferencer):
         if name is None and self.kept_codes:
             raise PcsslError("it has no field of labels, whose classes --keep could keep.")
         if name is None:
-            return np.full(len(stored), -1)
+            return spill.by_chunks(lambda part: np.full(len(part), -1), stored.points)
         codes = stored.fields[name]
         is_numeric = codes.dtype.kind in "biuf" and codes.ndim == 1
-        if not (is_numeric and is_whole(codes := np.nan_to_num(codes, nan=-1))):
+        codes = spill.by_chunks(partial(np.nan_to_num, nan=-1), codes) if is_numeric else codes
+        if not (is_numeric and is_whole(codes)):
             raise PcsslError(f"its field {name!r} holds no class codes to keep. Pass --field NAME.")
-        return codes.astype(np.int64)
+        return spill.by_chunks(lambda part: part.astype(np.int64), codes)
 
     def finish(self, results: Sequence[LabelledScan]) -> None:
         pairs = zip(self.codes, self.checkpoint.classes, strict=True)

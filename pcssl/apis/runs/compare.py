@@ -10,9 +10,8 @@ from typing import Any
 
 from tabulate import LATEX_ESCAPE_RULES, tabulate
 
-from pcssl.checkpoint import Checkpoint
 from pcssl.engine.config.tree import Tree, default_config, merge
-from pcssl.engine.experiment.run_record import RECORD, TESTED, holds_request_only, read_record
+from pcssl.engine.experiment.record_file import RECORD, TESTED, holds_request_only, read_record
 from pcssl.engine.plan.stages import Stage, first_trials, plan_stages
 from pcssl.errors import PcsslError, require_choice
 from pcssl.evaluation.statistics.repeats import mean_and_deviation, score_keys
@@ -136,6 +135,8 @@ def _with_stored_backbone(stage: Stage, folder: Path) -> Stage:
     """The stage with the backbone that ran, which only its checkpoint tells."""
     if not stage.config["pretrained"]:
         return stage
+    from pcssl.checkpoint import Checkpoint
+
     model = dict(stage.config["model"])
     try:
         stored = Checkpoint.load(folder / stage.place / "final.pth")

@@ -1,45 +1,45 @@
-"""What pcssl ships."""
+"""What pcssl ships, read from its source so that nothing heavy is imported."""
 
 import ast
+import sys
 from collections.abc import Callable
-from typing import Any
+from pathlib import Path
 
 from pcssl import CONFIGS_DIR, PROJECTS_DIR
 from pcssl.checkpoint.catalog import KNOWN_MODELS
-from pcssl.datasets import PointDataset
 from pcssl.errors import require_choice
-from pcssl.models.backbones import Backbone
-from pcssl.registry import DATASETS, MODELS, Registry, project_declarations, shipped_projects
+from pcssl.settings.declarations import registered_in, shipped_projects, statements
+
+_PACKAGE = Path(__file__).parents[2]
 
 
 def _methods() -> dict[str, str]:
-    """Read from the source, so that no project is imported."""
     sources = {
         name: (PROJECTS_DIR / name / "__init__.py").read_bytes() for name in shipped_projects()
     }
     return {name: _summary(ast.get_docstring(ast.parse(text))) for name, text in sources.items()}
 
 
-def _classes(registry: Registry, kind: type) -> dict[str, str]:
-    """The registered subclasses of `kind`. Those of projects are found by their bases' names."""
-    registered: dict[str, Any] = registry.module_dict
+def _classes(registry: str, package: str, kind: str) -> dict[str, str]:
+    """The registered subclasses of `kind`, in a package or a project, by their bases' names."""
+    paths = [*(_PACKAGE / package).rglob("*.py"), *PROJECTS_DIR.glob("*/**/*.py")]
+    sources = {path: text for path in paths if b"\nclass " in (text := path.read_bytes())}
+    classes = [node for item in sources.items() for node in statements(*item)]
+    classes, family = [node for node in classes if isinstance(node, ast.ClassDef)], {kind}
+    # A class may inherit from one in a file that comes later.
+    while members := {node.name for node in classes if _base_names(node) & family} - family:
+        family |= members
     docstrings = {
-        name: cls.__doc__
-        for name, cls in registered.items()
-        if isinstance(cls, type) and issubclass(cls, kind)
+        name: ast.get_docstring(node)
+        for item in sources.items()
+        for name, node in registered_in(*item)
+        if node.name in family
     }
-    family = _subclass_names(kind)
-    declarations = list(project_declarations())
-    # A project's class may inherit from another project class, in a file that comes later.
-    while members := [item for item in declarations if _base_names(item.node) & family]:
-        declarations = [item for item in declarations if item not in members]
-        family |= {item.node.name for item in members}
-        docstrings |= {item.name: ast.get_docstring(item.node) for item in members}
+    if module := sys.modules.get("pcssl.registry"):  # which may hold a user's own classes
+        for name, cls in getattr(module, registry).module_dict.items():
+            if kind in (base.__name__ for base in getattr(cls, "__mro__", ())):
+                docstrings[name] = cls.__doc__
     return {name: _summary(text) for name, text in sorted(docstrings.items())}
-
-
-def _subclass_names(kind: type) -> set[str]:
-    return {kind.__name__}.union(*map(_subclass_names, kind.__subclasses__()))
 
 
 def _base_names(node: ast.AST) -> set[str]:
@@ -59,8 +59,8 @@ def _summary(text: str | None) -> str:
 
 _KINDS: dict[str, Callable[[], dict[str, str]]] = {
     "methods": _methods,
-    "backbones": lambda: _classes(MODELS, Backbone),
-    "datasets": lambda: _classes(DATASETS, PointDataset),
+    "backbones": lambda: _classes("MODELS", "models/backbones", "Backbone"),
+    "datasets": lambda: _classes("DATASETS", "datasets", "PointDataset"),
     "configs": _configs,
     "models": lambda: {name: str(model) for name, model in KNOWN_MODELS.items()},
 }

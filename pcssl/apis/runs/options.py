@@ -6,6 +6,7 @@ from typing import Any
 
 from pcssl.checkpoint.hub import is_model_name, refuse_unknown_name
 from pcssl.engine.config.loading import find_config, load_config
+from pcssl.engine.config.overrides import with_flags
 from pcssl.engine.config.tree import Tree, refers_to
 from pcssl.engine.experiment.run_record import check_ranks_agree
 from pcssl.engine.plan.effects import idle_overrides, in_training
@@ -14,18 +15,6 @@ from pcssl.registry import PROTOCOLS
 from pcssl.settings import settings_of
 
 DataRoots = str | Path | Sequence[str | Path]
-
-
-def with_flags(cfg_options: Mapping[str, Any] | None, flags: Mapping[str, Any]) -> dict[str, Any]:
-    """`cfg_options` plus the command-line flags that stand for a config key, where they are set."""
-    overrides = dict(cfg_options or {})
-    for key, value in flags.items():
-        if value is not None and overrides.setdefault(key, value) != value:
-            raise PcsslError(
-                f"{key} is set to {overrides[key]!r} by --cfg-options, and to {value!r} by its own "
-                "option. Leave one out."
-            )
-    return overrides
 
 
 def configure(

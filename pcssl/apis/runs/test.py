@@ -12,7 +12,8 @@ from pcssl.engine.config.tree import Tree, layers, merge
 from pcssl.engine.experiment.auto import adapt_for_test
 from pcssl.engine.experiment.data_manifest import check_ranks_have_same_data
 from pcssl.engine.experiment.jobs import describe_pretraining_overlap
-from pcssl.engine.experiment.run_record import TESTED, record_run
+from pcssl.engine.experiment.record_file import TESTED
+from pcssl.engine.experiment.run_record import record_run
 from pcssl.engine.experiment.summary import (
     describe_seen,
     judge_against_forest,

@@ -6,6 +6,7 @@ from typing import Any
 
 from pcssl.datasets import reusing_datasets
 from pcssl.engine.config.loading import find_config
+from pcssl.engine.config.overrides import with_flags
 from pcssl.engine.config.precision import with_real_precision
 from pcssl.engine.config.provenance import chosen_keys
 from pcssl.engine.config.tree import Tree
@@ -13,14 +14,12 @@ from pcssl.engine.experiment.auto import adapt
 from pcssl.engine.experiment.data_manifest import check_same_data, record_data
 from pcssl.engine.experiment.jobs import prepare_jobs
 from pcssl.engine.experiment.pretrained import with_pretrained_backbones
+from pcssl.engine.experiment.record_file import RECORD, holds_request_only, read_record
 from pcssl.engine.experiment.run import present_results, run_jobs
 from pcssl.engine.experiment.run_record import (
-    RECORD,
     check_resumable,
     differences,
-    holds_request_only,
     in_recorded_order,
-    read_record,
     record_run,
 )
 from pcssl.engine.experiment.summary import log_scores
@@ -35,7 +34,7 @@ from pcssl.runtime.memory import keep_freed_memory
 from pcssl.runtime.progress import log_level, logger
 
 from . import dry_run as dry
-from .options import configure, with_flags
+from .options import configure
 
 
 def train(

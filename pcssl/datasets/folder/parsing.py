@@ -26,7 +26,7 @@ from pcssl.runtime.cache import (
     store_arrays,
 )
 from pcssl.runtime.progress import track
-from pcssl.runtime.spill import value_counts
+from pcssl.runtime.spill import allocate, value_counts
 from pcssl.runtime.workers import ordered_map
 from pcssl.structures import POINT_LABELS, PointCloud
 
@@ -204,7 +204,8 @@ class ScanParser(Parser):
 
 
 def _without_labels(cloud: PointCloud) -> PointCloud:
-    return replace(cloud, fields={**cloud.fields, POINT_LABELS: np.full(len(cloud), -1, np.int32)})
+    (labels := allocate(len(cloud), np.int32)).fill(-1)
+    return cloud.with_fields(**{POINT_LABELS: labels})
 
 
 def parse_files(paths: Sequence[Path], parser: Parser) -> list[FileInfo | str]:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from pcssl.runtime import spill
 from pcssl.runtime.cache import cached_arrays, fingerprint
 from pcssl.structures import PointCloud
 
@@ -48,15 +49,28 @@ class Part:
 
     def cut(self, whole: PointCloud) -> PointCloud:
         strip = self._strip_of(whole)
-        return strip.select(np.flatnonzero(self.unshared())) if self.without else strip
+        return strip.select(spill.rows_where(self.unshared())) if self.without else strip
 
     def _strip_of(self, cloud: PointCloud) -> PointCloud:
         if self.shares == (0, 1):
             return cloud
-        along = cloud.points[:, cloud.points[:, :2].std(axis=0).argmax()]
+        sample = spill.every(cloud.points, 1 + (len(cloud) - 1) // spill.MOST_ROWS)
+        axis = sample[:, :2].std(axis=0).argmax()
+        along, ordered = (spill.by_chunks(lambda p: p[:, axis].copy(), cloud.points) for _ in "ab")
+        ordered.sort()
         first, end = (round(share * len(cloud)) for share in self.shares)
         first = min(first, len(cloud) - 1)
-        return cloud.select(np.sort(along.argsort(kind="stable")[first : max(end, first + 1)]))
+
+        def among_lowest(count: int) -> np.ndarray:
+            """A mask of so many points. Of equal ones, the first in the file count."""
+            if count >= len(along):
+                return np.ones(len(along), bool)
+            mask, ties = along < ordered[count], count - ordered.searchsorted(ordered[count])
+            mask[spill.rows_where(along == ordered[count])[:ties]] = True
+            return mask
+
+        is_inside = among_lowest(max(end, first + 1)) & ~among_lowest(first)
+        return cloud.select(spill.rows_where(is_inside))
 
     def unshared(self) -> np.ndarray:
         """A mask of the strip's points that are in none of `without`."""

@@ -6,6 +6,9 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from pcssl.ops.filtering.graphs import distinct
+from pcssl.runtime import spill
+
 Sketches = Sequence[np.ndarray] | np.ndarray
 Loader = Callable[[int], np.ndarray]
 
@@ -63,9 +66,12 @@ def sketch_object(points: np.ndarray) -> np.ndarray:
 def sketch_scan(points: np.ndarray) -> np.ndarray:
     """The sketch of a scan's `[N, 3]` finite points, N ≥ 1: a `uint8` vector of 5,272 bytes."""
     points = distinct_points(points)
-    sketch = np.zeros((), SCAN)
-    sketch["whole"] = whole = _describe(points)
-    sketch["low"], sketch["high"] = points.min(axis=0), points.max(axis=0)
+    sketch, count = np.zeros((), SCAN), len(points)
+    sketch["low"], sketch["high"] = spill.bounds(points)
+    # Of a large scan, evenly spaced ones in their order give nearly the same moments.
+    whole = _describe(spill.every(points, 1 + (count - 1) // spill.MOST_ROWS))
+    whole["count"] = count
+    sketch["whole"] = whole
     probes = _sample(points, SCAN_PROBES)
     sketch["probes"][: len(probes)] = probes - whole["center"]
     return _as_bytes(sketch)
@@ -80,9 +86,10 @@ def as_records(sketches: Sketches, layout: np.dtype) -> np.ndarray:
 def distinct_points(points: np.ndarray) -> np.ndarray:
     """Each point once, in float64, and in an order that does not depend on the file's."""
     points = np.asarray(points, dtype=np.float64)
-    x, y, z = (points - points.min(axis=0)).T
-    _, rows = np.unique(x + y * math.e / 3 + z * math.pi / 4, return_index=True)
-    return points[rows]
+    if len(points) > spill.MOST_ROWS:
+        return distinct(points)[0]
+    x, y, z = (points - points.min(axis=0)).T  # stored sketches depend on this order
+    return points[np.unique(x + y * math.e / 3 + z * math.pi / 4, return_index=True)[1]]
 
 
 def _as_bytes(sketch: np.ndarray) -> np.ndarray:

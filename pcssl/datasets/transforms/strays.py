@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 import numpy as np
-import scipy
 
+from pcssl.ops.filtering.graphs import nearest
 from pcssl.registry import TRANSFORMS
 from pcssl.structures import PointCloud
 
@@ -62,9 +62,9 @@ def _find_strays(points: np.ndarray) -> np.ndarray:
         return rows[:0]
     is_stray = np.maximum.accumulate(distances[1:] > _GAP * distances[:-1])
     is_far = distances[1:] > _FAR * radius
-    tree = scipy.spatial.KDTree(points[rows])  # the core is too far to be the neighbour of most
-    spacing = tree.query(points[rows[is_far]], [_NEIGHBORS + 1])[0][:, 0]
-    is_stray[is_far] |= spacing > _ISOLATED * radius
+    # The core is too far to be the neighbour of most.
+    spacing = nearest(points[rows[is_far]], points[rows], _NEIGHBORS + 1)[0][:, -1]
+    is_stray[is_far] |= (spacing > _ISOLATED * radius) | (len(rows) <= _NEIGHBORS)
     return rows[is_stray]
 
 

@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from typing import Any
 
-from pcssl.datasets.concat import joined_config
 from pcssl.errors import PcsslError
 
 from .tree import Tree, flatten
@@ -24,5 +23,7 @@ def with_current_data_keys(config: Tree, overrides: Mapping[str, Any]) -> Tree:
                 f"place of {keys[0]}."
             )
     if isinstance(config.get("dataset"), list | tuple):
+        from pcssl.datasets.concat import joined_config
+
         config["dataset"] = joined_config(config["dataset"])
     return config

@@ -11,7 +11,6 @@ from mmengine.utils import import_modules_from_strings
 
 from pcssl import CONFIGS_DIR
 from pcssl.errors import PcsslError, first_line, require_choice, suggest
-from pcssl.runtime.devices import default_device
 from pcssl.settings import hint_for_key
 
 from .data_keys import with_current_data_keys
@@ -64,13 +63,37 @@ def load_config(path: Path, overrides: Mapping[str, Any], quietly: bool = False)
     return complete_config(path, *read_config(path), overrides, quietly)
 
 
+def check_config(name: str | Path, overrides: Mapping[str, Any]) -> None:
+    """Raise a fault that the config has on any device, without the wait for torch."""
+    path, faults = find_config(name), []
+    written, source = read_config(path)
+    for device in ("cpu", "cuda"):
+        try:
+            complete_config(path, written, source, overrides, quietly=True, device=device)
+        except PcsslError as error:
+            faults.append(error)
+        else:
+            return
+    if str(faults[0]) == str(faults[1]):
+        raise faults[0]
+
+
 def complete_config(
-    path: Path, written: Tree, source: str, overrides: Mapping[str, Any], quietly: bool = False
+    path: Path,
+    written: Tree,
+    source: str,
+    overrides: Mapping[str, Any],
+    quietly: bool = False,
+    device: str | None = None,
 ) -> Tree:
     """`load_config` for a file that is read already: `written, source = read_config(path)`."""
+    if device is None:
+        from pcssl.runtime.devices import default_device
+
+        device = default_device().type
     config = merge(default_config(), with_current_data_keys(deepcopy(written), overrides))
     check_overlays(config)
-    apply_overrides(config, overrides, quietly)
+    apply_overrides(config, overrides, device, quietly)
     drop_harmless_keys(config)
     for prefix, layer in layers(config).items():
         if prefix:
@@ -80,7 +103,7 @@ def complete_config(
     if config["custom_imports"]:
         _import_custom_modules(config["custom_imports"])
     if config["by_device"] is not None:
-        values = {"device": config["by_device"].get(default_device().type)}
+        values = {"device": config["by_device"].get(device)}
         config = resolve(config | {"by_device": None}, values, "device.")
     require_choice("log_level", config["log_level"], _LOG_LEVELS)
     for view in views(config):

@@ -6,7 +6,6 @@ from typing import Any
 
 from pcssl.errors import PcsslError
 from pcssl.evaluation.statistics.repeats import CONTROL
-from pcssl.runtime.devices import default_device
 from pcssl.runtime.progress import logger
 from pcssl.settings import hint_for_key
 from pcssl.settings.stock import HARMLESS
@@ -20,14 +19,26 @@ _NEW_BACKBONE = "model.backbone.type"
 _OVERLAYS_ON_CLASSES = ("optimizers", "train_dataloader.dataset")
 
 
-def apply_overrides(config: Tree, overrides: Mapping[str, Any], quietly: bool) -> None:
+def with_flags(cfg_options: Mapping[str, Any] | None, flags: Mapping[str, Any]) -> dict[str, Any]:
+    """`cfg_options` plus the command-line flags that stand for a config key, where they are set."""
+    overrides = dict(cfg_options or {})
+    for key, value in flags.items():
+        if value is not None and overrides.setdefault(key, value) != value:
+            raise PcsslError(
+                f"{key} is set to {overrides[key]!r} by --cfg-options, and to {value!r} by its own "
+                "option. Leave one out."
+            )
+    return overrides
+
+
+def apply_overrides(config: Tree, overrides: Mapping[str, Any], device: str, quietly: bool) -> None:
     """Set each dotted key in place. `quietly` logs nothing about stages that it does not reach."""
     # This key decides which stages run, and so what the other overrides reach.
     config["pretrained"] = overrides.get("pretrained", config["pretrained"])
     # A whole dict is set before single keys in it, or it would undo them.
     for key in sorted(overrides, key=lambda key: (key.count("."), key != _NEW_BACKBONE)):
         if overrides[key] not in HARMLESS.get(key, ()):
-            _check_used(config, key)
+            _check_used(config, key, device)
             _check_override(config, key, quietly)
         if key == _NEW_BACKBONE and dict(flatten(config)).get(key) != overrides[key]:
             _assign(config, "model.backbone", {})  # drop the old network's sizes
@@ -37,8 +48,8 @@ def apply_overrides(config: Tree, overrides: Mapping[str, Any], quietly: bool) -
         check_overlays(config)
 
 
-def _check_used(config: Tree, key: str) -> None:
-    top, device = key.partition(".")[0], default_device().type
+def _check_used(config: Tree, key: str, device: str) -> None:
+    top = key.partition(".")[0]
     if top in config.keys() - settings() and not refers_to(config, top):
         raise PcsslError(
             f"{key} would have no effect, since nothing in the config refers to it as "

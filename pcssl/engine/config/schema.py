@@ -3,9 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from mmengine.runner import LogProcessor
-
-from pcssl.settings import check_keys, check_kind, settings_of
+from pcssl.settings import check_keys, check_kind
 from pcssl.settings.stock import HARMLESS
 
 from .tree import Tree, is_reference, layers
@@ -31,7 +29,7 @@ PLAIN_PARTS: dict[str, dict[str, Any]] = {
     },
     "log_processor": {
         "type": str,
-        **dict.fromkeys(settings_of(LogProcessor), Any),
+        **dict.fromkeys(("by_epoch", "custom_cfg", "log_with_hierarchy", "mean_pattern"), Any),
         **dict.fromkeys(("window_size", "num_digits"), int),
     },
 }

@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterator, Mapping
 from copy import deepcopy
 from functools import cache
-from logging import LogRecord
 from pathlib import Path
 from typing import Any
 
-from mmengine import Config, MMLogger
+from mmengine import Config, print_log
+from mmengine.config import config as stock
 
 from pcssl import CONFIGS_DIR
 from pcssl.errors import PcsslError, first_line
@@ -149,8 +149,7 @@ def flatten(tree: Any) -> Iterator[tuple[str, Any]]:
 
 def read_config(path: Path) -> tuple[Tree, str]:
     """The file merged over its bases, and the source text of all those files."""
-    stock_logger = MMLogger.get_current_instance()
-    stock_logger.addFilter(_is_not_about_our_variable)
+    stock_log, stock.print_log = stock.print_log, _print_log
     try:
         config = Config.fromfile(path, lazy_import=False)
     except Exception as error:  # a config is a program, and can fail in any way
@@ -159,10 +158,14 @@ def read_config(path: Path) -> tuple[Tree, str]:
             f"The config {path} cannot be loaded: {type(cause).__name__}: {first_line(cause)}."
         ) from error
     finally:
-        stock_logger.removeFilter(_is_not_about_our_variable)
+        stock.print_log = stock_log
     return with_current_names(config.to_dict()), config.text
 
 
-def _is_not_about_our_variable(record: LogRecord) -> bool:
-    """MMEngine announces each use of an environment variable, and pcssl sets this one itself."""
-    return "`PCSSL_CONFIGS`" not in record.getMessage()
+def _print_log(message: str, *args: Any, **kwargs: Any) -> None:
+    """MMEngine announces each use of an environment variable, and pcssl sets this one itself.
+
+    A filter on its logger would not do, since making that logger imports torch.
+    """
+    if "`PCSSL_CONFIGS`" not in message:
+        print_log(message, *args, **kwargs)

@@ -21,7 +21,7 @@ from ..hooks.validation import build_validation
 from ..plan.stages import Stage, combine_metrics
 from .cost_estimate import in_words, measure_costs
 from .jobs import StageJob
-from .run_record import RECORD
+from .record_file import RECORD
 from .summary import conclude, describe_seen, report_run
 from .trainer import StageTraining
 

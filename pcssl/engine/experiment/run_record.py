@@ -12,30 +12,17 @@ from mmengine import Config
 from mmengine.dist import get_world_size
 
 from pcssl import __version__
-from pcssl.checkpoint.tensor_files import require_version, to_plain
+from pcssl.checkpoint.tensor_files import to_plain
 from pcssl.errors import PcsslError
-from pcssl.io.faults import reading
 from pcssl.runtime.collectives import all_gather_object
 from pcssl.runtime.devices import default_device, precision_name
-from pcssl.runtime.files import read_json, write_json, write_text
+from pcssl.runtime.files import write_json, write_text
 from pcssl.settings.trees import map_tree, walk
 
-from ..config.renamed import with_current_names
 from ..config.tree import Tree, default_config, flatten, merge, without_unread_parts
 from ..plan.stages import plan_stages
+from .record_file import FORMAT_VERSION, RECORD, TESTED, read_record
 
-FORMAT_VERSION = 1
-RECORD = "run.json"
-# The config key under which `pcssl test` records its checkpoint.
-TESTED = "tested_checkpoint"
-_FIELDS = {
-    "format_version": int,
-    "config": dict,
-    "seeds": list,
-    "device": str,
-    "ranks": int,
-    "versions": dict,
-}
 _LIBRARIES = (
     "torch",
     "numpy",
@@ -124,27 +111,6 @@ def in_recorded_order(config: Tree, recorded: Tree) -> Tree:
         return {name: node[name] for name in (*orders.get(key, ()), *node) if name in node}
 
     return map_tree(config, reordered)
-
-
-def read_record(folder: Path) -> dict[str, Any]:
-    with reading(folder / RECORD, "the record of a run", "Copy the folder again."):
-        record = dict(read_json(folder / RECORD))
-    if "format_version" in record:
-        require_version(folder / RECORD, record["format_version"], FORMAT_VERSION)
-    if invalid := [key for key, kind in _FIELDS.items() if not isinstance(record.get(key), kind)]:
-        raise PcsslError(
-            f"{folder / RECORD} is not the record of a pcssl run: it has no valid {invalid[0]}. "
-            "Choose another folder, or copy this one again."
-        )
-    return record | {"config": with_current_names(record["config"])}
-
-
-def holds_request_only(record: Mapping[str, Any]) -> bool:
-    """Whether the record has the early format, with the config as requested and not as it ran.
-
-    Its config keeps `amp="auto"`, and the recipe's backbone in place of that of `--pretrained`.
-    """
-    return "precision" not in record
 
 
 def check_resumable(folder: Path, config: Tree, ignored: Collection[str] = ()) -> None:

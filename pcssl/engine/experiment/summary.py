@@ -25,7 +25,7 @@ from pcssl.visualization import RunView, StageView, write_report, write_test_rep
 
 from ..plan.stages import Stage, score_kinds_of
 from ..runner.loops import SKIPPED
-from .run_record import read_record
+from .record_file import read_record
 
 _MAX_LINES = 24
 

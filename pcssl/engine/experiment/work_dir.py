@@ -15,7 +15,7 @@ from pcssl.runtime.files import PARTIAL_FILES
 from pcssl.runtime.launching import Job
 from pcssl.runtime.progress import logger
 
-from .run_record import RECORD, read_record
+from .record_file import RECORD, read_record
 
 _LOCK = ".lock"
 _DEFAULT_PARENT = Path("work_dirs")

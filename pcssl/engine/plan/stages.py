@@ -5,16 +5,18 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from pcssl.errors import PcsslError, require_count, suggest
-from pcssl.evaluation import ScoreKind, score_kinds
+from pcssl.evaluation.metrics.direction import ScoreKind
 from pcssl.evaluation.statistics.repeats import CONTROL, summarize
-from pcssl.runtime.randomness import derive_seed
+from pcssl.runtime.seeds import derive_seed
 from pcssl.settings import fits
 
 from ..config.tree import Tree, cases, flatten, merge, overlays, resolve
-from .resume_state import ResumeFiles
+
+if TYPE_CHECKING:
+    from .resume_state import ResumeFiles
 
 # What a control must share with the stage that it controls.
 _MATCHED = ("train_dataloader", "preprocessing", "train_cfg", "evaluation", "pretrained", "model")
@@ -80,7 +82,9 @@ class Stage:
         return self.folder / "final.pth"
 
     @property
-    def resume_files(self) -> ResumeFiles:
+    def resume_files(self) -> "ResumeFiles":
+        from .resume_state import ResumeFiles
+
         return ResumeFiles(self.folder)
 
     @property
@@ -204,5 +208,7 @@ def combine_metrics(results: Mapping[Stage, Mapping[str, float]]) -> dict[str, f
 
 def score_kinds_of(stages: Iterable[Stage]) -> dict[str, ScoreKind]:
     """The direction and unit of the scores that the stages' protocols and metrics declare."""
+    from pcssl.evaluation import score_kinds
+
     declared = (score_kinds(stage.config["evaluation"]) for stage in stages)
     return {name: kind for kinds in declared for name, kind in kinds.items()}

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from pcssl.datasets.transforms.windows import usual_bounds
+from pcssl.runtime import spill
 
 _MOST_CELLS, _POINTS_A_CELL = 200, 8  # the first along the longer side
 _EMPTY, _HIGHEST = ".", 9
@@ -22,19 +23,29 @@ class PlanGrid:
         columns, rows = np.ceil(sides / self.cell).clip(1, most_cells).astype(int).tolist()
         self.shape = rows, columns
         self.corner = (low + high - self.cell * np.array([columns, rows])) / 2
-        x, y = ((points[:, axis] - self.corner[axis]) / self.cell for axis in (0, 1))
-        self.is_inside = (x > -1) & (x < columns + 1) & (y > -1) & (y < rows + 1)
-        self.cells = y.clip(0, rows - 1).astype(int) * columns + x.clip(0, columns - 1).astype(int)
+        self.points, self.cells = points, spill.by_chunks(self._cells_of, points)
+
+    def _places(self, points: np.ndarray) -> list[np.ndarray]:
+        return [(points[:, axis] - self.corner[axis]) / self.cell for axis in (0, 1)]
+
+    def _cells_of(self, points: np.ndarray) -> np.ndarray:
+        (x, y), (rows, columns) = self._places(points), self.shape
+        return y.clip(0, rows - 1).astype(int) * columns + x.clip(0, columns - 1).astype(int)
 
     def counts(self, mask: np.ndarray | bool = True) -> np.ndarray:
         """How many of the points in `mask` each cell has. Outliers count in the nearest cell."""
-        cells = self.cells[np.broadcast_to(mask, len(self.cells))]
-        return np.bincount(cells, minlength=np.prod(self.shape)).reshape(self.shape)
+        mask, counts = np.broadcast_to(mask, len(self.cells)), np.zeros(np.prod(self.shape), int)
+        for part in spill.chunks(len(mask)):
+            counts += np.bincount(self.cells[part][mask[part]], minlength=len(counts))
+        return counts.reshape(self.shape)
 
     def highest(self, values: np.ndarray) -> np.ndarray:
         """The greatest of each cell's values, or NaN."""
-        tops = np.full(np.prod(self.shape), -np.inf)
-        np.maximum.at(tops, self.cells[self.is_inside], values[self.is_inside])
+        tops, (rows, columns) = np.full(np.prod(self.shape), -np.inf), self.shape
+        for part in spill.chunks(len(values)):
+            x, y = self._places(self.points[part])
+            is_inside = (x > -1) & (x < columns + 1) & (y > -1) & (y < rows + 1)
+            np.maximum.at(tops, self.cells[part][is_inside], values[part][is_inside])
         return np.where(np.isfinite(tops), tops, np.nan).reshape(self.shape)
 
 

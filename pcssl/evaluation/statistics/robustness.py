@@ -4,18 +4,23 @@ import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from statistics import fmean
+from typing import TYPE_CHECKING
 
-from pcssl.datasets.transforms.corruptions import KINDS, Corruption
 from pcssl.errors import PcsslError, require_choice
 from pcssl.settings import fits
+
+if TYPE_CHECKING:
+    from pcssl.datasets.transforms.corruptions import Corruption
 
 # True for every kind at its usual strengths, or some kinds, each with True or its strengths.
 Robustness = bool | Mapping[str, bool | Sequence[float]]
 
-_AT_STRENGTH = re.compile(rf"(.*?)robustness/({'|'.join(KINDS)})/(\d[\d.e-]*)/(.+)")
+_AT_STRENGTH = re.compile(r"(.*?)robustness/(\w+)/(\d[\d.e-]*)/(.+)")
 
 
-def corruptions_of(setting: Robustness) -> list[Corruption]:
+def corruptions_of(setting: Robustness) -> list["Corruption"]:
+    from pcssl.datasets.transforms.corruptions import KINDS, Corruption
+
     kinds = setting if isinstance(setting, Mapping) else dict.fromkeys(KINDS, setting)
     corruptions = []
     for kind, strengths in kinds.items():
@@ -31,7 +36,7 @@ def corruptions_of(setting: Robustness) -> list[Corruption]:
     return corruptions
 
 
-def robustness_metrics(scores: Mapping[Corruption, Mapping[str, float]]) -> dict[str, float]:
+def robustness_metrics(scores: Mapping["Corruption", Mapping[str, float]]) -> dict[str, float]:
     """The mean over the kinds, each kind's over its strengths, and then every score."""
     by_kind, overall, single = defaultdict(list), defaultdict(list), {}
     for corruption, metrics in scores.items():

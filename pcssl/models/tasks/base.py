@@ -6,8 +6,7 @@ from pathlib import Path
 from typing import Any, ClassVar, TypeVar
 
 import torch
-from mmengine.model import BaseModel
-from torch import Tensor
+from torch import Tensor, nn
 
 from pcssl.checkpoint import Checkpoint, building_from, load_strictly
 from pcssl.datasets import PointDataset
@@ -24,7 +23,7 @@ from pcssl.structures import BackboneOutput, Illustration, PointBatch
 T = TypeVar("T", bound="Task")
 
 
-class Task(BaseModel):
+class Task(nn.Module):
     """A backbone with something to learn. A method subclasses this and writes `loss`.
 
     Args:
@@ -167,6 +166,19 @@ class Task(BaseModel):
         with self.backbone.register_forward_hook(collect):
             losses = self.loss(batch, generator)
         return losses | {name: torch.stack(values).mean() for name, values in of_backbone.items()}
+
+    # These are what MMEngine asks of a model. Its base class would take seconds to import.
+
+    def parse_losses(self, losses: dict[str, Tensor]) -> tuple[Tensor, dict[str, Tensor]]:
+        from mmengine.model import BaseModel
+
+        return BaseModel.parse_losses(self, losses)  # type: ignore[arg-type]
+
+    def train_step(self, data: Any, optim_wrapper: Any) -> dict[str, Tensor]:
+        with optim_wrapper.optim_context(self):
+            loss, logged = self.parse_losses(self(*data))
+        optim_wrapper.update_params(loss)
+        return logged
 
     def init_weights(self) -> None:
         """Parts are ready once built. MMEngine's pass would re-randomise pretrained timm models."""

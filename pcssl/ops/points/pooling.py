@@ -9,6 +9,7 @@ from torch.nn import functional
 from pcssl.runtime.devices import current_dtype
 
 from ..kernels.dispatch import kernel_op, launch, uses_numba
+from ..kernels.linear import linear
 
 # The layer's outputs are computed in chunks of this size, which fit in the CPU cache.
 _OUTPUTS_AT_ONCE = 1 << 19
@@ -35,7 +36,7 @@ def _linear_max(values: Tensor, weight: Tensor) -> tuple[Tensor, Tensor]:
     outputs = _allocate(values, weight)
     step = max(1, _OUTPUTS_AT_ONCE * torch.get_num_threads() // (values.shape[1] * len(weight)))
     for chunk, *out in zip(*(tensor.split(step) for tensor in (values, *outputs)), strict=True):
-        products = (chunk @ weight.T).float()
+        products = linear(chunk, weight).float()
         launch(largest_in_groups, len(chunk), products.numel(), products, *out)
     return outputs
 
