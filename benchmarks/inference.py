@@ -7,11 +7,11 @@ The scan, a LAS or LAZ file, is laid side by side up to `--points`. Each rate is
 import argparse
 from collections.abc import Callable
 from functools import partial
-from math import ceil, isqrt
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
+from mosaic import write_mosaic
 from timing import seconds
 
 import pcssl
@@ -34,19 +34,6 @@ def objects(checkpoint: Path, archive: Path, folder: Path) -> None:
     report("embed, objects from files", len(few), partial(embed, checkpoint, folder))
 
 
-def side_by_side(scan: Path, points: int, out: Path) -> int:
-    import laspy
-
-    data = laspy.read(scan)
-    size, copies = len(data.points), ceil(points / len(data.points))
-    rows, columns = np.divmod(np.arange(copies).repeat(size), isqrt(copies - 1) + 1)
-    steps = np.ptp(data.X), np.ptp(data.Y)
-    data.points = data.points[np.tile(np.arange(size), copies)]
-    data.X, data.Y = data.X + rows * steps[0], data.Y + columns * steps[1]
-    data.write(out)
-    return size * copies
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--objects", nargs=2, type=Path)
@@ -58,8 +45,8 @@ def main() -> None:
             objects(args.objects[0], args.objects[1], Path(folder))
         if args.scan:
             source, out = Path(folder, "scan.las"), Path(folder, "labelled.las")
-            count = side_by_side(args.scan[1], args.points, source)
-            report("predict, points", count, partial(predict, args.scan[0], source, out))
+            write_mosaic(args.scan[1:], args.points, source)
+            report("predict, points", args.points, partial(predict, args.scan[0], source, out))
 
 
 if __name__ == "__main__":

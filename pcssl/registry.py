@@ -25,6 +25,8 @@ def pcssl_scope() -> AbstractContextManager[None]:
 class Registry(root.Registry):
     """A registry that imports a shipped project when one of its classes is first named."""
 
+    build_func: Any
+
     def __init__(self, parent: root.Registry | str, *locations: str) -> None:
         if isinstance(parent, str):
             super().__init__(parent, scope="pcssl", locations=list(locations))

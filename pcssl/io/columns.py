@@ -182,7 +182,7 @@ def cloud_from_columns(
 ) -> PointCloud:
     """Build a cloud from columns. A face with a non-finite vertex is dropped with it."""
     rest = {
-        name: np.require(values, values.dtype.newbyteorder("="), "CAWE")
+        name: np.require(values, values.dtype.newbyteorder("="), ["C", "A", "W", "E"])
         for name, values in columns.items()
     }
     _restore_exact_colors(rest)

@@ -47,7 +47,6 @@ class PointTable:
     path: Path
     layout: Layout
     data: bytes  # the whole file, with LF line ends and no BOM
-    body: bytes  # its rows alone
 
     @classmethod
     def read(cls, path: Path) -> "PointTable":
@@ -64,9 +63,19 @@ class PointTable:
                 f"{path} has no line of three or more numbers. Save it with x, y and z in each "
                 f"line, and without marks between thousands."
             )
-        rest = b"\n" + data.split(b"\n", layout.first_row.number - 1)[-1]
-        body = re.sub(rf"\n(?:{_skipped_lines(layout)})(?=\n|\Z)".encode(), b"", rest)
-        return cls(path, layout, data, body[1:])
+        return cls(path, layout, data)
+
+    @cached_property
+    def _start(self) -> int:
+        """The offset of the first row."""
+        assert self.layout.first_row is not None
+        return sum(map(len, islice(BytesIO(self.data), self.layout.first_row.number - 1)))
+
+    @cached_property
+    def body(self) -> bytes:
+        """The rows alone."""
+        skipped = rf"\n(?:{_skipped_lines(self.layout)})(?=\n|\Z)".encode()
+        return re.sub(skipped, b"", b"\n" + self.data[self._start :])[1:]
 
     @property
     def delimiter(self) -> str:
@@ -121,6 +130,12 @@ class PointTable:
 
     def values(self) -> list[np.ndarray]:
         """Each column as float64, as integers that float64 would round, or as text."""
+        from .number_rows import parse_number_rows
+
+        plain = parse_number_rows(self.data, self._start, self.delimiter, self._width)
+        if plain is not None:
+            self._check_announced(plain.shape[1])
+            return list(plain)
         frame = self._parse(
             self.body.replace("−".encode(), b"-"),
             decimal=self.decimal_mark,
@@ -128,7 +143,9 @@ class PointTable:
             keep_default_na=False,
             encoding="latin-1",  # takes any bytes; text comes from `cells`
         )
-        self._check_row_count(len(frame))
+        if b'"' in self.body and len(frame) != self.body.count(b"\n") + 1:
+            self._check_quotes()
+        self._check_announced(len(frame))
         header, width = self.layout.header, frame.shape[1]
         min_width = len(header.names) if header and self.delimiter != " " else 3
         while width > min_width and frame[width - 1].isna().all():
@@ -178,9 +195,7 @@ class PointTable:
         other_mark = "." if self.decimal_mark == "," else ","
         return None if other_mark in cell else tables.parse_number(cell)
 
-    def _check_row_count(self, count: int) -> None:
-        if b'"' in self.body and count != self.body.count(b"\n") + 1:
-            self._check_quotes()
+    def _check_announced(self, count: int) -> None:
         if not any(map(announced_count, self.layout.preamble)):
             return
         # PTS announces each scan by a line with its number of points.

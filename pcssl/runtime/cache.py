@@ -149,7 +149,8 @@ def map_arrays(key: str) -> dict[str, np.ndarray] | None:
             note_use(path)
             pages = mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_COPY)
             return {
-                name: np.ndarray(*form, pages, start) for name, (*form, start) in layout.items()
+                name: np.ndarray(shape, dtype, pages, start)
+                for name, (shape, dtype, start) in layout.items()
             }
         if (arrays := load_arrays(key)) and all(a.flags.c_contiguous for a in arrays.values()):
             _LAYOUTS[identity] = _layout(stream, arrays)

@@ -114,7 +114,7 @@ def row_numbers(count: int) -> np.ndarray:
 
 def rows_where(mask: np.ndarray) -> np.ndarray:
     """`np.flatnonzero(mask)`."""
-    rows, end = allocate(np.count_nonzero(mask), np.int64), 0
+    rows, end = allocate(int(np.count_nonzero(mask)), np.int64), 0
     for part in chunks(len(mask)):
         found = np.flatnonzero(mask[part]) + part.start
         rows[end : (end := end + len(found))] = found

@@ -155,7 +155,9 @@ def process(
     def process_file(file: str) -> tuple[ProcessedFile, Any]:
         cloud, output = load(file), outputs[file]
         before = upright(cloud).with_fields(**{_FILE_ROW: cloud.file_rows})
-        after, other_rows = _apply(steps, before, borders and partial(borders.around, file))
+        after, other_rows = _apply(
+            steps, before, partial(borders.around, file) if borders else None
+        )
         moved = _distance_moved(before, after)
         written = cloud_from_z_up(after, up_axis or "z")
         edit = Edit(

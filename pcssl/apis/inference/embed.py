@@ -18,6 +18,7 @@ from pcssl.models import Encoder
 from pcssl.models.input_pipeline import ScenePipeline, needs_scene_model
 from pcssl.runtime.collectives import on_main, world_size
 from pcssl.runtime.devices import default_device
+from pcssl.runtime.memory import keep_freed_memory
 from pcssl.runtime.progress import logger
 
 from ..files.inputs import Inputs, Paths, explains_memory, log_rows_written, report_bad_files
@@ -93,6 +94,7 @@ def embed(
     Raises:
         BadFilesError: After the good rows are written, unless `skip_bad`.
     """
+    keep_freed_memory()
     stored = Checkpoint.load(checkpoint)
     encoder = Encoder(stored, str(checkpoint)).to(default_device())
     files = Inputs.find(paths).clouds

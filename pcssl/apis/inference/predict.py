@@ -12,6 +12,7 @@ from pcssl.models.tasks import Task, load_task
 from pcssl.registry import INFERENCERS, MODELS
 from pcssl.runtime.collectives import barrier, on_main
 from pcssl.runtime.devices import default_device
+from pcssl.runtime.memory import keep_freed_memory
 from pcssl.settings import settings_of
 
 from ..files.inputs import Inputs, Paths, explains_memory, report_bad_files
@@ -64,6 +65,7 @@ def predict(
     Raises:
         BadFilesError: After the good rows are written, unless `skip_bad`.
     """
+    keep_freed_memory()
     stored = Checkpoint.load(checkpoint)
     config = _inferencer_config(stored, checkpoint, options)
     inputs = Inputs.find(paths)

@@ -112,7 +112,7 @@ class SegmentationInferencer(SceneInferencer):
         )
 
     def _record(self, scan: LabelledScan) -> list[str | None]:
-        return [self.outputs[scan.file].state(), self.borders and self.borders.key]
+        return [self.outputs[scan.file].state(), self.borders.key if self.borders else None]
 
     def _restored(self, file: str, record: list[str | None]) -> LabelledScan | None:
         """The values of a scan that is finished stand only in its file."""

@@ -24,8 +24,8 @@ def _classes(registry: str, package: str, kind: str) -> dict[str, str]:
     """The registered subclasses of `kind`, in a package or a project, by their bases' names."""
     paths = [*(_PACKAGE / package).rglob("*.py"), *PROJECTS_DIR.glob("*/**/*.py")]
     sources = {path: text for path in paths if b"\nclass " in (text := path.read_bytes())}
-    classes = [node for item in sources.items() for node in statements(*item)]
-    classes, family = [node for node in classes if isinstance(node, ast.ClassDef)], {kind}
+    nodes = [node for item in sources.items() for node in statements(*item)]
+    classes, family = [node for node in nodes if isinstance(node, ast.ClassDef)], {kind}
     # A class may inherit from one in a file that comes later.
     while members := {node.name for node in classes if _base_names(node) & family} - family:
         family |= members

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from scipy.spatial import KDTree
 
 _EVIDENCE = 20.0  # Minus the logarithm of the probability of a coincidence.
-_NEAREST_BOXES = 16
+_NEAREST_BOXES, _LEAST_PROBES = 16, 3
 _MAP_COORDINATES = 1e4  # No room or sweep lies this far from its own origin.
 
 
@@ -94,8 +94,9 @@ def _search(records: np.ndarray, load: Loader, stored: np.ndarray | None) -> Ite
         touching = np.flatnonzero(((others["low"] <= high) & (others["high"] >= low)).all(axis=1))
         if stored is None:
             touching = touching[touching != index]
-        if not len(touching) and index not in copies:
-            continue
+        inside = (_probes_inside(record, others[other]) for other in touching)
+        if index not in copies and all(len(rows) < _LEAST_PROBES for rows in inside):
+            continue  # as for tiles side by side
         points = distinct_points(load(index))
         tree = _tree(points)
         if len(touching) > _NEAREST_BOXES and not _is_georeferenced(record):
@@ -128,6 +129,11 @@ def _probes(record: np.void) -> np.ndarray:
     return record["probes"][: min(whole["count"], SCAN_PROBES)] + whole["center"]
 
 
+def _probes_inside(record: np.void, other: np.void) -> np.ndarray:
+    probes = _probes(other)
+    return probes[_inside(probes, record, 1e-4 * record["whole"]["radius"])]
+
+
 def _is_georeferenced(record: np.void) -> bool:
     return bool(
         np.abs(record["whole"]["center"]).max()
@@ -150,9 +156,8 @@ def _shares_surface(tree: "KDTree", record: np.void, other: np.void) -> bool:
     """Whether the probes of `other` coincide with the scan's points, or lie on it on a map."""
     from .coincidence import evidence
 
-    probes = _probes(other)
-    probes = probes[_inside(probes, record, 1e-4 * record["whole"]["radius"])]
-    if len(probes) < 3 or tree.n < 3:
+    probes = _probes_inside(record, other)
+    if len(probes) < _LEAST_PROBES or tree.n < 3:
         return False
     distances, rows = tree.query(probes, 2)
     ratios = distances[:, 0] / distances[:, 1]

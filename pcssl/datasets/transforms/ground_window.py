@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
@@ -140,7 +141,7 @@ class GroundWindow(SceneWindow):
         anchor = rng.choice(rows)
         # Or the network would learn that the middle of a window is a rare class.
         center = cloud.points[anchor] + np.r_[rng.normal(0, _ANCHOR_JITTER * self.voxel_size, 2), 0]
-        distances = sum(
+        distances: Any = sum(
             np.square(axis - middle) for axis, middle in zip(cloud.points.T, center, strict=True)
         )
         distances[anchor] = 0

@@ -79,7 +79,8 @@ class NormalizeToUnitBall(CloudTransform):
 
 def center_and_radius(points: np.ndarray) -> tuple[np.ndarray, float]:
     """The mean, and the distance from it to the farthest point."""
-    center = sum(np.einsum("ij->j", points[part]) for part in chunks(len(points))) / len(points)
+    sums = [np.einsum("ij->j", points[part]) for part in chunks(len(points))]
+    center = np.sum(sums, axis=0) / len(points)
     offsets = (points[part] - center for part in chunks(len(points)))
     return center, float(np.sqrt(max(np.einsum("ij,ij->i", part, part).max() for part in offsets)))
 

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, ClassVar, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -52,6 +52,10 @@ class Task(nn.Module):
     # For several optimisers: each one's name, and its parts of the task. In every step they take
     # turns, each with a call of `loss` of its own.
     optimizers: ClassVar[Mapping[str, tuple[str, ...]]] = {}
+
+    if TYPE_CHECKING:  # as for any part that a subclass adds
+
+        def __getattr__(self, name: str) -> Any: ...
 
     def __init__(
         self, backbone: Mapping[str, Any], augmentations: TransformConfigs = (), up_axis: str = "z"
@@ -172,7 +176,7 @@ class Task(nn.Module):
     def parse_losses(self, losses: dict[str, Tensor]) -> tuple[Tensor, dict[str, Tensor]]:
         from mmengine.model import BaseModel
 
-        return BaseModel.parse_losses(self, losses)  # type: ignore[arg-type]
+        return BaseModel.parse_losses(self, losses)
 
     def train_step(self, data: Any, optim_wrapper: Any) -> dict[str, Tensor]:
         with optim_wrapper.optim_context(self):

@@ -5,6 +5,7 @@ import numpy as np
 from pcssl.runtime.jit import cpu_kernel
 
 _HEIGHT_RIDGE, _SLOPE_RIDGE = 0.02, 0.1
+_AT_ONCE = 64
 
 
 Matrix = tuple[float, float, float, float, float, float]  # xx, yy, zz, xy, xz and yz
@@ -12,12 +13,15 @@ Vector = tuple[float, float, float]
 
 
 @cpu_kernel
-def _moments(values: np.ndarray, rows: np.ndarray, weights: np.ndarray) -> tuple[Vector, Matrix]:
-    """The weighted mean and covariance of the xyz of some rows."""
-    x0, y0, z0 = values[rows[0], 0], values[rows[0], 1], values[rows[0], 2]
+def _moments(
+    values: np.ndarray, rows: np.ndarray, group: int, weights: np.ndarray
+) -> tuple[Vector, Matrix]:
+    """The mean and covariance of a group's xyz. A single row of `weights` serves all groups."""
+    own, first = min(group, len(weights) - 1), rows[group, 0]
+    x0, y0, z0 = values[first, 0], values[first, 1], values[first, 2]
     total = sx = sy = sz = xx = yy = zz = xy = xz = yz = 0.0
-    for slot in range(len(rows)):
-        row, w = np.uint64(rows[slot]), weights[slot]
+    for slot in range(rows.shape[1]):
+        row, w = np.uint64(rows[group, slot]), weights[own, slot]
         x, y, z = values[row, 0] - x0, values[row, 1] - y0, values[row, 2] - z0
         wx, wy, wz = w * x, w * y, w * z
         total, sx, sy, sz = total + w, sx + wx, sy + wy, sz + wz
@@ -41,7 +45,7 @@ def _eigenvalues(matrix: Matrix) -> Vector:
     # In spreads from the mean, they solve t³ - 3 t = ±constant.
     constant = min(2.0, abs(determinant) / (spread * spread * spread + 1e-300))
     root = 1.7320508 + constant * (0.1618 - 0.0139 * constant)
-    for _ in range(3):
+    for _ in range(2):
         root = (2 * root * root * root + constant) / (3 * root * root - 3)
     gap = np.sqrt(max(0.0, 3 - 0.75 * root * root))
     if determinant < 0:
@@ -75,9 +79,9 @@ def _form(a: Vector, matrix: Matrix, b: Vector) -> float:
 
 
 @cpu_kernel
-def _eigenvectors(matrix: Matrix) -> tuple[Vector, Vector, Vector]:
+def _eigenvectors(matrix: Matrix, values: Vector) -> tuple[Vector, Vector, Vector]:
     """By ascending eigenvalue: the one that stands apart, and a rotation in the plane across it."""
-    low, middle, high = _eigenvalues(matrix)
+    low, middle, high = values
     is_flat = middle - low >= high - middle
     value, (xx, yy, zz, xy, xz, yz) = low if is_flat else high, matrix
     a, b, c = (xx - value, xy, xz), (xy, yy - value, yz), (xz, yz, zz - value)
@@ -104,13 +108,24 @@ def principal_axes(
     axes: np.ndarray,
     variances: np.ndarray,
 ) -> None:
-    """See `filtering.planes.Planes`. One row of `weights` serves all."""
-    for group in range(first, end):
-        center, matrix = _moments(points, rows[group], weights[min(group, len(weights) - 1)])
-        for column, axis in enumerate(_eigenvectors(matrix)):
-            centers[group, column] = center[column]
-            variances[group, column] = max(0.0, _form(axis, matrix, axis))
-            axes[group, 0, column], axes[group, 1, column], axes[group, 2, column] = axis
+    """See `filtering.planes.Planes`."""
+    # In three passes, since each is one chain of waits, which the next group's can overlap.
+    steps = np.empty((_AT_ONCE, 9))
+    for start in range(first, end, _AT_ONCE):
+        count = min(_AT_ONCE, end - start)
+        for n in range(count):
+            center, matrix = _moments(points, rows, start + n, weights)
+            centers[start + n, 0], centers[start + n, 1], centers[start + n, 2] = center
+            steps[n, 0], steps[n, 1], steps[n, 2], steps[n, 3], steps[n, 4], steps[n, 5] = matrix
+        for n in range(count):
+            matrix = steps[n, 0], steps[n, 1], steps[n, 2], steps[n, 3], steps[n, 4], steps[n, 5]
+            steps[n, 6], steps[n, 7], steps[n, 8] = _eigenvalues(matrix)
+        for n in range(count):
+            matrix = steps[n, 0], steps[n, 1], steps[n, 2], steps[n, 3], steps[n, 4], steps[n, 5]
+            group, values = start + n, (steps[n, 6], steps[n, 7], steps[n, 8])
+            for column, axis in enumerate(_eigenvectors(matrix, values)):
+                variances[group, column] = max(0.0, _form(axis, matrix, axis))
+                axes[group, 0, column], axes[group, 1, column], axes[group, 2, column] = axis
 
 
 @cpu_kernel
@@ -118,9 +133,9 @@ def describe_neighborhoods(
     first: int, end: int, values: np.ndarray, rows: np.ndarray, out: np.ndarray
 ) -> None:
     """See `terrain.features.neighborhood_features`, which gives the columns of `out`."""
-    weights = np.ones(rows.shape[1])
+    weights = np.ones((1, rows.shape[1]))
     for point in range(first, end):
-        center, matrix = _moments(values, rows[point], weights)
+        center, matrix = _moments(values, rows, point, weights)
         (xx, yy, zz, xy, _, _), (low, middle, high) = matrix, _eigenvalues(matrix)
         bottom = top = values[rows[point, 0], 2]
         for slot in range(rows.shape[1]):

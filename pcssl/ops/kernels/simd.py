@@ -48,7 +48,8 @@ def _emitted(signature: Any, emit: Callable[..., Any]) -> tuple[Any, Callable[..
     return signature, lambda context, builder, signature, arguments: emit(builder, *arguments)
 
 
-def _address(context: Any, builder: Any, kind: Any, array: Any, offset: Any, target: Any) -> Any:
+def _address(context: Any, builder: Any, kind: Any, arguments: Any, target: Any) -> Any:
+    _, array, offset = arguments
     data = context.make_array(kind)(context, builder, array).data
     return builder.bitcast(builder.gep(data, [offset]), target.as_pointer())
 
@@ -68,7 +69,7 @@ def load(_: Any, like: Any, array: Any, offset: Any) -> Any:
     kind = Vector(array.dtype, like.length)
 
     def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-        address = _address(context, builder, array, *arguments[1:], context.get_value_type(kind))
+        address = _address(context, builder, array, arguments, context.get_value_type(kind))
         return builder.load(address, align=1)
 
     return kind(like, array, types.intp), emit
@@ -77,7 +78,7 @@ def load(_: Any, like: Any, array: Any, offset: Any) -> Any:
 @intrinsic
 def store(_: Any, vector: Any, array: Any, offset: Any) -> Any:
     def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-        address = _address(context, builder, array, *arguments[1:], arguments[0].type)
+        address = _address(context, builder, array, arguments, arguments[0].type)
         builder.store(arguments[0], address, align=1)
         return context.get_dummy_value()
 
@@ -91,7 +92,7 @@ def broadcast(_: Any, like: Any, array: Any, offset: Any) -> Any:
 
     def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
         empty, index = ir.Constant(context.get_value_type(kind), None), ir.IntType(32)
-        value = builder.load(_address(context, builder, array, *arguments[1:], empty.type.element))
+        value = builder.load(_address(context, builder, array, arguments, empty.type.element))
         first = ir.Constant(ir.VectorType(index, like.length), None)
         return builder.shuffle_vector(builder.insert_element(empty, value, index(0)), empty, first)
 
