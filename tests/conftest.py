@@ -63,3 +63,11 @@ def log(caplog):
 def no_report(monkeypatch):
     """For tests of training, in which drawing would take most of the time."""
     monkeypatch.setattr("pcssl.engine.experiment.run.report_run", lambda *args: None)
+
+
+@pytest.fixture
+def on_disk(monkeypatch):
+    """Small arrays are treated as those of a very large scan are."""
+    for name, value in {"MOST_ROWS": 500, "CHUNK": 333, "_RESIDENT": -(2**40)}.items():
+        monkeypatch.setattr(f"pcssl.runtime.spill.{name}", value)
+    monkeypatch.setattr("pcssl.io.las._POINTS_AT_ONCE", 777)

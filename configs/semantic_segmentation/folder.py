@@ -9,7 +9,6 @@ model = dict(
     _base_.pop("scan_model"),
     type="ForestSegmentation",
     turns=1,  # three score up to a point more, and label half as fast
-    trees=32,
     head=dict(hidden_widths=(48,), loss=dict(lovasz=1.0)),
 )
 optim_wrapper = dict(optimizer=dict(lr=6e-3))

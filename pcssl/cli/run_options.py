@@ -106,7 +106,8 @@ def run_options(args: argparse.Namespace) -> dict[str, Any]:
     from pcssl.engine.config.loading import check_config
 
     flags = [name for name in ("pretrained", "seeds", "amp") if getattr(args, name, None)]
-    check_config(args.config, _overrides(args, *flags))
+    if not vars(args).get("robustness"):  # which only the config's protocol can judge
+        check_config(args.config, _overrides(args, *flags))
     options = {name: getattr(args, name) for name in ("work_dir", "data", "launcher")}
     return options | {"cfg_options": _overrides(args)}
 

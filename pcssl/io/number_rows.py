@@ -66,7 +66,7 @@ def _parse(text: np.ndarray, delimiter: int, tens: np.ndarray, out: np.ndarray) 
         if first <= _SPACE and (first in (_SPACE, padding) or (first == _NEWLINE and column == 0)):
             at += 1
             continue
-        at += first == _MINUS or first == _PLUS
+        at += first in (_MINUS, _PLUS)
         digits, exponent, start = 0, 0, at
         while _ZERO <= byte(at) <= _ZERO + 9:
             if digits < _MOST_DIGITS:

@@ -21,6 +21,7 @@ from .cache import cache_dir
 
 MOST_ROWS = 4_000_000  # in memory
 CHUNK = 1_000_000
+_MEDIAN_ROWS = 4_000_000
 _RESIDENT = 400 << 20  # by how many bytes the process may grow before mapped pages are given back
 
 _maps: WeakSet[mmap.mmap] = WeakSet()
@@ -135,6 +136,11 @@ def every(values: np.ndarray, step: int) -> np.ndarray:
         return values[::step]
     parts = (values[part][-part.start % step :: step].copy() for part in chunks(len(values)))
     return np.concatenate(list(parts))
+
+
+def median(points: np.ndarray) -> np.ndarray:
+    """Of each column, over some millions of evenly spaced rows at most."""
+    return np.median(every(points, 1 + len(points) // _MEDIAN_ROWS), axis=0)
 
 
 def value_counts(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -13,7 +13,7 @@ from pcssl.datasets.transforms.frames import from_z_up, vectors_to_z_up
 from pcssl.errors import PcsslError
 from pcssl.models.tasks import load_task
 from pcssl.ops.filtering.downsampling import farthest_rows
-from pcssl.ops.filtering.graphs import distinct, nearest
+from pcssl.ops.filtering.graphs import nearest
 from pcssl.registry import TRANSFORMS
 from pcssl.runtime.devices import autocast
 from pcssl.structures import PointBatch, PointCloud
@@ -67,7 +67,8 @@ class Upsample(CloudTransform):
                 f"Upsampling would give {count:,} points, and the limit is {_MAX_POINTS:,}. Lower "
                 "the ratio, or cut the cloud into pieces."
             )
-        points = self._upsample_once(distinct(cloud.points)[0])
+        # Sorted by z, y and x, so that the order of the file does not matter.
+        points = self._upsample_once(np.unique(cloud.points[:, ::-1], axis=0)[:, ::-1].copy())
         while len(points) < count:
             points = self._upsample_once(points)
         if len(points) > count:

@@ -12,7 +12,10 @@ from tempfile import mkstemp
 _CONTEXT = multiprocessing.get_context("forkserver")
 _CONTEXT.set_forkserver_preload(
     [
-        "pcssl.apis",
+        "pcssl.apis.runs.train",
+        "pcssl.apis.runs.test",
+        "pcssl.apis.inference.predict",
+        "pcssl.ops.kernels.numba_kd_tree",
         "pcssl.projects.pointsd",
         "diffusers.models.unets.unet_2d_condition",
         "sklearn.svm",

@@ -1,6 +1,6 @@
 """--print-config, load_config, browse and flops."""
 
-import sys
+from importlib import import_module
 
 import numpy as np
 import pytest
@@ -84,7 +84,7 @@ def test_mmengine_reads_an_heir_of_a_shipped_config_in_a_fresh_process(monkeypat
 
 @pytest.fixture
 def figures(monkeypatch):
-    module, drawn = sys.modules["pcssl.apis.runs.browse"], []
+    module, drawn = import_module("pcssl.apis.runs.browse"), []
     write = module.write_png
     monkeypatch.setattr(module, "write_png", lambda *args: drawn.append(args[1]) or write(*args))
     return drawn

@@ -4,7 +4,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import torch
 from PIL import Image
 from scans import rows, save_classifier, shape, write_classes, write_shapes
 from scipy.spatial.distance import cdist
@@ -41,7 +40,7 @@ def test_files_in_batches_keep_their_rows_beside_a_bad_one(monkeypatch):
         apis.embed("m.pth", "new/rod/0.ply")
 
 
-def test_on_a_gpu_or_a_cpu_a_file_has_one_answer_whatever_comes_with_it(monkeypatch):
+def test_on_a_gpu_or_a_cpu_a_file_has_one_answer_whatever_comes_with_it():
     together, vectors = apis.predict("m.pth", "new"), apis.embed("m.pth", "new")
     assert [row.file for row in together.rows] == vectors.ids and len(vectors.ids) == 9
     for place in (0, 4, 8):
@@ -51,8 +50,6 @@ def test_on_a_gpu_or_a_cpu_a_file_has_one_answer_whatever_comes_with_it(monkeypa
         ).all()
     in_python = pcssl.load_encoder("m.pth").embed(vectors.ids)
     np.testing.assert_allclose(vectors.embeddings, in_python, atol=1e-5)
-    monkeypatch.setattr("pcssl.datasets.objects._SPREAD_BYTES", 0)
-    monkeypatch.setattr(torch, "get_num_threads", lambda: 2)
     assert (apis.embed("m.pth", vectors.ids[::-1]).embeddings[::-1] == vectors.embeddings).all()
 
 

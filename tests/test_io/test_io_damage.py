@@ -3,6 +3,7 @@
 import json
 import struct
 import tracemalloc
+from types import SimpleNamespace
 
 import h5py
 import numpy as np
@@ -121,8 +122,14 @@ def test_the_limits_are_enforced(samples, tmp_path, monkeypatch):
         stream.truncate(faults.MAX_BYTES + 1)
     with pytest.raises(PcsslError, match="the limit is 4 GiB"):
         io.read(tmp_path / "huge.xyz")
+    with (tmp_path / "huge.xyz").open("wb") as stream:
+        stream.truncate(10**9)
+    monkeypatch.setattr(faults.psutil, "virtual_memory", lambda: SimpleNamespace(available=2e9))
+    with pytest.raises(PcsslError, match=r"needs at least 3\.0 GB of memory, and 2\.0 GB"):
+        io.read(tmp_path / "huge.xyz")
     (tmp_path / "huge.xyz").unlink()
     monkeypatch.setattr(faults, "MAX_POINTS", 49)
+    monkeypatch.setattr("pcssl.io.las.MAX_LAS_POINTS", 49)
     for name in ("a.ply", "a.pcd", "a.laz"):
         with pytest.raises(PcsslError, match="the limit is 49"):
             io.read(tmp_path / name)

@@ -267,7 +267,7 @@ def test_a_rust_panic_is_a_bad_file_and_a_lack_of_memory_is_not(tmp_path, monkey
         def open_(*args, **options):
             raise error
 
-        monkeypatch.setattr(laspy, "open", open_)
+        monkeypatch.setattr(laspy, "LasReader", open_)
 
     raising(type("PanicException", (BaseException,), {})("index out of bounds"))
     result = apis.process(tmp_path / "in", tmp_path / "out", normals=True, skip_bad=True)

@@ -34,7 +34,6 @@ _GROUND_LAYER = 0.1  # in voxels
 _ANCHOR_JITTER = 4  # in voxels
 BLOCK_POINTS = 1_500_000  # whose features are held at once
 _FEATURE_REACH = 80  # in voxels: the widest neighbourhood, at the edge of a surface too
-_MEDIAN_POINTS = 4_000_000
 
 
 @TRANSFORMS.register_module()
@@ -91,7 +90,7 @@ class GroundWindow(SceneWindow):
     def _on_ground(self, cloud: PointCloud) -> tuple[PointCloud, np.ndarray]:
         """The prepared cloud without features, and its points about its middle, on level ground."""
         size, fields = self.voxel_size, dict(cloud.fields)
-        center = np.median(spill.every(cloud.points, 1 + len(cloud) // _MEDIAN_POINTS), axis=0)
+        center = spill.median(cloud.points)
         limit = MAX_HEIGHT * size
         points = by_chunks(lambda part: (part - center).clip(-limit, limit), cloud.points)
         heights = heights_above_ground(points, size)

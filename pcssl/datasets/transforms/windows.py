@@ -211,13 +211,14 @@ class RoomWindow(SceneWindow):
 def usual_bounds(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The lowest and highest coordinates, ignoring the outer 0.1% of the points."""
     sample = spill.every(points, 1 + len(points) // 20_000)
-    low, high = np.transpose([_percentiles(axis, [0.1, 99.9]) for axis in sample.T])
+    low, high = _percentiles(sample.T, [0.1, 99.9]).T
     return low, high
 
 
 def _percentiles(values: np.ndarray, percents: Any, rounded: Any = np.around) -> np.ndarray:
-    """Those among the values. Sorting with SIMD is faster than `np.percentile`."""
-    return np.sort(values)[rounded((len(values) - 1) * np.divide(percents, 100)).astype(int)]
+    """Those along the last axis. Sorting with SIMD is faster than `np.percentile`."""
+    places = rounded((values.shape[-1] - 1) * np.divide(percents, 100)).astype(int)
+    return np.sort(np.ascontiguousarray(values))[..., places]
 
 
 def cropped(cloud: PointCloud, rows: np.ndarray, share: float = 0.25) -> PointCloud:

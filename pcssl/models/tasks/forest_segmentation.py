@@ -65,7 +65,7 @@ class ForestSegmentation(SemanticSegmentation):
         self,
         feature_width: int,
         forest_weight: float | None = None,
-        trees: int = 64,
+        trees: int = 32,
         examples: int = 5000,
         smoothing: int | None = None,
         turns: int = 3,

@@ -95,7 +95,7 @@ def denoise(points: ArrayLike, method: str = "planes", noise: float | None = Non
     unique, inverse = distinct(points)
     if not (noise := noise or _noise_of_distinct(unique)):
         return spill.by_chunks(np.copy, points)
-    center = np.median(patches_of(unique), axis=0)
+    center = spill.median(unique)
 
     def moves_of(block: np.ndarray) -> np.ndarray:
         noisy = smooth = (block - center) / noise
