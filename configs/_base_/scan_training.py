@@ -7,7 +7,7 @@ preprocessing = [
         type="GroundWindow",
         voxel_size="${voxel_size}",
         side=128,
-        tile_side=256,
+        tile_side=192,
         most_points="${device.points}",
         surface=True,
     )

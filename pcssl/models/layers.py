@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
 
 from pcssl.errors import PcsslError, require_choice, require_positive, require_share
+from pcssl.ops.kernels.normalization import can_normalize_in_place, normalize_in_place
 from pcssl.runtime.collectives import moments
 
 T = TypeVar("T")
@@ -46,7 +47,11 @@ class Dense(nn.Module):
         self.dropout = nn.Dropout(dropout) if dropout else nn.Identity()
 
     def forward(self, values: Tensor) -> Tensor:
-        return self.finish(self.linear(values))
+        values, norm = self.linear(values), self.norm
+        is_usual = isinstance(self.activation, nn.ReLU) and isinstance(norm, _BatchNorm)
+        if is_usual and not self.dropout.training and can_normalize_in_place(values, norm):
+            return normalize_in_place(values.flatten(0, -2), norm, relu=True).view(values.shape)
+        return self.finish(values)
 
     def finish(self, values: Tensor) -> Tensor:
         """All but the linear layer, for callers that have a cheaper way to apply that."""

@@ -9,7 +9,10 @@ from pcssl.errors import PcsslError, first_line
 
 _KEPT = "What was saved is intact, and a training continues with --resume."
 # torch reports all of these as a plain RuntimeError, and parsers as errors of their own.
-_NO_MEMORY = re.compile(r"can't allocate memory|not enough memory|std::bad_alloc|out of memory")
+_NO_MEMORY = re.compile(
+    r"can't allocate memory|not enough memory|std::bad_alloc|out of memory"
+    r"|could not create a primitive$"
+)
 _NO_SHARED_MEMORY = re.compile(r"shared memory|unable to write to file </torch_")
 _DEAD_WORKER = re.compile(r"DataLoader worker \(pid")
 _LOST_RANK = re.compile(r"/gloo/|Gloo \w+ failed")

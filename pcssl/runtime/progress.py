@@ -87,7 +87,7 @@ class Progress:
         if self._bar is not None:
             self._bar.set_postfix_str(note, refresh=False)
             self._bar.update(self.done - self._bar.n)
-        elif now - self._last_line >= _SECONDS_BETWEEN_LINES:
+        elif now - self._last_line >= _SECONDS_BETWEEN_LINES and self.done < self.total:
             self._last_line = now
             pace = (now - self._started) / max(1, self.done - self._done_at_start)
             left = tqdm.format_interval(pace * (self.total - self.done))

@@ -9,7 +9,7 @@ import numpy as np
 from pcssl.errors import PcsslError
 from pcssl.ops.points.cells import OFF_THE_LATTICE, cell_means, cells_of
 from pcssl.ops.points.squares import PlanSquares
-from pcssl.ops.terrain.features import feature_count, local_columns, point_features
+from pcssl.ops.terrain.features import REACH, feature_count, local_columns, point_features
 from pcssl.ops.terrain.ground import LEVELS, compressed, heights_above_ground
 from pcssl.registry import TRANSFORMS
 from pcssl.runtime import spill
@@ -32,8 +32,7 @@ HEIGHT_WIDTH = len(LEVELS)
 _FLATTENED_BY = 1  # the level of the ground, which is too smooth to bend a roof
 _GROUND_LAYER = 0.1  # in voxels
 _ANCHOR_JITTER = 4  # in voxels
-BLOCK_POINTS = 1_500_000  # whose features are held at once
-_FEATURE_REACH = 80  # in voxels: the widest neighbourhood, at the edge of a surface too
+BLOCK_POINTS = 1_000_000  # whose features are held at once
 
 
 @TRANSFORMS.register_module()
@@ -81,11 +80,17 @@ class GroundWindow(SceneWindow):
         if len(blocks := grid.blocks(BLOCK_POINTS)) == 1:
             yield grid.occupied, self._described(cloud, levelled)
             return
-        margin = self.reach - self.width / 2 + _FEATURE_REACH * self.voxel_size
+        margin = self.reach - self.width / 2 + self.voxel_size
         for places in blocks:
-            rows = np.concatenate([*map(grid.rows, places), grid.rows_around(places, margin)])
+            around = grid.rows_around(places, margin + REACH * self.voxel_size)
+            rows = np.concatenate([*map(grid.rows, places), around])
             rows.sort()
-            yield places, self._described(cloud, levelled, rows)
+            center, reach = grid.bounds(places)
+            x, y, _ = spill.take(cloud.points, rows).T
+            outside = np.maximum(np.abs(x - center[0]) - reach[0], np.abs(y - center[1]) - reach[1])
+            outside = (outside - margin).clip(min=0) / self.voxel_size
+            del x, y, around
+            yield places, self._described(cloud, levelled, rows, outside)
 
     def _on_ground(self, cloud: PointCloud) -> tuple[PointCloud, np.ndarray]:
         """The prepared cloud without features, and its points about its middle, on level ground."""
@@ -107,16 +112,26 @@ class GroundWindow(SceneWindow):
         return replace(cloud, fields=fields), points
 
     def _described(
-        self, cloud: PointCloud, levelled: np.ndarray, block: np.ndarray | None = None
+        self,
+        cloud: PointCloud,
+        levelled: np.ndarray,
+        block: np.ndarray | None = None,
+        outside: np.ndarray | None = None,
     ) -> Callable[[np.ndarray], PointCloud]:
-        """A function that gives rows with their features, which come from the sorted `block`."""
+        """A function that gives rows with their features, which come from the sorted `block`.
+
+        Args:
+            outside: For each row of the block, as for `point_features`.
+        """
         if not (self.features or self.surface):
             return cloud.select
         columns = [levelled, *(cloud.fields[name] for name in self.averaged)]
         values = np.column_stack([x if block is None else spill.take(x, block) for x in columns])
-        cells = cells_of(values[:, :3], self.voxel_size / 2)[1]
-        values = cell_means(values, cells)
-        features = point_features(values, self.voxel_size, only_local=not self.features)
+        firsts, cells = cells_of(values[:, :3], self.voxel_size / 2)
+        values, outside = cell_means(values, cells), None if outside is None else outside[firsts]
+        features = point_features(values, self.voxel_size, not self.features, outside)
+        if outside is not None:
+            cells = (np.cumsum(outside == 0) - 1)[cells]
         tables = {FEATURES: features} if self.features else {}
         if self.surface:
             tables[SURFACE] = features.take(local_columns(values.shape[1] - 3), axis=1)

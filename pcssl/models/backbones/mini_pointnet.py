@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from pcssl import ops
+from pcssl.ops.kernels.normalization import can_normalize_in_place, normalize_in_place
 
 
 class MiniPointNet(nn.Module):
@@ -33,8 +34,7 @@ class MiniPointNet(nn.Module):
         *early, widen = cast(Any, self.first)
         norm, activation, last = cast(Any, self.second)
         hidden = patches.flatten(0, 2)
-        for layer in early:
-            hidden = layer(hidden)
+        hidden = _activated(early[0](hidden), *early[1:])
         hidden = hidden.unflatten(0, shape)
         # W(max ‖ point) = W₁ max + W₂ point. The first term is computed once a patch. In the
         # second, two consecutive linear layers are fused into one.
@@ -42,12 +42,19 @@ class MiniPointNet(nn.Module):
         maxima = ops.linear_max(hidden, widen.weight, widen.bias)
         shared = functional.linear(maxima, max_weight, self.join.bias + point_weight @ widen.bias)
         joined = functional.linear(hidden.flatten(0, 2), point_weight @ widen.weight)
-        joined = joined.unflatten(0, shape) + shared[:, :, None]
+        joined = (joined.unflatten(0, shape) + shared[:, :, None]).flatten(0, 2)
         # Batch statistics cover all patches, also those that are not returned.
-        joined = norm(joined.flatten(0, 2))
-        if wanted is not None:
+        if wanted is None:
+            joined = _activated(joined, norm, activation)
+        else:
             offsets = torch.arange(len(wanted), device=wanted.device)[:, None] * shape[1]
             rows = (wanted + offsets).flatten()
-            joined = joined.unflatten(0, (-1, shape[2])).index_select(0, rows)
-        joined = activation(joined).view(shape[0], -1, shape[2], joined.shape[-1])
+            joined = activation(norm(joined).unflatten(0, (-1, shape[2])).index_select(0, rows))
+        joined = joined.view(shape[0], -1, shape[2], joined.shape[-1])
         return ops.linear_max(joined, last.weight, last.bias)
+
+
+def _activated(values: Tensor, norm: nn.Module, relu: nn.Module) -> Tensor:
+    if can_normalize_in_place(values, norm):
+        return normalize_in_place(values, norm, relu=True)
+    return relu(norm(values))

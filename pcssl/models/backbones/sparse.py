@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from pcssl import ops
 from pcssl.errors import PcsslError, require_choice, require_positive, suggest
-from pcssl.ops.sparse.cpu_conv import can_finish_in_place, finish_in_place
+from pcssl.ops.kernels.normalization import can_normalize_in_place, normalize_in_place
 from pcssl.ops.sparse.voxels import in_cells
 from pcssl.structures import BackboneOutput, FeatureLevel, PointBatch
 
@@ -162,10 +162,7 @@ class NormalizedConv(nn.Module):
     ) -> Tensor:
         """The `residual` is added before the ReLU."""
         out, norm = self.conv(features, where), self.norm
-        if not norm.training and can_finish_in_place(out, residual):
-            assert norm.running_mean is not None and norm.running_var is not None
-            scale = norm.weight * (norm.running_var + norm.eps).rsqrt()
-            shift = norm.bias - norm.running_mean * scale
-            return finish_in_place(out, scale, shift, residual, relu)
+        if can_normalize_in_place(out, norm, residual):
+            return normalize_in_place(out, norm, relu, residual)
         out = normalized(norm, out) if residual is None else normalized(norm, out) + residual
         return out.relu_() if relu else out

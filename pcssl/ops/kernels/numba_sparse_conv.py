@@ -148,7 +148,7 @@ def finish(
     residual: np.ndarray,
     floor: float,
 ) -> None:
-    """See `cpu_conv.finish_in_place`. The residual may have no rows. NaN stays NaN."""
+    """max(features * scale + shift + residual, floor). The residual may have no rows."""
     like, width = zeros(features, LANES), features.shape[1]
     floors = broadcast(like, np.full(1, floor, np.float32), 0)
     for row in range(first, end):

@@ -42,18 +42,22 @@ class PlanSquares:
         parts = [self._rows[span] for span in self._spans.get(place, [slice(0)])]
         return np.concatenate(parts, dtype=np.int64)
 
+    def bounds(self, places: Collection[Place]) -> tuple[np.ndarray, np.ndarray]:
+        """The centre and the half sides of a block of squares."""
+        low, high = np.min(list(places), axis=0), np.max(list(places), axis=0) + 1
+        return self.corner + self.side * (low + high) / 2, self.side * (high - low) / 2
+
     def rows_around(self, places: Collection[Place], margin: float) -> np.ndarray:
         """Those outside a block of squares, and within `margin` of the block's bounds."""
         (left, bottom), (right, top) = np.min(list(places), axis=0), np.max(list(places), axis=0)
-        center = (self.center((left, bottom)) + self.center((right, top))) / 2
-        reach = self.side * (np.array([right - left, top - bottom]) + 1) / 2 + margin
+        center, reach = self.bounds(places)
         steps, parts = int(np.ceil(margin / self.side)), [np.zeros(0, np.int64)]
         for place in product(
             range(left - steps, right + steps + 1), range(bottom - steps, top + steps + 1)
         ):
             if place in self._spans and place not in places:
                 rows = self.rows(place)
-                parts.append(rows[within(spill.take(self.points, rows), center, reach)])
+                parts.append(rows[within(spill.take(self.points, rows), center, reach + margin)])
         return np.concatenate(parts)
 
     def blocks(self, most_points: int) -> list[list[Place]]:

@@ -2,12 +2,11 @@
 
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from ..kernels.dispatch import kernel_op, launch, uses_numba
+from ..kernels.dispatch import kernel_op, launch
 from .rulebooks import Rulebook
 
 
@@ -52,27 +51,6 @@ def _weight_gradient(features: Tensor, gradient: Tensor, table: Tensor) -> Tenso
     out = features.new_empty(table.shape[1], features.shape[1], padded.shape[1])
     launch(weight_gradient, len(out), len(table) * out.numel() // 64, features, padded, table, out)
     return out[..., : gradient.shape[1]]
-
-
-def can_finish_in_place(features: Tensor, residual: Tensor | None) -> bool:
-    if torch.is_grad_enabled() or not uses_numba(features):
-        return False
-    from ..kernels.simd import LANES
-
-    kinds = {features.dtype, features.dtype if residual is None else residual.dtype}
-    return kinds == {torch.float32} and not features.shape[1] % LANES and features.is_contiguous()
-
-
-def finish_in_place(
-    features: Tensor, scale: Tensor, shift: Tensor, residual: Tensor | None, relu: bool
-) -> Tensor:
-    """`features * scale + shift + residual`, and then ReLU, in one pass and without gradients."""
-    from ..kernels.numba_sparse_conv import finish
-
-    added = features[:0] if residual is None else residual
-    floor = np.float32(0 if relu else -np.inf)
-    launch(finish, len(features), features.numel(), features, scale, shift, added, floor)
-    return features
 
 
 def _in_whole_vectors(values: Tensor) -> Tensor:

@@ -1,5 +1,7 @@
 """Hand-made features of each point's surroundings, at several scales."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from pcssl.runtime.workers import in_threads
@@ -12,6 +14,9 @@ from .ground import compressed
 _SCALES = (0.5, 1, 2, 4, 8, 16)  # the sides of the cells whose means are neighbours, in voxels
 _COLUMNS = (1, 3, 9)  # the sides of the columns in plan, in voxels
 _NEIGHBORS, _NEIGHBOR_COLUMNS = 16, 9
+# In voxels: how far the widest neighbourhood reaches, also at an edge, and a narrow one at most.
+REACH, _LEAST_REACH = 80, 20
+_JOBS_AT_ONCE = 3
 _SHAPE = 9  # features of a neighbourhood's shape
 _LENGTHS = [3, 4, 7, 8]  # those of them that are lengths
 # Linearity, planarity, scattering and |z| of the normal, at the finest scale.
@@ -33,20 +38,34 @@ def local_columns(averaged: int) -> list[int]:
     return [n * (_SHAPE + 1 + averaged) + column for n in range(_LOCAL_SCALES) for column in _LOCAL]
 
 
-def point_features(values: np.ndarray, voxel_size: float, only_local: bool = False) -> np.ndarray:
+def point_features(
+    values: np.ndarray,
+    voxel_size: float,
+    only_local: bool = False,
+    outside: np.ndarray | None = None,
+) -> np.ndarray:
     """`[N, feature_count]` float16. No turn about z changes them, but for the grids' borders.
 
     Args:
         values: `[N, 3 + C]`: points near the origin, about one in each cube of half a voxel. Their
             xyz is followed by values such as intensity, whose means around each point are features.
         only_local: Compute only the `local_columns`.
+        outside: For a block of a scan: how many voxels each point lies outside it, up to `REACH`.
+            Only those at 0 get a row.
     """
     values = np.column_stack([values[:, :3] / voxel_size, values[:, 3:]])
     jobs = [(_at_scale, side) for side in _SCALES] + [(_in_columns, side) for side in _COLUMNS]
-    jobs = jobs[:_LOCAL_SCALES] if only_local else jobs
-    features = np.empty((len(values), feature_count(values.shape[1] - 3)), np.float16)
-    first = 0
-    for block in in_threads(lambda job: job[0](values, job[1]), jobs):
+
+    def run(job: tuple[Callable[[np.ndarray, float], np.ndarray], float]) -> np.ndarray:
+        describe, side = job
+        if outside is None:
+            return describe(values, side)
+        rows = np.flatnonzero(outside <= max(_LEAST_REACH, REACH * side / _SCALES[-1]))
+        return describe(values.take(rows, axis=0), side).compress(outside[rows] == 0, axis=0)
+
+    count = len(values) if outside is None else int(np.sum(outside == 0))
+    features, first = np.empty((count, feature_count(values.shape[1] - 3)), np.float16), 0
+    for block in in_threads(run, jobs[:_LOCAL_SCALES] if only_local else jobs, _JOBS_AT_ONCE):
         features[:, first : first + block.shape[1]] = block
         first += block.shape[1]
     return features
