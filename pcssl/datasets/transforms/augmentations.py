@@ -15,6 +15,7 @@ from pcssl.structures import Boxes, PointBatch
 
 from .boxes import following
 
+_LARGE_CLOUD = 4096
 _NOISE_STEPS = 16  # a power of two
 
 
@@ -62,11 +63,7 @@ class RandomShift(Augmentation):
     def __call__(self, batch: PointBatch, generator: BatchGenerator) -> PointBatch:
         shifts = generator.uniform(-self.limit, self.limit, 3)
         if self.relative:
-            low, high = (
-                torch.segment_reduce(batch.coords, end, offsets=batch.offsets)
-                for end in ("min", "max")
-            )
-            shifts = shifts * (high - low)
+            shifts = shifts * _extents(batch)
         return _shifted(batch, shifts)
 
 
@@ -304,6 +301,16 @@ def _rotation(angles: Tensor, axis: int) -> Tensor:
 def _matmul_float32(left: Tensor, right: Tensor) -> Tensor:
     with torch.autocast(left.device.type, enabled=False):
         return left @ right
+
+
+def _extents(batch: PointBatch) -> Tensor:
+    if batch.coords.is_cpu and min(batch.sizes) > _LARGE_CLOUD:  # a CPU vectorises only along rows
+        ends = (cloud.T.contiguous().aminmax(dim=1) for cloud in batch.coords.split(batch.sizes))
+        return torch.stack([high - low for low, high in ends])
+    low, high = (
+        torch.segment_reduce(batch.coords, end, offsets=batch.offsets) for end in ("min", "max")
+    )
+    return high - low
 
 
 def _shifted(batch: PointBatch, shifts: Tensor) -> PointBatch:

@@ -76,6 +76,8 @@ def _with_only(batch: PointBatch, masks: Iterable[Tensor], share_of_box: float) 
     clouds, kept = batch.coords.split(batch.sizes), [mask | ~mask.any() for mask in masks]
     boxes = tuple(map(partial(surviving, share=share_of_box), batch.boxes, clouds, kept))
     sizes = torch.stack([mask.sum() for mask in kept]).tolist()
+    if tuple(sizes) == batch.sizes:
+        return replace(batch, boxes=boxes)
     return replace(batch.take(torch.cat(kept).nonzero()[:, 0]), sizes=tuple(sizes), boxes=boxes)
 
 

@@ -32,6 +32,7 @@ HEIGHT_WIDTH = len(LEVELS)
 _FLATTENED_BY = 1  # the level of the ground, which is too smooth to bend a roof
 _GROUND_LAYER = 0.1  # in voxels
 _ANCHOR_JITTER = 4  # in voxels
+_LIKELY_NEEDED, _SURELY_ENOUGH = 1.7, 1.1  # times a window's points, before and after thinning
 BLOCK_POINTS = 1_000_000  # whose features are held at once
 
 
@@ -159,9 +160,14 @@ class GroundWindow(SceneWindow):
             np.square(axis - middle) for axis, middle in zip(cloud.points.T, center, strict=True)
         )
         distances[anchor] = 0
-        near = np.flatnonzero(distances <= self.width**2)
-        outline = cropped(outline_of(cloud, HEIGHT), near)
-        window, places, _ = self._center_and_thin(outline, center[:2])
+        outline, limit = outline_of(cloud, HEIGHT), self.width**2
+        # Only the nearest points need thinning, unless it leaves too few of them.
+        count = min(int(_LIKELY_NEEDED * self.most_points), len(cloud) - 1)
+        for reach in sorted({min(np.partition(distances, count)[count], limit), limit}):
+            near = np.flatnonzero(distances <= reach)
+            window, places, _ = self._center_and_thin(cropped(outline, near), center[:2])
+            if len(window) > _SURELY_ENOUGH * self.most_points or len(near) == len(cloud):
+                break
         if len(window) > self.most_points:
             of_kept = np.empty(len(window))
             of_kept[places] = distances[near]

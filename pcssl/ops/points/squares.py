@@ -79,5 +79,5 @@ class PlanSquares:
 def within(points: np.ndarray, center: np.ndarray, reach: float | np.ndarray) -> np.ndarray:
     """A mask of the points that lie in a rectangle in plan."""
     along_x, along_y = np.broadcast_to(reach, 2)
-    x, y = points[:, 0], points[:, 1]
-    return (np.abs(x - center[0]) <= along_x) & (np.abs(y - center[1]) <= along_y)
+    x, y = points[:, 0] - center[0], points[:, 1] - center[1]
+    return (np.abs(x, out=x) <= along_x) & (np.abs(y, out=y) <= along_y)
