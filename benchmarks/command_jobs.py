@@ -97,7 +97,7 @@ class Workbench:
 
     def pdal(self, *arguments: str) -> dict[str, Work]:
         command = ["pdal", "translate", self.laz, self.folder / "theirs.laz", *arguments]
-        return installed(PDAL=partial(subprocess.run, command, check=True))
+        return installed(PDAL=partial(subprocess.run, command, check=True, capture_output=True))
 
     def processing(self) -> Iterator[Job]:
         def process(source: Path = self.ply, **steps: Any) -> Work:

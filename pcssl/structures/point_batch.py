@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import accumulate, chain
+from math import prod
 from typing import Any, TypeVar
 
 import numpy as np
@@ -51,9 +52,13 @@ class PointBatch:
         """Pack clouds, with the numeric fields that all of them have as channels."""
 
         def pack(arrays: list[np.ndarray]) -> Tensor:
-            is_half = all(values.dtype == np.float16 for values in arrays)  # torch widens it faster
-            packed = np.concatenate(arrays, dtype=np.float16 if is_half else np.float32)
-            return torch.from_numpy(packed.reshape(len(packed), -1)).float()
+            rows = [values.reshape(len(values), prod(values.shape[1:])) for values in arrays]
+            if not all(values.dtype == np.float16 and values.flags.carray for values in rows):
+                return torch.from_numpy(np.concatenate(rows, dtype=np.float32))
+            packed = torch.empty(sum(map(len, rows)), rows[0].shape[1])  # torch widens them faster
+            for part, values in zip(packed.split(list(map(len, rows))), rows, strict=True):
+                part.copy_(torch.from_numpy(values))
+            return packed
 
         shared = [
             name

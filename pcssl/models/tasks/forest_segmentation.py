@@ -162,8 +162,9 @@ class ForestSegmentation(SemanticSegmentation):
         return mean_of(of_scene.mean() for of_scene in errors.split(sizes))
 
     def _forest_vote(self, view: PointBatch) -> Tensor:
-        inputs = torch.cat([view.channels[name] for name in self.forest_channels], 1)
-        return self.forest(inputs, view.coords)
+        features, *narrow = (view.channels[name] for name in self.forest_channels)
+        # Each part costs a pass over all that is joined.
+        return self.forest(torch.cat([features, torch.cat(narrow, 1)], 1), view.coords)
 
     def _smoothed(self, probabilities: Tensor, view: PointBatch, steps: int) -> Tensor:
         guide = [

@@ -4,7 +4,7 @@ import numpy as np
 
 from pcssl.runtime.jit import cpu_kernel
 
-from .simd import broadcast, load, maximum, minimum, store, total, zeros
+from .simd import broadcast, load, maximum, minimum, multiply_add, store, total, zeros
 
 WIDTH = 8  # of a vector
 EDGES_OF_POINT, BEND_LEVELS = 7, 200
@@ -76,16 +76,19 @@ def bilateral_weights(
 def weighted_means(
     first: int, end: int, values: np.ndarray, rows: np.ndarray, weights: np.ndarray, out: np.ndarray
 ) -> None:
-    """For `[N, 8 n]` values, and weights that need not sum to 1."""
+    """For `[N, 8 n]` values. Two sums run side by side, since each step waits for its last."""
     like, width, k = zeros(values, WIDTH), values.shape[1], rows.shape[1]
-    for point in range(first, end):
-        for column in range(0, width, WIDTH):
-            sums = shares = zeros(values, WIDTH)
+    for column in range(0, width, WIDTH):
+        for point in range(first, end):
+            sums = others = zeros(values, WIDTH)
             for slot in range(k):
+                row = rows[np.uint64(point), np.uint64(slot)]
                 weight = broadcast(like, weights, point * k + slot)
-                sums = sums + weight * load(like, values, rows[point, slot] * width + column)
-                shares = shares + weight
-            store(sums / shares, out, point * width + column)
+                sums, others = (
+                    others,
+                    multiply_add(weight, load(like, values, row * width + column), sums),
+                )
+            store(sums + others, out, point * width + column)
 
 
 @cpu_kernel

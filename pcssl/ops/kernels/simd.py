@@ -2,7 +2,7 @@
 
 A vector is an LLVM value, which is split into the registers that the processor has. Its length must
 be a power of two, or LLVM works on it element by element.
-Vectors support +, -, * and /. Offsets count a contiguous array's elements, and are not checked.
+Vectors support +, - and *. Offsets count a contiguous array's elements, and are not checked.
 """
 
 import operator
@@ -112,7 +112,6 @@ def _add_operator(function: Callable[..., Any], instruction: str) -> None:
 _add_operator(operator.add, "fadd")
 _add_operator(operator.sub, "fsub")
 _add_operator(operator.mul, "fmul")
-_add_operator(operator.truediv, "fdiv")
 
 
 @intrinsic

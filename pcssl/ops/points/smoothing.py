@@ -37,7 +37,7 @@ def _smooth_numba(values: Tensor, rows: Tensor, guide: Tensor, steps: int) -> Te
     current, guide = (functional.pad(x, (0, -x.shape[1] % WIDTH)) for x in (values, guide))
     weights, work = torch.empty(rows.shape), 4 * rows.numel()
     launch(bilateral_weights, len(rows), work, guide, rows, weights)
-    weights.clamp_(min=_LEAST_LOG_WEIGHT).exp_()
+    weights.clamp_(min=_LEAST_LOG_WEIGHT).exp_().div_(weights.sum(dim=1, keepdim=True))
     for _ in range(steps):
         smoothed = torch.empty(current.shape)
         launch(weighted_means, len(rows), work, current, rows, weights, smoothed)

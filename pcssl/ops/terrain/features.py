@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 import numpy as np
+import torch
 
 from pcssl.runtime.workers import in_threads
 
@@ -16,7 +17,7 @@ _COLUMNS = (1, 3, 9)  # the sides of the columns in plan, in voxels
 _NEIGHBORS, _NEIGHBOR_COLUMNS = 16, 9
 # In voxels: how far the widest neighbourhood reaches, also at an edge, and a narrow one at most.
 REACH, _LEAST_REACH = 80, 20
-_JOBS_AT_ONCE = 3
+_JOBS_AT_ONCE, _ROWS_IN_CACHE = 3, 2048
 _SHAPE = 9  # features of a neighbourhood's shape
 _LENGTHS = [3, 4, 7, 8]  # those of them that are lengths
 # Linearity, planarity, scattering and |z| of the normal, at the finest scale.
@@ -49,7 +50,7 @@ def point_features(
     Args:
         values: `[N, 3 + C]`: points near the origin, about one in each cube of half a voxel. Their
             xyz is followed by values such as intensity, whose means around each point are features.
-        only_local: Compute only the `local_columns`.
+        only_local: Stop after the `local_columns`.
         outside: For a block of a scan: how many voxels each point lies outside it, up to `REACH`.
             Only those at 0 get a row.
     """
@@ -63,23 +64,33 @@ def point_features(
         rows = np.flatnonzero(outside <= max(_LEAST_REACH, REACH * side / _SCALES[-1]))
         return describe(values.take(rows, axis=0), side).compress(outside[rows] == 0, axis=0)
 
-    count = len(values) if outside is None else int(np.sum(outside == 0))
-    features, first = np.empty((count, feature_count(values.shape[1] - 3)), np.float16), 0
-    for block in in_threads(run, jobs[:_LOCAL_SCALES] if only_local else jobs, _JOBS_AT_ONCE):
-        features[:, first : first + block.shape[1]] = block
-        first += block.shape[1]
+    blocks = list(in_threads(run, jobs[:_LOCAL_SCALES] if only_local else jobs, _JOBS_AT_ONCE))
+    features = np.empty((len(blocks[0]), sum(block.shape[1] for block in blocks)), np.float16)
+    for first in range(0, len(features), _ROWS_IN_CACHE):
+        rows = slice(first, first + _ROWS_IN_CACHE)
+        np.concatenate([block[rows] for block in blocks], axis=1, out=features[rows])
     return features
 
 
 def _at_scale(values: np.ndarray, side: float) -> np.ndarray:
-    cells = cells_of(values[:, :3], side)[1] if side >= 1 else np.arange(len(values))
-    around = neighborhood_features(cell_means(values, cells) if side >= 1 else values, _NEIGHBORS)
-    around[:, _LENGTHS] = compressed(around[:, _LENGTHS], side)
-    block = np.zeros(around.shape, np.float16)
-    block[:, :-1] = np.delete(around, _SHAPE, axis=1)
-    block = block.take(cells, axis=0)
-    block[:, -1] = compressed(values[:, 2] - around[cells, _SHAPE], side)
+    cells = cells_of(values[:, :3], side)[1] if side >= 1 else None
+    around = neighborhood_features(
+        values if cells is None else cell_means(values, cells), _NEIGHBORS
+    )
+    for column in _LENGTHS:
+        around[:, column] = compressed(around[:, column], side)
+    heights = around[:, _SHAPE].copy()
+    around[:, _SHAPE:-1] = around[:, _SHAPE + 1 :]
+    block = _as_half(around)
+    if cells is not None:
+        block, heights = block.take(cells, axis=0), heights[cells]
+    block[:, -1] = _as_half(compressed(values[:, 2] - heights, side))
     return block
+
+
+def _as_half(values: np.ndarray) -> np.ndarray:
+    """torch converts with SIMD, and NumPy may not."""
+    return torch.from_numpy(values).half().numpy()
 
 
 def _in_columns(values: np.ndarray, side: float) -> np.ndarray:
@@ -90,7 +101,7 @@ def _in_columns(values: np.ndarray, side: float) -> np.ndarray:
     np.minimum.at(bottom, columns, z)
     np.maximum.at(top, columns, z)
     ends = np.column_stack([bottom[rows].min(axis=1), top[rows].max(axis=1), top])
-    return compressed(np.abs(z[:, None] - ends.take(columns, axis=0))).astype(np.float16)
+    return _as_half(compressed(np.abs(z[:, None] - ends.take(columns, axis=0))))
 
 
 def neighborhood_features(values: np.ndarray, k: int) -> np.ndarray:
