@@ -1,7 +1,7 @@
 """The one path from a user's file or array to a trained model's input."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import Path
@@ -116,9 +116,10 @@ class ObjectPipeline(InputPipeline):
     ) -> Iterator[Tensor]:
         remaining, model = iter(clouds), self._in_backbone_frame(model)
         queued: Iterable[Tensor] = ()
+        fast = FastLinear if self.preprocessing.count and device.type == "cpu" else nullcontext
         while chunk := list(islice(remaining, batch_size)):  # while a GPU works on the last one
             yield from _rows(queued)
-            with torch.no_grad(), autocast(device, torch.float32), FastLinear():
+            with torch.no_grad(), autocast(device, torch.float32), fast():
                 queued = [model(PointBatch.from_clouds(chunk).to(device))]
         yield from _rows(queued)
 

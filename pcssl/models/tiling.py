@@ -9,7 +9,6 @@ import torch
 from torch import Tensor
 
 from pcssl.datasets.transforms.windows import SceneWindow, Tile
-from pcssl.ops.kernels.linear import FastLinear
 from pcssl.runtime import spill
 from pcssl.runtime.devices import autocast
 from pcssl.runtime.progress import track
@@ -79,7 +78,7 @@ def _input(tile: Tile, device: torch.device) -> PointBatch:
 
 
 def _output(model: Model, batch: PointBatch) -> Tensor:
-    with torch.no_grad(), autocast(batch.coords.device, torch.float32), FastLinear():
+    with torch.no_grad(), autocast(batch.coords.device, torch.float32):
         return model(batch).cpu()
 
 
@@ -89,7 +88,9 @@ def at_points(
     """`[len(cloud), ...]`, from a model that gives a row for each point."""
     whole, tiles = np.empty(0), points_of_tiles(model, cloud, window, device)
     if len(cloud) > spill.MOST_ROWS:
-        tiles = track(tiles, "points", len(cloud), lambda pair: len(pair[0].rows))
+        first = next(tiles)  # which waits for the whole scan's ground, and says nothing of the pace
+        rest = len(cloud) - len(first[0].rows)
+        tiles = chain([first], track(tiles, "points", rest, lambda pair: len(pair[0].rows)))
     for tile, values in tiles:
         if not whole.size:
             whole = spill.allocate((len(cloud), *values.shape[1:]), values.dtype)

@@ -7,15 +7,21 @@ import sys
 import psutil
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
+_HAS_GLIBC = platform.libc_ver()[0] == "glibc"
 
 
 def keep_freed_memory() -> None:
     """Stop glibc from returning each step's tensors to the kernel, only to fault them in again."""
-    if platform.libc_ver()[0] == "glibc":
+    if _HAS_GLIBC:
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(_M_MMAP_THRESHOLD, 32 << 20)
         mallopt(_M_TRIM_THRESHOLD, 1 << 30)
         mallopt(_M_ARENA_MAX, 1)  # or each thread would keep its own
+
+
+def return_freed_memory() -> None:
+    if _HAS_GLIBC:
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def peak_memory() -> int:

@@ -18,6 +18,7 @@ from numpy.typing import DTypeLike
 from pcssl.errors import PcsslError
 
 from .cache import cache_dir
+from .memory import return_freed_memory
 
 MOST_ROWS = 4_000_000  # in memory
 CHUNK = 1_000_000
@@ -28,11 +29,17 @@ _maps: WeakSet[mmap.mmap] = WeakSet()
 _least_resident = 0
 
 
-def allocate(shape: int | tuple[int, ...], dtype: DTypeLike = np.float64) -> np.ndarray:
-    """Zeros. Over `MOST_ROWS` rows lie in a file in the cache's folder, which goes with them."""
+def allocate(
+    shape: int | tuple[int, ...], dtype: DTypeLike = np.float64, beside: int = 0
+) -> np.ndarray:
+    """Zeros. Over `MOST_ROWS` rows lie in a file in the cache's folder, which goes with them.
+
+    Args:
+        beside: The rows of another array. If that lies in a file, so does this one.
+    """
     shape = shape if isinstance(shape, tuple) else (shape,)
     size = int(prod(shape)) * np.dtype(dtype).itemsize
-    if shape[0] <= MOST_ROWS or not size or np.dtype(dtype).hasobject:
+    if max(shape[0], beside) <= MOST_ROWS or not size or np.dtype(dtype).hasobject:
         return np.zeros(shape, dtype)
     require_room(size, "A temporary array")
     with TemporaryFile(dir=cache_dir()) as file:
@@ -59,6 +66,7 @@ def release() -> None:
     if (resident := psutil.Process().memory_info().rss) > _least_resident + _RESIDENT:
         for pages in list(_maps):
             pages.madvise(mmap.MADV_DONTNEED)
+        return_freed_memory()
         _least_resident = psutil.Process().memory_info().rss
     _least_resident = min(_least_resident, resident)
 

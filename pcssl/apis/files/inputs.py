@@ -13,7 +13,9 @@ from pcssl.runtime.progress import logger
 
 Paths = str | Path | Iterable[str | Path]
 # A decorator for the commands that hold whole files in memory.
-explains_memory = explained_memory("Free some, or cut large scans into tiles", after="")
+explains_memory = explained_memory(
+    "Free some, lower OMP_NUM_THREADS, or cut large scans into tiles", after=""
+)
 
 
 class BadFilesError(PcsslError):

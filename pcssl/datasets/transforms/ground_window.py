@@ -13,6 +13,7 @@ from pcssl.ops.terrain.features import REACH, feature_count, local_columns, poin
 from pcssl.ops.terrain.ground import LEVELS, compressed, heights_above_ground
 from pcssl.registry import TRANSFORMS
 from pcssl.runtime import spill
+from pcssl.runtime.memory import return_freed_memory
 from pcssl.runtime.spill import by_chunks
 from pcssl.structures import PointCloud
 
@@ -91,6 +92,7 @@ class GroundWindow(SceneWindow):
             outside = np.maximum(np.abs(x - center[0]) - reach[0], np.abs(y - center[1]) - reach[1])
             outside = (outside - margin).clip(min=0) / self.voxel_size
             del x, y, around
+            return_freed_memory()
             yield places, self._described(cloud, levelled, rows, outside)
 
     def _on_ground(self, cloud: PointCloud) -> tuple[PointCloud, np.ndarray]:

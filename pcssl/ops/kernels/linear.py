@@ -1,4 +1,7 @@
-"""Linear layers through oneDNN. On AMD's processors, PyTorch's usual library is half as fast."""
+"""Linear layers through oneDNN. On AMD's processors, PyTorch's usual library is half as fast.
+
+This is for shapes that repeat: oneDNN keeps megabytes for each one that it has seen.
+"""
 
 from collections.abc import Callable, Sequence
 from typing import Any

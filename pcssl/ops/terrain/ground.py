@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pcssl.runtime.spill import allocate, by_chunks, chunks, release, take
+from pcssl.runtime.spill import allocate, by_chunks, release, take
 
 from ..kernels.dispatch import launch
 from ..points.cells import cells_of, lowest_in_cells
@@ -15,6 +15,7 @@ _LOW_NOISE = 0.03  # the share of a cell's columns that may lie below its seed
 _STEEPEST = 0.2  # a seed may lie this share of its cell's side off the coarser surface
 _SEEDS = 8  # that a place is interpolated from
 _REFITS = 4
+_PLACES_AT_ONCE = 1 << 18
 FINEST = 0.1  # in cells
 
 
@@ -43,7 +44,8 @@ def heights_above_ground(points: np.ndarray, voxel_size: float) -> np.ndarray:
             trust = _biweight(residuals[seeds] / (2 * _STEEPEST * side))
         else:
             trust = _agreement(places[seeds], residuals[seeds], side)
-        surfaces.append(_local_planes(places, places[seeds], residuals[seeds], trust, side))
+        surfaces.append(allocate((len(places), 3), beside=len(points)))
+        _fit_planes(surfaces[-1], places, places[seeds], residuals[seeds], trust, side)
         residuals = residuals - surfaces[-1][:, 0]
 
     def above_surfaces(xy: np.ndarray, z: np.ndarray, columns: np.ndarray) -> np.ndarray:
@@ -95,20 +97,26 @@ def _biweight(values: np.ndarray) -> np.ndarray:
     return np.square(1 - np.square(values).clip(max=1))
 
 
-def _local_planes(
-    places: np.ndarray, seeds: np.ndarray, heights: np.ndarray, trust: np.ndarray, side: float
-) -> np.ndarray:
-    """`[places, 3]`: the height and the two slopes of a plane through the nearest seeds.
+def _fit_planes(
+    planes: np.ndarray,
+    places: np.ndarray,
+    seeds: np.ndarray,
+    heights: np.ndarray,
+    trust: np.ndarray,
+    side: float,
+) -> None:
+    """Fill `[places, 3]` with the height and the two slopes of a plane through the nearest seeds.
 
     Far from any trusted seed it falls to 0, which leaves the coarser surface as it is.
     """
     from ..kernels.numba_shapes import fit_planes
 
-    tree, planes = Tree(seeds, np.float32), allocate((len(places), 3))
+    tree = Tree(seeds, np.float32)
     known = np.column_stack([seeds / side, heights, trust])
     fades = len(seeds) > _SEEDS  # the farthest has no weight, so that the surface has no steps
-    for part in chunks(len(places)):
+    for first in range(0, len(places), _PLACES_AT_ONCE):
+        part = slice(first, first + _PLACES_AT_ONCE)
         rows, out = tree.nearest(places[part], min(_SEEDS + 1, len(seeds))), planes[part]
         launch(fit_planes, len(rows), 20 * rows.size, places[part] / side, known, rows, fades, out)
         out[:, 1:] /= side
-    return planes
+        release()
