@@ -195,13 +195,10 @@ class Workbench:
 
         @cache
         def fitted() -> Any:
-            models, kind = [], self.yardstick["RandomForestClassifier"]
             names = self.yardstick["forest"].__globals__
-            names["RandomForestClassifier"] = lambda *a, **k: (
-                models.append(kind(*a, **k)) or models[0]
-            )
+            names["RandomForestClassifier"] = kind = cache(names["RandomForestClassifier"])
             self.yardstick["forest"](self.folder / "aerial/dense")
-            return models[0]
+            return kind(100, class_weight="balanced", random_state=0)  # the one that it has fitted
 
         return lambda: fitted().predict(features(laspy.read(self.laz)))
 
@@ -226,7 +223,7 @@ class Workbench:
     def exported(self) -> Iterator[Job]:
         encoder = pcssl.load_encoder("objects-small")
         clouds = [encoder.pipeline.load(path).points for path in self.files[:256]]
-        batches = np.float32(clouds).reshape(-1, 16, *clouds[0].shape)
+        batches = np.array(clouds, np.float32).reshape(-1, 16, *clouds[0].shape)
 
         @cache
         def session() -> Any:
@@ -271,7 +268,9 @@ class Workbench:
         def geometric_features() -> None:
             pgeof, points = import_module("pgeof"), np.float32(centered)
             rows = pgeof.knn_search(points, points, 16)[0]
-            pgeof.compute_features(points, rows.ravel(), np.arange(0, rows.size + 1, 16, np.uint32))
+            pgeof.compute_features(
+                points, rows.ravel(), np.arange(0, rows.size + 1, 16, dtype=np.uint32)
+            )
 
         def inspect() -> None:
             with empty_cache():

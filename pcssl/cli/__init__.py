@@ -60,7 +60,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, TextIOWrapper):  # a file name may be in any encoding
         sys.stdout.reconfigure(errors="backslashreplace")
     # Imports make a million objects that never die. Looking through them takes half a second.
-    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    if not hasattr(args, "resume"):  # but a training must free its tensors promptly
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     atexit.register(gc.freeze)
     sys.path.append(os.getcwd())  # where a user's own modules lie
     try:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
-from itertools import chain
+from itertools import chain, repeat, takewhile
 
 import numpy as np
 import torch
@@ -47,10 +47,12 @@ def outputs_of_tiles(
         return [(tile, output.numpy()) for tile, output in zip(tiles, outputs, strict=True)]
 
     batches = _in_batches(_tiles(cloud, window), _points_at_once(device))
-    at_once = window.tiles_at_once if device.type == "cpu" else 1
-    if device.type == "cpu" and at_once == 1:
+    if device.type != "cpu":  # another thread cuts ahead, and this one keeps the current device
+        ahead = in_threads(lambda rest: next(rest, []), repeat(batches), most=1)
+        return chain.from_iterable(map(run, takewhile(bool, ahead)))
+    if window.tiles_at_once == 1:
         return chain.from_iterable(map(run, batches))
-    return chain.from_iterable(in_threads(run, batches, at_once))
+    return chain.from_iterable(in_threads(run, batches, window.tiles_at_once))
 
 
 def _points_at_once(device: torch.device) -> int:

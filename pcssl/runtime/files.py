@@ -8,10 +8,10 @@ from contextvars import ContextVar
 from pathlib import Path
 from typing import Any, BinaryIO
 from uuid import uuid4
+from zlib import crc32
 
 # What a process leaves that is killed as it writes.
 PARTIAL_FILES = f".*.{'[0-9a-f]' * 32}.partial"
-_NAME_START = 40  # since the whole name may already be as long as the file system allows
 _LAST_STEP: ContextVar[tuple[Path, Callable[[Path], None]] | None] = ContextVar("", default=None)
 
 
@@ -25,9 +25,15 @@ def before_replacing(path: Path, finish: Callable[[Path], None]) -> Iterator[Non
         _LAST_STEP.reset(token)
 
 
+def _short_name(path: Path) -> str:
+    """The whole name may already be as long as the file system allows."""
+    is_short = len(path.name) <= 40
+    return path.name if is_short else f"{path.name[:32]}{crc32(os.fsencode(path.name)):08x}"
+
+
 def remove_partial_files(paths: Iterable[Path]) -> None:
     """Delete what a killed process has left of these files."""
-    wanted = {(path.parent, path.name[:_NAME_START]) for path in paths}
+    wanted = {(path.parent, _short_name(path)) for path in paths}
     for folder in {folder for folder, _ in wanted}:
         for partial in folder.glob(PARTIAL_FILES):
             if (folder, partial.name[1:].rsplit(".", 2)[0]) in wanted:
@@ -45,7 +51,7 @@ def atomic_write(
         keep_as: A new name for the file that is replaced.
     """
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name[:_NAME_START]}.{uuid4().hex}.partial")
+    partial = path.with_name(f".{_short_name(path)}.{uuid4().hex}.partial")
     try:
         with partial.open("w+b") as stream:
             yield stream

@@ -1,5 +1,7 @@
 """A scene's result depends neither on the threads that cut it nor on the batches of its tiles."""
 
+from threading import get_ident
+
 import numpy as np
 import pytest
 import torch
@@ -10,7 +12,7 @@ from pcssl.models import tiling
 from pcssl.models.backbones import SparseUNet
 from pcssl.runtime.devices import default_device
 from pcssl.runtime.randomness import torch_seed
-from pcssl.structures import PointCloud
+from pcssl.structures import PointBatch, PointCloud
 
 
 @pytest.fixture
@@ -52,3 +54,23 @@ def test_on_a_gpu_or_a_cpu_tiles_in_batches_give_the_values_of_each_alone(monkey
     assert set(sizes) == {1}
     np.testing.assert_allclose(values(len(cloud) // 2), alone, atol=1e-5)
     assert max(sizes) > 2
+
+
+def test_threads_give_the_values_of_one_and_a_gpu_stays_with_its_thread(threads, monkeypatch):
+    cloud, window, seen = PointCloud(tile(0)[0]), GroundWindow(0.7, side=24), set()
+    monkeypatch.setattr(tiling, "_points_at_once", lambda device: 1)
+    monkeypatch.setattr(tiling, "_input", lambda tile, _: PointBatch.from_clouds([tile.cloud]))
+
+    def values(device):
+        def model(batch):
+            seen.add(get_ident())
+            return batch.channels["shape_features"]
+
+        return tiling.at_points(model, cloud, window, torch.device(device))
+
+    alone = values("cpu")
+    threads(3)
+    np.testing.assert_equal(values("cuda"), alone)
+    assert seen == {get_ident()}
+    np.testing.assert_equal(values("cpu"), alone)
+    assert len(seen) > 1 and torch.get_num_threads() == 3

@@ -80,7 +80,7 @@ def process(
     columns: str | Sequence[str] | None = None,
     skip_bad: bool = False,
     overwrite: bool = False,
-    launcher: str = "none",
+    launcher: str | None = None,
 ) -> Processed:
     """Pass a file, or a folder's files, through the chosen steps in this order, and write `out`.
 
@@ -95,7 +95,7 @@ def process(
         neighbors: The files are tiles in one frame, and each also sees the borders of the others.
         picture: The path of a PNG that shows the first files before and after.
         overwrite: Also replace files that are not this command's own, unedited output.
-        launcher: As for `train`. The ranks share the files, and torchrun is detected.
+        launcher: `pytorch` or `slurm`, if all ranks make this call and are to share the files.
 
     Raises:
         BadFilesError: After the good files are written, unless `skip_bad`.

@@ -11,7 +11,7 @@ from typing import Any, Generic, ParamSpec, TypeVar
 
 from pcssl.errors import PcsslError
 from pcssl.io import las
-from pcssl.runtime.collectives import all_gather_object, shard, world_size
+from pcssl.runtime.collectives import all_gather_object, cooperating, shard, world_size
 from pcssl.runtime.launching import process_group
 from pcssl.runtime.progress import Progress, logger
 from pcssl.runtime.workers import in_forks
@@ -28,11 +28,12 @@ _MEMORY_FOR_SCAN, _MEMORY_FOR_OBJECTS = 1500 << 20, 300 << 20
 
 
 def among_ranks(command: Callable[P, T]) -> Callable[P, T]:
-    """Run a command in the process group of its `launcher`."""
+    """Run a command in the process group of its `launcher`, or without one alone."""
 
     @wraps(command)
     def run(*args: P.args, **kwargs: P.kwargs) -> T:
-        with process_group(str(kwargs.get("launcher", "none"))):
+        launcher = kwargs.get("launcher")
+        with cooperating(None) if launcher is None else process_group(str(launcher)):
             return command(*args, **kwargs)
 
     return run

@@ -81,7 +81,7 @@ def embed(
     voxel_size: float | None = None,
     per_point: bool = False,
     overwrite: bool = False,
-    launcher: str = "none",
+    launcher: str | None = None,
 ) -> Embeddings | PointEmbeddings:
     """Embed files and the files in folders, and write them to the archive `out`.
 
@@ -89,7 +89,7 @@ def embed(
         voxel_size: For a model of scenes: its voxel size in the units of the scans, if they differ.
         per_point: For a model of scenes: a feature for each point, and not one for each file.
         overwrite: Also replace a file that is not this command's own, unedited output.
-        launcher: As for `train`. The ranks share the files, and torchrun is detected.
+        launcher: `pytorch` or `slurm`, if all ranks make this call and are to share the files.
 
     Raises:
         BadFilesError: After the good rows are written, unless `skip_bad`.

@@ -42,7 +42,7 @@ def predict(
     skip_bad: bool = False,
     voxel_size: float | None = None,
     overwrite: bool = False,
-    launcher: str = "none",
+    launcher: str | None = None,
     keep_arrays: bool = True,
     **options: Any,
 ) -> Predictions:
@@ -55,7 +55,7 @@ def predict(
         voxel_size: For a model of scenes: its voxel size in the units of the scans, if they differ
             and the scans do not state them.
         overwrite: Also replace files that are not this command's own, unedited output.
-        launcher: As for `train`. The ranks share the files, and torchrun is detected.
+        launcher: `pytorch` or `slurm`, if all ranks make this call and are to share the files.
         keep_arrays: If false, a `LabelledScan` that was written holds no values, which for many
             scans would fill the memory.
         options: The settings of the task's inferencer: `probabilities` for classification;
