@@ -206,7 +206,7 @@ def test_defaults_follow_the_amount_of_data_and_the_device(tmp_path, monkeypatch
     assert adapted() == (100, 192)
     assert adapted(**{"budget.clouds": 12 * 17}) == (17, 192)
     assert adapted(**{"budget.clouds": 1}) == (3, 192)
-    monkeypatch.setattr("pcssl.engine.config.loading.default_device", lambda: torch.device("cuda"))
+    monkeypatch.setattr("pcssl.runtime.devices.default_device", lambda: torch.device("cuda"))
     assert adapted() == (100, 384)
     assert adapted(**{"train_cfg.max_epochs": 7, "model.backbone.width": 96}) == (7, 96)
 

@@ -80,7 +80,6 @@ def _sample(points: Tensor, offsets: Tensor, start: Tensor, count: int, longest:
     return chosen
 
 
-@torch.library.register_kernel(_sample, "cuda")
 def _sample_triton(
     points: Tensor, offsets: Tensor, start: Tensor, count: int, longest: int
 ) -> Tensor:
@@ -109,3 +108,6 @@ def _sample_triton(
 @torch.library.register_fake(_sample)
 def _allocate(points: Tensor, offsets: Tensor, start: Tensor, count: int, longest: int) -> Tensor:
     return start.new_empty(start.shape[0], count)
+
+
+torch.library.register_kernel(_sample, "cuda", _sample_triton)

@@ -78,7 +78,6 @@ def _draw(splats: Tensor, offsets: Tensor, size: int) -> tuple[Tensor, Tensor]:
     return winner, depth
 
 
-@torch.library.register_kernel(_draw, "cuda")
 def _draw_triton(splats: Tensor, offsets: Tensor, size: int) -> tuple[Tensor, Tensor]:
     def kernel(splats: Tensor, offsets: Tensor) -> tuple[Tensor, Tensor]:
         from ..kernels.triton_kernels import draw_splats
@@ -98,3 +97,6 @@ def _draw_triton(splats: Tensor, offsets: Tensor, size: int) -> tuple[Tensor, Te
 
 
 torch.library.register_fake(_draw, _blank)
+
+
+torch.library.register_kernel(_draw, "cuda", _draw_triton)
