@@ -8,7 +8,7 @@ by_device = dict(
 model = dict(
     _base_.pop("scan_model"),
     type="ForestSegmentation",
-    turns=1,  # three score up to a point more, and label half as fast
+    turns=1,  # three scored up to 0.6 mIoU more on held-out scans, and are slower
     head=dict(hidden_widths=(48,), loss=dict(lovasz=1.0)),
 )
 optim_wrapper = dict(optimizer=dict(lr=6e-3))

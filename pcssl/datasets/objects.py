@@ -135,12 +135,12 @@ def _is_in_degrees(cloud: PointCloud) -> bool:
     return bool(is_needle) and len(sample) >= _MIN_POINTS_TO_JUDGE
 
 
-def worth_spreading(paths: Sequence[str], bytes_per_file: int = _BYTES_PER_FILE) -> bool:
+def worth_spreading(paths: Sequence[str]) -> bool:
     """Whether parsing these files is work enough for several processes."""
     total = 0
     for path in paths:
         with suppress(OSError):
-            total += os.path.getsize(path) + bytes_per_file
+            total += os.path.getsize(path) + _BYTES_PER_FILE
         if total > _SPREAD_BYTES:
             return True
     return False

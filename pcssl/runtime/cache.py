@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import cache
-from io import BytesIO
 from pathlib import Path
 from tempfile import TemporaryDirectory, TemporaryFile
 from typing import TYPE_CHECKING, Any, BinaryIO
@@ -96,19 +95,29 @@ def file_state(path: Path) -> str:
 
 def file_fingerprint(path: Path) -> str:
     """Of the file's path and bytes. A large file is read again only once its state has changed."""
-    state, name = file_state(path), fingerprint(str(path.resolve()))
-    if state not in _DIGESTS:
-        record = _path(name, cache_dir()).with_suffix(".digest")
-        is_large, known = path.stat().st_size > _QUICKLY_READ, ""
-        with suppress(OSError, ValueError):
-            known = record.read_text() if is_large else ""
-        if not (known.startswith(state) and len(known) == 2 * len(state)):
-            with path.open("rb") as stream:
-                known = state + hashlib.file_digest(stream, "sha256").hexdigest()
-            with suppress(OSError), atomic_write(record, False) if is_large else BytesIO() as out:
-                out.write(known.encode())
-        _DIGESTS[state] = fingerprint(name, known.removeprefix(state))
+    if (state := file_state(path)) not in _DIGESTS:
+        name = fingerprint(str(path.resolve()))
+        is_large = path.stat().st_size > _QUICKLY_READ
+        digest = _recorded_digest(path, name, state) if is_large else _digest(path)
+        _DIGESTS[state] = fingerprint(name, digest)
     return _DIGESTS[state]
+
+
+def _recorded_digest(path: Path, name: str, state: str) -> str:
+    """The file's digest from the cache, which keeps it after the state that it belongs to."""
+    record = _path(name, cache_dir()).with_suffix(".digest")
+    with suppress(OSError, ValueError):
+        if (text := record.read_text()).startswith(state) and len(text) == 2 * len(state):
+            return text.removeprefix(state)
+    digest = _digest(path)
+    with suppress(OSError), atomic_write(record, durable=False) as stream:
+        stream.write((state + digest).encode())
+    return digest
+
+
+def _digest(path: Path) -> str:
+    with path.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
 
 
 def cached(key: str, compute: Callable[[], "Tensor"]) -> "Tensor":

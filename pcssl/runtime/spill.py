@@ -32,10 +32,10 @@ _least_resident = 0
 def allocate(
     shape: int | tuple[int, ...], dtype: DTypeLike = np.float64, beside: int = 0
 ) -> np.ndarray:
-    """Zeros. Over `MOST_ROWS` rows lie in a file in the cache's folder, which goes with them.
+    """`np.zeros`, memory-mapped from a temporary file if it has over `MOST_ROWS` rows.
 
     Args:
-        beside: The rows of another array. If that lies in a file, so does this one.
+        beside: Also map it if this row count, of a related array, is over that limit.
     """
     shape = shape if isinstance(shape, tuple) else (shape,)
     size = int(prod(shape)) * np.dtype(dtype).itemsize

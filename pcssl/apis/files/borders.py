@@ -13,7 +13,7 @@ from pcssl.runtime import spill
 from pcssl.runtime.cache import cached_arrays, file_fingerprint, fingerprint
 from pcssl.structures import PointCloud
 
-from .sharing import attempt, map_batches
+from .sharing import map_files
 
 _STRAY = 0.1  # points this share of a tile's side beyond nearly all others do not widen its bounds
 
@@ -35,9 +35,10 @@ class Borders:
         settings: object,
     ) -> None:
         self._load, self._width, self._settings = load, width, repr(settings)
-        self._frames: dict[str, np.ndarray] = map_batches(
-            lambda one: [attempt(lambda: self._rim(*one)["frame"])], files, {}, in_workers=True
+        frames = map_files(
+            lambda file: (file, self._rim(file)["frame"]), files, {}, in_workers=True
         )
+        self._frames = dict(frames)
         self.key = fingerprint(*map(self._key, self._frames))
 
     def around(self, file: str, cloud: PointCloud) -> PointCloud:

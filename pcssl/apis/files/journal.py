@@ -15,7 +15,7 @@ from pcssl.runtime.collectives import all_gather_object, barrier
 
 
 class Journal:
-    """A record for each finished file, in the cache. It holds while the file does not change.
+    """A log of finished files in the cache, for resuming. A changed file counts as unfinished.
 
     Args:
         settings: All else that the results depend on.

@@ -83,8 +83,9 @@ def map_batches(
     """
     results = _restored(paths, resuming) if resuming else {}
     mine = shard([path for path in paths if path not in results])
-    small = [path for path in mine if in_workers and _is_small(path)]
-    large = sorted(set(mine) - set(small), key={path: n for n, path in enumerate(mine)}.__getitem__)
+    small, large = list[str](), list[str]()
+    for path in mine:
+        (small if in_workers and _is_small(path) else large).append(path)
     first, second = (
         [some[n : n + size] for n in range(0, len(some), size)] for some in (small, large)
     )

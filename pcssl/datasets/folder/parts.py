@@ -56,7 +56,8 @@ class Part:
             return cloud
         sample = spill.every(cloud.points, 1 + (len(cloud) - 1) // spill.MOST_ROWS)
         axis = sample[:, :2].std(axis=0).argmax()
-        along, ordered = (spill.by_chunks(lambda p: p[:, axis].copy(), cloud.points) for _ in "ab")
+        along = spill.by_chunks(lambda part: part[:, axis], cloud.points)
+        ordered = spill.by_chunks(np.copy, along)
         ordered.sort()
         first, end = (round(share * len(cloud)) for share in self.shares)
         first = min(first, len(cloud) - 1)

@@ -195,8 +195,8 @@ class SceneFolder(ScanFolder):
     def _classes_of(self, codes: np.ndarray) -> np.ndarray:
         if max(self.codes, default=0) >= _CODES_IN_TABLE:
             return np.where(codes < 0, -1, np.searchsorted(self.codes, codes)).astype(np.int16)
-        table = np.searchsorted(self.codes, np.arange(-1, max(self.codes, default=0) + 2))
-        return np.r_[-1, table[1:]].astype(np.int16).take(codes + 1, mode="clip")
+        table = np.searchsorted(self.codes, np.arange(max(self.codes, default=0) + 2))
+        return np.r_[-1, table].astype(np.int16).take(codes + 1, mode="clip")
 
     def require_instances(self) -> None:
         if not self.reader.instance_fields:

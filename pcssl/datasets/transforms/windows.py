@@ -231,14 +231,14 @@ def cropped(cloud: PointCloud, rows: np.ndarray, share: float = 0.25) -> PointCl
 
 
 def outline_of(cloud: PointCloud, *names: str) -> PointCloud:
-    """With only the labels and those fields, which makes it quick to cut. See `filled_in`."""
+    """The cloud with only its labels, the named fields and row numbers, for quick cropping."""
     kept = cloud.fields.keys() & {POINT_LABELS, INSTANCES, *names}
     fields = {name: cloud.fields[name] for name in kept}
     return replace(cloud, fields={**fields, _ROW: np.arange(len(cloud))})
 
 
 def filled_in(outline: PointCloud, cloud: PointCloud) -> PointCloud:
-    """What is left of `outline_of(cloud)`, with all the cloud's fields again."""
+    """Restore the other fields of `cloud` to a cropped `outline_of(cloud)`."""
     fields = {
         name: outline.fields[name]
         if name in outline.fields
