@@ -69,8 +69,7 @@ def test_moving_points_by_a_millimetre_hardly_changes_the_embedding(model, site)
         [cloud, *(replace(cloud, points=cloud.points + rounding) for rounding in roundings)]
     )
     changes = (torch.stack(moved) - first).norm(dim=1) / first.norm()
-    # Some draws give the coarse ground other seeds, which moves the heights above it.
-    assert changes.min() < 0.01 and changes.max() < 0.1
+    assert changes.median() < 0.01 and changes.max() < 0.02
 
 
 def test_neither_the_scale_of_intensity_nor_a_slope_matters(model, site, tmp_path):

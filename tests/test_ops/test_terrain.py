@@ -54,6 +54,15 @@ def test_a_slope_changes_no_height(slope):
     assert np.abs(change[:, 1:]).mean(axis=0).max() < 0.1
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_a_millimetre_of_noise_moves_no_level_of_the_ground_by_more(seed):
+    points = tile(seed)[0] - 30
+    first = heights_above_ground(points, 0.7)
+    for noise in np.random.default_rng(seed).uniform(-1e-3, 1e-3, (10, *points.shape)):
+        change = heights_above_ground(points + noise, 0.7) - first
+        assert np.median(np.abs(change), axis=0).max() < 0.002
+
+
 @pytest.mark.parametrize(
     "points",
     [np.zeros((1, 3)), np.zeros((50, 3)), np.outer(np.arange(90.0), (1, 0, 0)), np.eye(3) * 1e5],

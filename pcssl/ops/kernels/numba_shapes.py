@@ -163,6 +163,32 @@ def describe_neighborhoods(
 
 
 @cpu_kernel
+def means_in_bands(
+    xy: np.ndarray,
+    z: np.ndarray,
+    groups: np.ndarray,
+    levels: np.ndarray,
+    band: float,
+    out: np.ndarray,
+) -> None:
+    """Each group's mean point, with weights that fall to 0 at `band` above and below its level.
+
+    Args:
+        out: `[groups, 4]` zeros, which get x, y, z and the sum of the weights.
+    """
+    for point in range(len(z)):
+        group = np.uint64(groups[point])
+        weight = max(0.0, 1 - ((z[point] - levels[group]) / band) ** 2) ** 2
+        out[group, 0] += weight * xy[point, 0]
+        out[group, 1] += weight * xy[point, 1]
+        out[group, 2] += weight * z[point]
+        out[group, 3] += weight
+    for group in range(len(out)):
+        for axis in range(3):
+            out[group, axis] /= out[group, 3]
+
+
+@cpu_kernel
 def fit_planes(
     first: int,
     end: int,

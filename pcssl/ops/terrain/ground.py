@@ -12,6 +12,8 @@ from .roofs import wide_roofs
 # The sides of the cells, in voxels. Each level puts one seed of its surface into each cell.
 LEVELS = (64, 32, 16, 8, 4, 2)
 _LOW_NOISE = 0.03  # the share of a cell's columns that may lie below its seed
+# In voxels: a column's bottom, and a cell's seed, are means of the points within so much in z.
+_BOTTOM_BAND, _SEED_BAND = 0.1, 0.25
 _STEEPEST = 0.2  # a seed may lie this share of its cell's side off the coarser surface
 _SEEDS = 8  # that a place is interpolated from
 _REFITS = 4
@@ -34,18 +36,18 @@ def heights_above_ground(points: np.ndarray, voxel_size: float) -> np.ndarray:
         cells_of(xy, LEVELS[-1])[1],
     )
     z = _without_slope(xy, z, columns)
-    lowest = lowest_in_cells(z, columns)
-    places, residuals = take(xy, lowest), take(z, lowest)
+    places, residuals = _low_means(xy, z, columns, _BOTTOM_BAND)
     rows, surfaces = np.flatnonzero(~wide_roofs(places, residuals)), []
+    candidates = take(places, rows)
     for level, side in enumerate(LEVELS):
-        cells = cells_of(places.take(rows, axis=0), side)[1]
-        seeds = rows[lowest_in_cells(residuals[rows], cells, _LOW_NOISE)]
+        cells = cells_of(candidates, side)[1]
+        seeds, heights = _low_means(candidates, residuals[rows], cells, _SEED_BAND, _LOW_NOISE)
         if level:
-            trust = _biweight(residuals[seeds] / (2 * _STEEPEST * side))
+            trust = _biweight(heights / (2 * _STEEPEST * side))
         else:
-            trust = _agreement(places[seeds], residuals[seeds], side)
+            trust = _agreement(seeds, heights, side)
         surfaces.append(allocate((len(places), 3), beside=len(points)))
-        _fit_planes(surfaces[-1], places, places[seeds], residuals[seeds], trust, side)
+        _fit_planes(surfaces[-1], places, seeds, heights, trust, side)
         residuals = residuals - surfaces[-1][:, 0]
 
     def above_surfaces(xy: np.ndarray, z: np.ndarray, columns: np.ndarray) -> np.ndarray:
@@ -67,22 +69,40 @@ def compressed(lengths: np.ndarray, side: float = 1.0) -> np.ndarray:
     return np.arcsinh(lengths / (FINEST * side), dtype=np.float32)
 
 
+def _low_means(
+    xy: np.ndarray, z: np.ndarray, cells: np.ndarray, band: float, share: float = 0.0
+) -> tuple[np.ndarray, np.ndarray]:
+    """The mean place and height of each cell's points that are about as low as its lowest.
+
+    On level ground, the lowest point alone would jump across the cell for a millimetre of noise.
+
+    Args:
+        share: Of a cell's points, which are passed over as low noise.
+    """
+    from ..kernels.numba_shapes import means_in_bands
+
+    levels = take(z, lowest_in_cells(z, cells, share))
+    means = allocate((len(levels), 4), beside=len(z))
+    means_in_bands(xy, z, cells, levels, band, means)
+    return means[:, :2].copy(), means[:, 2].copy()
+
+
 def _without_slope(xy: np.ndarray, z: np.ndarray, columns: np.ndarray) -> np.ndarray:
     """z less the plane that has the least absolute distance to the low points."""
-    lowest = lowest_in_cells(z, columns)
-    places, heights = take(xy, lowest), take(z, lowest)
+    places, heights = _low_means(xy, z, columns, _BOTTOM_BAND)
     cells, center, plane = cells_of(places, 16)[1], np.median(places, axis=0), np.zeros(3)
     terms = np.column_stack([np.ones(len(places)), places - center])
+    weights = np.bincount(cells).astype(float)
     for _ in range(_REFITS):  # which points are low depends on the plane
-        seeds = lowest_in_cells(heights - terms @ plane, cells, _LOW_NOISE)
-        weights = np.bincount(cells).astype(float)
-        trust = weights
+        seeds, above = _low_means(places, heights - terms @ plane, cells, _SEED_BAND, _LOW_NOISE)
+        seed_terms = np.column_stack([np.ones(len(seeds)), seeds - center])
+        seed_heights, trust = above + seed_terms @ plane, weights
         for _ in range(10):
-            weighted = terms[seeds].T * trust
+            weighted = seed_terms.T * trust
             # Seeds on one line give no slope across it.
             ridge = np.diag([0, 1, 1]) * trust.sum()
-            plane = np.linalg.solve(weighted @ terms[seeds] + ridge, weighted @ heights[seeds])
-            trust = weights / np.hypot(heights[seeds] - terms[seeds] @ plane, 0.5)
+            plane = np.linalg.solve(weighted @ seed_terms + ridge, weighted @ seed_heights)
+            trust = weights / np.hypot(seed_heights - seed_terms @ plane, 0.5)
     return by_chunks(lambda xy, z: z - plane[0] - (xy - center) @ plane[1:], xy, z)
 
 
