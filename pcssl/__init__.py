@@ -5,7 +5,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-__version__ = "0.6.0"
+__version__ = "0.7.0"
 
 # An installed package holds projects/ and configs/; a checkout keeps them one level up.
 _home = Path(__file__).resolve().parent

@@ -121,7 +121,7 @@ class ScanPieces(FolderBase, SceneDataset):
         rng, window = np.random.default_rng(seed), self.window
         assert isinstance(window, GroundWindow)
         row, label = self._draws.draw(rng)
-        cloud = self.scene_at(row)
+        cloud = self._sampled_fields(self.scene_at(row))
         anchors = self._is_inside(row, cloud)
         if label is not None:
             labels = cloud.fields[POINT_LABELS]

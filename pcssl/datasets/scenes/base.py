@@ -1,6 +1,6 @@
 """What the datasets of scenes share."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
 from statistics import median_low
@@ -48,6 +48,7 @@ class SceneDataset(PointDataset):
         self._stats: dict[int, SceneStats] = {}
         self._kept: dict[Any, PointCloud] = {}
         self._few_labels: tuple[float, int] | None = None
+        self._left_out: Collection[str] = ()
 
     @classmethod
     def resolve_config(cls, request: ConfigRequest) -> None:
@@ -116,7 +117,18 @@ class SceneDataset(PointDataset):
 
     def __getitem__(self, key: int | tuple[int, int]) -> Sample:
         index, seed = key if isinstance(key, tuple) else (key, None)
-        return self.make_sample(index, self.preprocessing(self._kept_scene(index), seed))
+        scene = self._sampled_fields(self._kept_scene(index))
+        return self.make_sample(index, self.preprocessing(scene, seed))
+
+    def without_fields(self, *names: str) -> Self:
+        """Its samples lack these fields, which saves copying them. Its scenes keep them."""
+        lighter = copy(self)
+        lighter._left_out = names
+        return lighter
+
+    def _sampled_fields(self, scene: PointCloud) -> PointCloud:
+        fields = {name: v for name, v in scene.fields.items() if name not in self._left_out}
+        return replace(scene, fields=fields)
 
     def _kept_scene(self, index: int) -> PointCloud:
         """The first scenes stay in memory, which for a small dataset is all of them."""

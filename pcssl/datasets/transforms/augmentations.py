@@ -8,6 +8,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from pcssl.errors import PcsslError, require_choice
+from pcssl.ops.points.transforms import interpolate_grids, map_clouds
 from pcssl.registry import TRANSFORMS
 from pcssl.runtime.devices import send
 from pcssl.runtime.randomness import BatchGenerator
@@ -236,20 +237,7 @@ class ElasticDistortion(Augmentation):
         noise = generator.normal(_NOISE_STEPS, _NOISE_STEPS, _NOISE_STEPS, 3)
         for axis in (1, 2, 3) * 2:
             noise = (noise.roll(1, axis) + noise + noise.roll(-1, axis)) / 3
-        grid_coords = batch.coords.T.contiguous() / self.spacing
-        lower, upper_shares = grid_coords.floor().int(), grid_coords - grid_coords.floor()
-        # Each axis doubles the corners, as their rows in the noise and their weights.
-        rows = batch.per_point(torch.arange(len(batch), dtype=lower.dtype, device=lower.device))[
-            None
-        ]
-        weights = torch.ones_like(upper_shares[:1])
-        for cells, shares in zip(lower, upper_shares, strict=True):
-            ends = torch.stack([cells, cells + 1]) & _NOISE_STEPS - 1
-            rows = (rows[:, None] * _NOISE_STEPS + ends).flatten(0, 1)
-            weights = (weights[:, None] * torch.stack([1 - shares, shares])).flatten(0, 1)
-        values = noise.flatten(0, 3).T.contiguous()
-        corners = (axis.index_select(0, rows.flatten()).view_as(rows) for axis in values)
-        shifts = torch.stack([(corner * weights).sum(dim=0) for corner in corners], dim=1)
+        shifts = interpolate_grids(batch.coords / self.spacing, batch.sizes, noise)
         return displaced(batch, self.magnitude * shifts)
 
 
@@ -329,17 +317,11 @@ def displaced(batch: PointBatch, shifts: Tensor) -> PointBatch:
 
 def transformed(batch: PointBatch, matrices: Tensor) -> PointBatch:
     """Map each cloud by its `[3, 3]` matrix, and its normals by the inverse transpose."""
-
-    def move(vectors: Tensor, maps: Tensor) -> Tensor:
-        if batch.is_dense:
-            return _matmul_float32(vectors.unflatten(0, (len(batch), -1)), maps.mT).flatten(0, 1)
-        clouds = zip(vectors.split(batch.sizes), maps, strict=True)
-        return torch.cat([_matmul_float32(cloud, matrix.T) for cloud, matrix in clouds])
-
     channels = dict(batch.channels)
     if "normal" in channels:
-        channels["normal"] = functional.normalize(
-            move(channels["normal"], torch.linalg.inv_ex(matrices).inverse.mT), dim=1
-        )
+        inverses = torch.linalg.inv_ex(matrices).inverse
+        normals = map_clouds(channels["normal"], batch.sizes, inverses.mT)
+        channels["normal"] = functional.normalize(normals, dim=1)
     boxes = tuple(map(Boxes.mapped, batch.boxes, matrices)) if batch.boxes else ()
-    return replace(batch, coords=move(batch.coords, matrices), channels=channels, boxes=boxes)
+    coords = map_clouds(batch.coords, batch.sizes, matrices)
+    return replace(batch, coords=coords, channels=channels, boxes=boxes)

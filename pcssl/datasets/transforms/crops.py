@@ -119,6 +119,8 @@ class _ShareCrop(Crop):
     def lowest_share(self, values: Tensor, rng: np.random.Generator) -> Tensor:
         """The mask of the lowest values, for a share drawn from `low` to `high`."""
         count = math.ceil(rng.uniform(self.low, self.high) * len(values))
+        if values.is_cpu:  # NumPy selects with SIMD
+            return values <= np.partition(values.detach().numpy(), count - 1)[count - 1]
         return values <= values.kthvalue(count).values
 
 

@@ -67,7 +67,7 @@ class StageTraining:
         recompute_activations(self.task, recomputed, compiled=compiling is not False)
         compile_parts(self.task, stage.config)
         self.loader = TrainingLoader(
-            **{**stage.config["train_dataloader"], "dataset": dataset},
+            **{**stage.config["train_dataloader"], "dataset": self.task.training_data(dataset)},
             seed=stage.seed,
             micro_batch_size=stage.config["train_cfg"].get("micro_batch_size"),
             together=self.task.together,

@@ -124,6 +124,10 @@ class Task(nn.Module):
         without the task, register an `Adapter`.
         """
 
+    def training_data(self, dataset: PointDataset) -> PointDataset:
+        """What batches are drawn from. A task may leave out fields that its loss does not read."""
+        return dataset
+
     def prepare(self, dataset: PointDataset) -> None:
         """Fill caches. Runs on every rank before the first step, also on resuming."""
 

@@ -112,6 +112,11 @@ class ForestSegmentation(SemanticSegmentation):
         if not self.forest.is_sound():
             raise damaged(source, "its forest has a path that ends in no leaf")
 
+    def training_data(self, dataset: PointDataset) -> PointDataset:
+        scenes = require_scenes(dataset, type(self).__name__)
+        is_read = scenes.has_few_labels or FEATURES in self.channels
+        return scenes if is_read else scenes.without_fields(FEATURES)
+
     def prepare(self, dataset: PointDataset) -> None:
         scenes = require_scenes(dataset, type(self).__name__)
         drawn = draw_examples(scenes, self.forest_channels, self.examples, self.forest_seed)

@@ -183,9 +183,9 @@ def means_in_bands(
         out[group, 1] += weight * xy[point, 1]
         out[group, 2] += weight * z[point]
         out[group, 3] += weight
-    for group in range(len(out)):
+    for sums in out:
         for axis in range(3):
-            out[group, axis] /= out[group, 3]
+            sums[axis] /= sums[3]
 
 
 @cpu_kernel
