@@ -10,9 +10,9 @@ import torch
 from processes import on_ranks
 from scenes import NETWORKS
 from support import (
+    EVERY_BACKBONE,
     FINETUNE,
     ROOT,
-    SMALL_BACKBONES,
     assert_same_run,
     assert_same_tensors,
     read,
@@ -31,7 +31,7 @@ from pcssl.runtime.randomness import BatchGenerator
 from pcssl.settings.declarations import shipped_projects
 
 pytestmark = pytest.mark.usefixtures("no_report")
-BACKBONES = SMALL_BACKBONES | {"unet": NETWORKS["sr_unet"]}
+BACKBONES = EVERY_BACKBONE | {"unet": NETWORKS["sr_unet"]}
 del BACKBONES["pointnet2_multi"]
 FEW_POINTS = [dict(type="NormalizeToUnitBall"), dict(type="SamplePoints", count=80)]
 

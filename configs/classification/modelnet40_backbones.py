@@ -1,4 +1,4 @@
-# Six networks from scratch on ModelNet40, under one protocol.
+# Eight networks from scratch on ModelNet40, under one protocol.
 _base_ = "modelnet40.py"
 
 model = dict(backbone=dict(_delete_=True), head=dict(hidden_widths=(512, 256)))
@@ -12,5 +12,7 @@ cases = dict(
         )
     ),
     pointnext=dict(model=dict(backbone=dict(type="PointNeXt"), head=dict(bias=False))),
+    pointmlp=dict(model=dict(backbone=dict(type="PointMLP"))),
+    pointcnn=dict(model=dict(backbone=dict(type="PointCNN"), head=dict(hidden_widths=()))),
     rgcnn=dict(model=dict(backbone=dict(type="RGCNN"), head=dict(hidden_widths=(512, 128)))),
 )

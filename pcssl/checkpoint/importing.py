@@ -15,7 +15,7 @@ from pcssl.settings.declarations import shipped_projects
 
 from .tensor_files import read_tensors
 
-_CONTAINERS = ("base_model", "model", "model_state_dict", "state_dict")
+_CONTAINERS = ("base_model", "model", "model_state", "model_state_dict", "net", "state_dict")
 
 
 class PublishedState(dict[str, Tensor]):

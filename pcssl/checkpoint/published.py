@@ -28,16 +28,30 @@ def import_published(path: Path, head: Path | None = None) -> tuple[Checkpoint, 
     return importer.convert(state), importer.description
 
 
-def rename(state: Mapping[str, Tensor], rules: Mapping[str, str]) -> dict[str, Tensor]:
-    """Apply to each name the first rule whose pattern starts it; 1×1 convolutions become linear.
+def part_of(
+    state: Mapping[str, Tensor], prefix: str, without: tuple[str, ...] = ()
+) -> dict[str, Tensor]:
+    """The tensors under `prefix`, without it, but for those whose names then start `without`."""
+    part = {key.removeprefix(prefix): state[key] for key in state if key.startswith(prefix)}
+    return {key: value for key, value in part.items() if not key.startswith(without)}
 
-    A name that no rule fits is kept, for strict loading to refuse.
+
+def rename(
+    state: Mapping[str, Tensor], rules: Mapping[str, str], as_linear: bool = True
+) -> dict[str, Tensor]:
+    """Apply to each name the first rule whose pattern starts it.
+
+    A tensor that no rule fits is kept, for strict loading to refuse.
+
+    Args:
+        as_linear: The convolutions among those renamed are 1×1, and become linear layers.
     """
     renamed = {}
     for key, tensor in state.items():
         pattern = next((rule for rule in rules if re.match(rule, key)), None)
         name = key if pattern is None else re.sub(pattern, rules[pattern], key, count=1)
-        renamed[name] = tensor.flatten(1) if key.endswith(".weight") and tensor.ndim > 2 else tensor
+        is_convolution = pattern is not None and key.endswith(".weight") and tensor.ndim > 2
+        renamed[name] = tensor.flatten(1) if as_linear and is_convolution else tensor
     return renamed
 
 

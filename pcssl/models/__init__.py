@@ -1,6 +1,6 @@
 """Backbones, teachers, heads and losses, and the tasks that join them."""
 
-from . import adapters, backbones, heads, losses, tasks, teachers
+from . import adapters, backbones, heads, losses, published_networks, tasks, teachers
 from .encoder import Encoder
 from .momentum import make_ema, update_ema
 
@@ -11,6 +11,7 @@ __all__ = [
     "heads",
     "losses",
     "make_ema",
+    "published_networks",
     "tasks",
     "teachers",
     "update_ema",

@@ -31,19 +31,21 @@ def unfused_attention_is_faster(tokens: Tensor) -> bool:
 class _SelfAttention(nn.Module):
     """Self-attention, fused or not as each call requires."""
 
-    def __init__(self, width: int, num_heads: int) -> None:
+    def __init__(self, width: int, num_heads: int, bias: bool, dropout: float) -> None:
         super().__init__()
-        self.qkv, self.proj = nn.Linear(width, 3 * width, bias=False), nn.Linear(width, width)
-        self.num_heads = num_heads
+        self.qkv, self.proj = nn.Linear(width, 3 * width, bias), nn.Linear(width, width)
+        self.num_heads, self.dropout = num_heads, dropout
 
     def forward(self, tokens: Tensor, attn_mask: Tensor | None = None) -> Tensor:
         heads = self.qkv(tokens).unflatten(2, (3, self.num_heads, -1))
         q, k, v = heads.permute(2, 0, 3, 1, 4).unbind()
+        rate = self.dropout if self.training else 0.0
         if unfused_attention_is_faster(tokens):
             logits = q * q.shape[-1] ** -0.5 @ k.mT
-            attended = (logits if attn_mask is None else logits + attn_mask).softmax(dim=-1) @ v
+            weights = (logits if attn_mask is None else logits + attn_mask).softmax(dim=-1)
+            attended = functional.dropout(weights, rate) @ v
         else:
-            attended = functional.scaled_dot_product_attention(q, k, v, attn_mask)
+            attended = functional.scaled_dot_product_attention(q, k, v, attn_mask, rate)
         return self.proj(attended.transpose(1, 2).flatten(2))
 
 
@@ -65,20 +67,33 @@ class DropPath(nn.Module):
 class _Block(nn.Module):
     """timm's ViT block, with its names. Importing timm would take longer than importing torch."""
 
-    def __init__(self, width: int, num_heads: int, mlp_ratio: float, drop_path: float) -> None:
+    def __init__(
+        self,
+        width: int,
+        num_heads: int,
+        mlp_ratio: float,
+        drop_path: float,
+        qkv_bias: bool,
+        dropout: float,
+        attention_dropout: float,
+    ) -> None:
         super().__init__()
         hidden = int(width * mlp_ratio)
-        self.norm1, self.attn = nn.LayerNorm(width), _SelfAttention(width, num_heads)
+        self.norm1, self.dropout = nn.LayerNorm(width), nn.Dropout(dropout)
+        self.attn = _SelfAttention(width, num_heads, qkv_bias, attention_dropout)
         self.drop_path1, self.norm2 = DropPath(drop_path), nn.LayerNorm(width)
         layers = {
             "fc1": nn.Linear(width, hidden),
             "act": nn.GELU(),
+            "drop1": nn.Dropout(dropout),
             "fc2": nn.Linear(hidden, width),
+            "drop2": nn.Dropout(dropout),
         }
         self.mlp, self.drop_path2 = nn.Sequential(OrderedDict(layers)), DropPath(drop_path)
 
     def forward(self, tokens: Tensor, attn_mask: Tensor | None = None) -> Tensor:
-        tokens = tokens + self.drop_path1(self.attn(self.norm1(tokens), attn_mask=attn_mask))
+        attended = self.dropout(self.attn(self.norm1(tokens), attn_mask=attn_mask))
+        tokens = tokens + self.drop_path1(attended)
         return tokens + self.drop_path2(self.mlp(self.norm2(tokens)))
 
 
@@ -89,10 +104,16 @@ def transformer_blocks(
     mlp_ratio: float,
     drop_path: float,
     first_drop_path: float = 0.0,
+    qkv_bias: bool = False,
+    dropout: float = 0.0,
+    attention_dropout: float = 0.0,
 ) -> nn.ModuleList:
     """Pre-norm blocks, whose stochastic depth rate rises linearly to `drop_path`.
 
     Their `attn_mask` is additive: 0 to attend, and -inf not to.
     """
     rates = torch.linspace(first_drop_path, drop_path, depth, device="cpu").tolist()
-    return nn.ModuleList(_Block(width, num_heads, mlp_ratio, rate) for rate in rates)
+    return nn.ModuleList(
+        _Block(width, num_heads, mlp_ratio, rate, qkv_bias, dropout, attention_dropout)
+        for rate in rates
+    )

@@ -40,6 +40,8 @@ class Encoder(nn.Module):
         checkpoint.check_channels(self.backbone.channels, source)
         if trained:
             load_strictly(self.backbone, checkpoint.part("backbone"), source)
+        else:
+            self.backbone.load_initial_weights()
         self.pipeline = build_pipeline(checkpoint, self.backbone.channels, source)
         self.up_axis = checkpoint.up_axis
         self.width = self.backbone.pooled_width

@@ -41,12 +41,29 @@ _SEGMENTER = {
     r"bns2\.": "head.joint.layers.1.norm.",
     r"convs3\.": "head.out.",
 }
-_UNIT_BALL: dict[str, Any] = {"type": "NormalizeToUnitBall"}
+UNIT_BALL: dict[str, Any] = {"type": "NormalizeToUnitBall"}
 
 
 def transformer_names(prefix: str = "") -> dict[str, str]:
     """Rules for `rename`, from the keys of their Transformer under `prefix` to a backbone's."""
     return {prefix + theirs: f"backbone.{ours}" for theirs, ours in _TRANSFORMER.items()}
+
+
+def decoder_names(suffix: str = "", head: str = "head") -> dict[str, str]:
+    """Likewise from their decoder, whose parts' names end in `suffix`, to a `PatchDecoder`."""
+    return {
+        f"mask_token{suffix}$": f"{head}.mask_token",
+        rf"decoder_pos_embed{suffix}\.": f"{head}.position.",
+        rf"MAE_decoder{suffix}\.": f"{head}.",
+        rf"increase_dim{suffix}\.0\.": f"{head}.to_points.",
+    }
+
+
+def class_names(count: int) -> list[str]:
+    """A published file names no dataset, so its number of classes identifies it."""
+    return {len(names): list(names) for names in (MODELNET10, MODELNET40, SCANOBJECTNN)}.get(
+        count, []
+    )
 
 
 def is_classifier(state: Mapping[str, Tensor]) -> bool:
@@ -62,12 +79,11 @@ def variant_of(state: Mapping[str, Tensor]) -> str:
 
 
 def import_classifier(state: Mapping[str, Tensor]) -> Checkpoint:
-    """Convert a classifier. The file names no dataset, so the class count identifies it."""
     num_classes = len(state["cls_head_finetune.8.weight"])
     is_scanobjectnn = num_classes == len(SCANOBJECTNN)
     preprocessing: list[dict[str, Any]] = [{"type": "SampleFarthestPoints", "count": 2048}]
     if not is_scanobjectnn:
-        preprocessing = [_UNIT_BALL, {"type": "SampleFarthestPoints", "count": 1024, "pool": 1200}]
+        preprocessing = [UNIT_BALL, {"type": "SampleFarthestPoints", "count": 1024, "pool": 1200}]
     num_patches = 128 if is_scanobjectnn else 64
     model = {
         "type": "Classification",
@@ -79,9 +95,8 @@ def import_classifier(state: Mapping[str, Tensor]) -> Checkpoint:
             {"type": "RandomShift", "limit": 0.2},
         ],
     }
-    class_names = {len(names): names for names in (MODELNET10, MODELNET40, SCANOBJECTNN)}
     weights = rename(state, transformer_names() | _CLASSIFIER)
-    classes = class_names.get(num_classes, [])
+    classes = class_names(num_classes)
     return Checkpoint(model, weights, preprocessing, up_axis="y", classes=classes)
 
 
@@ -92,7 +107,7 @@ def import_part_segmenter(state: Mapping[str, Tensor]) -> Checkpoint:
         "head": {"type": "PartMLPHead"},
         "parts": PARTS,
     }
-    preprocessing = [_UNIT_BALL, {"type": "SamplePoints", "count": 2048, "replace": True}]
+    preprocessing = [UNIT_BALL, {"type": "SamplePoints", "count": 2048, "replace": True}]
     weights = rename(state, transformer_names() | _SEGMENTER)
     return Checkpoint(model, weights, preprocessing, up_axis="y", classes=CATEGORIES)
 

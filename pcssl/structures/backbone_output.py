@@ -15,6 +15,11 @@ class Patches(NamedTuple):
     centers: Tensor  # [B, G, 3]
     neighbors: Tensor  # [B, G, K, C]: xyz relative to the centre, then the channels
 
+    def take(self, rows: Tensor) -> "Patches":
+        """Those at `[B, V]` rows."""
+        centers = self.centers.take_along_dim(rows[..., None], dim=1)
+        return Patches(centers, self.neighbors.take_along_dim(rows[..., None, None], dim=1))
+
     def points(self) -> Tensor:
         """`[B, G × K, 3]`, back in their places."""
         return (self.neighbors[..., :3] + self.centers[:, :, None]).flatten(1, 2)

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from torch import Tensor
 
 from pcssl.checkpoint import Checkpoint
-from pcssl.checkpoint.published import imported_encoder, rename
+from pcssl.checkpoint.published import imported_encoder, part_of, rename
 from pcssl.models import published
 from pcssl.registry import IMPORTERS
 
@@ -35,8 +35,7 @@ class PointBERTPretraining:
         return f"{_STUDENT}lm_head.weight" in state
 
     def convert(self, state: Mapping[str, Tensor]) -> Checkpoint:
-        student = {k.removeprefix(_STUDENT): v for k, v in state.items() if k.startswith(_STUDENT)}
-        encoder = {key: value for key, value in student.items() if not key.startswith(_PRETEXT)}
+        encoder = part_of(state, _STUDENT, without=_PRETEXT)
         model = {"backbone": published.backbone_of(encoder)}
         return imported_encoder(model, rename(encoder, published.transformer_names()))
 

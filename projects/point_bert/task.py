@@ -13,6 +13,7 @@ from pcssl.models.backbones import PatchBackbone
 from pcssl.models.initialization import init_normal
 from pcssl.models.momentum import make_ema, update_ema
 from pcssl.models.tasks import Task, load_task
+from pcssl.models.tasks.masking import ranks_by_distance
 from pcssl.models.teachers import Frozen
 from pcssl.registry import MODELS
 from pcssl.runtime.batch_split import gather_rows
@@ -118,8 +119,7 @@ class PointBERT(Task):
 
     def draw_mask(self, centers: Tensor, generator: BatchGenerator) -> Tensor:
         """`[B, G]`, true for the patches nearest to a random one."""
-        middle = centers.take_along_dim(generator.integers(0, centers.shape[1])[:, None, None], 1)
-        ranks = (centers - middle).norm(dim=2).argsort(dim=1).argsort(dim=1)
+        ranks = ranks_by_distance(centers, generator)
         return ranks < (generator.uniform(*self.mask_ratios, 1) * centers.shape[1]).long()
 
     def _word_loss(self, tokens: Tensor, words: Tensor, mask: Tensor) -> Tensor:

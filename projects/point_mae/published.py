@@ -9,13 +9,6 @@ from pcssl.checkpoint.published import imported_encoder, rename
 from pcssl.models import published
 from pcssl.registry import IMPORTERS
 
-_DECODER = {
-    r"mask_token$": "head.mask_token",
-    r"decoder_pos_embed\.": "head.position.",
-    r"MAE_decoder\.": "head.",
-    r"increase_dim\.0\.": "head.to_points.",
-}
-
 
 @IMPORTERS.register_module()
 class PointMAEPretraining:
@@ -32,7 +25,7 @@ class PointMAEPretraining:
             "backbone": published.backbone_of(state),
             "head": {"type": "PatchDecoder"},
         }
-        rules = published.transformer_names(r"MAE_encoder\.") | _DECODER
+        rules = published.transformer_names(r"MAE_encoder\.") | published.decoder_names()
         return imported_encoder(model, rename(state, rules))
 
 

@@ -3,6 +3,7 @@
 import torch
 from support import SMALL_BACKBONE
 
+from pcssl.models.backbones import build_backbone
 from pcssl.registry import MODELS
 from pcssl.runtime.randomness import BatchGenerator
 from pcssl.structures import PointBatch
@@ -12,6 +13,16 @@ def build(kind, head=None, **settings):
     torch.manual_seed(0)
     given = dict(type=kind, backbone=SMALL_BACKBONE) | ({"head": head} if head else {})
     return MODELS.build(given | settings).eval()
+
+
+def shaken(config):
+    """In eval mode, with no weight or statistic at a value that could hide a mistake."""
+    torch.manual_seed(0)
+    backbone = build_backbone(config).eval().requires_grad_(False)
+    for tensor in backbone.state_dict().values():
+        if tensor.is_floating_point():
+            tensor += 0.1 * torch.randn_like(tensor)
+    return backbone
 
 
 def clouds(count=3, points=48, seed=0):

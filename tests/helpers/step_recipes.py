@@ -1,6 +1,6 @@
 """Tiny recipes that together take every kind of training step."""
 
-from support import CLASSIFY, PLAIN, SEGMENT, SMALL_BACKBONES, TINY
+from support import CLASSIFY, EVERY_BACKBONE, PLAIN, SEGMENT, TINY
 from teachers import save_stable_diffusion, save_transformers_model
 
 SMALL = {"dataset.train_size": 16, "train_dataloader.batch_size": 8, "train_cfg.max_epochs": 1}
@@ -25,9 +25,11 @@ def recipe(name, folder):
         if name == "patch_targets":
             config, teacher = "pointsd/modelnet40_best_cpu", teacher | {"model.pictures.size": 16}
         return config, {"train_cfg.max_epochs": 1} | teacher | dataset
-    if name in SMALL_BACKBONES:
-        backbone = SMALL_BACKBONES[name]
+    if name in EVERY_BACKBONE:
+        backbone = EVERY_BACKBONE[name]
         return CLASSIFY, {"model.backbone": backbone, "model.augmentations": EVERY_AUGMENTATION}
+    if name in ("point_jepa", "point_femae", "joint_mae"):
+        return f"{name}/quickstart", SMALL
     if name == "wolfmix":
         mixing = dict(type="PointCutMix", probability=1.0)
         return CLASSIFY, {"model.augmentations": [dict(type="PointWOLF")], "model.mixing": mixing}

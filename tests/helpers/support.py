@@ -36,6 +36,22 @@ SMALL_BACKBONES = {
     "pointnext": dict(type="PointNeXt", width=8, depth=2, radius=0.5, k=8),
     "rgcnn": dict(type="RGCNN", widths=(8, 16), terms=(3, 2), betas=(4.0, 1.0)),
 }
+_IMAGES = dict(type="NarrowResNet", widths=(4, 8), depth=1)
+_VIEWS = dict(network=_IMAGES, views=2, size=8, point_size=1)
+# The slow tests that pair each method with each task leave these out.
+EVERY_BACKBONE = SMALL_BACKBONES | {
+    "pointmlp": dict(type="PointMLP", widths=(8, 8, 16), depths=(1, 1), k=4),
+    "pointcnn": dict(type="PointCNN", layers=[(4, 1, 0, 8), (4, 2, 8, 16)], last_widths=(16,)),
+    "simpleview": dict(type="SimpleView", network=_IMAGES, size=8),
+    "mvcnn": dict(type="MVCNN", **_VIEWS),
+    "mvtn": dict(
+        type="MVTN",
+        selector=dict(type="PointNet", widths=(4, 4, 8), t_nets=False),
+        selector_widths=(8,),
+        **_VIEWS,
+    ),
+    "p2p": dict(type="P2P", network=_IMAGES, size=8, point_widths=(4, 8), k=4, azimuths=(10, 80)),
+}
 FINETUNE = TINY.with_stem("finetune")  # CLASSIFY, with the backbone left to --pretrained
 CLASSIFY, SEGMENT, PLAIN = (TINY.with_stem(name) for name in ("classify", "segment", "plain"))
 

@@ -6,7 +6,7 @@ import pytest
 import torch
 from onnxruntime import InferenceSession
 from scans import save_classifier
-from support import ROOT, SMALL_BACKBONES, assert_agrees
+from support import EVERY_BACKBONE, ROOT, assert_agrees
 
 import pcssl
 from pcssl import apis
@@ -14,12 +14,14 @@ from pcssl.checkpoint import Checkpoint
 from pcssl.errors import PcsslError
 from pcssl.models.tasks import Classification, load_task
 
-VARYING = ("transformer", "pointnet", "dgcnn", "rgcnn")
+VARYING = ("transformer", "pointnet", "dgcnn", "rgcnn", "simpleview", "mvcnn")
 
 
-@pytest.mark.parametrize("name", [*VARYING, "pointnet2", "pointnext"])
+@pytest.mark.parametrize(
+    "name", [*VARYING, "pointnet2", "pointnext", "pointmlp", "pointcnn", "mvtn", "p2p"]
+)
 def test_onnxruntime_agrees_with_pytorch_at_every_size_that_may_vary(tmp_path, name):
-    path = save_classifier(tmp_path / "m.pth", SMALL_BACKBONES[name])
+    path = save_classifier(tmp_path / "m.pth", EVERY_BACKBONE[name])
     result = apis.export(path, tmp_path / "m.onnx")
     assert (result.least_points is not None) == (name in VARYING)
     onnx.checker.check_model(result.path)
@@ -51,7 +53,7 @@ def test_an_encoder_exports_without_its_teacher(tmp_path, tiny_run):
 
 
 def test_channels_and_the_frame_are_stated_and_a_wrong_graph_is_not_written(tmp_path, monkeypatch):
-    backbone = SMALL_BACKBONES["pointnet"] | dict(t_nets=False, channels=dict(color=3))
+    backbone = EVERY_BACKBONE["pointnet"] | dict(t_nets=False, channels=dict(color=3))
     path = save_classifier(tmp_path / "m.pth", backbone, up_axis="y")
     said = str(apis.export(path, tmp_path / "m.onnx"))
     assert "[batch, points, 6]" in said and "(x, z, -y)" in said and "from 0 to 1" in said

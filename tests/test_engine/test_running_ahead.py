@@ -5,7 +5,7 @@ import torch
 from mock_gpu import META, no_waiting, stand_in
 from processes import on_ranks
 from step_recipes import recipe
-from support import PLAIN, SMALL_BACKBONES, TINY, assert_same_run, pairs, read
+from support import EVERY_BACKBONE, PLAIN, SMALL_BACKBONES, TINY, assert_same_run, pairs, read
 
 from pcssl.apis import train
 from pcssl.engine import EMAHook, TrainLoop
@@ -21,7 +21,8 @@ BAD = [7]
 
 
 RECIPES = ["pointsd", "fixed_targets", "stable_diffusion", "point_mae", "crosspoint", "clip_style"]
-RECIPES += ["patch_targets", "parts", "two_optimisers", "accumulation", "wolfmix", *SMALL_BACKBONES]
+RECIPES += ["patch_targets", "parts", "two_optimisers", "accumulation", "wolfmix", *EVERY_BACKBONE]
+RECIPES += ["point_jepa", "point_femae", "joint_mae"]
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="the next test uses the GPU itself")

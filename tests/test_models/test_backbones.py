@@ -3,7 +3,8 @@ from copy import deepcopy
 import numpy as np
 import pytest
 import torch
-from support import SMALL_BACKBONE, SMALL_BACKBONES, assert_agrees, count_parameters
+from methods import shaken
+from support import EVERY_BACKBONE, SMALL_BACKBONE, SMALL_BACKBONES, assert_agrees, count_parameters
 
 from pcssl import ops
 from pcssl.errors import PcsslError
@@ -53,23 +54,13 @@ def test_frozen_features_are_float32_and_leave_the_backbone_as_it_was():
     torch.testing.assert_close(features, backbone.eval()(batch).pooled)
 
 
-every_backbone = pytest.mark.parametrize("name", SMALL_BACKBONES)
-
-
-def shaken(config):
-    """In eval mode, with no weight or statistic at a value that could hide a mistake."""
-    torch.manual_seed(0)
-    backbone = build_backbone(config).eval().requires_grad_(False)
-    for tensor in backbone.state_dict().values():
-        if tensor.is_floating_point():
-            tensor += 0.1 * torch.randn_like(tensor)
-    return backbone
+every_backbone = pytest.mark.parametrize("name", EVERY_BACKBONE)
 
 
 @every_backbone
 @pytest.mark.parametrize("size", [1, 3, 40])
 def test_every_backbone_keeps_the_contract_with_extra_channels(name, size):
-    backbone = shaken({**SMALL_BACKBONES[name], "channels": {"normal": 3, "intensity": 1}})
+    backbone = shaken({**EVERY_BACKBONE[name], "channels": {"normal": 3, "intensity": 1}})
     values = torch.rand(3, size, 7)
     batch = PointBatch.from_dense(values, backbone.channels)
     output = backbone(batch)
@@ -90,13 +81,15 @@ def test_every_backbone_keeps_the_contract_with_extra_channels(name, size):
 @every_backbone
 def test_every_backbone_trains_in_bfloat16_with_float32_geometry(name):
     backbone, batch = (
-        build_backbone(SMALL_BACKBONES[name]),
+        build_backbone(EVERY_BACKBONE[name]),
         PointBatch.from_dense(torch.rand(4, 40, 3)),
     )
     with torch.autocast("cpu", torch.bfloat16):
         output = backbone(batch)
     output.pooled.float().square().sum().backward()
-    assert all(weight.grad.isfinite().all() for weight in backbone.parameters())
+    assert all(
+        weight.grad.isfinite().all() for weight in backbone.parameters() if weight.requires_grad
+    )
     for level, exact in zip(output.levels, backbone(batch).levels, strict=True):
         assert level.coords.equal(exact.coords)
 

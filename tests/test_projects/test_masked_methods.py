@@ -63,7 +63,7 @@ def test_point_m2aes_visible_tokens_are_the_members_of_visible_ones_and_see_no_o
 
     def predicted(moved):
         other = replace(batch, coords=batch.coords + moved.view(-1, 1))
-        return task.head(task.backbone.encode(other, scales, visible), visible)
+        return task.head(task.backbone.encode(other, scales, visible), visible)[0]
 
     assert_close(predicted(~seen), predicted(seen & False))
     assert not predicted(seen).allclose(predicted(seen & False))
@@ -71,7 +71,7 @@ def test_point_m2aes_visible_tokens_are_the_members_of_visible_ones_and_see_no_o
 
 def test_point_m2aes_loss_is_on_the_hidden_middle_tokens():
     task = multi_scale()
-    predicted, true, hidden = task.reconstruct(clouds(), draws())
+    predicted, true, hidden, _ = task.reconstruct(clouds(), draws())
     assert true.neighbors.shape == (3, 12, 3, 3) and not true.neighbors[:, :, 0].any()
     each = [
         chamfer(a[own], b[own]).mean()

@@ -57,18 +57,12 @@ class Comparison:
         if form == "csv":
             values = [[name, *map(metrics.get, keys)] for name, metrics in runs]
             return as_csv([["run", *keys], *values]).rstrip("\n")
-        keys, escape = score_keys(keys), _for_markdown if form == "markdown" else _for_latex
+        keys = score_keys(keys)
         rows = [
             [name, *(mean_and_deviation(metrics, key) if key in metrics else "" for key in keys)]
             for name, metrics in runs
         ]
-        return tabulate(
-            [[escape(cell) for cell in row] for row in rows],
-            [escape(header) for header in ("run", *keys)],
-            "pipe" if form == "markdown" else "latex_raw",
-            disable_numparse=True,
-            colalign=["left", *["right"] * len(keys)],
-        )
+        return format_table(["run", *keys], rows, form)
 
     def differences(self, form: str = "markdown") -> list[str]:
         """Lines of text. Scores compare only as far as the protocols agree."""
@@ -89,6 +83,18 @@ class Comparison:
         if form == "latex":
             lines = [f"% {line}".rstrip() for line in lines]
         return lines[1:] if len(self.names) > 1 else []
+
+
+def format_table(headers: Sequence[str], rows: Sequence[Sequence[str]], form: str) -> str:
+    """As `markdown` or `latex`, in which every cell stays plain text."""
+    escape = _for_markdown if form == "markdown" else _for_latex
+    return tabulate(
+        [[escape(cell) for cell in row] for row in rows],
+        [escape(header) for header in headers],
+        "pipe" if form == "markdown" else "latex_raw",
+        disable_numparse=True,
+        colalign=["left", *["right"] * (len(headers) - 1)],
+    )
 
 
 def compare(*runs: str | Path) -> Comparison:

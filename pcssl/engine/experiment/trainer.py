@@ -15,6 +15,7 @@ from pcssl.datasets import PointDataset, TrainingLoader, build_dataset
 from pcssl.evaluation import Protocol, SupervisedProtocol
 from pcssl.evaluation.protocols.supervised import predict_clouds
 from pcssl.evaluation.statistics.repeats import CONTROL
+from pcssl.models.momentum import reset_emas
 from pcssl.models.tasks import Task
 from pcssl.registry import MODELS, pcssl_scope
 from pcssl.runtime.collectives import on_main
@@ -55,6 +56,8 @@ class StageTraining:
         with torch_seed(stage.init_seed):
             if pretrained is None or stage.name == CONTROL:
                 self.origin += f", in the architecture of {source}" if source else ""
+                self.task.backbone.load_initial_weights()
+                reset_emas(self.task)
                 self.task.wrap_backbone()
             else:
                 self.origin = load_backbone(self.task, pretrained, source)

@@ -60,7 +60,8 @@ class _SpectralBlock(nn.Module):
 
     def forward(self, tokens: Tensor, attn_mask: Tensor | None, bases: Tensor) -> Tensor:
         block = self.base
-        tokens = tokens + block.drop_path1(block.attn(block.norm1(tokens), attn_mask=attn_mask))
+        attended = block.dropout(block.attn(block.norm1(tokens), attn_mask=attn_mask))
+        tokens = tokens + block.drop_path1(attended)
         hidden, patches = self.down(tokens), bases.shape[2]
         adapted = functional.silu(hidden)
         for basis, norm in zip(bases.unbind(1), self.norms, strict=True):

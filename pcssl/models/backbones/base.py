@@ -53,6 +53,12 @@ class Backbone(nn.Module):
     def forward(self, batch: PointBatch) -> BackboneOutput:
         raise NotImplementedError
 
+    def load_initial_weights(self) -> None:
+        """Fetch what a training from scratch starts with, such as an image network's weights.
+
+        The constructor must not, since a checkpoint has to open without them.
+        """
+
     def freeze(self) -> None:
         """Stop the gradients of all but the optional parts, such as a new decoder."""
         parts = tuple(name for name in self.optional_tensors if name.endswith("."))
@@ -117,6 +123,7 @@ class PatchBackbone(Backbone):
     compiled_methods = ("group", "embed", "encode")
     num_patches: int
     patch_size: int
+    patch_radius: float | None = None  # if set, a patch is a ball and not the nearest points
 
     def group(self, batch: PointBatch, start: Tensor | int = 0) -> Patches:
         """Group the nearest neighbours of farthest points, sampled from index `start` on."""
@@ -124,18 +131,21 @@ class PatchBackbone(Backbone):
         if batch.is_dense:
             points = batch.dense()
             centers = gather(points, ops.farthest_point_sample(points, self.num_patches, start))
-            neighbor_indices = ops.knn_indices(centers, points, self.patch_size)
+            neighbor_indices = self._members(centers, points)
             neighbors = gather(values.unflatten(0, points.shape[:2]), neighbor_indices)
         else:
             points, offsets = batch.coords, batch.bounds
             centers = points[ops.farthest_point_sample(points, self.num_patches, start, offsets)]
             center_offsets = [cloud * self.num_patches for cloud in range(len(offsets))]
-            neighbor_indices = ops.knn_indices(
-                centers.flatten(0, 1), points, self.patch_size, center_offsets, offsets
-            )
+            neighbor_indices = self._members(centers.flatten(0, 1), points, center_offsets, offsets)
             neighbors = values[neighbor_indices].unflatten(0, centers.shape[:2])
         origins = nn.functional.pad(centers, (0, values.shape[1] - 3))
         return Patches(centers, neighbors - origins[:, :, None])
+
+    def _members(self, centers: Tensor, points: Tensor, *offsets: Any) -> Tensor:
+        if self.patch_radius is None:
+            return ops.knn_indices(centers, points, self.patch_size, *offsets)
+        return ops.ball_query(centers, points, self.patch_radius, self.patch_size, *offsets)
 
     def embed(self, neighbors: Tensor, wanted: Tensor | None = None) -> Tensor:
         """Embed `[B, G, K, C]` patches as `[B, G, width]` tokens.

@@ -1,6 +1,7 @@
 """The standard Transformer on point patches, as in Point-BERT and Point-MAE."""
 
 from collections.abc import Callable, Mapping, Sequence
+from typing import ClassVar
 
 import torch
 from torch import Tensor, nn
@@ -16,11 +17,13 @@ from .base import PatchBackbone
 from .mini_pointnet import MiniPointNet
 
 _VARIANTS = ("point_bert", "point_mae")
+# From a block's number and its output to the next block's input.
+AfterBlock = Callable[[int, Tensor], Tensor]
 
 
-def position_mlp(width: int) -> nn.Module:
+def position_mlp(width: int, hidden_width: int = 128) -> nn.Module:
     """The learned positional embedding, from `[..., 3]` to `[..., width]`."""
-    return nn.Sequential(nn.Linear(3, 128), nn.GELU(), nn.Linear(128, width))
+    return nn.Sequential(nn.Linear(3, hidden_width), nn.GELU(), nn.Linear(hidden_width, width))
 
 
 def attention_mask(centers: Tensor, radius: float, class_token: bool = False) -> Tensor:
@@ -61,12 +64,19 @@ class PointTransformer(PatchBackbone):
             evenly among the radii. Empty means global attention.
         class_token_std, class_position_std: Standard deviations of the initial class token and of
             its positional embedding.
+        patch_radius: Take a patch's points from a ball of this radius, as TAP does.
+        qkv_bias: Give the queries, keys and values a bias, as Point-JEPA does.
+        dropout: Dropout rate after the attention and after both layers of a block's MLP.
+        attention_dropout: Dropout rate of the attention's weights.
     """
 
-    free_settings = (
+    free_settings: ClassVar[tuple[str, ...]] = (
         *("num_patches", "patch_size", "drop_path", "class_token", "num_levels"),
         *("position_unit", "attention_radii", "init_std", "class_token_std", "class_position_std"),
+        *("dropout", "attention_dropout", "patch_radius"),
     )
+    # With "blocks", a method may run `blocks` and `norm` itself, on tokens of any kind.
+    capabilities = PatchBackbone.capabilities | {"blocks"}
     optional_tensors = ("class_token", "class_position")
     pools_levels = True
     capturable = True
@@ -90,6 +100,10 @@ class PointTransformer(PatchBackbone):
         attention_radii: Sequence[float] = (),
         class_token_std: float = 0.02,
         class_position_std: float = 0.02,
+        patch_radius: float | None = None,
+        qkv_bias: bool = False,
+        dropout: float = 0.0,
+        attention_dropout: float = 0.0,
     ) -> None:
         super().__init__(channels)
         require_choice("model.backbone.variant", variant, _VARIANTS)
@@ -100,7 +114,8 @@ class PointTransformer(PatchBackbone):
         self.num_patches, self.patch_size = num_patches, patch_size
         require_positive(position_unit=position_unit, attention_radii=min((1, *attention_radii)))
         self.position_unit, self.attention_radii = position_unit, attention_radii
-        self.least_points = patch_size
+        require_positive(patch_radius=1 if patch_radius is None else patch_radius)
+        self.least_points, self.patch_radius = patch_size, patch_radius
         self.out_blocks = {depth - 1 - depth * level // num_levels for level in range(num_levels)}
         self.pooled_width = 2 * width
         self.level_widths = (width,) * len(self.out_blocks)
@@ -110,7 +125,9 @@ class PointTransformer(PatchBackbone):
         self.patch_net = MiniPointNet(self.in_width, embed_widths, token_width)
         self.widen = nn.Linear(token_width, width) if bert else nn.Identity()
         self.position = position_mlp(width)
-        self.blocks = transformer_blocks(width, depth, num_heads, mlp_ratio, drop_path)
+        self.blocks = transformer_blocks(
+            width, depth, num_heads, mlp_ratio, drop_path, 0.0, qkv_bias, dropout, attention_dropout
+        )
         self.norm = nn.LayerNorm(width)
         self.has_class_token = bert if class_token is None else class_token
         if self.has_class_token:
@@ -126,7 +143,9 @@ class PointTransformer(PatchBackbone):
     def locate(self, coords: Tensor) -> Tensor:
         return self.position(coords / self.position_unit)
 
-    def encode(self, tokens: Tensor, centers: Tensor) -> BackboneOutput:
+    def encode(
+        self, tokens: Tensor, centers: Tensor, after_block: AfterBlock | None = None
+    ) -> BackboneOutput:
         clouds, patches = centers.shape[:2]
         positions = self.locate(centers)
         tokens = tokens.float()  # the residual stream stays float32 under mixed precision
@@ -139,6 +158,7 @@ class PointTransformer(PatchBackbone):
         for index, block in enumerate(self.blocks):
             mask = masks[index * len(masks) // len(self.blocks)] if masks else None
             tokens = block(tokens + positions, attn_mask=mask, **shared)
+            tokens = tokens if after_block is None else after_block(index, tokens)
             if index in self.out_blocks:
                 levels.append(FeatureLevel.from_dense(centers, self.norm(tokens[:, -patches:])))
         tokens = self.norm(tokens)

@@ -7,11 +7,13 @@ from .classifier import ClassifierHead
 from .decoders import CoarseToFineDecoder, FoldingDecoder
 from .local import LocalHead
 from .mlp import MLPProjector
+from .multi_scale import MultiScaleDecoder
 from .parts import PartHead, PartMLPHead, PropagationHead
 from .patches import PatchDecoder
 from .points import PointHead
 from .queries import QueryHead
 from .votes import VoteHead
+from .words import WordDecoder
 
 __all__ = [
     "AnchorHead",
@@ -22,6 +24,7 @@ __all__ = [
     "Head",
     "LocalHead",
     "MLPProjector",
+    "MultiScaleDecoder",
     "PartHead",
     "PartMLPHead",
     "PatchDecoder",
@@ -29,4 +32,5 @@ __all__ = [
     "PropagationHead",
     "QueryHead",
     "VoteHead",
+    "WordDecoder",
 ]

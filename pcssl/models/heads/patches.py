@@ -15,8 +15,39 @@ from pcssl.registry import MODELS
 from .base import Head
 
 
+class MaskedDecoder(Head):
+    """The base of Transformers that predict something for each masked patch. See `PatchDecoder`."""
+
+    needs = ("patches", "levels")
+
+    def __init__(
+        self,
+        width: int,
+        depth: int,
+        num_heads: int,
+        mlp_ratio: float,
+        drop_path: float,
+        loss: Mapping[str, Any] | None = None,
+    ) -> None:
+        super().__init__(loss)
+        require_divisible_by_heads(width, num_heads, key="model.head.num_heads")
+        self.mask_token = nn.Parameter(0.02 * torch.randn(1, 1, width))
+        self.position = position_mlp(width)
+        self.blocks = transformer_blocks(width, depth, num_heads, mlp_ratio, drop_path)
+        self.norm = nn.LayerNorm(width)
+
+    def decode(self, visible: Tensor, centers: Tensor) -> Tensor:
+        """The `[B, G - V, width]` normalised tokens of the masked patches."""
+        num_masked = centers.shape[1] - visible.shape[1]
+        tokens = torch.cat([visible, self.mask_token.expand(len(visible), num_masked, -1)], dim=1)
+        positions = self.position(centers)
+        for block in self.blocks:
+            tokens = block(tokens + positions)
+        return self.norm(tokens[:, -num_masked:])
+
+
 @MODELS.register_module()
-class PatchDecoder(Head):
+class PatchDecoder(MaskedDecoder):
     """Point-MAE's decoder: a Transformer that predicts the points of masked patches.
 
     Args:
@@ -35,7 +66,6 @@ class PatchDecoder(Head):
         torch.Size([2, 10, 32, 3])
     """
 
-    needs = ("patches", "levels")
     capturable = True
 
     def __init__(
@@ -48,12 +78,8 @@ class PatchDecoder(Head):
         drop_path: float = 0.1,
         loss: Mapping[str, Any] | None = None,
     ) -> None:
-        super().__init__(loss or {"type": "ChamferLoss"})
-        require_divisible_by_heads(in_width, num_heads, key="model.head.num_heads")
-        self.mask_token = nn.Parameter(0.02 * torch.randn(1, 1, in_width))
-        self.position = position_mlp(in_width)
-        self.blocks = transformer_blocks(in_width, depth, num_heads, mlp_ratio, drop_path)
-        self.norm = nn.LayerNorm(in_width)
+        loss = loss or {"type": "ChamferLoss"}
+        super().__init__(in_width, depth, num_heads, mlp_ratio, drop_path, loss)
         self.to_points = nn.Linear(in_width, 3 * patch_size)
         init_linear_layers(self.blocks, nn.init.xavier_uniform_)
 
@@ -69,9 +95,4 @@ class PatchDecoder(Head):
             centers: `[B, G, 3]` centres of the visible patches, followed by those of the masked
                 ones.
         """
-        num_masked = centers.shape[1] - visible.shape[1]
-        tokens = torch.cat([visible, self.mask_token.expand(len(visible), num_masked, -1)], dim=1)
-        positions = self.position(centers)
-        for block in self.blocks:
-            tokens = block(tokens + positions)
-        return self.to_points(self.norm(tokens[:, -num_masked:])).unflatten(2, (-1, 3))
+        return self.to_points(self.decode(visible, centers)).unflatten(2, (-1, 3))

@@ -3,7 +3,7 @@
 from .classification import CrossEntropyLoss
 from .contrastive import NTXentLoss, SymmetricInfoNCELoss
 from .matches import PointInfoNCELoss
-from .regression import ChamferLoss, MSELoss
+from .regression import ChamferLoss, MSELoss, SmoothL1Loss
 from .segmentation import SegmentationLoss
 from .transport import EarthMoverLoss
 
@@ -15,5 +15,6 @@ __all__ = [
     "NTXentLoss",
     "PointInfoNCELoss",
     "SegmentationLoss",
+    "SmoothL1Loss",
     "SymmetricInfoNCELoss",
 ]

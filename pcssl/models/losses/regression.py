@@ -21,6 +21,24 @@ class MSELoss(nn.Module):
 
 
 @MODELS.register_module()
+class SmoothL1Loss(nn.Module):
+    """The mean of an error that is squared below `beta`, and absolute above it.
+
+    Example:
+
+        >>> SmoothL1Loss(beta=2)(torch.zeros(2), torch.tensor([1.0, 3.0]))
+        tensor(1.1250)
+    """
+
+    def __init__(self, beta: float = 1.0) -> None:
+        super().__init__()
+        self.beta = beta
+
+    def forward(self, prediction: Tensor, target: Tensor) -> Tensor:
+        return nn.functional.smooth_l1_loss(prediction.float(), target.float(), beta=self.beta)
+
+
+@MODELS.register_module()
 class ChamferLoss(nn.Module):
     """Chamfer distance between `[B, N, 3]` and `[B, M, 3]` clouds.
 

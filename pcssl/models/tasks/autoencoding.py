@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from typing import Any
 
-import torch
 from torch import Tensor
 
 from pcssl.models.heads import PatchDecoder
@@ -22,7 +21,7 @@ class PatchFilling(MaskingTask):
 
     def fill(self, masked: Masked) -> Tensor:
         """`[B, hidden, K, 3]`, around the hidden centres."""
-        return self.head(masked.tokens, torch.cat([masked.visible[0], masked.hidden[0]], dim=1))
+        return self.head(masked.tokens, masked.centers)
 
     def filling_loss(self, masked: Masked) -> Tensor:
         true = masked.hidden.neighbors[..., :3]

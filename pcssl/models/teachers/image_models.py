@@ -75,15 +75,8 @@ class TimmModel(ImageModel):
     def __init__(self, name: str) -> None:
         import timm
 
-        source = name
-        if Path(name).is_dir():
-            source = f"local-dir:{name}"
-        elif "/" in name and ":" not in name:
-            source = f"hf-hub:{name}"
         with loading_pretrained(name, _CONFIG_KEY):
-            network: Any = timm.create_model(source, pretrained=True)
-        # Asking for no classes above would make timm overlook missing tensors.
-        network.reset_classifier(0)
+            network = load_timm_model(name)
         config = network.pretrained_cfg
         settings = f"{timm.__version__} {config['input_size']} {network}"
         super().__init__(network, config["mean"], config["std"], settings)
@@ -156,6 +149,31 @@ class TransformersModel(ImageModel):
         side = pictures.shape[-1] // self.patch_size
         return pooled, patches.mT.unflatten(2, (side, side))
 
+    @torch.no_grad()
+    def with_attention(self, pictures: Tensor) -> tuple[Tensor, Tensor]:
+        """The map of `with_map`, and the class token's `[B, rows, columns]` attention to it.
+
+        That is the last block's, as a mean over its heads.
+        """
+        network: Any = self.frozen.network
+        network.set_attn_implementation("eager")  # the fused forms keep no weights
+        pixels = (pictures - self.mean) / self.std
+        output = network(**self._inputs(pixels), output_attentions=True)
+        states, side = output.last_hidden_state, pictures.shape[-1] // self.patch_size
+        is_plain = states.ndim == 3 and self.config.model_type not in MERGING
+        if (
+            not is_plain
+            or not (span := patch_span(self.config, states.shape[1], *pixels.shape[2:])).start
+        ):
+            raise PcsslError(
+                f"A {self.config.model_type} model has no class token that attends to its patches. "
+                "Set model.teacher.name to a ViT, CLIP or DINOv2."
+            )
+        attention = output.attentions[-1][:, :, 0, span].float().mean(dim=1)
+        return states[:, span].float().mT.unflatten(2, (side, side)), attention.unflatten(
+            1, (side, side)
+        )
+
     def _features(self, pixels: Tensor, dtype: torch.dtype | None = None) -> tuple[Tensor, Tensor]:
         """The pooled feature, and the patches `[B, N, D]` or the map `[B, D, rows, columns]`."""
         output = self.frozen(**self._inputs(pixels))
@@ -213,6 +231,19 @@ class CLIPImageTower(ImageModel):
 
     def extract(self, pixels: Tensor) -> Tensor:
         return self.frozen(pixel_values=pixels, interpolate_pos_encoding=True).image_embeds
+
+
+def load_timm_model(name: str, **settings: Any) -> Any:
+    """Without its classifier, by its name in timm, its hub name, or a folder."""
+    import timm
+
+    if Path(name).is_dir():
+        name = f"local-dir:{name}"
+    elif "/" in name and ":" not in name:
+        name = f"hf-hub:{name}"
+    network: Any = timm.create_model(name, pretrained=True, **settings)
+    network.reset_classifier(0)  # asking for no classes above would hide missing tensors
+    return network
 
 
 def read_config(name: str, key: str = _CONFIG_KEY) -> Any:

@@ -93,14 +93,14 @@ class Pictures:
 
     def locate(self, points: Tensor) -> Tensor:
         """Project `[B, M, 3]` points into each view, as `[B, views, M, 2]` for `grid_sample`."""
-        frames = send(self._frames, points.device, torch.float32)[:, None]  # [views, 1, 4, 3]
+        frames = send(self.frames, points.device, torch.float32)[:, None]  # [views, 1, 4, 3]
         in_camera = ((points[:, None, :, None] - frames[:, :, :1]) * frames[:, :, 1:]).sum(dim=4)
         perspective, parallel = in_camera.split([len(self.views), len(self.x_rays)], dim=1)
         scale = ops.Camera.orbit(0, 0).focal_length(2) / perspective[..., 2:]
         return torch.cat([perspective[..., :2] * scale, parallel[..., :2]], dim=1)
 
     @cached_property
-    def _frames(self) -> np.ndarray:
+    def frames(self) -> np.ndarray:
         """`[views, 4, 3]`: each camera's eye and axes."""
         cameras = [ops.Camera.orbit(*angles) for angles in (*self.views, *self.x_rays)]
         return np.stack([np.vstack([camera.eye, camera.axes()]) for camera in cameras])

@@ -1,4 +1,4 @@
-"""Point-M2AE's hierarchical Transformer."""
+"""The hierarchical Transformer of Point-M2AE and I2P-MAE."""
 
 import itertools
 from collections.abc import Mapping, Sequence
@@ -10,13 +10,14 @@ from torch import Tensor, nn
 from pcssl import ops
 from pcssl.errors import PcsslError, require_positive
 from pcssl.models.attention import transformer_blocks
-from pcssl.models.backbones import Backbone
-from pcssl.models.backbones.mini_pointnet import MiniPointNet
-from pcssl.models.backbones.transformer import attention_mask, position_mlp
 from pcssl.models.initialization import init_normal
 from pcssl.ops.points.neighbors import gather
 from pcssl.registry import MODELS
 from pcssl.structures import BackboneOutput, FeatureLevel, PointBatch
+
+from .base import Backbone
+from .mini_pointnet import MiniPointNet
+from .transformer import attention_mask, position_mlp
 
 
 class Scale(NamedTuple):
@@ -48,6 +49,8 @@ class MultiScaleTransformer(Backbone):
             rises once through all blocks, as in the paper.
         init_std: Standard deviation of the linear layers' initial weights, as in
             `PointTransformer`.
+        as_published: The authors' form, which their weights need: tokens are merged before their
+            scale's normalisation, and a position MLP is as wide as its scale.
     """
 
     capabilities = frozenset({"pooled", "levels", "scales"})
@@ -68,6 +71,7 @@ class MultiScaleTransformer(Backbone):
         channels: Mapping[str, int] | None = None,
         drop_path_by_scale: bool = True,
         init_std: float | str | None = None,
+        as_published: bool = False,
     ) -> None:
         super().__init__(channels)
         counts = set(map(len, (num_centers, neighbors, widths, attention_radii or widths)))
@@ -78,14 +82,16 @@ class MultiScaleTransformer(Backbone):
             )
         require_positive(num_centers=min(num_centers), neighbors=min(neighbors), depth=depth)
         self.num_centers, self.neighbors = num_centers, neighbors
-        self.attention_radii = attention_radii
+        self.attention_radii, self.as_published = attention_radii, as_published
         self.level_widths, self.pooled_width = tuple(widths), 2 * widths[-1]
         self.merges = nn.ModuleList([MiniPointNet(self.in_width, embed_widths, widths[0])])
         self.merges.extend(
             MiniPointNet(below, (below, below, width), width)
             for below, width in itertools.pairwise(widths)
         )
-        self.positions = nn.ModuleList(map(position_mlp, widths))
+        self.positions = nn.ModuleList(
+            position_mlp(width, width if as_published else 128) for width in widths
+        )
         self.blocks = nn.ModuleList()
         rates = torch.linspace(0, drop_path, len(widths) * depth, device="cpu").split(depth)
         for width, scale_rates in zip(widths, rates, strict=True):
@@ -119,7 +125,8 @@ class MultiScaleTransformer(Backbone):
             for block in self.blocks[index].children():
                 tokens = block(tokens + positions, attn_mask=mask)
             levels.append(FeatureLevel.from_dense(centers, self.norms[index](tokens)))
-            tokens = levels[-1].dense()
+            tokens = tokens if self.as_published else levels[-1].dense()
+        tokens = levels[-1].dense()
         return BackboneOutput(torch.cat([tokens.mean(dim=1), tokens.amax(dim=1)], dim=1), levels)
 
     def forward(self, batch: PointBatch) -> BackboneOutput:
