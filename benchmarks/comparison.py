@@ -30,6 +30,9 @@ Row = Mapping[str, str]
 VARIANTS = {"OBJ-BG": "obj_bg", "OBJ-ONLY": "obj_only", "PB-T50-RS": "pb_t50_rs"}
 CLASSIFICATION = (*VARIANTS, "ModelNet40")
 EPISODES = ("5way_10shot", "5way_20shot", "10way_10shot", "10way_20shot")
+# Each column's run, and its case there.
+COLUMNS = {name: ("scanobjectnn", case) for name, case in VARIANTS.items()}
+COLUMNS |= {"ModelNet40": ("modelnet40", "")} | {case: ("few_shot", case) for case in EPISODES}
 ON_PICTURES = ("simpleview", "mvtn", "p2p")
 KEYS = {"last": "accuracy", "best": "best_epoch_on_test/accuracy"}
 CAPTION = (
@@ -88,28 +91,27 @@ class Tables:
     def downstream(self, row: Row) -> Iterator[Run]:
         args, is_pointsd = self.args, row["method"] == "pointsd"
         if self.is_small:
-            recipes = "classification/modelnet40_cpu", "classification/modelnet40_fewshot_cpu"
-            recipes = (
-                recipes if row["method"] else (self.network_recipe(row["network"])[0], recipes[1])
+            whole, few_shot = (
+                "classification/modelnet40_cpu",
+                "classification/modelnet40_fewshot_cpu",
             )
+            whole = whole if row["method"] else self.network_recipe(row["network"])[0]
         elif is_pointsd:
-            recipes = "classification/pointsd_modelnet40", "classification/pointsd_fewshot"
+            whole, few_shot = "classification/pointsd_modelnet40", "classification/pointsd_fewshot"
         else:
-            recipes = "classification/modelnet40", "classification/modelnet40_fewshot_published"
+            whole, few_shot = (
+                "classification/modelnet40",
+                "classification/modelnet40_fewshot_published",
+            )
         if any(row[column] for column in CLASSIFICATION):
-            if is_pointsd and not self.is_small:
-                yield Run("scanobjectnn", "classification/pointsd_scanobjectnn", args.scanobjectnn)
-            elif not self.is_small:
+            if not self.is_small:
+                recipe = f"classification/{'pointsd_' if is_pointsd else ''}scanobjectnn"
                 cases = {case: {"dataset": {"variant": name}} for name, case in VARIANTS.items()}
-                yield Run(
-                    "scanobjectnn",
-                    "classification/scanobjectnn",
-                    args.scanobjectnn,
-                    {"cases": cases},
-                )
-            yield Run("modelnet40", recipes[0], args.modelnet40)
+                options = {} if is_pointsd else {"cases": cases}
+                yield Run("scanobjectnn", recipe, args.scanobjectnn, options)
+            yield Run("modelnet40", whole, args.modelnet40)
         if row[EPISODES[0]]:
-            yield Run("few_shot", recipes[1], args.modelnet40 if self.is_small else args.few_shot)
+            yield Run("few_shot", few_shot, args.modelnet40 if self.is_small else args.few_shot)
 
     def train(self, row: Row, run: Run, **options: Any) -> None:
         print(f"{row['name']}: {run.name}, by {run.recipe}", flush=True)
@@ -121,17 +123,17 @@ class Tables:
     def start_of(self, row: Row) -> dict[str, Any]:
         """The options by which a downstream run gets the row's network, after any pre-training."""
         if not row["method"]:
+            if row["network"] == "transformer":  # which the recipes have
+                return {}
             model = self.network(row)
-            head = {"model.head": model["head"]}
-            return (
-                {}
-                if row["network"] == "transformer"
-                else {"model.backbone": model["backbone"], **head}
-            )
+            return {"model.backbone": model["backbone"], "model.head": model["head"]}
         self.train(row, run := self.pretraining(row))
         if not self.args.dry_run:
             final = self.args.out / row["name"] / run.name / "final.pth"
-            return {"pretrained": str(final), "stages.scratch": None}
+            options: dict[str, Any] = {"pretrained": str(final), "stages.scratch": None}
+            if row["method"] == "tap" and not self.is_small:  # whose patches are small balls
+                options["model.backbone.num_patches"] = 256
+            return options
         # A dry run keeps no weights, so the same network is tried from scratch.
         stages = apis.load_config(run.recipe, cfg_options=run.options, stage=last_stage(run.recipe))
         return {"model.backbone": stages.to_dict()["model"]["backbone"]}
@@ -149,11 +151,7 @@ def last_stage(recipe: str) -> str | None:
 
 def scores(folder: Path, column: str) -> list[str]:
     """Ours at the last epoch and at the best one, if that run has finished."""
-    name, case = "modelnet40", ""
-    if column != "ModelNet40":
-        name, case = (
-            ("scanobjectnn", VARIANTS[column]) if column in VARIANTS else ("few_shot", column)
-        )
+    name, case = COLUMNS[column]
     if not (path := folder / name / "metrics.json").is_file():
         return []
     keys, metrics = (f"{case}/{key}".lstrip("/") for key in KEYS.values()), read_json(path)
@@ -179,7 +177,7 @@ def write_tables(out: Path) -> str:
         EPISODES: [],
     }
     for name, row in paper_rows().items():
-        ours = sizes(out / name) | {e: scores(out / name, e) for e in (*CLASSIFICATION, *EPISODES)}
+        ours = sizes(out / name) | {e: scores(out / name, e) for e in COLUMNS}
         for columns, lines in tables.items():
             if any(ours[column] for column in columns):
                 cells = (f"{' / '.join(ours[e]) or '-'} ({row[e] or '-'})" for e in columns)

@@ -11,4 +11,4 @@ model = dict(
         point_size=1,
     )
 )
-train_cfg = dict(max_epochs=8)
+train_cfg = dict(max_epochs=14)

@@ -14,4 +14,4 @@ model = dict(
         dropout=0.0,
     )
 )
-train_cfg = dict(max_epochs=8)
+train_cfg = dict(max_epochs=14)

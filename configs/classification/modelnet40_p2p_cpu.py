@@ -1,4 +1,4 @@
-# A small P2P from scratch on ModelNet40.
+# A small P2P on ModelNet40. It downloads ResNet-18, and trains only its normalisation.
 _base_ = ["../_base_/datasets/modelnet40.py", "_small.py"]
 
 model = dict(
@@ -13,4 +13,4 @@ model = dict(
         training_elevations=(20, 35),
     )
 )
-train_cfg = dict(max_epochs=6)
+train_cfg = dict(max_epochs=10)

@@ -9,4 +9,4 @@ model = dict(
         last_widths=(256,),
     )
 )
-train_cfg = dict(max_epochs=10)
+train_cfg = dict(max_epochs=14)

@@ -12,4 +12,4 @@ model = dict(
         strides=(8, 2, 4),
     )
 )
-train_cfg = dict(max_epochs=8)
+train_cfg = dict(max_epochs=14)

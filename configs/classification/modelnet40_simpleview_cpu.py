@@ -10,4 +10,4 @@ model = dict(
         dropout=0.1,
     )
 )
-train_cfg = dict(max_epochs=8)
+train_cfg = dict(max_epochs=14)

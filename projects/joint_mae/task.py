@@ -32,8 +32,9 @@ class Filled(NamedTuple):
 
 
 def aligned_attention_mask(cells_of_patches: Tensor, cells: Tensor) -> Tensor:
-    """The additive mask of P patches and then C cells. Across the two, only a patch and the cell
-    under its centre attend to each other.
+    """The additive attention mask of P patches followed by C cells.
+
+    Across the two, only a patch and the cell under its centre attend to each other.
 
     Args:
         cells_of_patches, cells: `[B, P]` and `[B, C]` numbers of cells.

@@ -60,12 +60,10 @@ def soft_depth(points: Tensor, size: int, values: Tensor | None = None, side: in
     # [B, 2, N] along each axis: the two pixels and their shares.
     columns, rows = torch.stack([corners, corners + 1], dim=2).unbind(dim=1)
     across, down = torch.stack([1 - places + corners, places - corners], dim=2).unbind(dim=1)
-    shared = (
-        torch.stack(planes, dim=1)[:, :, None, None] * (down[:, :, None] * across[:, None])[:, None]
-    )
-    rows, columns = rows[:, :, None].expand(-1, -1, 2, -1), columns[:, None].expand(-1, 2, -1, -1)
-    sums = widened(
-        sum_in_pixels(rows.flatten(1), columns.flatten(1), shared.flatten(2).mT, size), side
-    )
+    shares = down[:, :, None] * across[:, None]
+    rows, columns = rows[:, :, None].expand_as(shares), columns[:, None].expand_as(shares)
+    parts = torch.stack(planes, dim=1)[:, :, None, None] * shares[:, None]
+    sums = sum_in_pixels(rows.flatten(1), columns.flatten(1), parts.flatten(2).mT, size)
+    sums = widened(sums, side)
     coverage = 1 - (-_OPACITY * sums[:, :1]).exp()
     return sums[:, 2:] * (coverage / (sums[:, 1:2] + 1e-6))
