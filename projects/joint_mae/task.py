@@ -134,10 +134,15 @@ class JointMAE(MaskingTask):
         self, tokens: Sequence[Tensor], positions: Sequence[Tensor], mask: Tensor
     ) -> Sequence[Tensor]:
         """Both modalities' tokens, through the backbone's blocks together."""
+        backbone, sizes = self.backbone, [part.shape[1] for part in tokens]
+        if backbone.has_class_token:  # which attends to both modalities
+            tokens = [backbone.class_token.expand(len(mask), -1, -1), *tokens]
+            positions = [backbone.class_position.expand(len(mask), -1, -1), *positions]
+            mask = functional.pad(mask, (1, 0, 1, 0))
         joined, where = torch.cat([*tokens], dim=1).float(), torch.cat([*positions], dim=1)
-        for block in self.backbone.blocks:
+        for block in backbone.blocks:
             joined = block(joined + where, attn_mask=mask)
-        return self.backbone.norm(joined).split([part.shape[1] for part in tokens], dim=1)
+        return backbone.norm(joined[:, -sum(sizes) :]).split(sizes, dim=1)
 
     def loss(self, batch: PointBatch, generator: BatchGenerator) -> dict[str, Tensor]:
         filled = self.fill(self.augment(batch, generator), generator)

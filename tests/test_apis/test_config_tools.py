@@ -125,7 +125,7 @@ def test_flops_of_a_pointnet_match_the_count_by_hand(capsys):
     assert (counted.points, counted.backbone_flops) == (48, backbone)
     # Three views of 48, 16 and 8 points; two losses over 4 samples of 2 rows of 16 features.
     views, losses = backbone * (48 + 16 + 8) // 48, 2 * (2 * 8 * 8 * 16) // 4
-    assert counted.loss_flops == views + losses + 2 * 48 * 3 * 3  # RandomScale is a matrix product
+    assert counted.loss_flops == views + losses
     assert apis.flops(CROPS, points=96).backbone_flops == 2 * backbone
     assert "Not counted" in printed(capsys, "flops", CROPS)
 

@@ -8,8 +8,9 @@ import pytest
 import torch
 from interruptions import train_in_pieces
 from mmengine import Config
+from processes import on_ranks
 from scenes import FOLDER
-from support import assert_same_tensors, pairs, read, two_ranks, weights
+from support import assert_same_tensors, pairs, read, weights
 from terrain import GROUND, HOUSE, tile, write_tile
 
 from pcssl import apis, io
@@ -213,5 +214,5 @@ def test_the_local_surface_tells_a_wall_from_a_floor_and_a_bush():
 
 def test_a_model_with_a_forest_trains_on_two_ranks(site, tmp_path):
     command = ["train", SEGMENT, "--data", site / "tiles", "--work-dir", tmp_path / "run"]
-    two_ranks("-m", "pcssl", *command, *pairs(QUICK))
+    on_ranks(2, *command, *pairs(QUICK))
     assert read(tmp_path / "run/metrics.json")["forest/mIoU"] > 85

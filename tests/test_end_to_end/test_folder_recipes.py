@@ -4,9 +4,10 @@ import shutil
 import numpy as np
 import pytest
 import torch
+from processes import on_ranks
 from scans import EXTENTS, SMALL, rows, shape, write_classes, write_shapes
 from scipy.spatial.transform import Rotation
-from support import assert_same_tensors, read, refusal, two_ranks, weights
+from support import assert_same_tensors, read, refusal, weights
 from teachers import save_transformers_model
 
 import pcssl
@@ -116,7 +117,7 @@ def test_the_estimate_changes_no_weight_and_two_ranks_finish(tmp_path):
     classify(root, tmp_path / "silent", explain=False)
     assert_same_tensors(*(weights(tmp_path / name / "final.pth") for name in ("told", "silent")))
     command = ["train", "classification/folder", "--data", root, "--work-dir", tmp_path / "ranks"]
-    two_ranks("-m", "pcssl", *command, "--cfg-options", *OPTIONS, "train_cfg.max_epochs=1")
+    on_ranks(2, *command, "--cfg-options", *OPTIONS, "train_cfg.max_epochs=1")
     assert rows(tmp_path / "ranks" / "split.csv") == rows(tmp_path / "told" / "split.csv")
 
 

@@ -5,6 +5,7 @@ import re
 import numpy as np
 import pytest
 import torch
+from processes import on_ranks
 from sklearn.metrics import accuracy_score, balanced_accuracy_score, jaccard_score
 from support import (
     CLASSIFY,
@@ -15,7 +16,6 @@ from support import (
     assert_same_tensors,
     read,
     refusal,
-    two_ranks,
     weights,
 )
 
@@ -341,7 +341,7 @@ def test_two_ranks_score_as_one_process_does(encoder, tmp_path, config, options)
     options = {**options, "dataset.test_size": 140, "stages.scratch": None}
     pairs = [f"{key}={value}" for key, value in options.items()]
     arguments = ["--work-dir", tmp_path / "run", "--pretrained", encoder, "--cfg-options", *pairs]
-    two_ranks(ROOT / "tools/train.py", config, *arguments, "evaluation.best_on_test=True")
+    on_ranks(2, "train", config, *arguments, "evaluation.best_on_test=True")
     alone = apis.test(
         config, tmp_path / "run/final.pth", work_dir=tmp_path / "test", cfg_options=options
     )

@@ -56,8 +56,8 @@ class Complexity:
             f"\n\nFLOPs are for the forward pass of one sample of {self.points:,} points. "
             "A multiply-add is two FLOPs.\n"
             "Counted: matrix products, attention, and dense and sparse convolutions.\n"
-            "Not counted: sampling, neighbour search, voxelising, rendering, normalisation, "
-            "activations,\npooling, and the parameters of pretrained teachers."
+            "Not counted: augmentation, sampling, neighbour search, voxelising, rendering,\n"
+            "normalisation, activations, pooling, and the parameters of pretrained teachers."
         )
 
 
