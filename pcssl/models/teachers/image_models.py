@@ -160,19 +160,17 @@ class TransformersModel(ImageModel):
         pixels = (pictures - self.mean) / self.std
         output = network(**self._inputs(pixels), output_attentions=True)
         states, side = output.last_hidden_state, pictures.shape[-1] // self.patch_size
-        is_plain = states.ndim == 3 and self.config.model_type not in MERGING
-        if (
-            not is_plain
-            or not (span := patch_span(self.config, states.shape[1], *pixels.shape[2:])).start
-        ):
+        span = slice(0, None)
+        if states.ndim == 3 and self.config.model_type not in MERGING:
+            span = patch_span(self.config, states.shape[1], *pixels.shape[2:])
+        if not span.start:
             raise PcsslError(
                 f"A {self.config.model_type} model has no class token that attends to its patches. "
                 "Set model.teacher.name to a ViT, CLIP or DINOv2."
             )
         attention = output.attentions[-1][:, :, 0, span].float().mean(dim=1)
-        return states[:, span].float().mT.unflatten(2, (side, side)), attention.unflatten(
-            1, (side, side)
-        )
+        features = states[:, span].float().mT
+        return features.unflatten(2, (side, side)), attention.unflatten(1, (side, side))
 
     def _features(self, pixels: Tensor, dtype: torch.dtype | None = None) -> tuple[Tensor, Tensor]:
         """The pooled feature, and the patches `[B, N, D]` or the map `[B, D, rows, columns]`."""

@@ -163,7 +163,7 @@ def describe_neighborhoods(
 
 
 @cpu_kernel
-def means_in_bands(
+def add_in_bands(
     xy: np.ndarray,
     z: np.ndarray,
     groups: np.ndarray,
@@ -171,10 +171,10 @@ def means_in_bands(
     band: float,
     out: np.ndarray,
 ) -> None:
-    """Each group's mean point, with weights that fall to 0 at `band` above and below its level.
+    """Add up each group's points, with weights that fall to 0 at `band` above and below its level.
 
     Args:
-        out: `[groups, 4]` zeros, which get x, y, z and the sum of the weights.
+        out: `[groups, 4]`: the weighted sums of x, y and z, and that of the weights.
     """
     for point in range(len(z)):
         group = np.uint64(groups[point])
@@ -183,9 +183,6 @@ def means_in_bands(
         out[group, 1] += weight * xy[point, 1]
         out[group, 2] += weight * z[point]
         out[group, 3] += weight
-    for sums in out:
-        for axis in range(3):
-            sums[axis] /= sums[3]
 
 
 @cpu_kernel

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pcssl.runtime.spill import allocate, by_chunks, release, take
+from pcssl.runtime.spill import allocate, by_chunks, chunks, release, take
 
 from ..kernels.dispatch import launch
 from ..points.cells import cells_of, lowest_in_cells
@@ -79,12 +79,14 @@ def _low_means(
     Args:
         share: Of a cell's points, which are passed over as low noise.
     """
-    from ..kernels.numba_shapes import means_in_bands
+    from ..kernels.numba_shapes import add_in_bands
 
     levels = take(z, lowest_in_cells(z, cells, share))
-    means = allocate((len(levels), 4), beside=len(z))
-    means_in_bands(xy, z, cells, levels, band, means)
-    return means[:, :2].copy(), means[:, 2].copy()
+    sums = allocate((len(levels), 4), beside=len(z))
+    for part in chunks(len(z)):
+        add_in_bands(xy[part], z[part], cells[part], levels, band, sums)
+    places = by_chunks(lambda part: part[:, :2] / part[:, 3:], sums)
+    return places, by_chunks(lambda part: part[:, 2] / part[:, 3], sums)
 
 
 def _without_slope(xy: np.ndarray, z: np.ndarray, columns: np.ndarray) -> np.ndarray:
