@@ -128,15 +128,14 @@ def table(rows: Sequence[Seeds]) -> str:
 def plot(rows: Sequence[Seeds]) -> Figure:
     figure = Figure((12, 1.3 + 0.3 * len(rows)), layout="constrained")
     names = [f"{e['name']} (with {e['uses']})" if e["uses"] else e["name"] for e, *_ in rows]
+    bars = ", with 95% intervals over seeds" if any(seeds[1:] for seeds in rows) else ""
     panels = figure.subplots(1, len(PROBES), sharey=True)
     for axes, (probe, title) in zip(panels, PROBES.items(), strict=True):
         before = [estimate(seeds, f"{probe}/untrained_accuracy")[0] for seeds in rows]
         after, margins = zip(*(estimate(seeds, f"{probe}/accuracy") for seeds in rows), strict=True)
         axes.hlines(names, before, after, color="0.85")
         axes.plot(before, names, "o", color="0.6", label="untrained")
-        axes.errorbar(
-            after, names, xerr=margins, fmt="o", label="pre-trained, with its 95% interval"
-        )
+        axes.errorbar(after, names, xerr=margins, fmt="o", label=f"pre-trained{bars}")
         axes.set(title=title, xlabel="accuracy, %", ylim=(len(rows) - 0.5, -0.5))
     figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=2)
     return figure
