@@ -130,10 +130,7 @@ class Tables:
         self.train(row, run := self.pretraining(row))
         if not self.args.dry_run:
             final = self.args.out / row["name"] / run.name / "final.pth"
-            options: dict[str, Any] = {"pretrained": str(final), "stages.scratch": None}
-            if row["method"] == "tap" and not self.is_small:  # whose patches are small balls
-                options["model.backbone.num_patches"] = 256
-            return options
+            return {"pretrained": str(final), "stages.scratch": None}
         # A dry run keeps no weights, so the same network is tried from scratch.
         stages = apis.load_config(run.recipe, cfg_options=run.options, stage=last_stage(run.recipe))
         return {"model.backbone": stages.to_dict()["model"]["backbone"]}

@@ -11,6 +11,8 @@ from pcssl.projects.joint_mae.task import aligned_attention_mask
 from teachers import save_transformers_model
 
 from pcssl import ops
+from pcssl.checkpoint import Checkpoint
+from pcssl.engine.experiment.pretrained import around_pretrained
 from pcssl.errors import PcsslError
 from pcssl.models.teachers import TransformersModel
 from pcssl.runtime.randomness import BatchGenerator
@@ -154,3 +156,14 @@ def test_the_foreground_weighs_twenty_times_the_background_in_distinct_views():
 def test_pictures_of_another_size_than_the_decoders_are_refused():
     with pytest.raises(PcsslError, match="needs size=16"):
         tap(pictures=dict(type="Pictures", size=32), views=1)
+
+
+@pytest.mark.parametrize(
+    ("radius", "chosen", "count"),
+    [(0.1, (), 256), (0.1, ("model.backbone.num_patches",), 64), (None, (), 64)],
+)
+def test_only_the_user_changes_the_number_of_a_checkpoints_balls(radius, chosen, count):
+    stored = dict(type="PointTransformer", num_patches=256, patch_radius=radius)
+    recipe = dict(backbone=dict(type="PointTransformer", num_patches=64))
+    model = around_pretrained(recipe, Checkpoint(dict(backbone=stored), {}, []), "tap.pth", chosen)
+    assert model["backbone"]["num_patches"] == count

@@ -89,7 +89,8 @@ def around_pretrained(
     # The user may set what the checkpoint's backbone has and the recipe's lacks.
     own = user_settings.keys() & set(kind.free_settings)
     recipe_kind = MODELS.resolve({key: value for key, value in recipe.items() if key not in own})
-    free = [key for key in kind.free_settings if key in {*recipe_kind.free_settings, *own}]
+    of_recipe = set(recipe_kind.free_settings) - set(kind.kept_settings(stored))
+    free = [key for key in kind.free_settings if key in of_recipe | own]
     backbone = {**stored, **{key: recipe[key] for key in free if recipe.get(key) is not None}}
     defaults = {name: setting.default for name, setting in settings_of(kind).items()}
     for key, value in user_settings.items():

@@ -53,6 +53,11 @@ class Backbone(nn.Module):
     def forward(self, batch: PointBatch) -> BackboneOutput:
         raise NotImplementedError
 
+    @classmethod
+    def kept_settings(cls, stored: Mapping[str, Any]) -> tuple[str, ...]:
+        """The `free_settings` of a checkpoint's config that the user may change, but no recipe."""
+        return ()
+
     def load_initial_weights(self) -> None:
         """Fetch what a training from scratch starts with, such as an image network's weights.
 

@@ -1,7 +1,7 @@
 """The standard Transformer on point patches, as in Point-BERT and Point-MAE."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor, nn
@@ -136,6 +136,11 @@ class PointTransformer(PatchBackbone):
         init_normal(self, init_std)
         # For an adapter: from the patches' centres to further arguments of every block.
         self.block_inputs: Callable[[Tensor], dict[str, Tensor]] | None = None
+
+    @classmethod
+    def kept_settings(cls, stored: Mapping[str, Any]) -> tuple[str, ...]:
+        """Fewer balls of the same radius would leave parts of a cloud unseen."""
+        return ("num_patches", "patch_size") if stored.get("patch_radius") else ()
 
     def embed(self, neighbors: Tensor, wanted: Tensor | None = None) -> Tensor:
         return self.widen(self.patch_net(neighbors, wanted))
