@@ -31,7 +31,7 @@ def import_published(path: Path, head: Path | None = None) -> tuple[Checkpoint, 
 def part_of(
     state: Mapping[str, Tensor], prefix: str, without: tuple[str, ...] = ()
 ) -> dict[str, Tensor]:
-    """The tensors under `prefix`, without it, but for those whose names then start `without`."""
+    """The tensors under `prefix`, with it removed. `without` lists sub-prefixes to drop."""
     part = {key.removeprefix(prefix): state[key] for key in state if key.startswith(prefix)}
     return {key: value for key, value in part.items() if not key.startswith(without)}
 

@@ -7,12 +7,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from pcssl.checkpoint import Checkpoint
-from pcssl.errors import PcsslError
 from pcssl.models.backbones import Backbone
 from pcssl.models.heads.patches import MaskedDecoder
 from pcssl.models.initialization import init_linear_layers
-from pcssl.models.tasks import MaskingTask, load_task
+from pcssl.models.tasks import MaskingTask
 from pcssl.models.tasks.masking import Masked
 from pcssl.models.teachers import Frozen
 from pcssl.registry import MODELS
@@ -72,9 +70,7 @@ class ACT(MaskingTask):
         **inherited: Any,
     ) -> None:
         super().__init__(mask_ratio=mask_ratio, **inherited)
-        dvae = load_task(Checkpoint.load(teacher), teacher, PromptedDVAE)
-        if dvae.up_axis != self.up_axis:
-            raise PcsslError(f"{teacher} wants {dvae.up_axis} up. Set model.up_axis to that.")
+        dvae = PromptedDVAE.load(teacher, self.up_axis)
         self.teacher, self.sampled = Frozen(dvae), sampled
         self.head = self.build_head(head, FeatureDecoder, out_width=dvae.head.codebook.shape[1])
 

@@ -6,14 +6,14 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from pcssl.checkpoint import Checkpoint, load_strictly
+from pcssl.checkpoint import load_strictly
 from pcssl.datasets import PointDataset
 from pcssl.errors import PcsslError, require_positive, require_share
 from pcssl.models.backbones import PatchBackbone
 from pcssl.models.initialization import init_normal
 from pcssl.models.momentum import make_ema, update_ema
-from pcssl.models.tasks import Task, load_task
-from pcssl.models.tasks.masking import ranks_by_distance
+from pcssl.models.tasks import Task
+from pcssl.models.tasks.masking import masked_mean, ranks_by_distance
 from pcssl.models.teachers import Frozen
 from pcssl.registry import MODELS
 from pcssl.runtime.batch_split import gather_rows
@@ -93,9 +93,7 @@ class PointBERT(Task):
             raise PcsslError(
                 "model.least_hidden must mask at least one patch, and be at most model.most_hidden."
             )
-        dvae = load_task(Checkpoint.load(tokenizer), tokenizer, PatchDVAE)
-        if dvae.up_axis != self.up_axis:
-            raise PcsslError(f"{tokenizer} wants {dvae.up_axis} up. Set model.up_axis to that.")
+        dvae = PatchDVAE.load(tokenizer, self.up_axis)
         self.tokenizer, self.source = Frozen(dvae), tokenizer if warm_start else None
         self.mask_ratios = least_hidden, most_hidden
         self.momentum, self.temperature = momentum, temperature
@@ -124,7 +122,7 @@ class PointBERT(Task):
 
     def _word_loss(self, tokens: Tensor, words: Tensor, mask: Tensor) -> Tensor:
         losses = functional.cross_entropy(self.words(tokens).float().mT, words, reduction="none")
-        return ((losses * mask).sum(dim=1) / mask.sum(dim=1)).mean()
+        return masked_mean(losses, mask)
 
     def contrast(self, queries: Tensor, keys: Tensor, mix_ratios: Tensor) -> Tensor:
         """MoCo's loss for mixed clouds. Both source clouds are positives, by the mixing ratio."""

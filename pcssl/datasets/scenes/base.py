@@ -121,7 +121,7 @@ class SceneDataset(PointDataset):
         return self.make_sample(index, self.preprocessing(scene, seed))
 
     def without_fields(self, *names: str) -> Self:
-        """Its samples lack these fields, which saves copying them. Its scenes keep them."""
+        """A copy whose samples omit these fields, to load faster. `scene` still gives them."""
         lighter = copy(self)
         lighter._left_out = names
         return lighter

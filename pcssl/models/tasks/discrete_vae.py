@@ -2,17 +2,18 @@
 
 import math
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Self
 
 from torch import Tensor, nn
 
-from pcssl.errors import require_positive
+from pcssl.checkpoint import Checkpoint
+from pcssl.errors import PcsslError, require_positive
 from pcssl.models.backbones import PatchBackbone
 from pcssl.models.heads import WordDecoder
 from pcssl.runtime.randomness import BatchGenerator
 from pcssl.structures import Illustration, Patches, PointBatch, Sketch
 
-from .base import Task
+from .base import Task, load_task
 
 
 def _cosine_ramp(first: float, last: float, progress: float) -> float:
@@ -39,6 +40,14 @@ class DiscreteVAE(Task):
         require_positive(annealing=annealing)
         self.head = self.build_head(head, WordDecoder)
         self.annealing, self.spread = annealing, spread
+
+    @classmethod
+    def load(cls, path: str, up_axis: str) -> Self:
+        """A trained one, for a student whose backbone has that up axis."""
+        dvae = load_task(Checkpoint.load(path), path, cls)
+        if dvae.up_axis != up_axis:
+            raise PcsslError(f"{path} wants {dvae.up_axis} up. Set model.up_axis to that.")
+        return dvae
 
     def logits(self, patches: Patches) -> Tensor:
         return self.backbone.forward_patches(patches).levels[0].dense()

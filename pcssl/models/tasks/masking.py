@@ -71,7 +71,7 @@ def ranks_by_distance(centers: Tensor, generator: BatchGenerator) -> Tensor:
 
 
 def masked_mean(values: Tensor, mask: Tensor) -> Tensor:
-    """Of `[B, G]` values, in which each cloud weighs the same."""
+    """The mean of each cloud's `[B, G]` values where `mask` is true, averaged over the clouds."""
     return ((values * mask).sum(dim=1) / mask.sum(dim=1).clamp(min=1)).mean()
 
 

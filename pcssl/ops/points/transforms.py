@@ -1,13 +1,13 @@
 """Moving the points of each packed cloud by its own matrix or field."""
 
 from collections.abc import Sequence
-from itertools import accumulate
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from pcssl.runtime.devices import send
+from pcssl.structures.point_batch import bounds_of
 
 from ..kernels.dispatch import launch, uses_numba
 
@@ -54,7 +54,7 @@ def _by_numba(kernel: str, points: Tensor, sizes: Sequence[int], of_clouds: Tens
 
     if points.shape != (sum(sizes), 3) or len(of_clouds) != len(sizes):
         raise ValueError(f"{list(points.shape)} points do not fit {len(of_clouds)} clouds")
-    out, offsets = torch.zeros_like(points.contiguous()), np.array([0, *accumulate(sizes)])
+    out, offsets = torch.zeros_like(points.contiguous()), np.array(bounds_of(sizes))
     arguments = points, offsets, of_clouds, out
     launch(getattr(numba_transforms, kernel), len(sizes), points.numel(), *arguments)
     return out
